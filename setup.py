@@ -1,0 +1,30 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+DISPLAY = ["rich>=13", "tqdm>=4.66"]
+TOOLS = ["attrs", "build", "equinox", "hypothesis", "import-linter", "mypy", "optax", "pytest", "pytest-xdist", "ruff"]
+
+setup(
+    name="tf2jax_ctrl",
+    version=re.findall(r'VERSION = "(.+)"', (HERE / "tf2jax_ctrl" / "_config.py").read_text())[0],
+    description="Run TensorFlow code whose heart is a loop on JAX or NumPy, without TensorFlow",
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=find_packages(include=["tf2jax_ctrl", "tf2jax_ctrl.*"]),
+    package_data={"tf2jax_ctrl": ["py.typed"]},
+    install_requires=[
+        "diastatic-malt>=2.15.3,<2.16",
+        "dm-tree>=0.1.8",
+        "jax>=0.10.2",
+        "jaxlib>=0.10.2",
+        "ml_dtypes",
+        "numpy>=2.0",
+        "scipy>=1.13",
+    ],
+    extras_require={"display": DISPLAY, "dev": DISPLAY + TOOLS},
+    entry_points={"console_scripts": ["tf2jax-ctrl = tf2jax_ctrl._cli:main"]},
+)

@@ -1,0 +1,168 @@
+"""Exception types: TensorFlow's own, and the few that this package adds."""
+
+import os
+import sys
+import sysconfig
+from typing import Any, NamedTuple
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+_PLUMBING = ("jax", "jaxlib", "numpy", "malt")
+_STDLIB = sysconfig.get_paths()["stdlib"]
+
+
+class Site(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def user_site() -> Site:
+    """The innermost line on the stack that belongs to neither this package nor what it runs on."""
+    frame: Any = sys._getframe(1)
+    while frame is not None:
+        file, package = frame.f_code.co_filename, frame.f_globals.get("__name__", "").partition(".")[0]
+        standard = package in sys.stdlib_module_names and file.startswith((_STDLIB, "<frozen"))
+        if not (file.startswith(_PACKAGE) or package in _PLUMBING or standard):
+            return Site(file, frame.f_lineno)
+        frame = frame.f_back
+    return Site("<unknown>", 0)
+
+
+class DynamicShapeError(Exception):
+    """A shape depends on data, so the code cannot be compiled. It alone starts `tf.function`'s fallback.
+
+    It is no ValueError or TypeError, which libraries catch and carry on from.
+    """
+
+    def __init__(self, cause: str, site: Site | None = None) -> None:
+        super().__init__(cause, site or user_site())
+        self.cause: str = cause
+        self.site: Site = self.args[1]
+
+    def __str__(self) -> str:
+        return (
+            f"{self.site}: {self.cause}, and compiled code needs fixed shapes. Use a fixed size and a "
+            "mask, or call it from a tf.function without jit_compile=True and outside jax.jit."
+        )
+
+
+class OperatorNotAllowedInGraphError(TypeError):
+    """Python asked for the value of a tensor that is being traced."""
+
+
+class InaccessibleTensorError(ValueError):
+    """A tensor was used outside the traced function or loop body that made it."""
+
+
+class OpError(Exception):
+    """The base of the errors that an op raises when it runs."""
+
+    _code = 2
+
+    def __init__(self, node_def: Any, op: Any, message: str, *args: Any) -> None:
+        super().__init__(node_def, op, message, *args)
+        self.node_def, self.op, self.message = node_def, op, message
+        self.error_code: int = args[0] if args and isinstance(args[0], int) else self._code
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class CancelledError(OpError):
+    """The operation was cancelled."""
+
+    _code = 1
+
+
+class UnknownError(OpError):
+    """An error of no other kind."""
+
+    _code = 2
+
+
+class InvalidArgumentError(OpError):
+    """An op was given a value that it cannot take, or an assertion failed."""
+
+    _code = 3
+
+
+class DeadlineExceededError(OpError):
+    """A deadline passed."""
+
+    _code = 4
+
+
+class NotFoundError(OpError):
+    """Something that was asked for does not exist."""
+
+    _code = 5
+
+
+class AlreadyExistsError(OpError):
+    """Something to be made exists already."""
+
+    _code = 6
+
+
+class PermissionDeniedError(OpError):
+    """The caller may not do this."""
+
+    _code = 7
+
+
+class ResourceExhaustedError(OpError):
+    """There is not enough memory."""
+
+    _code = 8
+
+
+class FailedPreconditionError(OpError):
+    """The program is not in the state that the op needs."""
+
+    _code = 9
+
+
+class AbortedError(OpError):
+    """The operation was aborted."""
+
+    _code = 10
+
+
+class OutOfRangeError(OpError):
+    """An index or a read went past the end."""
+
+    _code = 11
+
+
+class UnimplementedError(OpError):
+    """The op does not support these arguments."""
+
+    _code = 12
+
+
+class InternalError(OpError):
+    """An invariant is broken."""
+
+    _code = 13
+
+
+class UnavailableError(OpError):
+    """The runtime cannot be reached."""
+
+    _code = 14
+
+
+class DataLossError(OpError):
+    """Data is lost or corrupt."""
+
+    _code = 15
+
+
+class UnauthenticatedError(OpError):
+    """The caller is not authenticated."""
+
+    _code = 16

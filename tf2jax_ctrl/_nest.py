@@ -1,0 +1,242 @@
+"""Nested structures, by dm-tree's rules, extended to registered classes and to JAX's pytrees.
+
+`None` is a leaf, and mappings are walked in the order of their sorted keys.
+"""
+
+import collections
+import dataclasses
+import sys
+import types
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import tree
+
+MAX_DEPTH = 100
+
+
+class Level(NamedTuple):
+    """One container, taken apart."""
+
+    children: Sequence[Any]
+    keys: tuple[Hashable, ...]  # an index, a mapping's key or a field's name for each child
+    rebuild: Callable[[list[Any]], Any]
+    static: tuple[tuple[str, Any], ...] = ()  # named, hashable values that are part of the structure
+
+
+Splitter = Callable[[Any], Level]
+_splitters: dict[type, Splitter | None] = {}
+_leaf_classes: list[type] = []
+
+
+def register(cls: type, split: Splitter) -> None:
+    """Makes instances of exactly `cls` containers."""
+    _splitters[cls] = split
+
+
+def register_leaf(cls: type) -> None:
+    """Keeps instances of `cls` and its subclasses whole, although JAX knows them as pytrees."""
+    _leaf_classes.append(cls)
+
+
+def _split_sequence(value: Any) -> Level:
+    views = (range, collections.abc.MappingView)
+    rebuild = list if isinstance(value, views) else type(value)
+    return Level(list(value), tuple(range(len(value))), rebuild)
+
+
+def _split_mapping(value: Any) -> Level:
+    try:
+        keys = tuple(sorted(value))
+    except TypeError:
+        raise TypeError(f"A dict in a nest needs keys that can be sorted, not {list(value)}.") from None
+    cls, order = type(value), tuple(value)
+    leading = (value.default_factory,) if isinstance(value, collections.defaultdict) else ()
+
+    def rebuild(children: list[Any]) -> Any:
+        found = dict(zip(keys, children))
+        items = {key: found[key] for key in order}
+        return items if cls is dict else cls(*leading, items)
+
+    return Level([value[key] for key in keys], keys, rebuild)
+
+
+def _split_namedtuple(value: Any) -> Level:
+    cls = type(value)
+    return Level(value, tuple(value._fields), lambda children: cls(*children))
+
+
+def _split_attrs(value: Any) -> Level:
+    cls, fields = type(value), value.__attrs_attrs__
+
+    def rebuild(children: list[Any]) -> Any:
+        named = {field.alias: child for field, child in zip(fields, children) if field.kw_only}
+        return cls(*(child for field, child in zip(fields, children) if not field.kw_only), **named)
+
+    return Level([getattr(value, f.name) for f in fields], tuple(f.name for f in fields), rebuild)
+
+
+def _split_tf_protocol(value: Any) -> Level:
+    cls, (metadata, children) = type(value), value.__tf_flatten__()
+    keys, static = tuple(range(len(children))), (("metadata", metadata),)
+    return Level(children, keys, lambda new: cls.__tf_unflatten__(metadata, tuple(new)), static)
+
+
+def _split_pytree(value: Any) -> Level:
+    tree_util = sys.modules["jax"].tree_util
+    is_root = iter([True])
+    found, treedef = tree_util.tree_flatten_with_path(value, lambda _: not next(is_root, False))
+    keys = tuple(getattr(path[0], "name", index) for index, (path, _) in enumerate(found))
+    return Level([child for _, child in found], keys, treedef.unflatten, (("static fields", treedef),))
+
+
+def _splitter(value: Any) -> Splitter | None:
+    cls = type(value)
+    if cls not in _splitters:
+        _splitters[cls] = _classify(value)
+    return _splitters[cls]
+
+
+def _classify(value: Any) -> Splitter | None:
+    if value is None or isinstance(value, (type, *_leaf_classes)):
+        return None
+    if hasattr(type(value), "__tf_flatten__"):
+        return _split_tf_protocol
+    if tree.is_nested(value):
+        if isinstance(value, Mapping | types.MappingProxyType):
+            return _split_mapping
+        if hasattr(value, "__attrs_attrs__"):
+            return _split_attrs
+        return _split_namedtuple if hasattr(value, "_fields") else _split_sequence
+    tree_util = getattr(sys.modules.get("jax"), "tree_util", None)
+    return _split_pytree if tree_util and tree_util.is_tree_node(type(value)) else None
+
+
+def is_nested(value: Any) -> bool:
+    """Whether `value` is a container."""
+    return _splitter(value) is not None
+
+
+class Mismatch(Exception):
+    """Two structures differ. Callers turn it into the error that their op raises."""
+
+    def __init__(self, path: str, expected: str, found: str, only_type: bool = False) -> None:
+        super().__init__(f"{path or 'the top level'} is {found}, not {expected}")
+        self.path, self.expected, self.found = path, expected, found
+        self.only_type = only_type  # the children agree, but not the container's class
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Structure:
+    """A nest without its leaves. Equal structures hash alike."""
+
+    cls: type | None  # None for a leaf
+    keys: tuple[Hashable, ...] = ()
+    children: tuple["Structure", ...] = ()
+    static: tuple[tuple[str, Any], ...] = ()
+    rebuild: Callable[[list[Any]], Any] = dataclasses.field(default=list, compare=False)
+
+    def unflatten(self, leaves: Iterable[Any]) -> Any:
+        """The nest that holds `leaves`."""
+        return self._fill(iter(leaves))
+
+    def _fill(self, leaves: Iterator[Any]) -> Any:
+        if self.cls is None:
+            return next(leaves)
+        return self.rebuild([child._fill(leaves) for child in self.children])
+
+    def paths(self, prefix: str = "") -> list[str]:
+        """How to reach each leaf, as Python would write it: `[1]['a'].x`."""
+        if self.cls is None:
+            return [prefix]
+        pairs = zip(self.keys, self.children)
+        return [path for key, child in pairs for path in child.paths(prefix + self._step(key))]
+
+    def match(self, value: Any, *, check_types: bool = False, shallow: bool = False) -> list[Any]:
+        """The leaves of `value`, which must have this structure, or Mismatch is raised.
+
+        Lists, tuples and named tuples stand for one another unless `check_types` is set. With
+        `shallow`, a leaf here may stand for a whole nest in `value`.
+        """
+        leaves: list[Any] = []
+        self._match(value, "", leaves, check_types, shallow)
+        return leaves
+
+    def _match(self, value: Any, path: str, leaves: list[Any], check_types: bool, shallow: bool) -> None:
+        split = _splitter(value)
+        if self.cls is None and (shallow or split is None):
+            leaves.append(value)
+            return
+        if split is None:
+            raise Mismatch(path, str(self), "a single value")
+        level = split(value)
+        other = Structure(type(value), level.keys)
+        if self.cls is None or not self._has_keys_of(other):
+            raise Mismatch(path, str(self), str(other))
+        if check_types and not self._has_class_of(other):
+            raise Mismatch(path, str(self), str(other), only_type=True)
+        for (name, mine), (_, theirs) in zip(self.static, level.static):
+            if mine != theirs:
+                raise Mismatch(f"{path}.{name}", f"the static value {mine!r}", repr(theirs))
+        for key, child, item in zip(self.keys, self.children, level.children):
+            child._match(item, path + self._step(key), leaves, check_types, shallow)
+
+    def _is(self, kind: Any) -> bool:
+        return self.cls is not None and issubclass(self.cls, kind)
+
+    def _has_keys_of(self, other: "Structure") -> bool:
+        if self._is(Sequence) and other._is(Sequence):
+            named = hasattr(self.cls, "_fields") and hasattr(other.cls, "_fields")
+            return self.keys == other.keys if named else len(self.keys) == len(other.keys)
+        return self.keys == other.keys and self._has_class_of(other)
+
+    def _has_class_of(self, other: "Structure") -> bool:
+        if any(self._is(kind) and other._is(kind) for kind in (Mapping, list)):
+            return True
+        # A class defined in a function is a new class on each call, so the name decides.
+        return getattr(self.cls, "__name__", None) == getattr(other.cls, "__name__", None)
+
+    def _step(self, key: Hashable) -> str:
+        return f".{key}" if isinstance(key, str) and not self._is(Mapping) else f"[{key!r}]"
+
+    def __str__(self) -> str:
+        if self.cls is None:
+            return "a single value"
+        if self.keys == tuple(range(len(self.keys))) and not self._is(Mapping):
+            return f"a {self.cls.__name__} of {len(self.keys)}"
+        return f"a {self.cls.__name__} with {list(self.keys)}"
+
+
+LEAF = Structure(None)
+
+
+def flatten(value: Any) -> tuple[list[Any], Structure]:
+    """The leaves of `value`, and its structure."""
+    found: list[Any] = []
+    return found, _flatten(value, found, 0)
+
+
+def _flatten(value: Any, found: list[Any], depth: int) -> Structure:
+    split = _splitter(value)
+    if split is None:
+        found.append(value)
+        return LEAF
+    if depth == MAX_DEPTH:
+        raise ValueError(
+            f"A {type(value).__name__} in this nest contains itself, or the nest is more than "
+            f"{MAX_DEPTH} levels deep. Pass a flatter structure with no cycle."
+        )
+    level = split(value)
+    children = tuple([_flatten(child, found, depth + 1) for child in level.children])
+    return Structure(type(value), level.keys, children, level.static, level.rebuild)
+
+
+def leaves(value: Any) -> list[Any]:
+    """The leaves of `value`."""
+    return flatten(value)[0]
+
+
+def map_leaves(fn: Callable[[Any], Any], value: Any) -> Any:
+    """`value` with `fn` applied to each leaf."""
+    found, structure = flatten(value)
+    return structure.unflatten([fn(leaf) for leaf in found])
