@@ -1,0 +1,1 @@
+"""TensorFlow's loops and branches on plain JAX or NumPy arrays."""
