@@ -1,0 +1,116 @@
+"""Compiled loops that report progress: an outer loop that reports, around an inner one that only works.
+
+A callback in the working loop, even under a `cond`, can slow it many times over.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from tf2jax_ctrl.backend._jax.reports import Reporter
+from tf2jax_ctrl.backend._protocol import Array, Flat
+from tf2jax_ctrl.backend._watched import Watched
+
+_LONGEST_INTERVAL = 2**30
+
+
+class WatchedInChunks(Watched):
+    """For a backend that traces the body."""
+
+    def while_loop(
+        self,
+        cond: Callable[[Flat], Array],
+        body: Callable[[Flat], Flat],
+        init: Flat,
+        bound: Array | None = None,
+        healthy: Callable[[Flat], Array] | None = None,
+    ) -> Flat:
+        # The state is the run's ticket, the steps done, the last verdict of `cond`, and the carry.
+        counter = jnp.result_type(int)
+        total = _as_count(bound, counter)
+        reporter = Reporter(self.bar, total)
+        fixed = self.bar.freq is not None or isinstance(total, int)
+        if fixed and not isinstance(total, jax.core.Tracer):
+            steps: int | None = min(max(self.bar._interval(total, 0), 1), _LONGEST_INTERVAL)
+            chunks = None if total is None else -(-total // steps)
+        else:
+            steps, chunks = self.bar.freq, None
+
+        def advance(done: Array, carry: Flat) -> Flat:
+            more = jnp.asarray(cond(carry), bool)
+            return [done, more if total is None else more & (done < total), *carry]
+
+        def after(skip: int) -> Callable[[Flat], Array] | None:
+            return None if healthy is None else lambda state: healthy(state[skip:])
+
+        def chunk(state: Flat) -> Flat:
+            ticket, start, live, *_ = state
+            interval = self.bar._interval(total, start.astype(jnp.float32)) if steps is None else steps
+            stop = start + jnp.clip(interval, 1, _LONGEST_INTERVAL).astype(counter)
+            done, more, *carry = self.impl.while_loop(
+                lambda inner: inner[1] & (inner[0] != stop),
+                lambda inner: advance(inner[0] + 1, body(inner[2:])),
+                state[1:],
+                steps,
+                after(2),
+            )
+            ticket = reporter.update(ticket, live, done, more, lambda: self.view(carry, None))
+            return [ticket, done, more, *carry]
+
+        first = [reporter.open(), *advance(jnp.zeros((), counter), init)]
+        ticket, _, _, *carry = self.impl.while_loop(lambda state: state[2], chunk, first, chunks, after(3))
+        reporter.close(ticket)
+        return carry
+
+    def scan(
+        self,
+        step: Callable[[Flat, Flat], tuple[Flat, Flat]],
+        init: Flat,
+        xs: Flat,
+        length: int,
+        reverse: bool = False,
+    ) -> tuple[Flat, Flat]:
+        reporter = Reporter(self.bar, length)
+        if length == 0:
+            reporter.close(reporter.open())
+            return self.impl.scan(step, init, xs, length, reverse)
+
+        def run(state: Flat, rows: Flat, chunks: int, steps: int) -> tuple[Flat, Flat]:
+            def chunk(state: Flat, rows: Flat) -> tuple[Flat, Flat]:
+                ticket, done = state[0], state[1] + steps
+                carry, ys = self.impl.scan(step, state[2:], rows, steps, reverse)
+
+                def latest() -> dict[str, Any]:
+                    return self.view(carry, [y[0 if reverse else -1] for y in ys])
+
+                ticket = reporter.update(ticket, True, done, done < length, latest, [*carry, *ys])
+                return [ticket, done, *carry], ys
+
+            rows = [x.reshape(chunks, steps, *x.shape[1:]) for x in rows]
+            state, ys = self.impl.scan(chunk, state, rows, chunks, reverse)
+            return state, [y.reshape(chunks * steps, *y.shape[2:]) for y in ys]
+
+        steps = min(self.bar._interval(length, 0), length)
+        chunks, rest = divmod(length, steps)
+        state = [reporter.open(), jnp.zeros((), jnp.result_type(int)), *init]
+        if rest == 0:
+            state, ys = run(state, xs, chunks, steps)
+        else:
+            cut = rest if reverse else length - rest
+            order = -1 if reverse else 1
+            most, last = [[x[:cut] for x in xs], [x[cut:] for x in xs]][::order]
+            state, most = run(state, most, chunks, steps)
+            state, last = run(state, last, 1, rest)
+            ys = [jnp.concatenate(parts[::order]) for parts in zip(most, last)]
+        reporter.close(state[0])
+        return state[2:], ys
+
+
+def _as_count(bound: Array | None, counter: Any) -> Array | None:
+    if bound is None:
+        return None
+    if isinstance(bound, jax.core.Tracer):
+        return jnp.maximum(bound, 0).astype(counter)
+    return min(max(int(bound), 0), int(jnp.iinfo(counter).max))
