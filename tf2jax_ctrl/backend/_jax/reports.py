@@ -66,7 +66,7 @@ class Reporter:
     ) -> Array:
         """Moves the bar. There is a lane for each lane of any argument, and of `results`."""
         caption, values = self._bar._caption(done, state)
-        values = [jnp.asarray(v.__jax_array__() if hasattr(v, "__jax_array__") else v) for v in values]
+        values = [jnp.asarray(value) for value in values]
         if caption is not None:
             # An error in a callback would come out as a failure of XLA.
             caption.fill([np.zeros(value.shape, value.dtype) for value in values])
