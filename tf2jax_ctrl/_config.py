@@ -60,3 +60,10 @@ def use_backend(name: str) -> Iterator[None]:
         yield
     finally:
         _choice.jax = previous
+
+
+def start_on(name: str) -> None:
+    """Acts as if JAX_MODE had named this backend: for every thread, and for child processes."""
+    global JAX_MODE
+    JAX_MODE = _Choice.jax = name == "jax"
+    os.environ["JAX_MODE"] = str(int(JAX_MODE))
