@@ -5,7 +5,18 @@ from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
 DISPLAY = ["rich>=13", "tqdm>=4.66"]
-TOOLS = ["attrs", "build", "equinox", "hypothesis", "import-linter", "mypy", "optax", "pytest", "pytest-xdist", "ruff"]
+TOOLS = [
+    "attrs",
+    "build",
+    "equinox",
+    "hypothesis",
+    "import-linter",
+    "mypy",
+    "optax",
+    "pytest",
+    "pytest-xdist",
+    "ruff",
+]
 
 setup(
     name="tf2jax_ctrl",

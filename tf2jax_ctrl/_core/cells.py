@@ -1,0 +1,94 @@
+"""Mutable state. Variables, random state and failed checks all live in cells, which traces carry along."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from tf2jax_ctrl import _config
+from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core.context import context, runtime, setting
+from tf2jax_ctrl._core.funnel import apply, show
+from tf2jax_ctrl._core.op import IDENTITY, Node
+from tf2jax_ctrl._core.tensor import Array, Tensor, resolve
+from tf2jax_ctrl._core.xp import Kernel
+
+# Held from a read to the write that depends on it, so that threads lose no update.
+LOCK = threading.RLock()
+
+
+class Cell:
+    """One array that changes. Under a trace, reads and writes go to the trace's frame instead."""
+
+    trainable = False
+    fixed_shape = True
+    is_random = False  # what a Variable's initial value draws from it stays drawn
+    # Under `pfor` each lane starts from the same value, and this kernel makes one from the lanes'
+    # stacked last values. Without it, lanes that write the cell must run one after another.
+    merge: Kernel | None = None
+    owner: Any = None  # the Variable
+
+    def __init__(self, value: Array, label: str) -> None:
+        self.value, self.label = value, label
+        self.dtype = Tensor(value).dtype
+        self._birth = runtime().trace_state() if _config.on_jax() and context.frame is None else None
+
+    def read(self) -> Tensor:
+        """The value now. A gradient with respect to the cell adds up over every read."""
+        frame = context.frame
+        tensor = Tensor(self.value) if frame is None else frame.read(self)
+        if self.dtype._differentiable:
+            node = Node(IDENTITY, [self], [tensor])
+            if frame is None and context.keep_origins:
+                tensor._node = node
+            show(node)
+        return tensor
+
+    def write(self, tensor: Tensor) -> None:
+        """No gradient passes through a write."""
+        frame, tensor = context.frame, resolve(tensor)
+        if not self.writable():
+            raise self.refusal()
+        if frame is not None:
+            frame.write(self, apply(kernels.stop_gradient, tensor) if self.dtype._differentiable else tensor)
+            return
+        if context.journal is not None:
+            context.journal.setdefault(self, self.value)
+        self.value = runtime().jax.lax.stop_gradient(tensor._value) if tensor._traced else tensor._value
+
+    def writable(self) -> bool:
+        """False inside the user's own JAX transformation, which cannot carry the new value out."""
+        if not _config.on_jax():
+            return True
+        state = runtime().trace_state()
+        if context.frame is not None:
+            return bool(state == context.frame.trace_state)
+        return bool(state == runtime().EAGER or state == self._birth)
+
+    def refusal(self) -> Exception:
+        return RuntimeError(
+            f"{self.label} cannot be assigned under jax.jit or another JAX transformation, which would lose "
+            "the update. Use tf.function, or pass the state in and out with tf2jax_ctrl.extract."
+        )
+
+    _node = None  # `tf.gradients` walks back no further than a cell
+
+
+@contextlib.contextmanager
+def journaled() -> Iterator[dict[Cell, Array]]:
+    """Undoes the block's writes if it fails. Yields what each cell that it writes held before."""
+    outer = context.journal
+    journal: dict[Cell, Array] = {}
+    try:
+        with setting(journal=journal):
+            yield journal
+    except BaseException:
+        undo(journal)
+        raise
+    if outer is not None:
+        outer.update({**journal, **outer})
+
+
+def undo(journal: dict[Cell, Array]) -> None:
+    for cell, value in journal.items():
+        cell.value = value

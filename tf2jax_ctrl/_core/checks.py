@@ -1,0 +1,127 @@
+"""Checks on values. Compiled code notes the first failure in a cell, and raises when the call returns."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tf2jax_ctrl import _errors
+from tf2jax_ctrl._core import origins
+from tf2jax_ctrl._core.cells import Cell
+from tf2jax_ctrl._core.context import context, runtime, setting
+from tf2jax_ctrl._core.funnel import apply, apply_many
+from tf2jax_ctrl._core.op import calculus
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.xp import Array, Namespace
+
+
+class _Check(NamedTuple):
+    error: type[Exception]
+    message: str
+    site: _errors.Site | None
+
+    def fail(self, detail: Any) -> Exception:
+        message = self.message.replace("{detail}", str(int(detail)))
+        if self.error is _errors.DynamicShapeError:
+            return _errors.DynamicShapeError(message, self.site)
+        message += f" (at {self.site})" if self.site else ""
+        return (
+            self.error(None, None, message)
+            if issubclass(self.error, _errors.OpError)
+            else self.error(message)
+        )
+
+
+# A check keeps its number for good, so that tracing it again gives the same jaxpr. 0 means no failure.
+_checks: list[_Check] = []
+_codes: dict[_Check, int] = {}
+_lock = threading.Lock()
+
+
+def _code(check: _Check) -> int:
+    with _lock:
+        if check not in _codes:
+            _checks.append(check)
+            _codes[check] = len(_checks)
+        return _codes[check]
+
+
+def _raise_if_failed(failure: Array, live: Any = True) -> None:
+    code, detail = np.asarray(failure).tolist()
+    if code and live:
+        raise _checks[code - 1].fail(detail)
+
+
+def _first_failure(xp: Namespace, failures: Array) -> Array:
+    return failures[xp.argmax(failures[:, 0] != 0)]
+
+
+class _FailureCell(Cell):
+    """The number of the first check that failed, and one integer for its message."""
+
+    merge = staticmethod(_first_failure)
+
+    def write(self, tensor: Tensor) -> None:
+        if context.frame is not None and self.writable():
+            super().write(tensor)
+        elif not tensor._traced:
+            _raise_if_failed(tensor._value)
+        elif context.runtime_checks:
+            runtime().jax.debug.callback(_raise_if_failed, tensor._value, calculus().gate.current())
+
+
+FAILURE = _FailureCell(np.zeros(2, np.int32), "the failed check")
+
+
+@contextlib.contextmanager
+def runtime_checks() -> Iterator[None]:
+    """Keeps assertions and index checks in code that is traced in the block under your own `jax.jit`.
+
+    They raise from a callback, which JAX wraps in its own error and `jax.export` refuses.
+    """
+    with setting(runtime_checks=True):
+        yield
+
+
+def _note(xp: Namespace, failure: Array, ok: Array, detail: Array, *, code: int) -> Array:
+    new = xp.stack([xp.asarray(code, np.int32), detail.astype(np.int32)])
+    return xp.where(xp.all(ok) | (failure[0] != 0), failure, new)
+
+
+def check(
+    ok: Tensor,
+    message: str,
+    detail: Tensor | None = None,
+    error: type[Exception] = _errors.InvalidArgumentError,
+) -> None:
+    """Raises `error` unless all of `ok` is true: at once, or when the compiled call returns.
+
+    The integer scalar `detail` fills `{detail}` in the message. In compiled code the ops after a failed
+    check still run, so they must be safe on bad values. Under the user's own `jax.jit` the check is
+    dropped. With DynamicShapeError as the error, `tf.function` falls back.
+    """
+    if ok._known and origins.evaluate(ok).all():
+        return
+    detail = Tensor(np.zeros((), np.int32)) if detail is None else detail
+    if context.frame is None and not ok._traced:
+        raise _Check(error, message, None).fail(detail)
+    code = _code(_Check(error, message, _errors.user_site()))
+    FAILURE.write(apply(_note, FAILURE.read(), ok, detail, code=code))
+
+
+def _in_range(xp: Namespace, indices: Array, *, low: int, high: int) -> tuple[Array, Array]:
+    limits = np.iinfo(indices.dtype)
+    ok = (indices >= max(low, limits.min)) & (indices <= min(high - 1, limits.max)) if high > low else False
+    ok = xp.broadcast_to(ok, indices.shape)
+    return ok, indices.ravel()[xp.argmin(ok.ravel())] if indices.ndim else indices
+
+
+def check_indices(
+    op: str, indices: Tensor, high: int, low: int = 0, error: type[Exception] = _errors.InvalidArgumentError
+) -> None:
+    """Checks that every index is in `[low, high)`."""
+    if indices._value.size:
+        ok, first_bad = apply_many(_in_range, indices, low=low, high=high)
+        check(ok, f"{op}: index {{detail}} is not in [{low}, {high}).", first_bad, error)

@@ -1,0 +1,79 @@
+"""What this thread is in the middle of: a trace, a `tf.function`, a tape."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from tf2jax_ctrl import _config, _errors
+
+
+class Context(threading.local):
+    frame: Any = None  # the Frame of the function being traced
+    recorders: tuple[Any, ...] = ()  # tapes and forward accumulators, outermost first
+    graph = False  # inside tf.function, compiled or not
+    fallback = False  # inside a tf.function that runs op by op on JAX
+    keep_origins = False  # concrete tensors remember their op too, for tf.gradients
+    journal: dict[Any, Any] | None = None  # what each cell held before the running call wrote to it
+    created: list[Any] | None = None  # the Variables made by the running tf.function
+    name_scope = ""  # empty, or ends with a slash
+    runtime_checks = False  # checks raise from callbacks under the user's own jax.jit
+
+
+context = Context()
+
+
+@contextlib.contextmanager
+def setting(**values: Any) -> Iterator[None]:
+    """Sets fields of the context for a block."""
+    previous = {name: getattr(context, name) for name in values}
+    vars(context).update(values)
+    try:
+        yield
+    finally:
+        vars(context).update(previous)
+
+
+def runtime() -> Any:
+    """The module that touches JAX, loaded on first use."""
+    try:
+        return sys.modules["tf2jax_ctrl._core.jax_runtime"]
+    except KeyError:
+        from tf2jax_ctrl._core import jax_runtime
+
+        return jax_runtime
+
+
+def tracing() -> bool:
+    """Whether ops are being traced, by this package or by one of JAX's transformations."""
+    return _config.on_jax() and (context.frame is not None or runtime().transforming())
+
+
+def require_jax(what: str) -> None:
+    """Refuses `what` on the NumPy backend."""
+    if not _config.on_jax():
+        raise NotImplementedError(
+            f"{what} needs JAX, and this thread runs on NumPy. Set JAX_MODE=1, or call it under "
+            'tf2jax_ctrl.use_backend("jax").'
+        )
+
+
+def invalid_argument(message: str) -> Exception:
+    """The error for a bad shape or option: TensorFlow raises another class while it builds a graph."""
+    return ValueError(message) if context.graph else _errors.InvalidArgumentError(None, None, message)
+
+
+def invalid_dtype(message: str) -> Exception:
+    """The error for a bad dtype, likewise."""
+    return TypeError(message) if context.graph else _errors.InvalidArgumentError(None, None, message)
+
+
+@contextlib.contextmanager
+def outside_traces() -> Iterator[None]:
+    """Runs the block eagerly and unrecorded, whatever is being traced."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(setting(frame=None, recorders=(), graph=False, fallback=False, journal=None))
+        if _config.on_jax():
+            stack.enter_context(runtime().evaluating())
+        yield

@@ -1,0 +1,100 @@
+"""The one way in which ops run: capture the inputs, pick the backend, wrap the results, record."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl import _config
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.context import context, invalid_argument
+from tf2jax_ctrl._core.op import Flat, KernelOp, Node, Op, kernel_op
+from tf2jax_ctrl._core.tensor import Tensor, resolve
+from tf2jax_ctrl._core.xp import Kernel
+
+# Integer and bool arrays up to this size stay on the host, so that arithmetic on shapes is never traced.
+SMALL = 256
+
+
+def apply(kernel: Kernel, /, *inputs: Tensor, **options: Any) -> Tensor:
+    """Runs a kernel that has one result."""
+    return call(kernel_op(kernel, **options), inputs)[0]
+
+
+def apply_many(kernel: Kernel, /, *inputs: Tensor, **options: Any) -> list[Tensor]:
+    """Runs a kernel that returns a tuple or list."""
+    return call(kernel_op(kernel, **options), inputs)
+
+
+def call(op: Op, inputs: Sequence[Tensor], run: Callable[[Flat], Flat] | None = None) -> list[Tensor]:
+    """Runs `op`, or `run` as a quicker way to the same results, and records `op`."""
+    frame, recorders = context.frame, context.recorders
+    inputs = [t if t._frame is frame else resolve(t) for t in inputs]
+    values = [t._value for t in inputs]
+    pullback, wrt = None, ()
+    if isinstance(op, KernelOp):
+        results = _run_kernel(op, values)
+    elif run is None and (wrt := _taped(recorders, inputs)):
+        results, pullback = op.linearize(values, wrt)
+    else:
+        results = (run or op.run)(values)
+    outputs = [Tensor(result) for result in results]
+    node = Node(op, inputs, outputs)
+    node.pullback, node.wrt = pullback, wrt
+    record(node)
+    return outputs
+
+
+def record(node: Node) -> None:
+    """Notes a call that has run on its traced outputs, and shows it to the tapes."""
+    for output in node.outputs:
+        if output._traced:
+            output._node = node
+            output._known = node.op.closed and all(t._known for t in node.inputs)
+        elif context.keep_origins and output.dtype._differentiable:
+            output._node = node
+    show(node)
+
+
+def show(node: Node) -> None:
+    """Shows a call to the tapes. A forward accumulator runs ops in turn, which the tapes must see later."""
+    recorders = context.recorders
+    if len(recorders) > 1:
+        recorders = tuple(sorted(recorders, key=lambda recorder: recorder.runs_ops))
+    for recorder in recorders:
+        recorder.record(node)
+
+
+def _taped(recorders: Sequence[Any], inputs: Sequence[Tensor]) -> Any:
+    tapes = [recorder for recorder in recorders if not recorder.runs_ops]
+    return tapes and tuple(i for i, t in enumerate(inputs) if any(tape.tracks(t) for tape in tapes))
+
+
+def _foldable(values: Flat) -> bool:
+    return all(type(v) is np.ndarray and v.dtype.kind in "biu" and v.size <= SMALL for v in values)
+
+
+def _run_kernel(op: KernelOp, values: Flat) -> Flat:
+    try:
+        if not _config.on_jax():
+            return _narrow(op.evaluate(values))
+        if getattr(op.kernel, "foldable", True) and _foldable(values):
+            results = op.evaluate(values)
+            if all(result.size <= SMALL for result in results):
+                return _narrow(results)
+        return op.run(values)
+    except (TypeError, ValueError, IndexError) as error:
+        found = ", ".join(f"{value.dtype}{list(value.shape)}" for value in values)
+        raise invalid_argument(f"{op.name} cannot take {found or 'these arguments'}: {error}") from error
+
+
+def _narrow(results: Flat) -> Flat:
+    if dtypes.X64:
+        return results
+    return [result.astype(dtypes.narrowed(dtypes.BY_NUMPY[result.dtype])._numpy) for result in results]
+
+
+def never_folded(kernel: Kernel) -> Kernel:
+    """Marks a kernel that may make much from a few integers, so that NumPy does not try it first."""
+    vars(kernel)["foldable"] = False
+    return kernel

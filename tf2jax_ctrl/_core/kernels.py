@@ -1,0 +1,67 @@
+"""The kernels that the core itself runs, or recognises in a tensor's history."""
+
+import functools
+import operator
+from typing import Any
+
+from tf2jax_ctrl._core import xp as extras
+from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
+
+
+def identity(xp: Namespace, x: Array) -> Array:
+    return x
+
+
+@no_gradient
+def stop_gradient(xp: Namespace, x: Array) -> Array:
+    return x
+
+
+def add(xp: Namespace, x: Array, y: Array) -> Array:
+    return xp.add(x, y)
+
+
+def subtract(xp: Namespace, x: Array, y: Array) -> Array:
+    return xp.subtract(x, y)
+
+
+def multiply(xp: Namespace, x: Array, y: Array) -> Array:
+    return xp.multiply(x, y)
+
+
+def negative(xp: Namespace, x: Array) -> Array:
+    return xp.negative(x)
+
+
+def add_n(xp: Namespace, *xs: Array) -> Array:
+    return functools.reduce(operator.add, xs)
+
+
+def cast(xp: Namespace, x: Array, *, dtype: Any) -> Array:
+    """`dtype` is a DType. Complex to real keeps the real part; float to integer truncates."""
+    if x.dtype.kind == "c" and not dtype.is_complex:
+        x = x.real
+    return x.astype(dtype._numpy)
+
+
+def stack(xp: Namespace, *xs: Array, axis: int = 0) -> Array:
+    return xp.stack(xs, axis)
+
+
+def unstack(xp: Namespace, x: Array, *, axis: int = 0) -> list[Array]:
+    return list(xp.moveaxis(x, axis, 0))
+
+
+def reshape(xp: Namespace, x: Array, *, shape: tuple[int, ...]) -> Array:
+    return xp.reshape(x, shape)
+
+
+def broadcast_to(xp: Namespace, x: Array, *, shape: tuple[int, ...]) -> Array:
+    return xp.broadcast_to(x, shape)
+
+
+def row(xp: Namespace, x: Array, index: Array) -> Array:
+    """`x[index]`, for an index that the caller checks. An empty `x` gives zeros."""
+    if not x.shape[0]:
+        return xp.zeros(x.shape[1:], x.dtype)
+    return extras.dynamic_slice(xp, x, [index, *[0] * (x.ndim - 1)], (1, *x.shape[1:])).reshape(x.shape[1:])

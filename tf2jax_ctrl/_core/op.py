@@ -1,0 +1,147 @@
+"""`Op`, a function of arrays that the funnel can run and differentiate, and `Node`, one call of it."""
+
+import functools
+import importlib
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core.context import runtime
+from tf2jax_ctrl._core.xp import Array, Kernel
+
+Flat = list[Array]
+Indices = tuple[int, ...]
+# For each output, the inputs that it has a derivative with respect to.
+Reach = Sequence[frozenset[int]]
+# From the numbers of some outputs and their cotangents to the cotangents of chosen inputs.
+Pullback = Callable[[Indices, Flat], Flat]
+
+
+def calculus() -> Any:
+    """The module that differentiates ops. It imports jax."""
+    return importlib.import_module("tf2jax_ctrl._core.calculus")
+
+
+class Op:
+    """A JAX function from a flat list of arrays to another."""
+
+    kernel: Kernel | None = None
+
+    def __init__(
+        self, name: str, run: Callable[[Flat], Flat], reach: Reach | None = None, closed: bool = True
+    ) -> None:
+        self.name, self.run = name, run
+        self.closed = closed  # the inputs alone decide the results
+        self._reach = reach
+
+    def reach(self, node: "Node") -> Reach | None:
+        """None stands for every input, for every output."""
+        return self._reach
+
+    def evaluate(self, values: Flat) -> Flat:
+        """The results on the host, whatever is being traced, with no side effects."""
+        with runtime().evaluating(), calculus().silent():
+            return [np.asarray(result) for result in self.run(values)]
+
+    def linearize(self, values: Flat, wrt: Indices) -> tuple[Flat, Pullback | None]:
+        """The results, and a pullback where keeping one is cheaper than running the op again."""
+        return calculus().linearize(self, values, wrt)
+
+    def vjp(self, count: int, wrt: Indices, used: Indices) -> "Op":
+        """The op from `count` inputs and the cotangents of outputs `used` to those of inputs `wrt`."""
+        return Op(f"{self.name} gradient", calculus().vjp(self.run, count, wrt, used), closed=self.closed)
+
+    def jvp(self, count: int, wrt: Indices, used: Indices) -> "Op":
+        """The op from `count` inputs and the tangents of inputs `wrt` to those of outputs `used`."""
+        return Op(f"{self.name} tangent", calculus().jvp(self.run, count, wrt, used), closed=self.closed)
+
+
+class CachedOp(Op):
+    """An op that is used again and again, so it and its derivatives are compiled once for each shape."""
+
+    def __init__(self, name: str, plain: Callable[[Flat], Flat], reach: Reach | None = None) -> None:
+        super().__init__(name, self._compile_and_run, reach)
+        self._plain = plain
+        self._derivatives: dict[Any, Op] = {}
+
+    def _compile_and_run(self, values: Flat) -> Flat:
+        self.run = calculus().compile_inline(self._plain, self.name)
+        return self.run(values)
+
+    def linearize(self, values: Flat, wrt: Indices) -> tuple[Flat, Pullback | None]:
+        return self.run(values), None
+
+    def _derivative(self, kind: str, *key: Any) -> Op:
+        if (kind, key) not in self._derivatives:
+            plain = getattr(calculus(), kind)(self._plain, *key)
+            self._derivatives[kind, key] = _Derivative(f"{self.name} {kind}", plain)
+        return self._derivatives[kind, key]
+
+    def vjp(self, count: int, wrt: Indices, used: Indices) -> Op:
+        return self._derivative("vjp", count, wrt, used)
+
+    def jvp(self, count: int, wrt: Indices, used: Indices) -> Op:
+        return self._derivative("jvp", count, wrt, used)
+
+
+class _Derivative(CachedOp):
+    """The gradient of `x + y` uses neither input, and so the second derivative is None, not zero."""
+
+    def reach(self, node: "Node") -> Reach:
+        types = tuple((t._value.shape, t._value.dtype) for t in node.inputs)
+        return calculus().data_flow(self._plain, types)
+
+
+def _listed(result: Any) -> Flat:
+    return list(result) if isinstance(result, tuple | list) else [result]
+
+
+class KernelOp(CachedOp):
+    """A kernel with its options. It runs on either backend."""
+
+    kernel: Kernel
+
+    def __init__(self, kernel: Kernel, **options: Any) -> None:
+        super().__init__(kernel.__name__.lstrip("_"), self._on_jax)
+        self.kernel, self.options = kernel, options
+        self._differentiable = getattr(kernel, "differentiable", True)
+
+    def _on_jax(self, values: Flat) -> Flat:
+        return _listed(self.kernel(runtime().jnp, *values, **self.options))
+
+    def evaluate(self, values: Flat) -> Flat:
+        with np.errstate(all="ignore"):
+            return list(map(np.asarray, _listed(self.kernel(np, *map(np.asarray, values), **self.options))))
+
+    def reach(self, node: "Node") -> Reach | None:
+        return None if self._differentiable else [frozenset()] * len(node.outputs)
+
+
+kernel_op = functools.lru_cache(maxsize=8192, typed=True)(KernelOp)
+IDENTITY = kernel_op(kernels.identity)
+_serials = itertools.count()
+
+
+class Node:
+    """One call of an op. A tape keeps these, and so does every traced tensor."""
+
+    __slots__ = ("backward", "inputs", "op", "outputs", "pullback", "serial", "wrt")
+
+    def __init__(self, op: Op, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        self.op, self.inputs, self.outputs = op, inputs, outputs
+        self.serial = next(_serials)
+        self.pullback: Pullback | None = None  # kept from the forward pass, for the inputs `wrt`
+        self.wrt: Indices = ()
+        self.backward: Callable[[list[Any]], list[Any]] | None = None  # a custom gradient, on tensors
+
+    def affected(self, wrt: Indices) -> Indices:
+        """The outputs that have a derivative with respect to any of the inputs `wrt`."""
+        reach = self.op.reach(self)
+        return tuple(
+            j
+            for j, output in enumerate(self.outputs)
+            if output.dtype._differentiable and (reach is None or not reach[j].isdisjoint(wrt))
+        )

@@ -1,0 +1,214 @@
+"""`TensorShape` and `TensorSpec`: shapes that may be partly unknown."""
+
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from tf2jax_ctrl._core import dtypes
+
+
+class Dimension(int):
+    """A known size, with the `.value` that code from TensorFlow 1 reads."""
+
+    @property
+    def value(self) -> int:
+        return int(self)
+
+    def is_compatible_with(self, other: Any) -> bool:
+        return other is None or self == other
+
+    def assert_is_compatible_with(self, other: Any) -> None:
+        if not self.is_compatible_with(other):
+            raise ValueError(f"Dimensions {self} and {other} are not compatible")
+
+    def merge_with(self, other: Any) -> "Dimension":
+        self.assert_is_compatible_with(other)
+        return self
+
+
+def _size(dim: Any) -> int | None:
+    if dim is None:
+        return None
+    try:
+        size = operator.index(dim)
+    except TypeError:
+        raise TypeError(f"A dimension must be an integer or None, not {dim!r}.") from None
+    if size < 0:
+        raise ValueError(f"Dimension {size} must be >= 0. Use None for an unknown size.")
+    return size
+
+
+class TensorShape:
+    """The sizes of a tensor's axes. A size, or the whole shape, may be None for unknown."""
+
+    __slots__ = ("_dims",)
+    _dims: tuple[Any, ...] | None
+
+    def __init__(self, dims: Any) -> None:
+        if dims is None or isinstance(dims, TensorShape):
+            self._dims = None if dims is None else dims._dims
+            return
+        try:
+            sizes = list(dims)
+        except TypeError:
+            sizes = [dims]
+        self._dims = tuple(map(_size, sizes))
+
+    @property
+    def rank(self) -> int | None:
+        return None if self._dims is None else len(self._dims)
+
+    @property
+    def ndims(self) -> int | None:
+        return self.rank
+
+    @property
+    def dims(self) -> list[Dimension | None] | None:
+        return None if self._dims is None else [d if d is None else Dimension(d) for d in self._dims]
+
+    def _known(self, action: str) -> tuple[Any, ...]:
+        if self._dims is None:
+            raise ValueError(f"Cannot {action} a shape of unknown rank.")
+        return self._dims
+
+    def as_list(self) -> list[Any]:
+        return list(self._known("list"))
+
+    def is_fully_defined(self) -> bool:
+        return self._dims is not None and None not in self._dims
+
+    def num_elements(self) -> int | None:
+        return math.prod(self) if self.is_fully_defined() else None
+
+    def is_compatible_with(self, other: Any) -> bool:
+        mine, theirs = self._dims, TensorShape(other)._dims
+        if mine is None or theirs is None:
+            return True
+        return len(mine) == len(theirs) and all(
+            a is None or b is None or a == b for a, b in zip(mine, theirs)
+        )
+
+    def is_subtype_of(self, other: Any) -> bool:
+        return self.is_compatible_with(other) and self.merge_with(other) == self
+
+    def merge_with(self, other: Any) -> "TensorShape":
+        other = TensorShape(other)
+        self.assert_is_compatible_with(other)
+        if self._dims is None or other._dims is None:
+            return other if self._dims is None else self
+        return TensorShape([b if a is None else a for a, b in zip(self, other)])
+
+    def most_specific_compatible_shape(self, other: Any) -> "TensorShape":
+        other = TensorShape(other)
+        if self.rank is None or self.rank != other.rank:
+            return TensorShape(None)
+        return TensorShape([a if a == b else None for a, b in zip(self, other)])
+
+    def concatenate(self, other: Any) -> "TensorShape":
+        theirs = TensorShape(other)._dims
+        return TensorShape(None if self._dims is None or theirs is None else self._dims + theirs)
+
+    def with_rank(self, rank: int) -> "TensorShape":
+        self.assert_has_rank(rank)
+        return self.merge_with([None] * rank)
+
+    def with_rank_at_least(self, rank: int) -> "TensorShape":
+        if self.rank is not None and self.rank < rank:
+            raise ValueError(f"Shape {self} must have rank at least {rank}")
+        return self
+
+    def with_rank_at_most(self, rank: int) -> "TensorShape":
+        if self.rank is not None and self.rank > rank:
+            raise ValueError(f"Shape {self} must have rank at most {rank}")
+        return self
+
+    def assert_has_rank(self, rank: int) -> None:
+        if self.rank not in (None, rank):
+            raise ValueError(f"Shape {self} must have rank {rank}")
+
+    def assert_same_rank(self, other: Any) -> None:
+        rank = TensorShape(other).rank
+        if rank is not None and self.rank not in (None, rank):
+            raise ValueError(f"Shapes {self} and {TensorShape(other)} must have the same rank")
+
+    def assert_is_compatible_with(self, other: Any) -> None:
+        if not self.is_compatible_with(other):
+            raise ValueError(f"Shapes {self} and {TensorShape(other)} are incompatible")
+
+    def assert_is_fully_defined(self) -> None:
+        if not self.is_fully_defined():
+            raise ValueError(f"Shape {self} is not fully defined")
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            return TensorShape(None if self._dims is None else self._dims[key])
+        return None if self._dims is None else self._dims[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._known("iterate over"))
+
+    def __len__(self) -> int:
+        return len(self._known("take the length of"))
+
+    def __bool__(self) -> bool:
+        return self._dims is not None
+
+    def __add__(self, other: Any) -> "TensorShape":
+        return self.concatenate(other)
+
+    def __radd__(self, other: Any) -> "TensorShape":
+        return TensorShape(other).concatenate(self)
+
+    def __eq__(self, other: object) -> bool:
+        try:
+            return self._dims == TensorShape(other)._dims
+        except (TypeError, ValueError):
+            return NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._dims)
+
+    def __repr__(self) -> str:
+        return f"TensorShape({None if self._dims is None else list(self._dims)})"
+
+    def __str__(self) -> str:
+        return "<unknown>" if self._dims is None else str(self._dims)
+
+
+def shape_of(dims: tuple[int, ...]) -> TensorShape:
+    """The TensorShape for an array's shape, which needs no checking."""
+    shape = object.__new__(TensorShape)
+    shape._dims = dims
+    return shape
+
+
+class TypeSpec:
+    """The base of the descriptions of values."""
+
+
+class TensorSpec(TypeSpec):
+    """A tensor's dtype and what is known of its shape."""
+
+    def __init__(self, shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> None:
+        self.shape, self.dtype, self.name = TensorShape(shape), dtypes.as_dtype(dtype), name
+
+    @classmethod
+    def from_tensor(cls, tensor: Any, name: str | None = None) -> "TensorSpec":
+        return cls(tensor.shape, tensor.dtype, name)
+
+    @classmethod
+    def from_spec(cls, spec: Any, name: str | None = None) -> "TensorSpec":
+        return cls(spec.shape, spec.dtype, name or spec.name)
+
+    def is_compatible_with(self, spec_or_tensor: Any) -> bool:
+        return self.dtype == spec_or_tensor.dtype and self.shape.is_compatible_with(spec_or_tensor.shape)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TensorSpec) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((self.shape, self.dtype))
+
+    def __repr__(self) -> str:
+        return f"TensorSpec(shape={self.shape}, dtype={self.dtype!r}, name={self.name!r})"

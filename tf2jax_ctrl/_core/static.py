@@ -1,0 +1,98 @@
+"""Arguments whose values an op needs while it is traced: shapes, axes, sizes."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl._core import kernels, origins
+from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype, runtime
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike, resolve
+from tf2jax_ctrl._errors import DynamicShapeError
+
+
+def static_value(value: TensorLike) -> np.ndarray | None:
+    """The value if it is concrete or follows from constants, else None. Do not write to it."""
+    tensor = convert_to_tensor(value)
+    return origins.evaluate(tensor) if tensor._known else None
+
+
+def require_static(op: str, what: str, value: TensorLike) -> np.ndarray:
+    """The value of an argument that decides a shape. Without one, `tf.function` falls back."""
+    tensor = convert_to_tensor(value)
+    found = origins.evaluate(tensor) if tensor._known else runtime().peek(tensor._value)
+    if found is None:
+        raise DynamicShapeError(f"{what} of {op} depends on data")
+    return found
+
+
+def static_ints(op: str, what: str, value: TensorLike) -> tuple[int, ...]:
+    """An integer or a vector of them, as a tuple."""
+    if type(value) is int:
+        return (value,)
+    if isinstance(value, list | tuple) and all(type(item) is int for item in value):
+        return tuple(value)
+    found = require_static(op, what, value)
+    if found.size and found.dtype.kind not in "iu":
+        raise invalid_dtype(f"{op}: {what} must hold integers, not {found.dtype}. Use tf.cast.")
+    if found.ndim > 1:
+        raise invalid_argument(f"{op}: {what} must be a scalar or a vector, not of shape {found.shape}.")
+    return tuple(found.reshape(-1).tolist())
+
+
+def static_int(op: str, what: str, value: TensorLike) -> int:
+    found = static_ints(op, what, value)
+    if len(found) != 1:
+        raise invalid_argument(f"{op}: {what} must be one integer, not {list(found)}.")
+    return found[0]
+
+
+def static_axis(op: str, axis: TensorLike, rank: int) -> int:
+    """An axis in `range(rank)`."""
+    found = static_int(op, "the axis", axis)
+    if not -rank <= found < rank:
+        raise invalid_argument(f"{op}: axis {found} is not in [{-rank}, {rank}).")
+    return found % rank
+
+
+_Linear = Counter[Any]  # a coefficient for the id of each unknown, and the constant under None
+
+
+def _linear(tensor: Tensor, depth: int) -> _Linear:
+    if tensor._known and not tensor.ndim:
+        return Counter({None: int(origins.evaluate(tensor))})
+    node = tensor._node
+    scalars = node and all(t.dtype.is_integer and not t.ndim for t in (*node.inputs, tensor))
+    if not (scalars and depth and node.op.kernel in _RULES) or tensor._frame_input:
+        return Counter({id(tensor): 1})
+    result: _Linear = Counter()
+    terms = [_linear(t, depth - 1) for t in node.inputs]
+    signs = _RULES[node.op.kernel]
+    if node.op.kernel is kernels.multiply:
+        constant, other = sorted(terms, key=lambda term: set(term) != {None})
+        if set(constant) != {None}:
+            return Counter({id(tensor): 1})
+        terms, signs = [other], (constant[None],)
+    for sign, term in zip(signs, terms):
+        result.update({key: sign * value for key, value in term.items()})
+    return result
+
+
+_RULES: dict[Any, tuple[int, ...]] = {
+    kernels.add: (1, 1),
+    kernels.subtract: (1, -1),
+    kernels.negative: (-1,),
+    kernels.identity: (1,),
+    kernels.cast: (1,),
+    kernels.multiply: (),
+}
+
+
+def static_difference(stop: TensorLike, start: TensorLike) -> int | None:
+    """`stop - start` for integer scalars where the unknowns cancel, as in `(i + 1) * 3 - i * 3`."""
+    stop, start = resolve(convert_to_tensor(stop)), resolve(convert_to_tensor(start))
+    difference = _linear(stop, 8)
+    difference.subtract(_linear(start, 8))
+    constant = difference.pop(None, 0)
+    return None if any(difference.values()) else constant

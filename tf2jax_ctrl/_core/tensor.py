@@ -1,0 +1,129 @@
+"""`Tensor`: an immutable array of either backend, with TensorFlow's face."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl._core import origins
+from tf2jax_ctrl._core.context import context, runtime
+from tf2jax_ctrl._core.dtypes import BY_NUMPY, DType
+from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.shapes import TensorShape, shape_of
+
+Array = Any  # a NumPy array, a JAX array or a tracer
+TensorLike = Any  # whatever `convert_to_tensor` takes
+
+
+class SymbolicValueError(_errors.OperatorNotAllowedInGraphError, NotImplementedError, AttributeError):
+    """TensorFlow raises one or another of these, depending on how the value is asked for."""
+
+
+class Tensor(Operand):
+    """An n-dimensional array. Make one with `tf.constant` or `tf.convert_to_tensor`."""
+
+    _traced = False  # `_value` is a tracer
+    _known = True  # the value is concrete, or follows from constants alone
+    _frame: Any = None  # the trace that made it
+    _node: Any = None  # the op that made it, when it is traced
+    _memo: Any = None  # a traced tensor's value, once `origins` has worked it out
+    _frame_input = False  # it differs from step to step or call to call; `_node` gives only its first value
+    dtype: DType
+    device = ""
+
+    def __init__(self, value: Array) -> None:
+        self._value = value
+        self.dtype = BY_NUMPY[value.dtype]
+        if context.frame is not None:
+            self._frame = context.frame
+        if type(value) is not np.ndarray and runtime().is_tracer(value):
+            self._traced, self._known = True, False
+
+    @property
+    def shape(self) -> TensorShape:  # type: ignore[override]
+        return shape_of(self._value.shape)
+
+    @property
+    def ndim(self) -> int:
+        return self._value.ndim
+
+    @property
+    def name(self) -> str:
+        if not context.graph:
+            raise AttributeError("Tensor.name is undefined when eager execution is enabled.")
+        return f"{context.name_scope}Tensor:0"
+
+    def set_shape(self, shape: Any) -> None:
+        """Checks `shape`: a tensor's own is always fully known."""
+        if not self.shape.is_compatible_with(shape):
+            raise ValueError(f"Tensor's shape {self.shape} is not compatible with supplied shape {shape}.")
+
+    def _concrete(self, action: str) -> np.ndarray:
+        if self._known:
+            return origins.evaluate(self)
+        value = runtime().peek(self._value)
+        if value is None or (self.dtype._differentiable and "bool" not in action):
+            raise SymbolicValueError(
+                f"{_errors.user_site()}: this tensor is being traced, so it has no value yet and Python "
+                f"cannot {action}. Use tf ops such as tf.cond and tf.while_loop, or put the code under "
+                "tf.function with AutoGraph on."
+            )
+        return value
+
+    @property
+    def numpy(self) -> Callable[[], Any]:
+        """`x.numpy()` is a copy of the value. As in TensorFlow, a traced tensor lacks the method."""
+        value = self._concrete("call .numpy()")
+        return lambda: value.copy()[()]
+
+    def __jax_array__(self) -> Array:
+        return runtime().to_jax(resolve(self)._value)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("Scalar tensor has no `len()`")
+        return self._value.shape[0]
+
+    def __copy__(self) -> "Tensor":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Tensor":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self._concrete("pickle it"),)
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self) if self._traced else self.numpy(), spec)
+
+    def __str__(self) -> str:
+        if self._traced:
+            return f"Tensor(shape={self.shape}, dtype={self.dtype.name})"
+        text = str(np.asarray(self._value))
+        return f"tf.Tensor({chr(10) * (chr(10) in text)}{text}, shape={self.shape}, dtype={self.dtype.name})"
+
+    def __repr__(self) -> str:
+        if self._traced:
+            return f"<tf.Tensor shape={self.shape} dtype={self.dtype.name}>"
+        text = repr(self.numpy()) if self.ndim else str(self.numpy())
+        head = f"<tf.Tensor: shape={self.shape}, dtype={self.dtype.name}"
+        return f"{head}, numpy={chr(10) * (chr(10) in text)}{text}>"
+
+
+_nest.register_leaf(Operand)
+
+
+def resolve(tensor: Tensor) -> Tensor:
+    """The tensor that stands for `tensor` in the code that is now running or being traced."""
+    frame = context.frame
+    if tensor._frame is frame:
+        return tensor
+    if tensor._traced and tensor._frame is not None and not tensor._frame.encloses(frame):
+        if not tensor._known:
+            raise _errors.InaccessibleTensorError(
+                f"{tensor!r} was made inside a traced function, loop body or branch, and is used outside "
+                "it. Return it from there, make it a loop variable, or keep it in a TensorArray or Variable."
+            )
+        return Tensor(origins.evaluate(tensor))
+    return tensor if frame is None else frame.capture(tensor)

@@ -1,0 +1,220 @@
+"""`Variable`: a tensor that can be assigned, also inside compiled loops and branches."""
+
+import enum
+import warnings
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl import _config, _errors
+from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core.cells import LOCK, Cell
+from tf2jax_ctrl._core.context import context, invalid_argument, outside_traces, runtime, setting
+from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
+from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.shapes import TensorShape, shape_of
+from tf2jax_ctrl._core.tensor import Array, Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Kernel
+
+
+class VariableSynchronization(enum.Enum):
+    AUTO = 0
+    NONE = 1
+    ON_WRITE = 2
+    ON_READ = 3
+
+
+class VariableAggregation(enum.Enum):
+    NONE = 0
+    SUM = 1
+    MEAN = 2
+    ONLY_FIRST_REPLICA = 3
+
+
+def _initial_array(initial_value: Any, dtype: Any) -> Array:
+    with setting(recorders=()):
+        tensor = convert_to_tensor(initial_value() if callable(initial_value) else initial_value, dtype)
+    if context.frame is not None:
+        return context.frame.lift(tensor)
+    return tensor._concrete("start a Variable") if tensor._traced and tensor._known else tensor._value
+
+
+class Variable(Operand):
+    """A named tensor that changes.
+
+    `caching_device`, `synchronization`, `aggregation` and `experimental_enable_variable_lifting` are
+    hints with no effect on results.
+    """
+
+    device = ""
+
+    def __init__(
+        self,
+        initial_value: Any = None,
+        trainable: bool | None = None,
+        validate_shape: bool = True,
+        caching_device: Any = None,
+        name: str | None = None,
+        variable_def: Any = None,
+        dtype: Any = None,
+        import_scope: Any = None,
+        constraint: Any = None,
+        synchronization: Any = VariableSynchronization.AUTO,
+        aggregation: Any = VariableAggregation.NONE,
+        shape: Any = None,
+        experimental_enable_variable_lifting: bool = True,
+    ) -> None:
+        if initial_value is None or variable_def is not None or import_scope is not None:
+            raise ValueError("Variable needs an initial_value. Saved graphs (variable_def) are out of scope.")
+        if constraint is not None and not callable(constraint):
+            raise ValueError(f"Variable: constraint must be callable, not {constraint!r}.")
+        value = _initial_array(initial_value, dtype)
+        declared = TensorShape(shape if shape is not None or not validate_shape else value.shape)
+        if not declared.is_compatible_with(value.shape):
+            raise ValueError(f"Variable: the initial value has shape {value.shape}, but shape is {declared}.")
+        self._name, self._shape, self._constraint = (
+            f"{context.name_scope}{name or 'Variable'}:0",
+            declared,
+            constraint,
+        )
+        self._synchronization, self._aggregation = synchronization, aggregation
+        self._cell = cell = Cell(value, f"Variable {self._name!r}")
+        cell.owner, cell.fixed_shape = self, declared.is_fully_defined()
+        cell.trainable = (
+            synchronization != VariableSynchronization.ON_READ if trainable is None else trainable
+        )
+        if context.created is not None:
+            context.created.append(self)
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def shape(self) -> TensorShape:  # type: ignore[override]
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:  # type: ignore[override]
+        return self._cell.dtype
+
+    @property
+    def trainable(self) -> bool:
+        return self._cell.trainable
+
+    @property
+    def constraint(self) -> Any:
+        return self._constraint
+
+    @property
+    def synchronization(self) -> VariableSynchronization:
+        return self._synchronization
+
+    @property
+    def aggregation(self) -> VariableAggregation:
+        return self._aggregation
+
+    def read_value(self) -> Tensor:
+        """The value now. Later assignments do not change the result."""
+        if context.frame is None and _config.on_jax() and runtime().transforming():
+            self._warn_if_frozen()
+        return self._cell.read()
+
+    def _warn_if_frozen(self) -> None:
+        if runtime().staging() and not self._cell.writable():
+            site = _errors.user_site()
+            message = (
+                f"{self._cell.label} is read under jax.jit, which freezes its present value into the compiled "
+                "code. Pass it in as state, with tf2jax_ctrl.extract."
+            )
+            warnings.warn_explicit(message, UserWarning, site.file, site.line, registry=_warned)
+
+    def value(self) -> Tensor:
+        return self.read_value()
+
+    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Tensor:
+        return self.read_value()
+
+    def __jax_array__(self) -> Array:
+        return self.read_value().__jax_array__()
+
+    def _concrete(self, action: str) -> np.ndarray:
+        with setting(recorders=()):
+            return self._cell.read()._concrete(action)
+
+    def numpy(self) -> Any:
+        return self._concrete("call .numpy()").copy()[()]
+
+    def set_shape(self, shape: Any) -> None:
+        self._shape = self._shape.merge_with(shape)
+
+    def assign(
+        self,
+        value: TensorLike,
+        use_locking: bool | None = None,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> Any:
+        """Replaces the value. Returns the Variable, or None without `read_value`."""
+        tensor = convert_to_tensor(value, self.dtype)
+        if not self._shape.is_compatible_with(shape_of(tensor._value.shape)):
+            raise ValueError(
+                f"Cannot assign a value of shape {tensor.shape} to {self._cell.label} of shape {self._shape}. "
+                "Make the Variable with shape=tf.TensorShape(None) to let its shape change."
+            )
+        self._cell.write(tensor)
+        return self if read_value else None
+
+    def assign_add(
+        self,
+        delta: TensorLike,
+        use_locking: bool | None = None,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> Any:
+        return self._update("assign_add", kernels.add, delta, read_value)
+
+    def assign_sub(
+        self,
+        delta: TensorLike,
+        use_locking: bool | None = None,
+        name: str | None = None,
+        read_value: bool = True,
+    ) -> Any:
+        return self._update("assign_sub", kernels.subtract, delta, read_value)
+
+    def _update(self, op: str, kernel: Kernel, delta: TensorLike, read_value: bool) -> Any:
+        with LOCK, setting(recorders=()):
+            current, delta = convert_alike(op, self._cell.read(), delta)
+            if current.shape != delta.shape:
+                raise invalid_argument(
+                    f"{op}: {self._cell.label} has shape {current.shape}, not {delta.shape}."
+                )
+            self._cell.write(apply(kernel, current, delta))
+        return self if read_value else None
+
+    def _refuse_in_place(self, other: Any) -> Any:
+        raise RuntimeError("An operator such as += would not change the Variable. Use assign_add or assign.")
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse_in_place
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_cell": (np.asarray(self._cell.value), self._cell.trainable)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        value, trainable = state["_cell"]
+        vars(self).update(state)
+        with outside_traces():
+            self._cell = cell = Cell(convert_to_tensor(value)._value, f"Variable {self._name!r}")
+        cell.owner, cell.fixed_shape, cell.trainable = self, self._shape.is_fully_defined(), trainable
+
+    def __repr__(self) -> str:
+        head = f"<tf.Variable {self._name!r} shape={self._shape} dtype={self.dtype.name}"
+        if context.frame is not None or Tensor(self._cell.value)._traced:
+            return f"{head}>"
+        return f"{head}, numpy={repr(self.numpy()) if self._shape.rank else self.numpy()}>"
+
+
+_warned: dict[Any, Any] = {}

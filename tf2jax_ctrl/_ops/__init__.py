@@ -1,0 +1,1 @@
+"""TensorFlow's ops, one file per family."""
