@@ -1,0 +1,74 @@
+"""Argument checks and kernel helpers that the matrix ops share."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
+from tf2jax_ctrl._core.convert import convert_alike
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Array, Kernel, Namespace
+
+_HALVES = ("float16", "bfloat16")
+
+
+def single_precision(kernel: Kernel) -> Kernel:
+    """Runs a kernel in float32 when its first array has 16-bit floats, which LAPACK and BLAS lack."""
+
+    @functools.wraps(kernel)
+    def widened(xp: Namespace, *arrays: Array, **options: Any) -> Any:
+        dtype = arrays[0].dtype
+        if dtype.itemsize != 2 or dtype.name not in _HALVES:
+            return kernel(xp, *arrays, **options)
+        found = kernel(xp, *(x.astype(np.float32) if x.dtype == dtype else x for x in arrays), **options)
+        if isinstance(found, tuple | list):
+            return [y.astype(dtype) if y.dtype == np.float32 else y for y in found]
+        return found.astype(dtype)
+
+    return widened
+
+
+def hermitian_transpose(xp: Namespace, x: Array) -> Array:
+    return xp.conj(x.mT) if x.dtype.kind == "c" else x.mT
+
+
+def numbers(op: str, *values: TensorLike) -> list[Tensor]:
+    """Tensors of one dtype other than bool."""
+    tensors = convert_alike(op, *values)
+    if tensors[0].dtype.is_bool:
+        raise invalid_dtype(f"{op} takes numbers, not bool. Use tf.cast.")
+    return tensors
+
+
+def inexact(op: str, *values: TensorLike) -> list[Tensor]:
+    """Tensors of one floating or complex dtype."""
+    tensors = convert_alike(op, *values)
+    if not tensors[0].dtype._differentiable:
+        raise invalid_dtype(
+            f"{op} takes floats or complex numbers, not {tensors[0].dtype.name}. Use tf.cast."
+        )
+    return tensors
+
+
+def floats(op: str, *values: TensorLike) -> list[Tensor]:
+    """Tensors of one floating dtype."""
+    tensors = convert_alike(op, *values)
+    if not tensors[0].dtype.is_floating:
+        raise invalid_dtype(f"{op} takes floats, not {tensors[0].dtype.name}. Use tf.cast.")
+    return tensors
+
+
+def require_matrices(op: str, *tensors: Tensor) -> None:
+    for tensor in tensors:
+        if tensor.ndim < 2:
+            raise invalid_argument(f"{op} takes matrices, of rank 2 or more, not shape {tensor.shape}.")
+
+
+def square_matrix(op: str, value: TensorLike) -> Tensor:
+    """A batch of square matrices of floats or complex numbers."""
+    (matrix,) = inexact(op, value)
+    require_matrices(op, matrix)
+    if matrix.shape[-1] != matrix.shape[-2]:
+        raise invalid_argument(f"{op} takes square matrices, not shape {matrix.shape}.")
+    return matrix

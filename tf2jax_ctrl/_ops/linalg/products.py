@@ -1,0 +1,179 @@
+"""Products of matrices and tensors."""
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl._core import dtypes, kernels
+from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.static import require_static, static_ints
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._ops.linalg.common import hermitian_transpose, numbers, require_matrices, single_precision
+
+Axes = tuple[int, ...]
+# Below this many input elements, NumPy's search for an order of contraction costs more than it saves.
+_WORTH_PLANNING = 2048
+
+
+def _oriented(xp: Namespace, x: Array, transpose: bool, adjoint: bool) -> Array:
+    return hermitian_transpose(xp, x) if adjoint else x.mT if transpose else x
+
+
+@single_precision
+def _matmul(xp: Namespace, a: Array, b: Array, *, left: tuple[bool, bool], right: tuple[bool, bool]) -> Array:
+    return xp.matmul(_oriented(xp, a, *left), _oriented(xp, b, *right))
+
+
+def _orientation(op: str, side: str, transpose: bool, adjoint: bool) -> tuple[bool, bool]:
+    if transpose and adjoint:
+        raise ValueError(f"{op}: set only one of transpose_{side} and adjoint_{side}.")
+    return bool(transpose), bool(adjoint)
+
+
+def _widened_operands(a: TensorLike, b: TensorLike, output_type: Any) -> list[Tensor]:
+    dtype, operands = dtypes.as_dtype(output_type), [convert_to_tensor(a), convert_to_tensor(b)]
+    if dtype is dtypes.int32 and all(x.dtype in (dtypes.int8, dtypes.uint8) for x in operands):
+        return [apply(kernels.cast, x, dtype=dtype) for x in operands]
+    operands = numbers("matmul", a, b)
+    if operands[0].dtype is not dtype:
+        raise invalid_dtype(
+            f"matmul: output_type {dtype.name} does not go with {operands[0].dtype.name} inputs. Only 8-bit "
+            "integers widen, to int32. Use tf.cast on the inputs."
+        )
+    return operands
+
+
+def matmul(
+    a: TensorLike,
+    b: TensorLike,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    output_type: Any = None,
+    grad_a: bool = False,
+    grad_b: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The matrix product, with batch axes broadcast. `*_is_sparse` and `grad_*` are hints with no effect."""
+    left = _orientation("matmul", "a", transpose_a, adjoint_a)
+    right = _orientation("matmul", "b", transpose_b, adjoint_b)
+    a, b = numbers("matmul", a, b) if output_type is None else _widened_operands(a, b, output_type)
+    require_matrices("matmul", a, b)
+    return apply(_matmul, a, b, left=left, right=right)
+
+
+@single_precision
+def _matvec(xp: Namespace, a: Array, b: Array, *, left: tuple[bool, bool]) -> Array:
+    a = _oriented(xp, a, *left)
+    return xp.matmul(a, b) if b.ndim == 1 else xp.matmul(a, b[..., None])[..., 0]
+
+
+def matvec(
+    a: TensorLike,
+    b: TensorLike,
+    transpose_a: bool = False,
+    adjoint_a: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """Matrices times vectors, with batch axes broadcast. `*_is_sparse` are hints with no effect."""
+    left = _orientation("matvec", "a", transpose_a, adjoint_a)
+    a, b = numbers("matvec", a, b)
+    require_matrices("matvec", a)
+    if not b.ndim:
+        raise invalid_argument("matvec: b must be a vector or a batch of them, not a scalar.")
+    return apply(_matvec, a, b, left=left)
+
+
+@single_precision
+def _einsum(xp: Namespace, *operands: Array, equation: str) -> Array:
+    if xp is np:
+        plan = len(operands) > 2 or sum(x.size for x in operands) > _WORTH_PLANNING
+        return np.einsum(equation, *operands, optimize=plan).astype(operands[0].dtype, copy=False)
+    return xp.einsum(equation, *operands).astype(operands[0].dtype)
+
+
+@functools.lru_cache(maxsize=1024)
+def _einsum_fault(equation: str, shapes: tuple[Axes, ...]) -> str | None:
+    """What TensorFlow refuses, of which NumPy or JAX would broadcast or sum some."""
+    inputs, arrow, output = equation.replace("...", "*").partition("->")
+    terms = inputs.split(",")
+    if len(terms) != len(shapes):
+        return f"it names {len(terms)} inputs, and {len(shapes)} were given"
+    sizes: dict[str, int] = {}
+    for term, shape in zip(terms, shapes):
+        head, ellipsis, tail = term.partition("*")
+        spare = len(shape) - len(head) - len(tail)
+        if spare < 0 or (spare and not ellipsis):
+            return f"{term.replace('*', '...')!r} does not fit an input of shape {shape}"
+        if spare and arrow and "*" not in output:
+            return "the inputs have axes under '...', so the output needs '...' too"
+        for label, size in zip(head + tail, shape[: len(head)] + shape[len(head) + spare :]):
+            if sizes.setdefault(label, size) != size:
+                return f"axis {label!r} has size {sizes[label]} in one place and {size} in another"
+    return None
+
+
+def einsum(equation: str, *inputs: TensorLike, **kwargs: Any) -> Tensor:
+    """A contraction in Einstein's notation. Takes `name`, and `optimize` as a hint with no effect."""
+    if unknown := sorted(set(kwargs) - {"name", "optimize"}):
+        raise TypeError(f"einsum takes the keywords name and optimize, not {', '.join(unknown)}.")
+    equation = equation.replace(" ", "")
+    if not (inputs and re.fullmatch(r"[a-zA-Z*,]*(->[a-zA-Z*]*)?", equation.replace("...", "*"))):
+        raise ValueError(f"einsum needs an equation such as 'ij,jk->ik' and its inputs, not {equation!r}.")
+    operands = numbers("einsum", *inputs)
+    if fault := _einsum_fault(equation, tuple(x._value.shape for x in operands)):
+        raise invalid_argument(f"einsum cannot use {equation!r}: {fault}.")
+    return apply(_einsum, *operands, equation=equation)
+
+
+@single_precision
+def _tensordot(xp: Namespace, a: Array, b: Array, *, axes: tuple[Axes, Axes]) -> Array:
+    return xp.tensordot(a, b, axes)
+
+
+def _contracted_axes(axes: Any, rank_a: int, rank_b: int) -> tuple[Axes, Axes]:
+    if not isinstance(axes, int | Sequence):
+        axes = require_static("tensordot", "axes", axes).tolist()
+    if isinstance(axes, int):
+        if not 0 <= axes <= min(rank_a, rank_b):
+            raise ValueError(
+                f"tensordot: cannot contract {axes} axes of tensors of ranks {rank_a}, {rank_b}."
+            )
+        return tuple(range(rank_a - axes, rank_a)), tuple(range(axes))
+    sides = [static_ints("tensordot", "axes", side) for side in axes]
+    if len(sides) != 2 or len(sides[0]) != len(sides[1]):
+        raise ValueError(f"tensordot: axes must be a count or two lists of one length, not {axes}.")
+    left, right = (tuple(i + rank * (i < 0) for i in side) for side, rank in zip(sides, (rank_a, rank_b)))
+    return left, right
+
+
+def tensordot(a: TensorLike, b: TensorLike, axes: Any, name: str | None = None) -> Tensor:
+    """Sums products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
+    a, b = numbers("tensordot", a, b)
+    return apply(_tensordot, a, b, axes=_contracted_axes(axes, a.ndim, b.ndim))
+
+
+@single_precision
+def _cross(xp: Namespace, a: Array, b: Array) -> Array:
+    return xp.cross(a, b)
+
+
+def cross(a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
+    """The cross products of the 3-vectors along the last axis."""
+    a, b = numbers("cross", a, b)
+    if a.dtype.is_complex:
+        raise invalid_dtype(f"cross takes real numbers, not {a.dtype.name}.")
+    if a.shape != b.shape or not a.ndim or a.shape[-1] != 3:
+        raise invalid_argument(f"cross takes two tensors of one shape [..., 3], not {a.shape} and {b.shape}.")
+    return apply(_cross, a, b)
