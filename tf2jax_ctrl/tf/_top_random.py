@@ -1,3 +1,6 @@
 """Top-level names."""
 
-__all__: list[str] = []
+from tf2jax_ctrl._ops.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
+from tf2jax_ctrl.tf import debugging
+
+__all__ = ["Assert", "assert_equal", "assert_greater", "assert_less", "assert_rank", "debugging"]
