@@ -1,0 +1,194 @@
+"""Tensors made from a shape and a few values."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl._core import dtypes, kernels
+from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.funnel import SMALL, apply
+from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.static import require_static, static_axis, static_int
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
+from tf2jax_ctrl._ops.array.allocation import build
+from tf2jax_ctrl._ops.array.arguments import (
+    Shape,
+    convert_all,
+    dims_of,
+    index_tensor,
+    refuse_layout,
+    static_shape,
+    widened,
+)
+
+
+def _spread(op: str, value: Tensor, shape: Shape) -> Tensor:
+    return build(op, shape, value.dtype, kernels.broadcast_to, value, shape=shape)
+
+
+def constant(value: TensorLike, dtype: Any = None, shape: Any = None, name: str | None = "Const") -> Tensor:
+    """`value` as a tensor. With `shape`, it is reshaped, or repeated if it has one element."""
+    if isinstance(value, Tensor) and dtype is not None and value.dtype != dtype:
+        raise TypeError(f"constant: the value is {value.dtype.name}, not {dtype!r}. Use tf.cast.")
+    tensor = convert_to_tensor(value, dtype)
+    if shape is None:
+        return tensor
+    dims, count = tuple(TensorShape(shape)), tensor._value.size
+    if None in dims or count not in (1, math.prod(dims)):
+        raise TypeError(f"constant: a value of {count} elements cannot fill the shape {list(dims)}.")
+    if count == math.prod(dims):
+        return apply(kernels.reshape, tensor, shape=dims)
+    return _spread("constant", apply(kernels.reshape, tensor, shape=()), dims)
+
+
+def _uniform(op: str, shape: Shape, value: bool, dtype: Any, layout: Any) -> Tensor:
+    refuse_layout(op, layout)
+    scalar = convert_to_tensor(value, dtypes.as_dtype(dtype))
+    if math.prod(shape) <= SMALL:
+        return Tensor(np.full(shape, scalar._value))
+    return _spread(op, scalar, shape)
+
+
+def zeros(
+    shape: TensorLike, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
+) -> Tensor:
+    """A tensor of zeros."""
+    return _uniform("zeros", static_shape("zeros", shape), False, dtype, layout)
+
+
+def ones(
+    shape: TensorLike, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
+) -> Tensor:
+    """A tensor of ones."""
+    return _uniform("ones", static_shape("ones", shape), True, dtype, layout)
+
+
+def zeros_like(input: TensorLike, dtype: Any = None, name: str | None = None, layout: Any = None) -> Tensor:
+    """Zeros in the shape of `input`, and by default in its dtype."""
+    like = convert_to_tensor(input)
+    return _uniform("zeros_like", dims_of(like), False, like.dtype if dtype is None else dtype, layout)
+
+
+def ones_like(input: TensorLike, dtype: Any = None, name: str | None = None, layout: Any = None) -> Tensor:
+    """Ones in the shape of `input`, and by default in its dtype."""
+    like = convert_to_tensor(input)
+    return _uniform("ones_like", dims_of(like), True, like.dtype if dtype is None else dtype, layout)
+
+
+def fill(dims: TensorLike, value: TensorLike, name: str | None = None, layout: Any = None) -> Tensor:
+    """A tensor with the scalar `value` everywhere."""
+    refuse_layout("fill", layout)
+    value = convert_to_tensor(value)
+    if dims_of(value) not in ((), (1,)):
+        raise invalid_argument(f"fill: value must be a scalar, not of shape {value.shape}. Use broadcast_to.")
+    scalar = apply(kernels.reshape, value, shape=()) if value.ndim else value
+    return _spread("fill", scalar, static_shape("fill", dims))
+
+
+def _eye(xp: Namespace, *, shape: Shape, dtype: DType) -> Array:
+    return xp.broadcast_to(xp.eye(*shape[-2:], dtype=dtype._numpy), shape)
+
+
+def eye(
+    num_rows: TensorLike,
+    num_columns: TensorLike = None,
+    batch_shape: TensorLike = None,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    """An identity matrix, or a batch of them."""
+    sizes = [num_rows, num_rows if num_columns is None else num_columns]
+    if any(isinstance(size, float) for size in sizes):
+        raise TypeError(f"eye: num_rows and num_columns must be integers, not {sizes}.")
+    batch = () if batch_shape is None else static_shape("eye", batch_shape)
+    shape = batch + static_shape("eye", [static_int("eye", "the size", size) for size in sizes])
+    dtype = convert_to_tensor(False, dtype).dtype
+    return build("eye", shape, dtype, _eye, shape=shape, dtype=dtype)
+
+
+@no_gradient
+def _one_hot(xp: Namespace, indices: Array, on: Array, off: Array, *, depth: int, axis: int) -> Array:
+    indices = widened(indices)
+    classes = xp.arange(depth, dtype=indices.dtype).reshape(depth, *[1] * (indices.ndim - axis))
+    return xp.where(xp.expand_dims(indices, axis) == classes, on, off)
+
+
+def one_hot(
+    indices: TensorLike,
+    depth: TensorLike,
+    on_value: TensorLike = None,
+    off_value: TensorLike = None,
+    axis: int | None = None,
+    dtype: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """`on_value` at each index along a new axis, `off_value` elsewhere. An index out of range is all off."""
+    indices = index_tensor("one_hot", indices, (dtypes.uint8, dtypes.int8, dtypes.int32, dtypes.int64))
+    on, off = (v if v is None else convert_to_tensor(v, dtype_hint=dtype) for v in (on_value, off_value))
+    found = {v.dtype for v in (on, off) if v is not None}
+    if dtype is not None:
+        found.add(convert_to_tensor(False, dtype).dtype)
+    if len(found) > 1:
+        names = " and ".join(sorted(d.name for d in found))
+        raise TypeError(f"one_hot: on_value, off_value and dtype must agree, but are {names}.")
+    dtype = found.pop() if found else dtypes.float32
+    on = convert_to_tensor(True, dtype) if on is None else on
+    off = convert_to_tensor(False, dtype) if off is None else off
+    if on.ndim or off.ndim:
+        raise invalid_argument("one_hot: on_value and off_value must be scalars.")
+    depth, axis = static_int("one_hot", "the depth", depth), -1 if axis is None else axis
+    if depth < 0 or axis < -1:
+        raise invalid_argument(f"one_hot: needs depth >= 0 and axis >= -1, not {depth} and {axis}.")
+    axis = static_axis("one_hot", axis, indices.ndim + 1)
+    return build(
+        "one_hot", (*dims_of(indices), depth), dtype, _one_hot, indices, on, off, depth=depth, axis=axis
+    )
+
+
+@no_gradient
+def _sequence_mask(xp: Namespace, lengths: Array, *, maxlen: int, counter: np.dtype, dtype: DType) -> Array:
+    return (xp.arange(maxlen, dtype=counter) < lengths.astype(counter)[..., None]).astype(dtype._numpy)
+
+
+def sequence_mask(
+    lengths: TensorLike, maxlen: TensorLike = None, dtype: Any = dtypes.bool, name: str | None = None
+) -> Tensor:
+    """True in the first `lengths[...]` places of a new last axis. To compile, give a fixed `maxlen`."""
+    lengths = convert_to_tensor(lengths)
+    if maxlen is None:
+        limit = require_static("sequence_mask", "the default maxlen", lengths).max(initial=0)
+    else:
+        limit = require_static("sequence_mask", "maxlen", maxlen)
+    if limit.ndim:
+        raise ValueError(f"sequence_mask: maxlen must be a scalar, not of shape {limit.shape}.")
+    if limit < 0:
+        raise invalid_argument(f"sequence_mask: maxlen must not be negative, but is {limit}.")
+    dtype = convert_to_tensor(False, dtype).dtype
+    options = {"maxlen": math.ceil(limit.item()), "counter": limit.dtype, "dtype": dtype}
+    return build(
+        "sequence_mask", (*dims_of(lengths), options["maxlen"]), dtype, _sequence_mask, lengths, **options
+    )
+
+
+def _grid(xp: Namespace, x: Array, *, axis: int, shape: Shape) -> Array:
+    return xp.broadcast_to(x.reshape(x.size, *[1] * (len(shape) - axis - 1)), shape)
+
+
+def meshgrid(*args: TensorLike, **kwargs: Any) -> list[Tensor]:
+    """Each vector, repeated over the grid of them all. `indexing` is "xy" (the default) or "ij"."""
+    if unknown := kwargs.keys() - {"indexing", "name"}:
+        raise TypeError(f"meshgrid takes the keywords indexing and name, not {sorted(unknown)}.")
+    indexing = kwargs.get("indexing", "xy")
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f'meshgrid: indexing must be "xy" or "ij", not {indexing!r}.')
+    vectors, axes = convert_all("meshgrid", args), list(range(len(args)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    shape = tuple(vectors[axis]._value.size for axis in axes)
+    return [
+        build("meshgrid", shape, x.dtype, _grid, x, axis=axis, shape=shape) for x, axis in zip(vectors, axes)
+    ]

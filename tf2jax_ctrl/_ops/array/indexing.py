@@ -1,0 +1,230 @@
+"""`x[...]`, `slice` and `strided_slice`: from what was asked for to a checked window."""
+
+import builtins
+import functools
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl._core import dtypes, kernels
+from tf2jax_ctrl._core.cells import LOCK
+from tf2jax_ctrl._core.checks import check, check_indices
+from tf2jax_ctrl._core.context import invalid_argument, setting
+from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
+from tf2jax_ctrl._core.funnel import apply, apply_many
+from tf2jax_ctrl._core.operand import OPERATORS
+from tf2jax_ctrl._core.static import static_difference, static_int, static_ints, static_value
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._errors import DynamicShapeError
+from tf2jax_ctrl._ops.array.arguments import INDEX_DTYPES, Shape, dims_of, entries, index_tensor, widened
+from tf2jax_ctrl._ops.array.selection import boolean_mask
+from tf2jax_ctrl._ops.array.windows import Cut, Window
+
+newaxis = None
+
+
+def _integer(index: Any) -> int | Tensor:
+    if isinstance(index, numbers.Integral):
+        return int(index)
+    if hasattr(index, "dtype"):
+        tensor = convert_to_tensor(index)
+        if tensor.dtype in INDEX_DTYPES and not tensor.ndim:
+            return tensor
+    raise TypeError(
+        "Only integers, slices (`:`), ellipsis (`...`), tf.newaxis (`None`) and scalar int32 or int64 "
+        f"tensors are valid indices, not {index!r}. For a tensor of indices, use tf.gather."
+    )
+
+
+def _settled(index: Any) -> Any:
+    """A Python int in place of a tensor whose value is known."""
+    value = static_value(index) if isinstance(index, Tensor) else None
+    return index if value is None else int(value)
+
+
+def _wrap(xp: Namespace, index: Array, *, size: int) -> tuple[Array, Array]:
+    index = widened(index)
+    position = xp.where(index < 0, index + size, index)
+    # As an unsigned number a negative position is huge, so one comparison covers both ends.
+    return position, position.astype(f"u{index.dtype.itemsize}") < size
+
+
+def _position(index: int | Tensor, size: int, axis: int) -> int | Tensor:
+    known = _settled(index)
+    if isinstance(known, int) and -size <= known < size:
+        return known % size
+    message = f"strided_slice: index {{detail}} is out of bounds for axis {axis}, of size {size}."
+    if isinstance(index, int):
+        raise invalid_argument(message.format(detail=index))
+    position, ok = apply_many(_wrap, index, size=size)
+    check(ok, message, index)
+    return position
+
+
+def _place(xp: Namespace, start: Array, stop: Array, *, size: int, cut: Cut) -> tuple[Array, Array]:
+    """The lowest position of Python's slice, and whether that slice has as many entries as `cut`."""
+    first = 0 if cut.step > 0 else -1
+    start, stop = (
+        xp.clip(xp.where(i < 0, i + size, i), first, first + size) for i in map(widened, (start, stop))
+    )
+    reach = stop - start if cut.step > 0 else start - stop
+    if not cut.length:
+        return xp.zeros_like(start), reach <= 0
+    # The ends of the axis can only bring the bounds closer, unless one alone counts from the end.
+    return (start if cut.step > 0 else start - (cut.span - 1)), (reach >= cut.span) & (
+        reach < cut.span + abs(cut.step)
+    )
+
+
+def _range_cut(item: builtins.slice, size: int, fits: list[Tensor]) -> Cut:
+    """The cut for `start:stop:step`. For traced bounds, adds to `fits` whether its length is right."""
+    start, stop, step = (
+        i if i is None else _settled(_integer(i)) for i in (item.start, item.stop, item.step)
+    )
+    step = 1 if step is None else static_int("a slice", "the step", step)
+    if not step:
+        raise invalid_argument("strided_slice: the step of a slice must not be 0.")
+    if not isinstance(start, Tensor) and not isinstance(stop, Tensor):
+        picked = range(size)[start:stop:step]
+        return Cut(min(picked[0], picked[-1]), len(picked), step) if picked else Cut(0, 0)
+    distance = None if start is None or stop is None else static_difference(stop, start)
+    if distance is None or (cut := Cut(0, len(range(0, distance, step)), step)).span > size:
+        raise DynamicShapeError("the length of a slice depends on data")
+    low, ok = apply_many(_place, convert_to_tensor(start), convert_to_tensor(stop), size=size, cut=cut)
+    check(
+        ok,
+        "a slice is cut short by the end of its axis, so its length depends on data",
+        error=DynamicShapeError,
+    )
+    fits.append(ok)
+    return cut._replace(low=low)
+
+
+def _window(dims: Shape, items: Sequence[Any]) -> tuple[Window, list[Tensor]]:
+    items = [i if i is None or i is ... or isinstance(i, builtins.slice) else _integer(i) for i in items]
+    ellipses = sum(item is ... for item in items)
+    spare = len(dims) - sum(item is not None for item in items) + ellipses
+    if ellipses > 1 or spare < 0:
+        raise invalid_argument(
+            f"strided_slice: a tensor of shape {dims} takes at most {len(dims)} indices and one ellipsis."
+        )
+    cuts: list[Cut] = []
+    shape: list[int] = []
+    fits: list[Tensor] = []
+    for item in items if ellipses else [*items, ...]:
+        axis = len(cuts)
+        if item is None:
+            shape.append(1)
+        elif item is ...:
+            shape += dims[axis : axis + spare]
+            cuts += [Cut(0, size) for size in dims[axis : axis + spare]]
+        elif isinstance(item, builtins.slice):
+            cuts.append(_range_cut(item, dims[axis], fits))
+            shape.append(cuts[-1].length)
+        else:
+            cuts.append(Cut(_position(item, dims[axis], axis), 1))
+    return Window(dims, cuts, shape), fits
+
+
+def _nan_unless(xp: Namespace, x: Array, *fits: Array) -> Array:
+    # A product, so that the gradient is NaN as well.
+    ok = functools.reduce(xp.logical_and, fits)
+    return xp.where(ok, x, x * xp.where(ok, 1, np.nan).astype(x.dtype))
+
+
+def _guarded(value: Tensor, fits: Sequence[Tensor]) -> Tensor:
+    """Under the user's own `jax.jit` the check of a window is dropped, and NaN is the only signal left."""
+    return apply(_nan_unless, value, *fits) if fits and value.dtype._differentiable else value
+
+
+def _assign(
+    variable: Variable, window: Window, fits: Sequence[Tensor], val: TensorLike, name: str | None = None
+) -> Variable:
+    with LOCK, setting(recorders=()):
+        current, value = convert_alike("assign", variable.read_value(), val)
+        variable._cell.write(window.replace(current, _guarded(value, fits)))
+    return variable
+
+
+def _subscript(tensor: Tensor, items: Sequence[Any], variable: Variable | None) -> Tensor:
+    window, fits = _window(dims_of(tensor), items)
+    result = _guarded(window.read(tensor), fits)
+    if variable is not None:
+        vars(result)["assign"] = functools.partial(_assign, variable, window, fits)
+    return result
+
+
+def getitem(operand: Tensor | Variable, key: Any) -> Tensor:
+    """`operand[key]`. A slice of a Variable has a method `assign`."""
+    tensor = convert_to_tensor(operand)
+    if isinstance(key, bool) or (hasattr(key, "dtype") and dtypes.bool == key.dtype):
+        return boolean_mask(tensor, key)
+    if isinstance(key, Tensor) and key._traced and tensor is operand and tensor.ndim:
+        position = _position(_integer(key), len(tensor), 0)
+        return apply(kernels.row, tensor, convert_to_tensor(position))
+    items = key if isinstance(key, tuple | list) else [key]
+    return _subscript(tensor, items, operand if isinstance(operand, Variable) else None)
+
+
+OPERATORS["getitem"] = getitem
+
+
+def strided_slice(
+    input_: TensorLike,
+    begin: TensorLike,
+    end: TensorLike,
+    strides: TensorLike = None,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+    var: Variable | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`input_[...]`, with item `i` given by `begin[i]`, `end[i]`, `strides[i]` and bit `i` of each mask."""
+    op = "strided_slice"
+    starts, stops = entries(op, "begin", begin), entries(op, "end", end)
+    steps = (1,) * len(starts) if strides is None else static_ints(op, "strides", strides)
+    if not len(starts) == len(stops) == len(steps):
+        raise invalid_argument(f"{op}: begin, end and strides must have the same length.")
+    items: list[Any] = []
+    for i, (start, stop, step) in enumerate(zip(starts, stops, steps)):
+        bit = 1 << i
+        if ellipsis_mask & bit:
+            items.append(...)
+        elif new_axis_mask & bit:
+            items.append(newaxis)
+        elif shrink_axis_mask & bit:
+            if step <= 0:
+                raise invalid_argument(f"{op}: an axis that is dropped needs a positive stride, not {step}.")
+            items.append(start)
+        else:
+            items.append(
+                builtins.slice(None if begin_mask & bit else start, None if end_mask & bit else stop, step)
+            )
+    return _subscript(convert_to_tensor(input_), items, var)
+
+
+def slice(input_: TensorLike, begin: TensorLike, size: TensorLike, name: str | None = None) -> Tensor:
+    """`size[i]` entries from `begin[i]` along each axis; -1 means all the rest. `begin` may be traced."""
+    tensor, sizes = convert_to_tensor(input_), static_ints("slice", "the size", size)
+    dims, starts = dims_of(tensor), [index_tensor("slice", i) for i in entries("slice", "begin", begin)]
+    if not len(dims) == len(starts) == len(sizes):
+        raise invalid_argument(f"slice: begin and size need one entry for each axis of the shape {dims}.")
+    cuts = []
+    for axis, (dim, start, length) in enumerate(zip(dims, starts, sizes)):
+        if length == -1:
+            length = dim - static_int("slice", "the size", start)
+        if not 0 <= length <= dim:
+            raise invalid_argument(f"slice: axis {axis} of the shape {dims} cannot give {length} entries.")
+        low = _settled(start)
+        if isinstance(low, Tensor) or not 0 <= low <= dim - length:
+            check_indices(f"slice (where axis {axis} begins)", start, dim - length + 1)
+            low = start
+        cuts.append(Cut(low, length))
+    return Window(dims, cuts, [cut.length for cut in cuts]).read(tensor)

@@ -1,0 +1,168 @@
+"""Writing at a tensor of indices. Where checks are dropped, so is an update that is out of range."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.static import require_static
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Array, Namespace, custom_tangent, per_backend
+from tf2jax_ctrl._ops.array.arguments import convert_all, dims_of, index_tensor, static_shape
+from tf2jax_ctrl._ops.array.creation import zeros
+from tf2jax_ctrl._ops.array.gathering import locate
+from tf2jax_ctrl._ops.array.joining import concat
+
+_UFUNCS = {
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "min": np.minimum,
+    "max": np.maximum,
+}
+
+
+@per_backend
+def _combine(xp: Namespace, x: Array, rows: Array, updates: Array, *, how: str) -> Array:
+    """`x` with `updates[i]` merged into row `rows[i]`. `how` is a method of JAX's `x.at[...]`."""
+    result, kept = x.copy(), rows < len(x)
+    if how == "set":
+        result[rows[kept]] = updates[kept]
+    else:
+        _UFUNCS[how].at(result, rows[kept], updates[kept])
+    return result
+
+
+@_combine.on_jax
+def _(xp: Namespace, x: Array, rows: Array, updates: Array, *, how: str) -> Array:
+    return getattr(x.at[rows], how)(updates, mode="drop", unique_indices=len(rows) == 1)
+
+
+def _overwrite_tangent(xp: Namespace, primals: Sequence[Array], tangents: Sequence[Array], _: Any) -> Array:
+    # TensorFlow gives a row's gradient to every update of it, not only to the one that wins.
+    x, rows, _ = primals
+    written = xp.zeros((len(x), 1), bool).at[rows].set(True, mode="drop")
+    return xp.where(written, 0, tangents[0]).at[rows].add(tangents[2], mode="drop")
+
+
+@custom_tangent(_overwrite_tangent)
+def _overwrite(xp: Namespace, x: Array, rows: Array, updates: Array) -> Array:
+    return _combine(xp, x, rows, updates, how="set")
+
+
+def scatter(xp: Namespace, x: Array, rows: Array, updates: Array, *, depth: int, how: str) -> Array:
+    """Merges `updates` into `x` at `rows`, which are positions among its first `depth` axes."""
+    if not x.size or not rows.size:
+        return x
+    table = x.reshape(math.prod(x.shape[:depth]), -1)
+    rows, updates = rows.reshape(-1), updates.reshape(rows.size, -1)
+    if how == "set" and len(rows) > 1 and x.dtype.kind not in "biu":
+        return _overwrite(xp, table, rows, updates).reshape(x.shape)
+    if x.dtype.kind == "b" and how == "add":
+        how = "max"
+    return _combine(xp, table, rows, updates, how=how).reshape(x.shape)
+
+
+def scatter_into(
+    op: str, how: str, tensor: TensorLike, indices: TensorLike, updates: TensorLike, policy: str = ""
+) -> Tensor:
+    """The checks and the work that all scatters at index vectors share."""
+    (tensor, updates), indices = convert_alike(op, tensor, updates), index_tensor(op, indices)
+    dims = dims_of(tensor)
+    if indices.ndim == 1:
+        indices = apply(kernels.reshape, indices, shape=(len(indices), 1))
+    *batch, depth = dims_of(indices) or (len(dims) + 1,)
+    if not dims or depth > len(dims) or dims_of(updates) != (*batch, *dims[depth:]):
+        raise invalid_argument(
+            f"{op}: indices {indices.shape} and updates {updates.shape} do not fit the shape {dims}. Updates "
+            "must have the shape indices.shape[:-1] + shape[indices.shape[-1]:]."
+        )
+    return apply(scatter, tensor, locate(op, indices, dims[:depth], policy), updates, depth=depth, how=how)
+
+
+def scatter_nd(
+    indices: TensorLike,
+    updates: TensorLike,
+    shape: TensorLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """Zeros of `shape`, with `updates` added at `indices`."""
+    updates = convert_to_tensor(updates)
+    blank = zeros(static_shape("scatter_nd", shape), updates.dtype)
+    return scatter_into("scatter_nd", "add", blank, indices, updates, bad_indices_policy)
+
+
+def tensor_scatter_nd_update(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+) -> Tensor:
+    """`tensor` with `updates` in place of the slices at `indices`. On a CPU, the last of a repeat wins."""
+    return scatter_into("tensor_scatter_nd_update", "set", tensor, indices, updates)
+
+
+def tensor_scatter_nd_add(
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """`tensor` with `updates` added to the slices at `indices`."""
+    return scatter_into("tensor_scatter_nd_add", "add", tensor, indices, updates, bad_indices_policy)
+
+
+def tensor_scatter_nd_sub(
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """`tensor` with `updates` taken from the slices at `indices`."""
+    return scatter_into("tensor_scatter_nd_sub", "subtract", tensor, indices, updates, bad_indices_policy)
+
+
+def tensor_scatter_nd_min(
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """`tensor` with the slices at `indices` lowered to `updates`."""
+    return scatter_into("tensor_scatter_nd_min", "min", tensor, indices, updates, bad_indices_policy)
+
+
+def tensor_scatter_nd_max(
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """`tensor` with the slices at `indices` raised to `updates`."""
+    return scatter_into("tensor_scatter_nd_max", "max", tensor, indices, updates, bad_indices_policy)
+
+
+def dynamic_stitch(
+    indices: Sequence[TensorLike], data: Sequence[TensorLike], name: str | None = None
+) -> Tensor:
+    """One tensor whose row `indices[m][i]` is `data[m][i]`. The indices decide its length."""
+    op = "dynamic_stitch"
+    places = [require_static(op, "the length", index_tensor(op, part)) for part in indices]
+    parts = convert_all(op, data)
+    tails = {dims_of(part)[place.ndim :] for place, part in zip(places, parts)}
+    fits = all(dims_of(part)[: place.ndim] == place.shape for place, part in zip(places, parts))
+    if len(places) != len(parts) or len(tails) != 1 or not fits:
+        raise invalid_argument(
+            f"{op}: each data[m] must have the shape of indices[m] and then one shared shape."
+        )
+    tail, rows = tails.pop(), np.concatenate([place.reshape(-1) for place in places])
+    updates = [apply(kernels.reshape, part, shape=(place.size, *tail)) for place, part in zip(places, parts)]
+    blank = zeros((int(rows.max(initial=-1)) + 1, *tail), parts[0].dtype)
+    return scatter_into(op, "set", blank, rows, concat(updates, 0))

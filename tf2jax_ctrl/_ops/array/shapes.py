@@ -1,0 +1,157 @@
+"""Reading a tensor's shape, and changing it without changing the elements."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl import _errors
+from tf2jax_ctrl._core import dtypes, kernels
+from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.static import static_axis, static_ints
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._ops.array.allocation import build
+from tf2jax_ctrl._ops.array.arguments import (
+    Shape,
+    convert_all,
+    dims_of,
+    index_dtype,
+    static_axes,
+    static_shape,
+)
+
+
+def _sizes(op: str, sizes: Any, out_type: Any) -> Tensor:
+    dtype = index_dtype(op, out_type)
+    try:
+        return Tensor(np.array(sizes, dtype._numpy))
+    except OverflowError:
+        raise invalid_argument(
+            f"{op}: {sizes} does not fit in {dtype.name}. Pass out_type=tf.int64."
+        ) from None
+
+
+def shape(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
+    """The sizes of the axes, as a vector. It is a constant even in compiled code."""
+    return _sizes("shape", dims_of(convert_to_tensor(input)), out_type)
+
+
+def shape_n(
+    input: Sequence[TensorLike], out_type: Any = dtypes.int32, name: str | None = None
+) -> list[Tensor]:
+    """The shape of each tensor."""
+    return [shape(x, out_type) for x in convert_all("shape_n", input)]
+
+
+def size(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
+    """The number of elements."""
+    count = convert_to_tensor(input)._value.size
+    if out_type is not None and dtypes.as_dtype(out_type).is_floating:
+        return convert_to_tensor(count, out_type)
+    return _sizes("size", count, out_type)
+
+
+def rank(input: TensorLike, name: str | None = None) -> Tensor:
+    """The number of axes."""
+    return _sizes("rank", convert_to_tensor(input).ndim, None)
+
+
+def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
+    """The same elements in another shape. One size may be -1, to be worked out."""
+    tensor, asked = convert_to_tensor(tensor), static_ints("reshape", "the shape", shape)
+    dims, old = asked, dims_of(tensor)
+    if asked.count(-1) == 1:
+        # With a zero among the new sizes, any size would do, and the axes that are not empty decide.
+        whole = math.prod(filter(None, old) if 0 in asked else old)
+        missing = whole // math.prod(dim for dim in asked if dim > 0)
+        dims = tuple(missing if dim == -1 else dim for dim in asked)
+    if min(dims, default=0) < 0 or math.prod(dims) != math.prod(old):
+        raise invalid_argument(
+            f"reshape: a tensor of shape {list(old)} has {math.prod(old)} elements, so it cannot take the "
+            f"shape {list(asked)}. At most one size may be -1."
+        )
+    return apply(kernels.reshape, tensor, shape=dims)
+
+
+def squeeze(input: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
+    """Drops the given axes of size one, or all of them."""
+    tensor = convert_to_tensor(input)
+    dims = dims_of(tensor)
+    axes = () if axis is None else static_axes("squeeze", axis, len(dims))
+    if any(dims[i] != 1 for i in axes):
+        raise invalid_argument(f"squeeze: axes {list(axes)} of shape {list(dims)} must all have size 1.")
+    kept = tuple(dim for i, dim in enumerate(dims) if (i not in axes if axes else dim != 1))
+    return apply(kernels.reshape, tensor, shape=kept)
+
+
+def expand_dims(input: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
+    """Adds an axis of size one."""
+    tensor = convert_to_tensor(input)
+    dims, at = dims_of(tensor), static_axis("expand_dims", axis, tensor.ndim + 1)
+    return apply(kernels.reshape, tensor, shape=(*dims[:at], 1, *dims[at:]))
+
+
+def _transpose(xp: Namespace, x: Array, *, perm: Shape, conjugate: bool) -> Array:
+    return xp.transpose(xp.conj(x) if conjugate else x, perm)
+
+
+def transpose(
+    a: TensorLike, perm: TensorLike = None, conjugate: bool = False, name: str | None = "transpose"
+) -> Tensor:
+    """Axis `i` of the result is axis `perm[i]` of `a`. By default the axes are reversed."""
+    a = convert_to_tensor(a)
+    axes = tuple(reversed(range(a.ndim))) if perm is None else static_axes("transpose", perm, a.ndim)
+    if sorted(axes) != list(range(a.ndim)):
+        raise invalid_argument(f"transpose: perm must name each of {a.ndim} axes once, but is {list(axes)}.")
+    return apply(_transpose, a, perm=axes, conjugate=bool(conjugate) and a.dtype.is_complex)
+
+
+def broadcast_to(input: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
+    """Repeats `input` along new leading axes, and along those of size one."""
+    tensor, dims = convert_to_tensor(input), static_shape("broadcast_to", shape)
+    old = dims_of(tensor)
+    if len(old) > len(dims) or any(a not in (1, b) for a, b in zip(old[::-1], dims[::-1])):
+        raise invalid_argument(f"broadcast_to: shape {list(old)} does not broadcast to {list(dims)}.")
+    return build("broadcast_to", dims, tensor.dtype, kernels.broadcast_to, tensor, shape=dims)
+
+
+def broadcast_static_shape(shape_x: TensorShape, shape_y: TensorShape) -> TensorShape:
+    """The TensorShape that two broadcast to. An unknown size stays so unless the other one settles it."""
+    x, y = TensorShape(shape_x), TensorShape(shape_y)
+    if x.rank is None or y.rank is None:
+        return TensorShape(None)
+    dims = []
+    for pair in zip([1] * (y.rank - x.rank) + x.as_list(), [1] * (x.rank - y.rank) + y.as_list()):
+        sizes = set(pair) - {1, None}
+        if len(sizes) > 1:
+            raise ValueError(f"broadcast_static_shape: shapes {x} and {y} do not broadcast together.")
+        dims.append(None if None in pair and not any(sizes) else max(sizes, default=1))
+    return TensorShape(dims)
+
+
+def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike) -> Tensor:
+    """The shape that two shapes broadcast to, as a vector."""
+    op = "broadcast_dynamic_shape"
+    x, y = (static_shape(op, shape) for shape in (shape_x, shape_y))
+    dtype = next((s.dtype for s in convert_all(op, [shape_x, shape_y]) if s.dtype.is_integer), None)
+    try:
+        return _sizes(op, np.broadcast_shapes(x, y), dtype)
+    except ValueError:
+        raise invalid_argument(f"{op}: shapes {list(x)} and {list(y)} do not broadcast together.") from None
+
+
+class _ShapeError(_errors.InvalidArgumentError, ValueError):
+    """TensorFlow raises one or the other, by whether it knew the shape while it built the graph."""
+
+
+def ensure_shape(x: TensorLike, shape: Any, name: str | None = None) -> Tensor:
+    """`x`, after a check that it has `shape`, in which None matches anything."""
+    x, expected = convert_to_tensor(x), TensorShape(shape)
+    if not expected.is_compatible_with(x.shape):
+        raise _ShapeError(None, None, f"ensure_shape: the shape is {x.shape}, but {expected} is expected.")
+    return apply(kernels.identity, x)

@@ -1,0 +1,96 @@
+"""A strided box inside a tensor, at an offset that may be traced: what every kind of slicing comes to."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core.context import tracing
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.xp import Array, Namespace, dynamic_slice, dynamic_update_slice
+from tf2jax_ctrl._ops.array.arguments import Shape, dims_of
+
+
+class Cut(NamedTuple):
+    """`length` entries of one axis, `step` apart. `low` is the lowest position, whichever way they run."""
+
+    low: int | Tensor
+    length: int
+    step: int = 1
+
+    @property
+    def span(self) -> int:
+        return (self.length - 1) * abs(self.step) + 1 if self.length else 0
+
+
+class _Layout(NamedTuple):
+    lows: tuple[int | None, ...]  # None where the offset is an input of the kernel
+    spans: Shape
+    steps: Shape
+
+    def starts(self, offsets: Sequence[Array]) -> list[Array]:
+        given = iter(offsets)
+        return [next(given) if low is None else low for low in self.lows]
+
+    def box(self, xp: Namespace, x: Array, offsets: Sequence[Array]) -> Array:
+        if offsets:
+            return dynamic_slice(xp, x, self.starts(offsets), self.spans)
+        return x[tuple(slice(low, low + span) for low, span in zip(self.starts(()), self.spans))]
+
+    @property
+    def strides(self) -> tuple[slice, ...]:
+        return tuple(slice(None, None, step) for step in self.steps)
+
+    def exceeds(self, x: Array) -> bool:
+        """Only an index into an empty axis does, and its check has failed."""
+        return any(span > dim for span, dim in zip(self.spans, x.shape))
+
+
+def _slice(xp: Namespace, x: Array, *offsets: Array, layout: _Layout, shape: Shape) -> Array:
+    if layout.exceeds(x):
+        return xp.zeros(shape, x.dtype)
+    return layout.box(xp, x, offsets)[layout.strides].reshape(shape)
+
+
+def _assign_slice(xp: Namespace, x: Array, value: Array, *offsets: Array, layout: _Layout) -> Array:
+    if layout.exceeds(x):
+        return x
+    if set(layout.steps) <= {1}:
+        box = value.reshape(layout.spans)
+    elif xp is np:
+        box = layout.box(xp, x, offsets).copy()
+        box[layout.strides] = value.reshape(box[layout.strides].shape)
+    else:
+        box = layout.box(xp, x, offsets)
+        box = box.at[layout.strides].set(value.reshape(box[layout.strides].shape))
+    return dynamic_update_slice(xp, x, box, layout.starts(offsets)) if x.ndim else box
+
+
+class Window:
+    """One cut for each axis of a tensor, and the shape that the result takes."""
+
+    def __init__(self, dims: Shape, cuts: Sequence[Cut], shape: Sequence[int]) -> None:
+        self.shape = tuple(shape)
+        self._offsets: list[Tensor] = []
+        # Eagerly a known offset is an input too, so that one compilation serves every position.
+        fixed = tracing()
+        lows: list[int | None] = []
+        for dim, cut in zip(dims, cuts):
+            if isinstance(cut.low, int) and (fixed or cut.span in (0, dim)):
+                lows.append(cut.low)
+                continue
+            lows.append(None)
+            wide = np.int32 if dim < 2**31 else np.int64
+            self._offsets.append(Tensor(np.asarray(cut.low, wide)) if isinstance(cut.low, int) else cut.low)
+        self._layout = _Layout(tuple(lows), tuple(c.span for c in cuts), tuple(c.step for c in cuts))
+
+    def read(self, tensor: Tensor) -> Tensor:
+        return apply(_slice, tensor, *self._offsets, layout=self._layout, shape=self.shape)
+
+    def replace(self, tensor: Tensor, value: Tensor) -> Tensor:
+        """`tensor` with `value`, broadcast to the window's shape, in the window."""
+        if dims_of(value) != self.shape:
+            value = apply(kernels.broadcast_to, value, shape=self.shape)
+        return apply(_assign_slice, tensor, value, *self._offsets, layout=self._layout)
