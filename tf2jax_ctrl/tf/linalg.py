@@ -1,5 +1,94 @@
 """`tf.linalg`: linear algebra on batches of matrices."""
 
+from tf2jax_ctrl._ops.array.creation import eye
+from tf2jax_ctrl._ops.linalg.decompositions import (
+    cholesky,
+    eig,
+    eigh,
+    eigh_tridiagonal,
+    eigvals,
+    eigvalsh,
+    qr,
+    svd,
+)
+from tf2jax_ctrl._ops.linalg.diagonals import (
+    adjoint,
+    band_part,
+    diag,
+    diag_part,
+    matrix_transpose,
+    set_diag,
+    tensor_diag,
+    tensor_diag_part,
+    trace,
+)
+from tf2jax_ctrl._ops.linalg.functions import det, expm, logdet, logm, slogdet, sqrtm
+from tf2jax_ctrl._ops.linalg.norms import norm, normalize
 from tf2jax_ctrl._ops.linalg.products import cross, einsum, matmul, matvec, tensordot
+from tf2jax_ctrl._ops.linalg.solvers import (
+    banded_triangular_solve,
+    cholesky_solve,
+    inv,
+    lstsq,
+    lu,
+    lu_matrix_inverse,
+    lu_reconstruct,
+    lu_solve,
+    matrix_rank,
+    pinv,
+    solve,
+    triangular_solve,
+)
+from tf2jax_ctrl._ops.linalg.tridiagonal import tridiagonal_matmul, tridiagonal_solve
+from tf2jax_ctrl._ops.math.clipping import global_norm
+from tf2jax_ctrl._ops.math.reductions import l2_normalize
 
-__all__ = ["cross", "einsum", "matmul", "matvec", "tensordot"]
+__all__ = [
+    "adjoint",
+    "band_part",
+    "banded_triangular_solve",
+    "cholesky",
+    "cholesky_solve",
+    "cross",
+    "det",
+    "diag",
+    "diag_part",
+    "eig",
+    "eigh",
+    "eigh_tridiagonal",
+    "eigvals",
+    "eigvalsh",
+    "einsum",
+    "expm",
+    "eye",
+    "global_norm",
+    "inv",
+    "l2_normalize",
+    "logdet",
+    "logm",
+    "lstsq",
+    "lu",
+    "lu_matrix_inverse",
+    "lu_reconstruct",
+    "lu_solve",
+    "matmul",
+    "matrix_rank",
+    "matrix_transpose",
+    "matvec",
+    "norm",
+    "normalize",
+    "pinv",
+    "qr",
+    "set_diag",
+    "slogdet",
+    "solve",
+    "sqrtm",
+    "svd",
+    "tensor_diag",
+    "tensor_diag_part",
+    "tensordot",
+    "trace",
+    "triangular_solve",
+    "tridiagonal_matmul",
+    "tridiagonal_solve",
+]

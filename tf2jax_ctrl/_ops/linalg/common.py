@@ -1,6 +1,7 @@
 """Argument checks and kernel helpers that the matrix ops share."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,30 @@ def single_precision(kernel: Kernel) -> Kernel:
 
 def hermitian_transpose(xp: Namespace, x: Array) -> Array:
     return xp.conj(x.mT) if x.dtype.kind == "c" else x.mT
+
+
+def product(xp: Namespace, *matrices: Array) -> Array:
+    """A matrix product in full precision, which a GPU does not use for float32 unless it is asked."""
+    multiply = np.matmul if xp is np else functools.partial(xp.matmul, precision="highest")
+    return functools.reduce(multiply, matrices)
+
+
+def diagonal_of(xp: Namespace, x: Array) -> Array:
+    return xp.diagonal(x, axis1=-2, axis2=-1)
+
+
+def all_finite(xp: Namespace, x: Array) -> Array:
+    """Whether each matrix is finite, in a shape that broadcasts against it."""
+    return xp.all(xp.isfinite(x), axis=(-2, -1), keepdims=True)
+
+
+def each_matrix(fn: Callable[..., Array], *batches: Array) -> Array:
+    """Runs a routine of SciPy's over batches of one shape. Each result is like its last argument."""
+    result = np.empty_like(batches[-1])
+    if result.size:
+        for index in np.ndindex(result.shape[:-2]):
+            result[index] = fn(*(batch[index] for batch in batches))
+    return result
 
 
 def numbers(op: str, *values: TensorLike) -> list[Tensor]:

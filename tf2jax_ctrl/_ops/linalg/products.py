@@ -14,7 +14,7 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.static import require_static, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
-from tf2jax_ctrl._ops.linalg.common import hermitian_transpose, numbers, require_matrices, single_precision
+from tf2jax_ctrl._ops.linalg.common import hermitian_transpose, numbers, single_precision
 
 Axes = tuple[int, ...]
 # Below this many input elements, NumPy's search for an order of contraction costs more than it saves.
@@ -67,7 +67,11 @@ def matmul(
     left = _orientation("matmul", "a", transpose_a, adjoint_a)
     right = _orientation("matmul", "b", transpose_b, adjoint_b)
     a, b = numbers("matmul", a, b) if output_type is None else _widened_operands(a, b, output_type)
-    require_matrices("matmul", a, b)
+    if a.ndim < 2 or b.ndim < 2:
+        raise ValueError(
+            f"matmul takes matrices, of rank 2 or more, not shapes {a.shape} and {b.shape}. For vectors, "
+            "use tf.linalg.matvec or tf.tensordot."
+        )
     return apply(_matmul, a, b, left=left, right=right)
 
 
@@ -89,9 +93,8 @@ def matvec(
     """Matrices times vectors, with batch axes broadcast. `*_is_sparse` are hints with no effect."""
     left = _orientation("matvec", "a", transpose_a, adjoint_a)
     a, b = numbers("matvec", a, b)
-    require_matrices("matvec", a)
-    if not b.ndim:
-        raise invalid_argument("matvec: b must be a vector or a batch of them, not a scalar.")
+    if a.ndim < 2 or not b.ndim:
+        raise ValueError(f"matvec takes matrices and vectors, not shapes {a.shape} and {b.shape}.")
     return apply(_matvec, a, b, left=left)
 
 
@@ -105,11 +108,13 @@ def _einsum(xp: Namespace, *operands: Array, equation: str) -> Array:
 
 @functools.lru_cache(maxsize=1024)
 def _einsum_fault(equation: str, shapes: tuple[Axes, ...]) -> str | None:
-    """What TensorFlow refuses, of which NumPy or JAX would broadcast or sum some."""
+    """Why TensorFlow refuses these shapes. NumPy and JAX would broadcast or sum over some of them."""
     inputs, arrow, output = equation.replace("...", "*").partition("->")
     terms = inputs.split(",")
     if len(terms) != len(shapes):
-        return f"it names {len(terms)} inputs, and {len(shapes)} were given"
+        raise ValueError(f"einsum: {equation!r} names {len(terms)} inputs, and {len(shapes)} were given.")
+    if len(set(output)) < len(output) or not set(output) <= {*inputs, "*"}:
+        raise ValueError(f"einsum: the output of {equation!r} must name axes of the inputs, each once.")
     sizes: dict[str, int] = {}
     for term, shape in zip(terms, shapes):
         head, ellipsis, tail = term.partition("*")
