@@ -29,9 +29,9 @@ _splitters: dict[type, Splitter | None] = {}
 _leaf_classes: list[type] = []
 
 
-def register(cls: type, split: Splitter) -> None:
+def register(cls: type, splitter: Splitter) -> None:
     """Makes instances of exactly `cls` containers."""
-    _splitters[cls] = split
+    _splitters[cls] = splitter
 
 
 def register_leaf(cls: type) -> None:
@@ -117,6 +117,19 @@ def is_nested(value: Any) -> bool:
     return _splitter(value) is not None
 
 
+def split(value: Any, depth: int = 0) -> Level | None:
+    """`value` taken apart, or None for a leaf. `depth` counts the containers around it."""
+    splitter = _splitter(value)
+    if splitter is None:
+        return None
+    if depth >= MAX_DEPTH:
+        raise ValueError(
+            f"A {type(value).__name__} in this nest contains itself, or the nest is more than "
+            f"{MAX_DEPTH} levels deep. Pass a flatter structure with no cycle."
+        )
+    return splitter(value)
+
+
 class Mismatch(Exception):
     """Two structures differ. Callers turn it into the error that their op raises."""
 
@@ -163,13 +176,13 @@ class Structure:
         return leaves
 
     def _match(self, value: Any, path: str, leaves: list[Any], check_types: bool, shallow: bool) -> None:
-        split = _splitter(value)
-        if self.cls is None and (shallow or split is None):
+        splitter = _splitter(value)
+        if self.cls is None and (shallow or splitter is None):
             leaves.append(value)
             return
-        if split is None:
+        if splitter is None:
             raise Mismatch(path, str(self), "a single value")
-        level = split(value)
+        level = splitter(value)
         other = Structure(type(value), level.keys)
         if self.cls is None or not self._has_keys_of(other):
             raise Mismatch(path, str(self), str(other))
@@ -217,16 +230,10 @@ def flatten(value: Any) -> tuple[list[Any], Structure]:
 
 
 def _flatten(value: Any, found: list[Any], depth: int) -> Structure:
-    split = _splitter(value)
-    if split is None:
+    level = split(value, depth)
+    if level is None:
         found.append(value)
         return LEAF
-    if depth == MAX_DEPTH:
-        raise ValueError(
-            f"A {type(value).__name__} in this nest contains itself, or the nest is more than "
-            f"{MAX_DEPTH} levels deep. Pass a flatter structure with no cycle."
-        )
-    level = split(value)
     children = tuple([_flatten(child, found, depth + 1) for child in level.children])
     return Structure(type(value), level.keys, children, level.static, level.rebuild)
 

@@ -17,6 +17,9 @@ class Context(threading.local):
     keep_origins = False  # concrete tensors remember their op too, for tf.gradients
     journal: dict[Any, Any] | None = None  # what each cell held before the running call wrote to it
     created: list[Any] | None = None  # the Variables made by the running tf.function
+    loose_shapes = False  # TensorFlow would not know every shape here, so loop variables may change theirs
+    convert: Any = None  # AutoGraph's converter for functions, while it is on
+    observer: Any = None  # `explain` or `verify`, which loops report to
     name_scope = ""  # empty, or ends with a slash
     runtime_checks = False  # checks raise from callbacks under the user's own jax.jit
 
@@ -50,6 +53,11 @@ def tracing() -> bool:
     return _config.on_jax() and (context.frame is not None or runtime().transforming())
 
 
+def can_run_op_by_op() -> bool:
+    """Whether code that cannot be compiled may run step by step instead."""
+    return context.frame is None and not (tracing() and runtime().staging())
+
+
 def require_jax(what: str) -> None:
     """Refuses `what` on the NumPy backend."""
     if not _config.on_jax():
@@ -73,7 +81,8 @@ def invalid_dtype(message: str) -> Exception:
 def outside_traces() -> Iterator[None]:
     """Runs the block eagerly and unrecorded, whatever is being traced."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(setting(frame=None, recorders=(), graph=False, fallback=False, journal=None))
+        stack.enter_context(setting(frame=None, recorders=(), graph=False, fallback=False))
+        stack.enter_context(setting(journal=None, created=None, keep_origins=False))
         if _config.on_jax():
             stack.enter_context(runtime().evaluating())
         yield

@@ -78,7 +78,7 @@ class Tensor(Operand):
         return lambda: value.copy()[()]
 
     def __jax_array__(self) -> Array:
-        return runtime().to_jax(resolve(self)._value)
+        return runtime().to_jax(release(self))
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -127,3 +127,11 @@ def resolve(tensor: Tensor) -> Tensor:
             )
         return Tensor(origins.evaluate(tensor))
     return tensor if frame is None else frame.capture(tensor)
+
+
+def release(tensor: Tensor) -> Array:
+    """The array, for JAX code whose ops no tape can see."""
+    tensor = resolve(tensor)
+    for recorder in context.recorders:
+        recorder.lose(tensor)
+    return tensor._value

@@ -1,0 +1,77 @@
+"""What tapes and forward accumulators share: they see each op that runs while they are entered."""
+
+import warnings
+from typing import Any, Self
+
+from tf2jax_ctrl import _errors
+from tf2jax_ctrl._core.context import context, require_jax, runtime
+from tf2jax_ctrl._core.op import Indices, Node
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.variable import Variable
+
+
+class Recorder:
+    runs_ops = False  # `record` runs ops of its own
+
+    def __init__(self) -> None:
+        self._tracked: dict[int, Any] = {}  # tensors and cells, by id
+        self._frame = context.frame
+        self._trace_state: Any = None
+        self._lost_at: _errors.Site | None = None
+
+    def __enter__(self) -> Self:
+        require_jax("A gradient")
+        if self in context.recorders:
+            raise ValueError(f"This {type(self).__name__} is already recording. Leave its block first.")
+        self._frame, self._trace_state = context.frame, runtime().trace_state()
+        context.recorders += (self,)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        context.recorders = tuple(recorder for recorder in context.recorders if recorder is not self)
+
+    def tracks(self, tensor: Any) -> bool:
+        return id(tensor) in self._tracked
+
+    def record(self, node: Node) -> None:
+        """Follows one op."""
+        wrt = tuple([i for i, t in enumerate(node.inputs) if id(t) in self._tracked])
+        if not wrt or not (affected := node.affected(wrt)):
+            return
+        if node.outputs[affected[0]]._traced and runtime().trace_state() != self._trace_state:
+            self.lose(node.inputs[wrt[0]])
+            return
+        self._tracked.update({id(node.outputs[j]): node.outputs[j] for j in affected})
+        self._follow(node, wrt, affected)
+
+    def _follow(self, node: Node, wrt: Indices, affected: Indices) -> None:
+        raise NotImplementedError
+
+    def lose(self, tensor: Any) -> None:
+        """Notes that a tensor went into plain JAX code."""
+        if self._lost_at is None and self.tracks(tensor):
+            self._lost_at = _errors.user_site()
+
+    def _warn_if_lost(self) -> None:
+        if self._lost_at is not None:
+            warnings.warn(
+                f"At {self._lost_at} a watched tensor went into plain JAX code, which "
+                f"{type(self).__name__} cannot see, so the derivative leaves that path out. Wrap the JAX "
+                "function in tf2jax_ctrl.from_jax, or pass it tf.stop_gradient(x) if that is what you mean.",
+                stacklevel=3,
+            )
+
+    def _key(self, value: Any) -> Any:
+        """What is tracked for a tensor or Variable."""
+        if isinstance(value, Variable):
+            return value._cell
+        if not isinstance(value, Tensor):
+            raise _NotATensorError(
+                f"{type(self).__name__} takes tensors and Variables, not a {type(value).__name__}. "
+                "Convert it with tf.convert_to_tensor before using it."
+            )
+        return value if self._frame is None or value._frame is self._frame else self._frame.capture(value)
+
+
+class _NotATensorError(ValueError, TypeError, AttributeError):
+    """TensorFlow raises each of these, depending on the method."""

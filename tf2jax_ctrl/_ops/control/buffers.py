@@ -1,0 +1,62 @@
+"""Kernels for the buffer behind a TensorArray. Callers check the indices."""
+
+import numpy as np
+
+from tf2jax_ctrl._core.convert import filled
+from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.xp import Array, Namespace, dynamic_update_slice, per_backend
+
+
+def empty(room: int, shape: tuple[int, ...], dtype: DType) -> Tensor:
+    return filled((room, *shape), 0, dtype)
+
+
+def with_row(xp: Namespace, buffer: Array, row: Array, index: Array) -> Array:
+    return dynamic_update_slice(xp, buffer, row[None], [index, *[0] * row.ndim]) if len(buffer) else buffer
+
+
+@per_backend
+def with_rows(xp: Namespace, buffer: Array, rows: Array, indices: Array) -> Array:
+    """Where an index repeats, its last row stays."""
+    result, fits = buffer.copy(), (indices >= 0) & (indices < len(buffer))
+    result[indices[fits]] = rows[fits]
+    return result
+
+
+@with_rows.on_jax
+def _(xp: Namespace, buffer: Array, rows: Array, indices: Array) -> Array:
+    if not len(buffer):
+        return buffer
+    order = xp.arange(len(indices))
+    last = xp.full(len(buffer), -1).at[indices].max(order)
+    return buffer.at[xp.where(last[indices] == order, indices, len(buffer))].set(rows, mode="drop")
+
+
+def rows(xp: Namespace, buffer: Array, indices: Array) -> Array:
+    if not len(buffer):
+        return xp.zeros((len(indices), *buffer.shape[1:]), buffer.dtype)
+    return xp.take(buffer, indices, axis=0, mode="clip")
+
+
+def between(xp: Namespace, buffer: Array, *, start: int, stop: int) -> Array:
+    return buffer[start:stop]
+
+
+def _padded(xp: Namespace, buffer: Array, *, room: int) -> Array:
+    return xp.concatenate([buffer, xp.zeros((room - len(buffer), *buffer.shape[1:]), buffer.dtype)])
+
+
+def resized(buffer: Tensor, room: int) -> Tensor:
+    if room > len(buffer):
+        return apply(_padded, buffer, room=room)
+    return buffer if room == len(buffer) else apply(between, buffer, start=0, stop=room)
+
+
+def within(xp: Namespace, indices: Array, size: Array) -> Array:
+    return (indices >= 0) & (indices < size)
+
+
+def size_with(xp: Namespace, size: Array, index: Array) -> Array:
+    return xp.maximum(size, index.astype(np.int32) + np.int32(1))

@@ -1,0 +1,110 @@
+"""Takes a nest apart into the tensors that compiled code carries and the rest, and puts it together."""
+
+import dataclasses
+import numbers
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+from tf2jax_ctrl import _nest
+from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.xp import Array, Namespace
+
+
+class Form(Protocol):
+    """A leaf without its tensors."""
+
+    def rebuild(self, tensors: Iterator[Tensor]) -> Any: ...
+
+
+class Composite:
+    """A leaf that is made of tensors."""
+
+    def _decompose(self) -> tuple[Form, list[Tensor]]:
+        raise NotImplementedError
+
+
+class _TensorForm:
+    rebuild = staticmethod(next)
+
+
+@dataclasses.dataclass(frozen=True)
+class Static:
+    """A leaf that no tensor can hold, such as None, a string or a function."""
+
+    value: Any
+
+    def rebuild(self, tensors: Iterator[Tensor]) -> Any:
+        return self.value
+
+
+TENSOR: Any = _TensorForm()
+
+
+def is_numeric(leaf: Any) -> bool:
+    cls = type(leaf)
+    convertible = hasattr(cls, "__array__") or hasattr(cls, "__tf_tensor__")
+    return not isinstance(leaf, str | bytes) and (convertible or isinstance(leaf, numbers.Number | TensorShape))
+
+
+def to_tensor(leaf: Any, dtype_hint: DType | None = None) -> Any:
+    """`leaf` as a tensor if it can be one. The hint is for Python's own numbers."""
+    if isinstance(leaf, Tensor) or not is_numeric(leaf):
+        return leaf
+    return convert_to_tensor(leaf, dtype_hint=dtype_hint if type(leaf) in (int, float, complex) else None)
+
+
+def to_tensors(value: Any) -> Any:
+    return _nest.map_leaves(to_tensor, value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """A nest without its tensors."""
+
+    structure: _nest.Structure
+    forms: tuple[Form, ...]
+
+    def rebuild(self, tensors: Iterable[Tensor]) -> Any:
+        tensors = iter(tensors)
+        return self.structure.unflatten([form.rebuild(tensors) for form in self.forms])
+
+
+def pack_leaves(structure: _nest.Structure, leaves: Iterable[Any]) -> tuple[Layout, list[Tensor]]:
+    """For leaves that `to_tensor` has seen."""
+    forms, tensors = [], []
+    for leaf in leaves:
+        if isinstance(leaf, Composite):
+            form, parts = leaf._decompose()
+        else:
+            form, parts = (TENSOR, [leaf]) if isinstance(leaf, Tensor) else (Static(leaf), [])
+        forms.append(form)
+        tensors += parts
+    return Layout(structure, tuple(forms)), tensors
+
+
+def pack(value: Any) -> tuple[Layout, list[Tensor]]:
+    leaves, structure = _nest.flatten(value)
+    return pack_leaves(structure, map(to_tensor, leaves))
+
+
+def _concatenate(xp: Namespace, *xs: Array) -> Array:
+    return xp.concatenate(xs)
+
+
+def concatenate(blocks: Sequence[Tensor]) -> Tensor:
+    """Joins along the first axis, in groups: one op with thousands of inputs is slow to compile."""
+    while len(blocks) > 1:
+        blocks = [apply(_concatenate, *blocks[i : i + _GROUP]) for i in range(0, len(blocks), _GROUP)]
+    return blocks[0]
+
+
+def stack(rows: Sequence[Tensor]) -> Tensor:
+    return concatenate([apply(kernels.stack, *rows[i : i + _GROUP]) for i in range(0, len(rows), _GROUP)])
+
+
+_GROUP = 32
