@@ -1,0 +1,92 @@
+"""Small facts about JAX arrays and their types, which the lowerings share."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.interpreters import ad
+
+from tf2jax_ctrl.backend._protocol import Array, Flat
+
+Aval = Any
+T = TypeVar("T")
+
+_NOMINAL_SIZE = 64  # stands for a symbolic dimension of `jax.export` in estimates of memory
+
+
+def avals(values: Iterable[Array]) -> list[Aval]:
+    return [jax.typeof(value) for value in values]
+
+
+def zeros(aval: Aval, *leading: int) -> Array:
+    """Zeros of a type, with its sharding, under any `leading` dimensions."""
+    return lax.broadcast(ad.zeros_like_aval(aval), leading)
+
+
+def size(*dimensions: Any) -> int:
+    return math.prod(int(d) if isinstance(d, int | np.integer) else _NOMINAL_SIZE for d in dimensions)
+
+
+def nbytes(types: Iterable[Aval]) -> int:
+    return sum(size(*aval.shape) * aval.dtype.itemsize for aval in types if hasattr(aval, "dtype"))
+
+
+def is_inexact(aval: Aval) -> bool:
+    return bool(jnp.issubdtype(aval.dtype, jnp.inexact))
+
+
+def count(value: Array) -> Array:
+    """`value` in the dtype that counts steps: 64 bits wide where JAX allows it."""
+    return jnp.asarray(value, jax.dtypes.canonicalize_dtype(np.int64))
+
+
+def strong(value: Array) -> Array:
+    """`value` without a weak type, which a loop's state cannot keep."""
+    aval = jax.typeof(value)
+    if not aval.weak_type:
+        return value
+    if isinstance(value, jax.Array):
+        return lax.convert_element_type(value, aval.dtype)
+    return np.array(value, aval.dtype)
+
+
+def varying(aval: Aval) -> frozenset[Any]:
+    """The axes of an enclosing `shard_map` over which a value may differ."""
+    return frozenset(aval.manual_axis_type.varying)
+
+
+def vary(value: Array, axes: frozenset[Any]) -> Array:
+    """`value`, typed as differing over `axes` of an enclosing `shard_map`."""
+    missing = axes and axes - varying(jax.typeof(value))
+    return lax.pcast(value, tuple(missing), to="varying") if missing else value
+
+
+def split(values: Sequence[T], *counts: int) -> list[list[T]]:
+    """`values` in runs of these lengths, and the rest."""
+    runs, start = [], 0
+    for n in counts:
+        runs.append(list(values[start : start + n]))
+        start += n
+    return [*runs, list(values[start:])]
+
+
+def pick(values: Iterable[T], flags: Iterable[bool]) -> list[T]:
+    return [value for value, flag in zip(values, flags, strict=True) if flag]
+
+
+def fill(flags: Sequence[bool], picked: Iterable[Array], others: Sequence[Array] | None = None) -> Flat:
+    """Undoes `pick`. Where a flag is off, the value comes from that place in `others`, or is None."""
+    source = iter(picked)
+    return [next(source) if flag else others and others[k] for k, flag in enumerate(flags)]
+
+
+def either(these: Iterable[bool], those: Iterable[bool]) -> list[bool]:
+    return [a or b for a, b in zip(these, those, strict=True)]
+
+
+def present(values: Iterable[Array | None]) -> list[bool]:
+    return [value is not None for value in values]

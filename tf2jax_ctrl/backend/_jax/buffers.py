@@ -1,0 +1,93 @@
+"""Finds the state that a loop writes row by row and never reads, such as a TensorArray.
+
+Differentiating a write in place copies the whole buffer on each step. With the rows set apart, a row's
+cotangent is one slot of the buffer's, provided that no later step wrote the same slot.
+"""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+
+from tf2jax_ctrl.backend._jax import arrays
+from tf2jax_ctrl.backend._jax.program import Atom, Program, is_literal, variables
+from tf2jax_ctrl.backend._protocol import Array, Flat
+
+
+class Write(NamedTuple):
+    slot: Array  # in range
+    row: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Buffered:
+    """A loop's body, with the writes to its buffers set apart."""
+
+    core: Program  # takes the body's inputs; returns its outputs, then an index and a row for each write
+    writes: dict[int, int]  # for the place of each buffer in the state, the number of writes in a step
+
+    def __call__(self, args: Flat) -> tuple[Flat, dict[int, list[Write]]]:
+        """The body's outputs with the buffers left as they were, and the writes to each, in order."""
+        return self.separate(self.core(args))
+
+    def separate(self, flat: Flat) -> tuple[Flat, dict[int, list[Write]]]:
+        outs, rest = arrays.split(flat, len(flat) - 2 * sum(self.writes.values()))
+        pairs = zip(rest[::2], rest[1::2])
+        found = {k: [_write(outs[k], *next(pairs)) for _ in range(n)] for k, n in self.writes.items()}
+        return outs, found
+
+
+def _write(buffer: Array, index: Array, rows: Array) -> Write:
+    last = min(buffer.shape[0] - 1, jnp.iinfo(index.dtype).max)
+    return Write(jnp.clip(index, 0, last).astype("int32"), rows[0])
+
+
+def put(buffer: Array, slot: Array, row: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(buffer, row, slot, 0, allow_negative_indices=False)
+
+
+def take(buffer: Array, slot: Array) -> Array:
+    return lax.dynamic_index_in_dim(buffer, slot, 0, keepdims=False, allow_negative_indices=False)
+
+
+def where_written(written: Array, new: Array, old: Array) -> Array:
+    """`new` in the slots that are flagged, and `old` in the others."""
+    return jnp.where(jnp.expand_dims(written, tuple(range(1, new.ndim))), new, old)
+
+
+def find(body: Program, first: int, read_elsewhere: Sequence[bool]) -> Buffered:
+    """Sets apart the buffers of a state that starts at input `first` and at output 0."""
+    jaxpr = body.jaxpr
+    makers = {var: eqn for eqn in jaxpr.eqns for var in eqn.outvars}
+    uses = collections.Counter(variables([*jaxpr.outvars, *(a for eqn in jaxpr.eqns for a in eqn.invars)]))
+
+    def chain(before: Atom, after: Atom) -> list[Any]:
+        found: list[Any] = []
+        while not is_literal(after) and uses[after] == 1:
+            if after is before:
+                return found
+            eqn = makers.get(after)
+            if eqn is None or not _writes_a_row(eqn):
+                break
+            found, after = [eqn, *found], eqn.invars[0]
+        return []
+
+    outvars, writes, dropped = list(jaxpr.outvars), {}, set()
+    for place, is_read in enumerate(read_elsewhere):
+        before = jaxpr.invars[first + place]
+        if not is_read and (eqns := chain(before, outvars[place])):
+            outvars[place], writes[place] = before, len(eqns)
+            outvars += [atom for eqn in eqns for atom in (eqn.invars[2], eqn.invars[1])]
+            dropped.update(map(id, eqns))
+    kept = [eqn for eqn in jaxpr.eqns if id(eqn) not in dropped]
+    return Buffered(body.rewired(outvars=outvars, eqns=kept), writes)
+
+
+def _writes_a_row(eqn: Any) -> bool:
+    if eqn.primitive is not lax.dynamic_update_slice_p:
+        return False
+    buffer, rows = (atom.aval.shape for atom in eqn.invars[:2])
+    return bool(buffer) and isinstance(buffer[0], int) and rows == (1, *buffer[1:])

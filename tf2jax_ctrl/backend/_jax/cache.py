@@ -1,0 +1,105 @@
+"""The compile cache, keyed on the structure of jaxprs so that fresh lambdas do not compile again."""
+
+import collections
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.extend import core
+
+from tf2jax_ctrl.backend._jax.program import Atom, Program, is_literal
+from tf2jax_ctrl.backend._protocol import Array
+
+T = TypeVar("T")
+
+CAPACITY = 256
+_SMALL = 256  # NumPy constants with more elements than this are told apart by identity
+
+# The parameters that hold custom derivatives. They are new objects on every trace.
+_RULES = {
+    "custom_jvp_call": ("jvp_jaxpr_fun",),
+    "custom_vjp_call": ("fwd_jaxpr_thunk", "bwd", "out_trees"),
+    "tf2jax_ctrl": ("routine",),
+}
+
+_entries: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
+_lock = threading.Lock()
+
+with jax.core.eval_context():
+    _NO_TRACE = core.get_opaque_trace_state()
+
+
+def lowering(build: Callable[..., T], programs: Sequence[Program], options: tuple[Any, ...], args: Sequence[Array]) -> T:
+    """`build(*programs, *options)`, or what it gave before for programs of the same structure.
+
+    `args` are the values that the result will be called on.
+    """
+    # With nothing being traced no derivative can be taken, so the rules for one do not matter.
+    traced = core.get_opaque_trace_state() != _NO_TRACE or any(isinstance(a, jax.core.Tracer) for a in args)
+    key = (build, options, *(_structure(program.jaxpr, traced) for program in programs))
+    with _lock:
+        if (found := _entries.get(key)) is not None:
+            _entries.move_to_end(key)
+            return found
+    built = build(*programs, *options)
+    with _lock:
+        built = _entries.setdefault(key, built)
+        if len(_entries) > CAPACITY:
+            _entries.popitem(last=False)
+    return built
+
+
+class _Identity:
+    """Equal only for the same object, which it keeps alive so that the id is not reused."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+def _structure(jaxpr: Any, rules: bool) -> Hashable:
+    numbers: dict[Atom, int] = {}
+
+    def define(variables: Sequence[Atom]) -> Hashable:
+        for var in variables:
+            numbers[var] = len(numbers)
+        return tuple([var.aval for var in variables])
+
+    def use(atoms: Sequence[Atom]) -> Hashable:
+        return tuple([(a.aval, _value(a.val, rules)) if is_literal(a) else numbers[a] for a in atoms])
+
+    parts = [define(jaxpr.constvars), define(jaxpr.invars)]
+    for eqn in jaxpr.eqns:
+        ignored = () if rules else _RULES.get(eqn.primitive.name, ())
+        params = tuple([(name, _value(p, rules)) for name, p in eqn.params.items() if name not in ignored])
+        parts.append((eqn.primitive, eqn.ctx, params, use(eqn.invars), define(eqn.outvars)))
+    return (*parts, use(jaxpr.outvars))
+
+
+def _value(value: Any, rules: bool) -> Hashable:
+    if isinstance(value, core.ClosedJaxpr):
+        return _structure(value.jaxpr, rules), _value(value.consts, rules)
+    if isinstance(value, core.Jaxpr):
+        return _structure(value, rules)
+    if isinstance(value, tuple | list):
+        return (type(value), *[_value(item, rules) for item in value])
+    if isinstance(value, jax.Array):
+        return _Identity(value)
+    if isinstance(value, float | complex) or hasattr(value, "__array__") and not isinstance(value, type):
+        # Bytes, because 0.0 == -0.0 and NaN != NaN.
+        array = np.asarray(value)
+        return (array.dtype, array.shape, array.tobytes()) if array.size <= _SMALL else _Identity(value)
+    try:
+        hash(value)
+    except TypeError:
+        return _Identity(value)
+    return type(value), value

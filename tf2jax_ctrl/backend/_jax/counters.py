@@ -1,0 +1,139 @@
+"""Finds the trip count of a loop that steps an integer up or down to a static limit."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tf2jax_ctrl.backend._jax.program import Atom, Program, is_literal
+from tf2jax_ctrl.backend._protocol import Array
+
+_FOLDS: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "neg": np.negative,
+    "max": np.maximum,
+    "min": np.minimum,
+    "and": np.bitwise_and,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
+_COPIES = ("convert_element_type", "reshape", "squeeze", "broadcast_in_dim", "copy", "stop_gradient", "pvary")
+_MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+class Trips(NamedTuple):
+    """What is known of a loop's trip count."""
+
+    most: int | None = None
+    exact: bool = False  # nothing else ends the loop: it takes `most` steps, or never ends if that is None
+
+    def __and__(self, other: "Trips") -> "Trips":
+        limits = [most for most in (self.most, other.most) if most is not None]
+        return Trips(min(limits, default=None), self.exact and other.exact)
+
+
+def is_static(value: Array) -> bool:
+    """Whether a compiled loop may depend on `value`. A `jax.Array` can change without compiling again."""
+    return not isinstance(value, jax.Array)
+
+
+def trips(test: Program, body: Program, args: Sequence[Array]) -> Trips:
+    """The trip count, given the inputs that both programs take. The loop's state is the last of them."""
+    if test.jaxpr.effects:
+        return Trips()
+    fixed = len(args) - len(body.jaxpr.outvars)
+    known = [np.asarray(arg) if is_static(arg) and np.size(arg) == 1 else None for arg in args]
+    in_test, in_body = _Reader(test, known[:fixed]), _Reader(body, known[:fixed])
+
+    def until(atom: Atom) -> Trips:
+        if (constant := in_test.constant(atom)) is not None:
+            return Trips(None if constant.item() else 0, exact=True)
+        eqn = in_test.makers.get(in_test.origin(atom))
+        name = eqn.primitive.name if eqn else ""
+        if eqn and name == "and":
+            return until(eqn.invars[0]) & until(eqn.invars[1])
+        if eqn and name in _MIRRORS:
+            left, right = eqn.invars
+            return compare(left, name, right) or compare(right, _MIRRORS[name], left) or Trips()
+        return Trips()
+
+    def compare(atom: Atom, relation: str, other: Atom) -> Trips | None:
+        place, limit = in_test.places.get(in_test.origin(atom), -1), in_test.constant(other)
+        start = known[place] if place >= fixed else None
+        if start is None or limit is None or not np.issubdtype(atom.aval.dtype, np.integer):
+            return None
+        counter = body.jaxpr.invars[place]
+        stride = in_body.stride(counter, body.jaxpr.outvars[place - fixed])
+        if stride is None or not np.issubdtype(counter.aval.dtype, np.integer):
+            return None
+        return _count(start.astype(counter.aval.dtype), stride, relation, limit.item())
+
+    return until(test.jaxpr.outvars[0])
+
+
+def _count(start: Any, stride: int, relation: str, limit: int) -> Trips | None:
+    sign = 1 if relation in ("lt", "le") else -1
+    distance = sign * (limit - start.item()) + (relation in ("le", "ge"))
+    if distance <= 0:
+        return Trips(0, exact=True)
+    if sign * stride <= 0:
+        return None
+    steps = -(-distance // abs(stride))
+    # A counter that wraps around on its last step passes the test again.
+    bounds = np.iinfo(start.dtype)
+    return Trips(steps, exact=True) if bounds.min <= start.item() + steps * stride <= bounds.max else None
+
+
+class _Reader:
+    """Answers questions about the single numbers in a program."""
+
+    def __init__(self, program: Program, known: Sequence[Any]) -> None:
+        self.makers = {var: eqn for eqn in program.jaxpr.eqns for var in eqn.outvars}
+        self.places = {var: place for place, var in enumerate(program.jaxpr.invars)}
+        pairs = zip(program.jaxpr.invars, known)
+        self.values = {var: value.astype(var.aval.dtype) for var, value in pairs if value is not None}
+
+    def constant(self, atom: Atom) -> Any:
+        """The value of an integer or boolean that is the same on every step, or None."""
+        if atom.aval.size != 1 or not any(np.issubdtype(atom.aval.dtype, k) for k in (np.integer, np.bool_)):
+            return None
+        if is_literal(atom):
+            return np.asarray(atom.val).astype(atom.aval.dtype) if is_static(atom.val) else None
+        if atom not in self.values:
+            self.values[atom] = self._fold(atom)
+        return self.values[atom]
+
+    def _fold(self, var: Atom) -> Any:
+        eqn = self.makers.get(var)
+        fold = eqn and (np.asarray if eqn.primitive.name in _COPIES else _FOLDS.get(eqn.primitive.name))
+        if not eqn or not fold:
+            return None
+        operands = [self.constant(atom) for atom in eqn.invars]
+        if any(operand is None for operand in operands):
+            return None
+        with np.errstate(over="ignore"):
+            return np.asarray(fold(*operands)).astype(var.aval.dtype)
+
+    def origin(self, atom: Atom) -> Atom | None:
+        """The variable that `atom` is a copy of, through conversions that lose nothing."""
+        while not is_literal(atom) and (eqn := self.makers.get(atom)) and eqn.primitive.name in _COPIES:
+            if atom.aval.size != 1 or not np.can_cast(eqn.invars[0].aval.dtype, atom.aval.dtype):
+                break
+            atom = eqn.invars[0]
+        return None if is_literal(atom) else atom
+
+    def stride(self, before: Atom, after: Atom) -> int | None:
+        """The constant that is added to `before` to give `after`, or None."""
+        eqn = self.makers.get(self.origin(after))
+        if eqn is None or eqn.primitive.name not in ("add", "sub"):
+            return None
+        left, right = eqn.invars
+        if eqn.primitive.name == "add" and self.origin(right) is before:
+            left, right = right, left
+        amount = self.constant(right) if self.origin(left) is before else None
+        return None if amount is None else int(amount.item()) * (1 if eqn.primitive.name == "add" else -1)

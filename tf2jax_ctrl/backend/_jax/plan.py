@@ -1,0 +1,128 @@
+"""Decides how a while loop is lowered, and says so."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tf2jax_ctrl.backend._jax import arrays, buffers, counters, tracing
+from tf2jax_ctrl.backend._jax.arrays import pick, split
+from tf2jax_ctrl.backend._jax.checkpoints import Layout
+from tf2jax_ctrl.backend._jax.counters import Trips
+from tf2jax_ctrl.backend._jax.program import Program
+from tf2jax_ctrl.backend._jax.scan import Scan
+from tf2jax_ctrl.backend._protocol import Array, Flat
+
+_SCAN_BYTES = 2 << 30  # a counter loop whose gradient would keep more than this is checkpointed instead
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """How a while loop runs."""
+
+    forward: str
+    gradient: str
+    steps: int | None  # the trip count, where it is known before the loop runs
+    gradient_bytes: int  # an estimate of what the gradient keeps
+
+
+def describe_while(
+    cond: Callable[[Flat], Array], body: Callable[[Flat], Flat], init: Flat, bound: Array | None = None
+) -> Plan:
+    """The plan for `while_loop` on the same arguments. It traces them and runs nothing."""
+    programs, consts, init = trace_while(cond, body, init)
+    loop = Analysis(*programs, 1 + len(consts))
+    trips = loop.trips(loop.arrange([True, *consts, *init]), bound)
+    steps = trips.most if trips.exact else None
+    rows = ", with the rows of write-only buffers set apart" if loop.buffered.writes else ""
+    if (length := loop.scan_length(trips)) is not None:
+        rows = rows if loop.scan.collects_rows(length) else ""
+        forward = f"lax.scan of {length} steps"
+        return Plan(forward, f"the same scan, in reverse{rows}", steps, loop.scan.gradient_bytes(length))
+    state_bytes, step_bytes = arrays.nbytes(pick(loop.body.out_avals, loop.saved)), loop.step_bytes
+    layout = Layout.choose(state_bytes, step_bytes, rounded_up(trips.most))
+    return Plan(
+        "lax.while_loop" if bound is None else "counted lax.while_loop",
+        f"replay in segments of {layout.segment} steps, from {layout.slots} checkpoints{rows}",
+        steps,
+        layout.slots * state_bytes + layout.segment * step_bytes,
+    )
+
+
+def trace_while(
+    cond: Callable[[Flat], Array],
+    body: Callable[[Flat], Flat],
+    init: Flat,
+    healthy: Callable[[Flat], Array] | None = None,
+) -> tuple[list[Program], Flat, Flat]:
+    """The body and the test as programs, what they close over, and the state to start from."""
+
+    def test(state: Flat) -> Flat:
+        return [_flag(fn(state)) for fn in (cond, healthy) if fn is not None]
+
+    return tracing.trace_loop([body, test], init)
+
+
+def _flag(value: Array) -> Array:
+    aval = jax.typeof(value)
+    return value if aval.shape == () and aval.dtype == bool else jnp.reshape(value, ()).astype(bool)
+
+
+def rounded_up(most: int | None) -> int | None:
+    """A power of two in place of a bound, so that loops with nearly the same bound compile once."""
+    return None if most is None else 1 << max(most - 1, 0).bit_length()
+
+
+def is_countable(bound: int) -> bool:
+    return bound <= np.iinfo(jax.dtypes.canonicalize_dtype(np.int64)).max
+
+
+class Analysis:
+    """What can be read from a loop's programs, both of which take `[gate, *consts, *state]`.
+
+    State that the body passes through joins the constants. All that stays the same is called fixed.
+    """
+
+    def __init__(self, body: Program, test: Program, n_consts: int) -> None:
+        body, test = body.inlined(), test.inlined()
+        pairs = zip(body.jaxpr.invars[n_consts:], body.jaxpr.outvars)
+        self.moves = [before is not after for before, after in pairs]
+        self.n_consts, self.n_fixed = n_consts, n_consts + self.moves.count(False)
+        self.body = body.rewired(self.arrange(body.jaxpr.invars), pick(body.jaxpr.outvars, self.moves))
+        self.body = self.body.only([True] * sum(self.moves))
+        self.test = test.rewired(self.arrange(test.jaxpr.invars)).only([True] * len(test.out_avals))
+        self.buffered = buffers.find(self.body, self.n_fixed, self.test.reads()[self.n_fixed :])
+        self.scan = Scan(self.body, self.buffered, self.n_fixed, sum(self.moves))
+
+    def arrange(self, args: Flat) -> Flat:
+        """`[gate, *consts, *state]` with the state that moves put last."""
+        consts, state = split(args, self.n_consts)
+        return consts + pick(state, [not flag for flag in self.moves]) + pick(state, self.moves)
+
+    def trips(self, args: Flat, bound: Array | None) -> Trips:
+        found = counters.trips(self.test, self.body, args)
+        if bound is None:
+            return found
+        if not counters.is_static(bound):
+            return found & Trips()
+        return found & Trips(max(int(bound), 0) if is_countable(int(bound)) else None, exact=True)
+
+    def scan_length(self, trips: Trips) -> int | None:
+        """The length of the scan that the loop becomes, if it becomes one."""
+        if not trips.exact or trips.most is None or trips.most >= 2**31:
+            return None
+        return trips.most if self.scan.gradient_bytes(trips.most) <= _SCAN_BYTES else None
+
+    @functools.cached_property
+    def saved(self) -> list[bool]:
+        """The state whose values a replay needs."""
+        read = self.buffered.core.reads()[self.n_fixed :]
+        return [flag and place not in self.buffered.writes for place, flag in enumerate(read)]
+
+    @property
+    def step_bytes(self) -> int:
+        """An estimate of the residuals of one step."""
+        return self.scan.gradient_bytes(1)

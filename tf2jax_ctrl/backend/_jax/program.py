@@ -1,0 +1,184 @@
+"""Traced functions: making them, calling them and cutting them down."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import jax
+from jax.extend import core
+from jax.interpreters import partial_eval
+
+from tf2jax_ctrl.backend._jax import arrays, gate
+from tf2jax_ctrl.backend._jax.arrays import Aval
+from tf2jax_ctrl.backend._protocol import Array, Flat
+
+Atom = Any  # a variable or a literal of a jaxpr
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Program:
+    """A jaxpr with no constants of its own, called on a flat list."""
+
+    jaxpr: Any
+
+    def __call__(self, args: Sequence[Array]) -> Flat:
+        return list(jax.core.eval_jaxpr(self.jaxpr, (), *args))
+
+    @property
+    def in_avals(self) -> list[Aval]:
+        return [var.aval for var in self.jaxpr.invars]
+
+    @property
+    def out_avals(self) -> list[Aval]:
+        return [atom.aval for atom in self.jaxpr.outvars]
+
+    def rewired(
+        self,
+        invars: Sequence[Atom] | None = None,
+        outvars: Sequence[Atom] | None = None,
+        eqns: Sequence[Any] | None = None,
+    ) -> "Program":
+        """The same program but for the parts that are given."""
+        old = self.jaxpr
+        return _assemble(
+            old,
+            old.invars if invars is None else invars,
+            old.outvars if outvars is None else outvars,
+            old.eqns if eqns is None else eqns,
+        )
+
+    def only(self, outputs: Sequence[bool]) -> "Program":
+        """The program that takes the same inputs and computes just these outputs."""
+        return Program(partial_eval.dce_jaxpr(self.jaxpr, list(outputs), instantiate=True)[0])
+
+    def reads(self) -> list[bool]:
+        """Which inputs matter to an output or an effect."""
+        return list(partial_eval.dce_jaxpr(self.jaxpr, [True] * len(self.jaxpr.outvars))[1])
+
+    def downstream(self, inputs: Sequence[bool]) -> list[bool]:
+        """Which outputs may depend on these inputs."""
+        reached = set(arrays.pick(self.jaxpr.invars, inputs))
+        for eqn in self.jaxpr.eqns:
+            if not reached.isdisjoint(variables(eqn.invars)):
+                reached.update(eqn.outvars)
+        return [not is_literal(atom) and atom in reached for atom in self.jaxpr.outvars]
+
+    def inlined(self) -> "Program":
+        """The program with its straight-line `jit` calls opened, so that patterns in it can be seen."""
+        eqns: list[Any] = []
+        outvars = _inline(self.jaxpr, self.jaxpr.invars, eqns)
+        return self.rewired(outvars=outvars, eqns=eqns)
+
+    @functools.cached_property
+    def primitives(self) -> frozenset[str]:
+        """The names of the primitives at any depth."""
+        return frozenset(eqn.primitive.name for eqn in _equations(self.jaxpr))
+
+    @property
+    def is_harmless(self) -> bool:
+        """Whether it can run on any values at all: it must end, and nothing outside sees it run."""
+        risky = any(name == "while" or "callback" in name or "ffi" in name for name in self.primitives)
+        return not risky and not self.jaxpr.effects
+
+    @functools.cached_property
+    def footprint(self) -> int:
+        """The bytes of all its intermediate values, which bound what its gradient keeps."""
+        return _footprint(self.jaxpr)
+
+
+def trace(fn: Callable[[Flat], Sequence[Array]], types: Sequence[Aval]) -> tuple[Program, Flat]:
+    """`fn` as a program, and the values that it closes over, which are the program's first inputs."""
+    closed = jax.make_jaxpr(lambda *args: list(fn(list(args))))(*types)
+    jaxpr = closed.jaxpr
+    return _assemble(jaxpr, [*jaxpr.constvars, *jaxpr.invars], jaxpr.outvars, jaxpr.eqns), list(closed.consts)
+
+
+def trace_gated(fn: Callable[[Flat], Sequence[Array]], types: Sequence[Aval]) -> tuple[Program, Flat]:
+    """Like `trace`, for the user's code. The inputs are the gate, the closed-over values and the rest."""
+
+    def gated(args: Flat) -> Flat:
+        with gate.scope(args[0]):
+            return [arrays.strong(out) for out in fn(args[1:])]
+
+    program, consts = trace(gated, [jax.ShapeDtypeStruct((), bool), *types])
+    closed_over, switch, rest = arrays.split(program.jaxpr.invars, len(consts), 1)
+    return program.rewired(invars=[*switch, *closed_over, *rest]), consts
+
+
+def gate_for(*programs: Program) -> Array:
+    """The gate to pass to these programs: a constant if none of them has an effect to hold back."""
+    return gate.current() if any(program.jaxpr.effects or _uses_gate(program) for program in programs) else True
+
+
+def _uses_gate(program: Program) -> bool:
+    jaxpr = program.jaxpr
+    atoms = [*jaxpr.outvars, *(atom for eqn in jaxpr.eqns for atom in eqn.invars)]
+    return any(atom is jaxpr.invars[0] for atom in atoms)
+
+
+def share_consts(traced: Sequence[tuple[Program, Flat]]) -> tuple[list[Program], Flat]:
+    """Gives gated programs one list of closed-over values, in which each value appears once."""
+    shared = {id(const): const for _, consts in traced for const in consts}
+    programs = []
+    for program, consts in traced:
+        switch, own, rest = arrays.split(program.jaxpr.invars, 1, len(consts))
+        found = {id(const): var for const, var in zip(consts, own)}
+        common = [found.get(key) or core.Var(jax.typeof(const)) for key, const in shared.items()]
+        programs.append(program.rewired(invars=[*switch, *common, *rest]))
+    return programs, list(shared.values())
+
+
+def is_literal(atom: Atom) -> bool:
+    return isinstance(atom, core.Literal)
+
+
+def variables(atoms: Iterable[Atom]) -> list[Atom]:
+    return [atom for atom in atoms if not is_literal(atom)]
+
+
+def _assemble(like: Any, invars: Sequence[Atom], outvars: Sequence[Atom], eqns: Sequence[Any]) -> Program:
+    names = like.debug_info.with_unknown_names()
+    return Program(core.Jaxpr([], list(invars), list(outvars), list(eqns), like.effects, names, like.is_high))
+
+
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    for eqn in jaxpr.eqns:
+        yield eqn
+        for inner in core.jaxprs_in_params(eqn.params):
+            yield from _equations(inner)
+
+
+def _footprint(jaxpr: Any) -> int:
+    total = 0
+    for eqn in jaxpr.eqns:
+        inside = sum(_footprint(inner) for inner in core.jaxprs_in_params(eqn.params))
+        repeats = arrays.size(eqn.params["length"]) if eqn.primitive.name == "scan" else 1
+        total += max(inside * repeats, arrays.nbytes(var.aval for var in eqn.outvars))
+    return total
+
+
+def _inline(jaxpr: Any, args: Sequence[Atom], eqns: list[Any]) -> list[Atom]:
+    renamed = dict(zip(jaxpr.invars, args))
+
+    def read(atoms: Sequence[Atom]) -> list[Atom]:
+        return [atom if is_literal(atom) else renamed[atom] for atom in atoms]
+
+    for eqn in jaxpr.eqns:
+        if _is_plain_call(eqn):
+            outs = _inline(eqn.params["jaxpr"].jaxpr, read(eqn.invars), eqns)
+        else:
+            outs = [core.Var(var.aval) for var in eqn.outvars]
+            eqns.append(eqn.replace(invars=read(eqn.invars), outvars=outs))
+        renamed.update(zip(eqn.outvars, outs))
+    return read(jaxpr.outvars)
+
+
+def _is_plain_call(eqn: Any) -> bool:
+    if eqn.primitive is not core.primitives.jit_p or eqn.effects or eqn.params["jaxpr"].consts:
+        return False
+    shardings = (*eqn.params["in_shardings"], *eqn.params["out_shardings"])
+    if any(isinstance(sharding, jax.sharding.Sharding) for sharding in shardings):
+        return False
+    # A call that holds a loop stays closed, because JAX caches the derivative of each call.
+    return not any(e.primitive.name in ("while", "scan", "cond") for e in _equations(eqn.params["jaxpr"].jaxpr))

@@ -1,0 +1,118 @@
+"""Loops of known length: one `lax.scan`, with its buffers and inner loops made cheap to differentiate."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from tf2jax_ctrl.backend._jax import arrays, buffers, cache, memory, tracing
+from tf2jax_ctrl.backend._jax.arrays import split
+from tf2jax_ctrl.backend._jax.program import Program, gate_for
+from tf2jax_ctrl.backend._jax.routine import Shortcut
+from tf2jax_ctrl.backend._jax.switch import recomputed
+from tf2jax_ctrl.backend._protocol import Flat
+
+_SPARE_ROWS_BYTES = 64 << 20
+
+
+def scan(
+    step: Callable[[Flat, Flat], tuple[Flat, Flat]], init: Flat, xs: Flat, length: int, reverse: bool = False
+) -> tuple[Flat, Flat]:
+    def flat(args: Flat) -> Flat:
+        carry, ys = step(*split(args, len(init)))
+        return [*carry, *ys]
+
+    [program], consts, init = tracing.trace_loop([flat], init, tracing.row_avals(xs))
+    memory.require(arrays.size(length) * arrays.nbytes(program.out_avals[len(init) :]), length)
+    args = [gate_for(program), *consts, *init, *xs]
+    lowered = cache.lowering(_compile, [program], (1 + len(consts), len(init), length, reverse), args)
+    carry, ys = split(lowered(args), len(init))
+    return carry, ys
+
+
+def _compile(program: Program, n_fixed: int, n_state: int, length: int, reverse: bool) -> Any:
+    body = program.inlined()
+    steps = Scan(body, buffers.find(body, n_fixed, [False] * n_state), n_fixed, n_state)
+
+    def scan(args: Flat) -> Flat:
+        return steps.run(args, length, reverse)
+
+    return jax.jit(scan)
+
+
+class Scan:
+    """Runs a body that maps `[*fixed, *state, *x]` to `[*state, *y]`. The gate is `fixed[0]`."""
+
+    def __init__(self, body: Program, buffered: buffers.Buffered, n_fixed: int, n_state: int) -> None:
+        self.body, self.buffered, self.n_fixed, self.n_state = body, buffered, n_fixed, n_state
+        # An inner loop's checkpoints would be kept once for each step. Making them again is cheaper.
+        self.recomputes = "while" in body.primitives
+
+    def run(self, args: Flat, length: int, reverse: bool = False) -> Flat:
+        def in_place(args: Flat) -> Flat:
+            return self._scan(self.body, args, length, reverse)
+
+        def by_rows(args: Flat) -> Flat:
+            return self._by_rows(args, length, reverse)
+
+        if self.collects_rows(length):
+            return Shortcut(in_place, by_rows)(args)
+        return in_place(args)
+
+    def collects_rows(self, length: int) -> bool:
+        """Whether the gradient takes each buffer's rows as outputs of the scan."""
+        if not self.buffered.writes or not isinstance(length, int) or length == 0:
+            return False
+        held = written = 0
+        for place, writes in self.buffered.writes.items():
+            aval = self.body.out_avals[place]
+            held += arrays.nbytes([aval])
+            written += length * writes * arrays.nbytes([aval]) // aval.shape[0]
+        return written <= max(4 * held, _SPARE_ROWS_BYTES)
+
+    def gradient_bytes(self, length: int) -> int:
+        """An estimate of what the gradient keeps."""
+        state = [aval for k, aval in enumerate(self.body.out_avals) if k not in self.buffered.writes]
+        return length * (arrays.nbytes(state) if self.recomputes else self.buffered.core.footprint)
+
+    def _scan(self, body: Callable[[Flat], Flat], args: Flat, length: int, reverse: bool) -> Flat:
+        fixed, init, xs = split(args, self.n_fixed, self.n_state)
+
+        def step(state: Flat, x: Flat) -> tuple[Flat, Flat]:
+            inputs = [*fixed, *state, *x]
+            state, y = split(recomputed(body, inputs) if self.recomputes else body(inputs), self.n_state)
+            return state, y
+
+        final, ys = lax.scan(step, init, xs, length, reverse)
+        return final + ys
+
+    def _by_rows(self, args: Flat, length: int, reverse: bool) -> Flat:
+        places = self.buffered.writes
+        n_outs = len(self.body.out_avals)
+        blanks = {self.n_fixed + k: self.body.out_avals[k] for k in places}
+
+        def body(inputs: Flat) -> Flat:
+            # The buffers do not travel through this scan: a placeholder does.
+            outs, writes = self.buffered([arrays.zeros(blanks[k]) if k in blanks else x for k, x in enumerate(inputs)])
+            outs = [inputs[self.n_fixed + k] if k in places else out for k, out in enumerate(outs)]
+            return outs + [jnp.stack(part) for chain in writes.values() for part in zip(*chain)]
+
+        light = [jnp.array(False) if k in blanks else arg for k, arg in enumerate(args)]
+        outs, written = split(self._scan(body, light, length, reverse), n_outs)
+        for place, slots, rows in zip(places, written[::2], written[1::2]):
+            outs[place] = _scatter(args[self.n_fixed + place], slots, rows, reverse)
+        return outs
+
+
+def _scatter(buffer: Any, slots: Any, rows: Any, reverse: bool) -> Any:
+    """`buffer` after `buffer[slots[t, k]] = rows[t, k]` for each step `t` and write `k`, in order."""
+    length, writes = slots.shape
+    t = jnp.arange(length, dtype="int32")
+    turn = ((length - 1 - t if reverse else t)[:, None] * writes + jnp.arange(writes, dtype="int32")).ravel()
+    slots, rows = slots.ravel(), rows.reshape(length * writes, *rows.shape[2:])
+    last = jnp.full(buffer.shape[0], -1, "int32").at[slots].max(turn, mode="promise_in_bounds")
+    # Rows that are overwritten later go past the end, each to a place of its own, and are dropped.
+    slots = jnp.where(last[slots] == turn, slots, buffer.shape[0] + turn)
+    return buffer.at[slots].set(rows, mode="drop", unique_indices=True)
