@@ -1,0 +1,197 @@
+"""Where the largest and smallest elements are."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.checks import check
+from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.funnel import apply, apply_many
+from tf2jax_ctrl._core.static import static_axis, static_int
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Array, Namespace, lax, stop_gradient
+from tf2jax_ctrl._ops.math._common import (
+    BOOL,
+    FLOAT,
+    INDEX,
+    REAL,
+    is_exact,
+    is_half,
+    operand,
+    result_dtype,
+    zero_where,
+)
+
+
+def _position(xp: Namespace, x: Array, *, axis: int, largest: bool, dtype: DType) -> Array:
+    if not is_exact(x):  # TensorFlow passes over NaN, which NumPy and JAX would pick
+        x = xp.where(xp.isnan(x), xp.asarray(-np.inf if largest else np.inf, x.dtype), x)
+    return (xp.argmax if largest else xp.argmin)(x, axis).astype(dtype._numpy)
+
+
+def _find(op: str, x: TensorLike, axis: TensorLike, output_type: Any, largest: bool) -> Tensor:
+    x = operand(op, x, REAL | BOOL)
+    dtype = result_dtype(op, output_type, INDEX | {"int16", "uint16"} if largest else INDEX)
+    axis = static_axis(op, 0 if axis is None else axis, x.ndim)
+    if not x.shape[axis]:
+        raise invalid_argument(f"{op}: axis {axis} is empty in shape {x.shape}.")
+    return apply(_position, x, axis=axis, largest=largest, dtype=dtype)
+
+
+def argmax(
+    input: TensorLike, axis: TensorLike = None, output_type: Any = dtypes.int64, name: str | None = None
+) -> Tensor:
+    """The index of the first largest element along `axis`, by default the first axis."""
+    return _find("argmax", input, axis, output_type, largest=True)
+
+
+def argmin(
+    input: TensorLike, axis: TensorLike = None, output_type: Any = dtypes.int64, name: str | None = None
+) -> Tensor:
+    """The index of the first smallest element along `axis`, by default the first axis."""
+    return _find("argmin", input, axis, output_type, largest=False)
+
+
+class TopKV2(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+class ApproxTopK(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def _top_k(xp: Namespace, x: Array, *, k: int, axis: int, largest: bool, dtype: DType) -> tuple[Array, Array]:
+    keys = xp.moveaxis(stop_gradient(xp, x if largest else -x), axis, -1)
+    if xp is np:
+        keys = keys.astype(np.float32) if is_half(keys) else keys
+        indices = keys.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")[..., ::-1][..., :k]
+    else:
+        # XLA orders by the bits, which would put 0.0 before -0.0 and a NaN at either end.
+        if not is_exact(keys):
+            keys = xp.where(xp.isnan(keys), np.nan, zero_where(xp, keys == 0, keys))
+        indices = lax().top_k(keys, k)[1]
+    indices = xp.moveaxis(indices, -1, axis)
+    return xp.take_along_axis(x, indices, axis), indices.astype(dtype._numpy)
+
+
+def _best(op: str, x: Tensor, k: TensorLike, axis: int, largest: bool, dtype: DType) -> list[Tensor]:
+    k, axis = static_int(op, "k", k), static_axis(op, axis, x.ndim)
+    if not 0 <= k <= x._value.shape[axis]:
+        raise invalid_argument(f"{op}: k is {k}, but axis {axis} has {x.shape[axis]} elements.")
+    return apply_many(_top_k, x, k=k, axis=axis, largest=largest, dtype=dtype)
+
+
+def top_k(
+    input: TensorLike,
+    k: TensorLike = 1,
+    sorted: bool = True,
+    index_type: Any = dtypes.int32,
+    name: str | None = None,
+) -> TopKV2:
+    """The `k` largest elements of the last axis and their indices. Of equal ones the first wins.
+
+    `sorted=False` allows any order, so the results are sorted then too.
+    """
+    dtype = result_dtype("top_k", index_type, INDEX | {"int16"})
+    return TopKV2(*_best("top_k", operand("top_k", input, REAL), k, -1, True, dtype))
+
+
+def approx_top_k(
+    input: TensorLike,
+    k: int,
+    reduction_dimension: int = -1,
+    recall_target: float = 0.95,
+    is_max_k: bool = True,
+    reduction_input_size_override: int = -1,
+    aggregate_to_topk: bool = True,
+    name: str | None = None,
+) -> ApproxTopK:
+    """The `k` largest or smallest elements and their indices.
+
+    The result is exact, which meets any `recall_target`, so `reduction_input_size_override` has no effect.
+    """
+    if not 0 < recall_target <= 1:
+        raise invalid_argument(f"approx_top_k: recall_target must be in (0, 1], not {recall_target}.")
+    if not aggregate_to_topk:
+        raise NotImplementedError(
+            "approx_top_k: aggregate_to_topk=False gives a shape that depends on the device. Leave it true."
+        )
+    x = operand("approx_top_k", input, FLOAT - {"float64"})
+    return ApproxTopK(*_best("approx_top_k", x, k, reduction_dimension, bool(is_max_k), dtypes.int32))
+
+
+def approx_max_k(
+    operand: TensorLike,
+    k: int,
+    reduction_dimension: int = -1,
+    recall_target: float = 0.95,
+    reduction_input_size_override: int = -1,
+    aggregate_to_topk: bool = True,
+    name: str | None = None,
+) -> ApproxTopK:
+    """`approx_top_k` of the largest elements."""
+    return approx_top_k(
+        operand, k, reduction_dimension, recall_target, True, reduction_input_size_override, aggregate_to_topk
+    )
+
+
+def approx_min_k(
+    operand: TensorLike,
+    k: int,
+    reduction_dimension: int = -1,
+    recall_target: float = 0.95,
+    reduction_input_size_override: int = -1,
+    aggregate_to_topk: bool = True,
+    name: str | None = None,
+) -> ApproxTopK:
+    """`approx_top_k` of the smallest elements."""
+    return approx_top_k(
+        operand,
+        k,
+        reduction_dimension,
+        recall_target,
+        False,
+        reduction_input_size_override,
+        aggregate_to_topk,
+    )
+
+
+def _in_top_k(xp: Namespace, targets: Array, predictions: Array, k: Array) -> Array:
+    is_target = targets[:, None] == xp.arange(predictions.shape[1])
+    score = xp.sum(zero_where(xp, ~is_target, predictions), 1, keepdims=True)
+    return is_target.any(1) & xp.isfinite(predictions).all(1) & (xp.sum(predictions > score, 1) < k)
+
+
+def in_top_k(targets: TensorLike, predictions: TensorLike, k: TensorLike, name: str | None = None) -> Tensor:
+    """For each row, whether fewer than `k` classes score above the target.
+
+    It is false for a target out of range, and for a row with a score that is not finite.
+    """
+    targets, k = operand("in_top_k", targets, INDEX), operand("in_top_k", k, INDEX)
+    predictions = operand("in_top_k", convert_to_tensor(predictions, None, dtypes.float32), FLOAT)
+    if predictions.ndim != 2 or targets.shape != predictions.shape[:1] or k.ndim:
+        raise invalid_argument(
+            "in_top_k needs targets of shape [batch], predictions of shape [batch, classes] and a scalar k, "
+            f"not {targets.shape}, {predictions.shape} and {k.shape}."
+        )
+    return apply(_in_top_k, targets, predictions, k)
+
+
+def _invert_permutation(xp: Namespace, x: Array) -> tuple[Array, Array]:
+    order = xp.argsort(x)
+    return order.astype(x.dtype), x[order] == xp.arange(x.size)
+
+
+def invert_permutation(x: TensorLike, name: str | None = None) -> Tensor:
+    """The vector `y` with `y[x[i]] == i`."""
+    x = operand("invert_permutation", x, INDEX)
+    if x.ndim != 1:
+        raise invalid_argument(f"invert_permutation needs a vector, not shape {x.shape}.")
+    inverse, ok = apply_many(_invert_permutation, x)
+    check(ok, f"invert_permutation: x must hold each number in [0, {len(x)}) once.")
+    return inverse

@@ -1,0 +1,247 @@
+"""Reductions over axes, and the ops that scale a tensor by one."""
+
+import math
+from typing import Any, Protocol
+
+import numpy as np
+
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.static import static_axis
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, no_gradient, stop_gradient
+from tf2jax_ctrl._ops.math._common import (
+    ANY,
+    BOOL,
+    FLOAT,
+    INEXACT,
+    NUMERIC,
+    REAL,
+    Family,
+    is_exact,
+    named,
+    operand,
+    reduction_axes,
+    result_dtype,
+    widened,
+    zero_where,
+)
+from tf2jax_ctrl._ops.math.arithmetic import larger
+from tf2jax_ctrl._ops.math.elementwise import inverse_root, sqrt
+
+Axes = tuple[int, ...]
+
+
+class Reduction(Protocol):
+    def __call__(
+        self,
+        input_tensor: TensorLike,
+        axis: TensorLike = None,
+        keepdims: bool = False,
+        name: str | None = None,
+    ) -> Tensor: ...
+
+
+def _reduction(op: str, kernel: Kernel, family: Family, doc: str) -> Reduction:
+    def function(
+        input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+    ) -> Tensor:
+        x = operand(op, input_tensor, family)
+        return apply(kernel, x, axis=reduction_axes(op, axis, x.ndim), keepdims=bool(keepdims))
+
+    return named(function, op, doc)
+
+
+def _count(x: Array, axis: Axes) -> int:
+    return math.prod(x.shape[each] for each in axis)
+
+
+def _total(xp: Namespace, x: Array, axis: Axes, keepdims: bool) -> Array:
+    # NumPy adds pairwise along the last axis only. Down a long column float32 would lose digits.
+    long_column = xp is np and x.dtype == np.float32 and _count(x, axis) > 1024
+    return xp.sum(x, axis, np.float64 if long_column else x.dtype, keepdims=keepdims).astype(x.dtype)
+
+
+@widened
+def _sum(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+    return _total(xp, x, axis, keepdims)
+
+
+@widened
+def _prod(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+    return xp.prod(x, axis, x.dtype, keepdims=keepdims)
+
+
+@widened
+def _mean(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+    if not is_exact(x):
+        return _total(xp, x, axis, keepdims) / _count(x, axis)
+    total, count = xp.sum(x, axis, keepdims=keepdims), max(_count(x, axis), 1)
+    return (total - xp.fmod(total, count)) // count
+
+
+def _extreme(xp: Namespace, x: Array, axis: Axes, keepdims: bool, largest: bool) -> Array:
+    reduce = xp.max if largest else xp.min
+    if _count(x, axis):
+        return reduce(x, axis, keepdims=keepdims)
+    low, high = (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max) if is_exact(x) else (-np.inf, np.inf)
+    return xp.full_like(xp.sum(x, axis, keepdims=keepdims), low if largest else high, x.dtype)
+
+
+def _max(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+    return _extreme(xp, x, axis, keepdims, largest=True)
+
+
+def _min(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+    return _extreme(xp, x, axis, keepdims, largest=False)
+
+
+def _all(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+    return xp.all(x, axis, keepdims=keepdims)
+
+
+def _any(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+    return xp.any(x, axis, keepdims=keepdims)
+
+
+def _peak(xp: Namespace, x: Array, axis: Axes) -> Array:
+    """What to take from `x` so that `exp` cannot overflow."""
+    return _max(xp, stop_gradient(xp, x), axis=axis, keepdims=True)
+
+
+@widened
+def _logsumexp(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+    peak = _peak(xp, x, axis)
+    peak = zero_where(xp, ~xp.isfinite(peak), peak)
+    result = xp.log(_total(xp, xp.exp(x - peak), axis, keepdims))
+    return result + peak.reshape(result.shape)
+
+
+def _squared_magnitude(xp: Namespace, x: Array) -> Array:
+    return xp.square(x.real) + xp.square(x.imag) if x.dtype.kind == "c" else xp.square(x)
+
+
+@widened
+def _euclidean_norm(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+    total = _total(xp, _squared_magnitude(xp, x), axis, keepdims)
+    return xp.sqrt(total.astype(float) if is_exact(x) else total)
+
+
+def _variance(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
+    deviations = x - _mean(xp, x, axis=axis, keepdims=True)
+    return _mean(xp, _squared_magnitude(xp, deviations), axis=axis, keepdims=keepdims)
+
+
+reduce_sum = _reduction("reduce_sum", _sum, NUMERIC, "The sum over `axis`, or over every axis.")
+reduce_prod = _reduction("reduce_prod", _prod, NUMERIC, "The product over `axis`, or over every axis.")
+reduce_mean = _reduction("reduce_mean", _mean, NUMERIC, "The mean. That of integers is rounded toward zero.")
+reduce_max = _reduction("reduce_max", _max, REAL, "The largest element. Ties share the gradient evenly.")
+reduce_min = _reduction("reduce_min", _min, REAL, "The smallest element. Ties share the gradient evenly.")
+reduce_all = _reduction("reduce_all", _all, BOOL, "Whether every element is true.")
+reduce_any = _reduction("reduce_any", _any, BOOL, "Whether some element is true.")
+reduce_logsumexp = _reduction("reduce_logsumexp", _logsumexp, FLOAT, "`log(sum(exp(x)))`, without overflow.")
+reduce_euclidean_norm = _reduction(
+    "reduce_euclidean_norm", _euclidean_norm, NUMERIC, "The root of the sum of squared magnitudes."
+)
+
+
+def _inexact(op: str, x: TensorLike) -> Tensor:
+    x = convert_to_tensor(x)
+    if x.dtype.is_integer:
+        raise TypeError(f"{op} needs floats or complex numbers, not {x.dtype.name}. Use tf.cast.")
+    return operand(op, x, INEXACT)
+
+
+def reduce_variance(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The mean squared distance from the mean."""
+    x = _inexact("reduce_variance", input_tensor)
+    return apply(_variance, x, axis=reduction_axes("reduce_variance", axis, x.ndim), keepdims=bool(keepdims))
+
+
+def reduce_std(
+    input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The square root of `reduce_variance`."""
+    return sqrt(reduce_variance(_inexact("reduce_std", input_tensor), axis, keepdims))
+
+
+@no_gradient
+def _count_nonzero(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool, dtype: DType) -> Array:
+    return xp.sum(x != 0, axis, keepdims=keepdims).astype(dtype._numpy)
+
+
+def count_nonzero(
+    input: TensorLike,
+    axis: TensorLike = None,
+    keepdims: bool | None = None,
+    dtype: Any = dtypes.int64,
+    name: str | None = None,
+) -> Tensor:
+    """How many elements are not zero."""
+    x, dtype = convert_to_tensor(input), result_dtype("count_nonzero", dtype, ANY)
+    axes = reduction_axes("count_nonzero", axis, x.ndim)
+    return apply(_count_nonzero, x, axis=axes, keepdims=bool(keepdims), dtype=dtype)
+
+
+@no_gradient
+def _zero_fraction(xp: Namespace, x: Array) -> Array:
+    return xp.sum(x == 0).astype(np.float32) / np.float32(x.size)
+
+
+def zero_fraction(value: TensorLike, name: str | None = None) -> Tensor:
+    """The share of elements that are zero, as float32. It is NaN for an empty tensor."""
+    return apply(_zero_fraction, convert_to_tensor(value))
+
+
+@widened
+def _softmax(xp: Namespace, x: Array, *, axis: Axes) -> Array:
+    weights = xp.exp(x - _peak(xp, x, axis))
+    return weights / _total(xp, weights, axis, True)
+
+
+@widened
+def _log_softmax(xp: Namespace, x: Array, *, axis: Axes) -> Array:
+    shifted = x - _peak(xp, x, axis)
+    return shifted - xp.log(_total(xp, xp.exp(shifted), axis, True))
+
+
+def _over_classes(op: str, kernel: Kernel, logits: TensorLike, axis: TensorLike) -> Tensor:
+    x = operand(op, logits, FLOAT)
+    if not x.ndim:
+        raise invalid_argument(f"{op}: logits must have at least one axis.")
+    return apply(kernel, x, axis=(static_axis(op, -1 if axis is None else axis, x.ndim),))
+
+
+def softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
+    """`exp(logits)`, scaled to sum to 1 along `axis`, by default the last."""
+    return _over_classes("softmax", _softmax, logits, axis)
+
+
+def log_softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
+    """The logarithm of `softmax`, without underflow."""
+    return _over_classes("log_softmax", _log_softmax, logits, axis)
+
+
+def _l2_normalize(xp: Namespace, x: Array, epsilon: Array, *, axis: Axes) -> Array:
+    total = _sum(xp, _squared_magnitude(xp, x), axis=axis, keepdims=True)
+    return x * inverse_root(xp, larger(xp, total, epsilon))
+
+
+def l2_normalize(
+    x: TensorLike,
+    axis: TensorLike = None,
+    epsilon: TensorLike = 1e-12,
+    name: str | None = None,
+    dim: TensorLike = None,
+) -> Tensor:
+    """`x / sqrt(max(sum(x ** 2), epsilon))`. `dim` is the old name of `axis`."""
+    if axis is not None and dim is not None:
+        raise ValueError("l2_normalize: pass axis or dim, not both.")
+    x = _inexact("l2_normalize", x)
+    axes = reduction_axes("l2_normalize", axis if dim is None else dim, x.ndim)
+    return apply(_l2_normalize, x, convert_to_tensor(epsilon, x.dtype.real_dtype), axis=axes)
