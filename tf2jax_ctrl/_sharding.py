@@ -79,10 +79,12 @@ def _draw(title: str, shape: tuple[int, ...], holders: dict[Block, str], color: 
     from rich.table import Table
     from rich.text import Text
 
-    systems: dict[bool | None, Any] = {None: "auto", False: None, True: "256"}
-    console = Console(
-        color_system=systems[color], force_terminal=color or None, markup=False, highlight=False
-    )
+    wishes: dict[bool | None, Any] = {
+        None: {},
+        False: {"color_system": None},
+        True: {"color_system": "256", "force_terminal": True, "no_color": False},
+    }
+    console = Console(markup=False, highlight=False, **wishes[color])
     cuts = [sorted({block[dim] for block in holders}) for dim in range(len(shape))]
     split = [dim for dim, parts in enumerate(cuts) if len(parts) > 1]
     whole = [dim for dim in range(len(shape)) if dim not in split]

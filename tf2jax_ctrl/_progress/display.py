@@ -1,6 +1,7 @@
 """The bars of one run of a loop, from its first step to its last."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,7 +17,7 @@ class Display:
     """One bar for all lanes, or one for each. A loop outside `vmap` has lanes of shape `()`."""
 
     def __init__(self, style: Style, total: np.ndarray | None, place: str = "") -> None:
-        self._style, self._place = style, place
+        self._style, self._place, self._start = style, place, time.time()
         self._done = np.zeros((), np.int64)
         self._bars: dict[tuple[int, ...], Renderer | None] = {}  # None once closed
         self._total = total
@@ -58,7 +59,7 @@ class Display:
     def _bar(self, lane: tuple[int, ...], label: str) -> Renderer | None:
         if lane not in self._bars:
             total = None if self._total is None else max(int(np.max(self._total[lane])), 0)
-            self._bars[lane] = self._style.open(total, label)
+            self._bars[lane] = self._style.open(total, label, self._start)
         return self._bars[lane]
 
     def _join(self, *parts: str) -> str:

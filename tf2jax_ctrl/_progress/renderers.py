@@ -40,18 +40,18 @@ class Style:
             if (tqdm := _tqdm("std")) and name not in {*inspect.signature(tqdm).parameters, "display"}:
                 raise TypeError(f"ProgressBar: {name!r} is an option of neither ProgressBar nor tqdm.")
 
-    def open(self, total: int | None, label: str) -> Renderer:
-        """A new bar at zero."""
+    def open(self, total: int | None, label: str, start: float) -> Renderer:
+        """A new bar at zero, for a loop that began at the `time.time()` of `start`."""
         stream = self.options.get("file") or sys.stderr
         in_notebook = "ipykernel" in sys.modules and "file" not in self.options
         if self.tqdm_type == "notebook" or (self.tqdm_type == "auto" and in_notebook):
             with contextlib.suppress(ImportError):  # tqdm is there, but ipywidgets is not
                 if tqdm := _tqdm(self.tqdm_type):
-                    return _Tqdm(tqdm(total=total, desc=label, **self.options))
+                    return _Tqdm(tqdm(total=total, desc=label, **self.options), start)
         if (in_notebook or _is_terminal(stream)) and (tqdm := _tqdm("std")):
             options = {name: value for name, value in self.options.items() if name != "display"}
-            return _Tqdm(tqdm(total=total, desc=label, **{"miniters": 0, **options}))
-        return _Lines(stream, total, label, self.options.get("unit", "it"), bool(self.options.get("ascii")))
+            return _Tqdm(tqdm(total=total, desc=label, **{"miniters": 0, **options}), start)
+        return _Lines(stream, total, label, start, self.options)
 
 
 def _tqdm(kind: str) -> Any:
@@ -69,8 +69,9 @@ def _is_terminal(stream: Any) -> bool:
 
 
 class _Tqdm:
-    def __init__(self, bar: Any) -> None:
+    def __init__(self, bar: Any, start: float) -> None:
         self._bar = bar
+        bar.start_t = bar.last_print_t = start
 
     def show(self, done: int, label: str, note: str) -> None:
         self._bar.set_description_str(label, refresh=False)
@@ -85,13 +86,13 @@ class _Tqdm:
 class _Lines:
     """A whole line for each update, which suits a log."""
 
-    def __init__(self, stream: Any, total: int | None, label: str, unit: str, ascii_only: bool) -> None:
-        self._stream, self._total, self._unit = stream, total, unit
+    def __init__(self, stream: Any, total: int | None, label: str, start: float, options: dict) -> None:
+        self._stream, self._total, self._unit = stream, total, options.get("unit", "it")
         encoding = getattr(stream, "encoding", None)
-        self._ascii = ascii_only or not (
+        self._ascii = options.get("ascii") or not (
             isinstance(encoding, str) and codecs.lookup(encoding).name == "utf-8"
         )
-        self._start = time.perf_counter()
+        self._start = start
         self._shown: tuple[int, str, str] | None = None
         self._label = label
 
@@ -108,7 +109,7 @@ class _Lines:
             self._stream.flush()
 
     def _meter(self, done: int, note: str) -> str:
-        elapsed = max(time.perf_counter() - self._start, 1e-9)
+        elapsed = max(time.time() - self._start, 1e-9)
         rate = done / elapsed
         speed = f"{rate:.2f}{self._unit}/s" if rate >= 1 or not done else f"{1 / rate:.2f}s/{self._unit}"
         tail = f"{speed}, {note}" if note else speed
