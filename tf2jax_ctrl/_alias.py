@@ -1,0 +1,73 @@
+"""`install()`: `import tensorflow` gives this package's `tf`."""
+
+import functools
+import importlib.machinery
+import sys
+from types import ModuleType
+from typing import Any
+
+from tf2jax_ctrl import _internals, tf
+from tf2jax_ctrl._ops import absent
+
+
+def _child(parent: Any, name: str) -> Any:
+    return _internals.python if parent is tf and name == "python" else getattr(parent, name)
+
+
+def _module(name: str) -> Any:
+    return functools.reduce(_child, name.split(".")[1:], tf)
+
+
+class _Finder:
+    """Imports `tensorflow.a.b` as the very object `tf.a.b`, so that nothing is loaded twice."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> Any:
+        if name.partition(".")[0] != "tensorflow":
+            return None
+        try:
+            importable = isinstance(_module(name), ModuleType | absent.Placeholder)
+        except AttributeError:
+            return None
+        loader: Any = cls
+        return importlib.machinery.ModuleSpec(name, loader, is_package=True) if importable else None
+
+    @staticmethod
+    def create_module(spec: Any) -> None:
+        return None
+
+    @staticmethod
+    def exec_module(module: ModuleType) -> None:
+        # `import` hands out whatever this leaves in `sys.modules`.
+        sys.modules[module.__name__] = _module(module.__name__)
+
+
+def install() -> None:
+    """Makes `import tensorflow` give `tf2jax_ctrl.tf`, submodules included, for the rest of the process.
+
+    Call it before anything imports TensorFlow. A second call does nothing.
+    """
+    present = sys.modules.get("tensorflow")
+    if present is not None and present is not tf:
+        raise RuntimeError(
+            f"tf2jax_ctrl.install(): real TensorFlow is already imported ({present!r}), and the two cannot "
+            "share the name. Call install() before anything imports tensorflow, or start the program with "
+            "`python -m tf2jax_ctrl run`."
+        )
+    if _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)
+    sys.modules["tensorflow"] = tf
+
+
+def lookup(dotted: str) -> str | None:
+    """None if a name such as "tensorflow.a.b" is supported. Otherwise the reason, and the way out."""
+    found: Any = tf
+    for name in dotted.split(".")[1:]:
+        try:
+            found = _child(found, name)
+        except AttributeError as error:
+            provided = isinstance(found, ModuleType)
+            return str(error) if provided else f"tf2jax_ctrl does not provide {dotted}: {error}."
+        if isinstance(found, absent.Placeholder):
+            return found._reason
+    return None

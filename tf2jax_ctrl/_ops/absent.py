@@ -1,0 +1,178 @@
+"""Names that are missing or out of scope, and what a program that uses one is told.
+
+A missing name is an AttributeError, so `hasattr` is False and a library takes its fallback. An
+out-of-scope name is a placeholder, so `hasattr` is True: libraries mention such names as they are
+imported, in code that may never run.
+"""
+
+import abc
+import difflib
+import importlib
+import importlib.machinery
+from types import ModuleType
+from typing import Any, NoReturn
+
+# Each area's subject, the usual JAX route, and its names under `tf` or `tf.compat.v1`.
+_AREAS = [
+    (
+        "Keras",
+        "Use Keras 3 on its JAX backend, Flax or Equinox, with Optax; or write a tf.Module",
+        "keras initializers losses metrics optimizers layers estimator feature_column mixed_precision "
+        "nn.rnn_cell nn.dynamic_rnn nn.static_rnn nn.bidirectional_dynamic_rnn nn.raw_rnn "
+        "nn.RNNCellDeviceWrapper nn.RNNCellDropoutWrapper nn.RNNCellResidualWrapper",
+    ),
+    (
+        "tf.data",
+        "Feed NumPy arrays, or use Grain",
+        "data queue distribute.DistributedDataset distribute.DistributedIterator distribute.InputOptions",
+    ),
+    (
+        "File and record I/O",
+        "Use pathlib, etils.epath or Grain",
+        "io audio gfile python_io resource_loader FixedLenFeature FixedLenSequenceFeature VarLenFeature "
+        "parse_example parse_single_example parse_single_sequence_example decode_raw read_file "
+        "make_ndarray make_tensor_proto",
+    ),
+    ("tf.image", "Use jax.image or dm-pix", "image"),
+    (
+        "tf.train (checkpoints, Example protos and v1 optimizers)",
+        "Use Orbax for checkpoints, Grain for records and Optax for optimizers",
+        "train",
+    ),
+    (
+        "SavedModel and TFLite export",
+        "Use jax.export, on a function from tf2jax_ctrl.extract",
+        "saved_model lite mlir graph_util import_graph_def",
+    ),
+    (
+        "Summary writing and profiling",
+        "Use tensorboardX or clu.metric_writers, and jax.profiler",
+        "summary profiler Summary",
+    ),
+    (
+        "The v1 graph and session API",
+        "Put the code in a tf.function, with tf.Variable and tf.Module for its state",
+        "Graph GraphDef GraphKeys Operation Session InteractiveSession ConfigProto RunOptions RunMetadata "
+        "placeholder placeholder_with_default get_default_graph get_default_session reset_default_graph "
+        "variable_scope VariableScope get_variable get_variable_scope AUTO_REUSE make_template "
+        "get_collection get_collection_ref add_to_collection add_to_collections global_variables "
+        "local_variables trainable_variables global_variables_initializer local_variables_initializer "
+        "variables_initializer tables_initializer disable_eager_execution disable_v2_behavior "
+        "disable_v2_tensorshape wrap_function RegisterGradient",
+    ),
+    (
+        "The string tensor API",
+        "Keep text in Python or NumPy, and pass integer ids",
+        "strings lookup as_string string_join string_split string_to_number fingerprint",
+    ),
+    (
+        "The sparse tensor API",
+        "Use dense tensors with a mask, or jax.experimental.sparse",
+        "sparse sets SparseTensor SparseTensorSpec SparseTensorValue sparse_placeholder sparse_to_dense "
+        "sparse_tensor_to_dense sparse_tensor_dense_matmul edit_distance nn.embedding_lookup_sparse "
+        "nn.safe_embedding_lookup_sparse",
+    ),
+    (
+        "The ragged tensor API",
+        "Pad to a fixed size, and mask with tf.sequence_mask",
+        "ragged RaggedTensor RaggedTensorSpec",
+    ),
+    (
+        "Quantization",
+        "Use Qwix or AQT",
+        "quantization qint8 qint16 qint32 quint8 quint16 dtypes.qint8 dtypes.qint16 dtypes.qint32 "
+        "dtypes.quint8 dtypes.quint16",
+    ),
+    (
+        "TensorFlow's cluster and TPU runtime",
+        "Use jax.distributed, and tf.pfor(..., mesh=) to spread work over devices",
+        "tpu experimental.dtensor config.experimental_connect_to_cluster config.experimental_connect_to_host "
+        "distribute.cluster_resolver distribute.coordinator distribute.Server distribute.DistributedValues "
+        "distribute.CrossDeviceOps distribute.NcclAllReduce distribute.HierarchicalCopyAllReduce",
+    ),
+    ("Loading compiled ops", "Use jax.ffi, with tf2jax_ctrl.from_jax", "load_library load_op_library"),
+    ("tf.test", "Use pytest or absltest, with numpy.testing", "test"),
+]
+OUT_OF_SCOPE = [(subject, route, names.split()) for subject, route, names in _AREAS]
+_REASONS = {
+    name: f"{subject} is out of scope for tf2jax_ctrl. {route}."
+    for subject, route, names in OUT_OF_SCOPE
+    for name in names
+}
+
+
+class Placeholder(abc.ABCMeta):
+    """An out-of-scope name: a class of which there is no instance, and whose attributes are more of them.
+
+    It passes as an annotation, a default, a base class or the class in `isinstance`. Calling it, or
+    making an instance of a subclass, raises NotImplementedError.
+    """
+
+    _path: str
+    _reason: str
+
+    def _refuse(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(f"{cls._path}: {cls._reason}")
+
+    __call__ = __iter__ = __int__ = __float__ = _refuse
+
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("_") or "_path" not in vars(cls):
+            raise AttributeError(f"{cls!r} has no attribute {name!r}. {cls._reason}")
+        return _placeholder(f"{cls._path}.{name}", cls._reason)
+
+    def __getitem__(cls, parameters: Any) -> Any:
+        return cls
+
+    def __repr__(cls) -> str:
+        return f"<{cls._path}, out of scope>" if "_path" in vars(cls) else super().__repr__()
+
+
+_placeholders: dict[str, Placeholder] = {}
+
+
+def _placeholder(path: str, reason: str) -> Placeholder:
+    if path not in _placeholders:
+        # With `__path__` and `__spec__`, `import` takes it for a package.
+        spec = importlib.machinery.ModuleSpec(path, None, is_package=True)
+        members = {"_path": path, "_reason": reason, "__path__": (), "__spec__": spec}
+        _placeholders.setdefault(path, Placeholder(path.rpartition(".")[2], (), members))
+    return _placeholders[path]
+
+
+def public_names(module: ModuleType) -> list[str]:
+    """What a module of the namespace provides."""
+    members = vars(module)
+    return sorted(members.get("__all__", [name for name in members if not name.startswith("_")]))
+
+
+def _missing(module: ModuleType, path: str, name: str) -> str:
+    close = difflib.get_close_matches(name, public_names(module), n=1, cutoff=0.8)
+    return (
+        f"tf2jax_ctrl does not provide {path}.{name}. "
+        + (f"Did you mean {path}.{close[0]}? If not, write" if close else "Write")
+        + " it with other tf ops, or wrap a JAX function with tf2jax_ctrl.from_jax."
+    )
+
+
+def explain_absences(module: ModuleType, path: str) -> None:
+    """Has `module`, which programs call `path`, and its submodules answer for the names they lack."""
+    members = vars(module)
+
+    def absent(name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"module {path!r} has no attribute {name!r}")
+        if name in members.get("__all__", ()):  # a submodule that loads on first use
+            return importlib.import_module(f"{module.__name__}.{name}")
+        full = f"{path}.{name}".replace(".compat.v2", "")
+        reason = _REASONS.get(full.replace(".compat.v1", "").removeprefix("tf."))
+        if reason is None:
+            raise AttributeError(_missing(module, path, name), name=name, obj=None)
+        return _placeholder(full, reason)
+
+    members["__getattr__"] = absent
+    members.setdefault("__path__", [])
+    for name in public_names(module):
+        member = members.get(name)
+        if isinstance(member, ModuleType) and "__getattr__" not in vars(member):
+            explain_absences(member, f"{path}.{name}")
