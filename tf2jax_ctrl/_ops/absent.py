@@ -9,6 +9,7 @@ import abc
 import difflib
 import importlib
 import importlib.machinery
+import sys
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -155,8 +156,9 @@ def _missing(module: ModuleType, path: str, name: str) -> str:
     )
 
 
-def explain_absences(module: ModuleType, path: str) -> None:
+def explain_absences(module: ModuleType | str, path: str) -> None:
     """Has `module`, which programs call `path`, and its submodules answer for the names they lack."""
+    module = sys.modules[module] if isinstance(module, str) else module
     members = vars(module)
 
     def absent(name: str) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 from tf2jax_ctrl import _nest
-from tf2jax_ctrl._core.indexed_slices import IndexedSlices
+from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlices
 
 Path = tuple[Hashable, ...]
 

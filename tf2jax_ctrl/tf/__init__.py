@@ -31,11 +31,14 @@ from tf2jax_ctrl._core.dtypes import (
 from tf2jax_ctrl._core.shapes import TensorShape, TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable, VariableAggregation, VariableSynchronization
+from tf2jax_ctrl._ops.absent import explain_absences as _explain_absences
 from tf2jax_ctrl.tf._top_array import *
 from tf2jax_ctrl.tf._top_flow import *
 from tf2jax_ctrl.tf._top_linalg import *
 from tf2jax_ctrl.tf._top_math import *
 from tf2jax_ctrl.tf._top_namespace import *
 from tf2jax_ctrl.tf._top_random import *
+from tf2jax_ctrl.tf.version import VERSION as __version__
 
 _config.before_jax_runs(_runtime)
+_explain_absences(__name__, "tf")
