@@ -13,7 +13,7 @@ from tf2jax_ctrl._core.context import context, invalid_argument, outside_traces,
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.operand import OPERATORS, Operand
 from tf2jax_ctrl._core.shapes import TensorShape, shape_of
 from tf2jax_ctrl._core.tensor import Array, Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Kernel
@@ -39,6 +39,27 @@ def _initial_array(initial_value: Any, dtype: Any) -> Array:
     if context.frame is not None:
         return context.frame.lift(tensor)
     return tensor._concrete("start a Variable") if tensor._traced and tensor._known else tensor._value
+
+
+def _scatter_method(op: str, how: str, verb: str, **options: Any) -> Any:
+    def method(
+        self: "Variable", sparse_delta: Any, use_locking: bool = False, name: str | None = None
+    ) -> Any:
+        return OPERATORS["scatter"](self, op, how, sparse_delta, **options)
+
+    method.__name__, method.__doc__ = (
+        op,
+        f"{verb} the rows that an IndexedSlices names. Returns the Variable.",
+    )
+    return method
+
+
+def _scatter_nd_method(op: str, how: str, verb: str) -> Any:
+    def method(self: "Variable", indices: TensorLike, updates: TensorLike, name: str | None = None) -> Any:
+        return OPERATORS["scatter_nd"](self, op, how, indices, updates)
+
+    method.__name__, method.__doc__ = op, f"{verb} the slices at some index vectors. Returns the Variable."
+    return method
 
 
 class Variable(Operand):
@@ -194,6 +215,26 @@ class Variable(Operand):
                 )
             self._cell.write(apply(kernel, current, delta))
         return self if read_value else None
+
+    scatter_update = _scatter_method("scatter_update", "set", "Replaces")
+    scatter_add = _scatter_method("scatter_add", "add", "Adds to")
+    scatter_sub = _scatter_method("scatter_sub", "subtract", "Subtracts from")
+    scatter_min = _scatter_method("scatter_min", "min", "Lowers")
+    scatter_max = _scatter_method("scatter_max", "max", "Raises")
+    scatter_mul = _scatter_method("scatter_mul", "multiply", "Multiplies")
+    scatter_div = _scatter_method("scatter_div", "divide", "Divides")
+    batch_scatter_update = _scatter_method("batch_scatter_update", "set", "Replaces", batched=True)
+    scatter_nd_update = _scatter_nd_method("scatter_nd_update", "set", "Replaces")
+    scatter_nd_add = _scatter_nd_method("scatter_nd_add", "add", "Adds to")
+    scatter_nd_sub = _scatter_nd_method("scatter_nd_sub", "subtract", "Subtracts from")
+    scatter_nd_min = _scatter_nd_method("scatter_nd_min", "min", "Lowers")
+    scatter_nd_max = _scatter_nd_method("scatter_nd_max", "max", "Raises")
+
+    def sparse_read(self, indices: TensorLike, name: str | None = None) -> Tensor:
+        return OPERATORS["gather"](self, indices)
+
+    def gather_nd(self, indices: TensorLike, name: str | None = None) -> Tensor:
+        return OPERATORS["gather_nd"](self, indices)
 
     def _refuse_in_place(self, other: Any) -> Any:
         raise RuntimeError("An operator such as += would not change the Variable. Use assign_add or assign.")

@@ -66,7 +66,8 @@ from tf2jax_ctrl._ops.math import (
     truncatediv,
     truncatemod,
 )
-from tf2jax_ctrl.tf import bitwise, dtypes, math
+from tf2jax_ctrl._ops.math.counting import histogram_fixed_width, histogram_fixed_width_bins
+from tf2jax_ctrl.tf import bitwise, dtypes, math, nn
 
 __all__ = [
     "abs",
@@ -99,6 +100,8 @@ __all__ = [
     "floor",
     "greater",
     "greater_equal",
+    "histogram_fixed_width",
+    "histogram_fixed_width_bins",
     "less",
     "less_equal",
     "logical_and",
@@ -109,6 +112,7 @@ __all__ = [
     "minimum",
     "multiply",
     "negative",
+    "nn",
     "not_equal",
     "pow",
     "realdiv",

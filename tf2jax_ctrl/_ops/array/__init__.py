@@ -1,5 +1,6 @@
 """The dense array ops: making, shaping, joining, slicing, gathering, scattering and sorting."""
 
+from tf2jax_ctrl._ops.array import variable_updates  # noqa: F401
 from tf2jax_ctrl._ops.array.creation import (
     constant,
     eye,

@@ -22,6 +22,7 @@ _UFUNCS = {
     "add": np.add,
     "subtract": np.subtract,
     "multiply": np.multiply,
+    "divide": np.divide,
     "min": np.minimum,
     "max": np.maximum,
 }

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
@@ -73,6 +73,11 @@ def _number(value: TensorLike, dtype: DType) -> TensorLike:
 def _scalar(value: float, sign: float, dtype: str) -> Array:
     """`sign` keeps 0.0 and -0.0 apart in the cache."""
     return convert_to_tensor(value, dtype)._value
+
+
+def constant_input(x: Tensor) -> Tensor:
+    """An input for which TensorFlow's gradient is None."""
+    return apply(kernels.stop_gradient, x)
 
 
 def result_dtype(op: str, dtype: Any, family: Family) -> DType:
@@ -153,10 +158,11 @@ def widened(kernel: Kernel) -> Kernel:
     return wide
 
 
-def partials(*rules: Kernel) -> Callable[[Kernel], Kernel]:
+def partials(*rules: Kernel | None) -> Callable[[Kernel], Kernel]:
     """Gives a kernel one derivative for each input: `rule(xp, tangent, result, *inputs, **options)`.
 
     An input that is not being differentiated adds no term, so its infinite slope cannot make a NaN.
+    Nor does one whose rule is None.
     """
 
     def decorate(kernel: Kernel) -> Kernel:
@@ -172,7 +178,7 @@ def partials(*rules: Kernel) -> Callable[[Kernel], Kernel]:
                 terms = [
                     rule(xp, tangent, result, *inputs, **options)
                     for rule, tangent in zip(rules, tangents)
-                    if not isinstance(tangent, jax.custom_derivatives.SymbolicZero)
+                    if rule and not isinstance(tangent, jax.custom_derivatives.SymbolicZero)
                 ]
                 total = functools.reduce(operator.add, terms) if terms else xp.zeros_like(result)
                 return result, xp.broadcast_to(total, result.shape).astype(result.dtype)

@@ -205,7 +205,7 @@ def _softmax(xp: Namespace, x: Array, *, axis: Axes) -> Array:
 
 
 @widened
-def _log_softmax(xp: Namespace, x: Array, *, axis: Axes) -> Array:
+def log_probabilities(xp: Namespace, x: Array, *, axis: Axes) -> Array:
     shifted = x - _peak(xp, x, axis)
     return shifted - xp.log(_total(xp, xp.exp(shifted), axis, True))
 
@@ -224,7 +224,7 @@ def softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None
 
 def log_softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """The logarithm of `softmax`, without underflow."""
-    return _over_classes("log_softmax", _log_softmax, logits, axis)
+    return _over_classes("log_softmax", log_probabilities, logits, axis)
 
 
 def _l2_normalize(xp: Namespace, x: Array, epsilon: Array, *, axis: Axes) -> Array:

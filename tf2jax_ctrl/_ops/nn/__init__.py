@@ -1,1 +1,1 @@
-"""The building blocks of neural networks."""
+"""The ops of `tf.nn`."""

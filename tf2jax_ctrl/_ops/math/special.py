@@ -1,0 +1,237 @@
+"""Special functions. Their values come from SciPy and `jax.scipy`."""
+
+import importlib
+import math
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.static import static_int
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax, scipy
+from tf2jax_ctrl._ops.math._common import (
+    FLOAT,
+    FULL_FLOAT,
+    Family,
+    Unary,
+    constant_input,
+    named,
+    one_where,
+    operand,
+    operands,
+    partials,
+    result_dtype,
+    unary,
+    widened,
+)
+
+
+def _library(name: str) -> Kernel:
+    """The kernel for a function that both libraries have."""
+    return widened(named(lambda xp, *arrays: getattr(scipy(xp, "special"), name)(*arrays), name))
+
+
+def _on_host(name: str) -> Kernel:
+    """The kernel for a function that only SciPy has. Compiled code calls back to it."""
+
+    def compute(x: Array) -> Array:
+        return np.asarray(getattr(scipy(np, "special"), name)(np.asarray(x)), x.dtype)
+
+    def kernel(xp: Namespace, x: Array) -> Array:
+        if xp is np:
+            return compute(x)
+        jax = importlib.import_module("jax")
+        return jax.pure_callback(
+            compute, jax.ShapeDtypeStruct(x.shape, x.dtype), x, vmap_method="expand_dims"
+        )
+
+    return widened(named(kernel, name))
+
+
+def _with_slope(kernel: Kernel, slope: Kernel) -> Kernel:
+    """`slope(xp, x, result)` is the derivative."""
+    return partials(lambda xp, t, z, x: t * slope(xp, x, z))(kernel)
+
+
+def _is_pole(xp: Namespace, x: Array) -> Array:
+    return (x <= 0) & (x == xp.floor(x))
+
+
+_erfc, _ndtri, _gammaln = _library("erfc"), _library("ndtri"), _library("gammaln")
+_ROOT_HALF = math.sqrt(0.5)
+
+
+@widened
+def _erfcinv(xp: Namespace, x: Array) -> Array:
+    return -_ndtri(xp, 0.5 * x) * _ROOT_HALF
+
+
+@widened
+def _digamma(xp: Namespace, x: Array) -> Array:
+    return xp.where(_is_pole(xp, x), np.nan, scipy(xp, "special").digamma(x))
+
+
+erf = unary("erf", _library("erf"), FLOAT, "The error function.")
+erfc = unary("erfc", _erfc, FLOAT, "`1 - erf(x)`, accurate for large `x`.")
+erfinv = unary("erfinv", _library("erfinv"), FLOAT, "The inverse of `erf`.")
+erfcinv = unary("erfcinv", _erfcinv, FLOAT, "The inverse of `erfc`.")
+ndtri = unary("ndtri", _ndtri, FLOAT, "The quantile of the standard normal distribution.")
+digamma = unary("digamma", _digamma, FLOAT, "The derivative of `lgamma`.")
+
+
+@partials(lambda xp, t, z, x: t * _digamma(xp, x))
+def log_gamma(xp: Namespace, x: Array) -> Array:
+    """The kernel of `lgamma`."""
+    return xp.where(xp.isinf(x), xp.abs(x), _gammaln(xp, x))
+
+
+lgamma = unary("lgamma", log_gamma, FLOAT, "The logarithm of the gamma function's magnitude.")
+
+
+@widened
+def _lbeta(xp: Namespace, x: Array) -> Array:
+    axes = (-1,) if x.ndim else ()
+    return xp.sum(log_gamma(xp, x), axes) - log_gamma(xp, xp.sum(x, axes))
+
+
+lbeta = unary("lbeta", _lbeta, FLOAT, "The logarithm of the multivariate beta function of the last axis.")
+
+
+def _incomplete_gamma(name: str, at_zero: float) -> Kernel:
+    value = _library(name)
+
+    def kernel(xp: Namespace, a: Array, x: Array) -> Array:
+        found = xp.where((a <= 0) | (x < 0), np.nan, value(xp, a, x))
+        return (xp.where(x == 0, 0, found) if at_zero == 0 else found).astype(a.dtype)
+
+    return named(kernel, name)
+
+
+_igamma, _igammac = _incomplete_gamma("gammainc", 0), _incomplete_gamma("gammaincc", 1)
+
+
+def igamma(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
+    """The lower regularised incomplete gamma function."""
+    return apply(_igamma, *operands("igamma", a, x, FLOAT))
+
+
+def igammac(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
+    """`1 - igamma(a, x)`, accurate for large `x`."""
+    return apply(_igammac, *operands("igammac", a, x, FLOAT))
+
+
+@partials(None, lambda xp, t, z, x, q: t * (-x * _zeta(xp, x + 1, q)))
+@widened
+def _zeta(xp: Namespace, x: Array, q: Array) -> Array:
+    return scipy(xp, "special").zeta(x, q) if xp is np else lax().zeta(*xp.broadcast_arrays(x, q))
+
+
+def zeta(x: TensorLike, q: TensorLike, name: str | None = None) -> Tensor:
+    """The Hurwitz zeta function. It has no gradient for `x`."""
+    x, q = operands("zeta", x, q, FULL_FLOAT)
+    return apply(_zeta, constant_input(x), q)
+
+
+@partials(None, lambda xp, t, z, a, x: t * _polygamma(xp, a + 1, x))
+@widened
+def _polygamma(xp: Namespace, a: Array, x: Array) -> Array:
+    derivative = (2 * (a % 2) - 1) * xp.exp(_gammaln(xp, a + 1)) * _zeta(xp, a + 1, x)
+    return xp.where((a < 0) | (a != xp.floor(a)), np.nan, xp.where(a == 0, _digamma(xp, x), derivative))
+
+
+def polygamma(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
+    """Derivative number `a` of `digamma`. It has no gradient for `a`."""
+    a, x = operands("polygamma", a, x, FULL_FLOAT)
+    return apply(_polygamma, constant_input(a), x)
+
+
+def _beta_density(xp: Namespace, a: Array, b: Array, x: Array) -> Array:
+    special = scipy(xp, "special")
+    log_beta = _gammaln(xp, a) + _gammaln(xp, b) - _gammaln(xp, a + b)
+    return xp.exp(special.xlog1py(b - 1, -x) + special.xlogy(a - 1, x) - log_beta)
+
+
+@partials(None, None, lambda xp, t, z, a, b, x: t * _beta_density(xp, a, b, x))
+@widened
+def _betainc(xp: Namespace, a: Array, b: Array, x: Array) -> Array:
+    return xp.where((a <= 0) | (b <= 0), np.nan, scipy(xp, "special").betainc(a, b, x))
+
+
+def betainc(a: TensorLike, b: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
+    """The regularised incomplete beta function. It has no gradient for `a` and `b`."""
+    a, b, x = convert_alike("betainc", a, b, x)
+    if len({t.shape for t in (a, b, x) if t.ndim}) > 1:
+        raise invalid_argument(
+            f"betainc: {a.shape}, {b.shape} and {x.shape} must be one shape or scalars. Use tf.broadcast_to."
+        )
+    return apply(_betainc, constant_input(a), constant_input(b), operand("betainc", x, FULL_FLOAT))
+
+
+def _over_x(xp: Namespace, value: Array, x: Array, limit: float) -> Array:
+    """`value / x`, and `limit` at 0."""
+    return xp.where(x == 0, limit, value / one_where(xp, x == 0, x))
+
+
+def _fresnel(part: int) -> Kernel:
+    return widened(named(lambda xp, x: scipy(xp, "special").fresnel(x)[part], "fresnel"))
+
+
+_i0: Kernel = _with_slope(_library("i0"), lambda xp, x, z: _i1(xp, x))
+_i1: Kernel = _with_slope(_library("i1"), lambda xp, x, z: _i0(xp, x) - _over_x(xp, z, x, 0.5))
+_j0: Kernel = _with_slope(_on_host("j0"), lambda xp, x, z: -_j1(xp, x))
+_j1: Kernel = _with_slope(_on_host("j1"), lambda xp, x, z: _j0(xp, x) - _over_x(xp, z, x, 0.5))
+_k0: Kernel = _with_slope(_on_host("k0"), lambda xp, x, z: -_k1(xp, x))
+_k1: Kernel = _with_slope(_on_host("k1"), lambda xp, x, z: -_k0(xp, x) - z / x)
+_k0e: Kernel = _with_slope(_on_host("k0e"), lambda xp, x, z: z - _k1e(xp, x))
+_k1e: Kernel = _with_slope(_on_host("k1e"), lambda xp, x, z: z * (1 - 1 / x) - _k0e(xp, x))
+_y0: Kernel = _with_slope(_on_host("y0"), lambda xp, x, z: -_y1(xp, x))
+_y1: Kernel = _with_slope(_on_host("y1"), lambda xp, x, z: _y0(xp, x) - z / x)
+# `jax.scipy` has these three, but takes seconds to compile them or is far less accurate.
+_dawsn = _with_slope(_on_host("dawsn"), lambda xp, x, z: 1 - 2 * x * z)
+_expi = _with_slope(_on_host("expi"), lambda xp, x, z: xp.exp(x) / x)
+_spence = _with_slope(_on_host("spence"), lambda xp, x, z: _over_x(xp, xp.log(x), 1 - x, -1))
+
+
+def _expint(xp: Namespace, x: Array) -> Array:
+    return xp.where(x < 0, np.nan, _expi(xp, x))
+
+
+def _bessel(order: str, kernel: Kernel, family: Family = FLOAT) -> Unary:
+    scaled = {"i": ", times `exp(-|x|)`", "k": ", times `exp(x)`"}[order[0]] if order.endswith("e") else ""
+    return unary(f"bessel_{order}", kernel, family, f"The Bessel function {order[:2].upper()}{scaled}.")
+
+
+bessel_i0, bessel_i0e = _bessel("i0", _i0), _bessel("i0e", _library("i0e"))
+bessel_i1, bessel_i1e = _bessel("i1", _i1), _bessel("i1e", _library("i1e"))
+bessel_j0, bessel_j1 = _bessel("j0", _j0), _bessel("j1", _j1)
+bessel_k0, bessel_k0e = _bessel("k0", _k0), _bessel("k0e", _k0e)
+bessel_k1, bessel_k1e = _bessel("k1", _k1), _bessel("k1e", _k1e)
+bessel_y0, bessel_y1 = _bessel("y0", _y0), _bessel("y1", _y1)
+dawsn = unary("dawsn", _dawsn, FULL_FLOAT, "Dawson's integral.")
+expint = unary("expint", _expint, FULL_FLOAT, "The exponential integral Ei. It is NaN below 0.")
+spence = unary("spence", _spence, FULL_FLOAT, "Spence's integral, the dilogarithm of `1 - x`.")
+fresnel_sin = unary("fresnel_sin", _fresnel(0), FULL_FLOAT, "Fresnel's sine integral.")
+fresnel_cos = unary("fresnel_cos", _fresnel(1), FULL_FLOAT, "Fresnel's cosine integral.")
+
+
+def sobol_sample(
+    dim: TensorLike,
+    num_results: TensorLike,
+    skip: TensorLike = 0,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    """Points of the Sobol sequence, after the origin and `skip` more. SciPy makes them on the host."""
+    op, qmc = "sobol_sample", importlib.import_module("scipy.stats.qmc")
+    dim, count, skip = (static_int(op, "each size", size) for size in (dim, num_results, skip))
+    if not 0 < dim < qmc.Sobol.MAXDIM or count < 1 or not 0 <= skip < 2**31 - 1 - count:
+        raise invalid_argument(
+            f"{op} needs 0 < dim < {qmc.Sobol.MAXDIM}, num_results > 0 and 0 <= skip < 2**31 - num_results, "
+            f"not {dim}, {count} and {skip}."
+        )
+    points = qmc.Sobol(dim, scramble=False, bits=31).fast_forward(skip + 1).random(count)
+    return convert_to_tensor(points, result_dtype(op, dtype, FULL_FLOAT))

@@ -1,0 +1,81 @@
+"""`tf.nn`: the building blocks of neural networks."""
+
+from tf2jax_ctrl._ops.math import (
+    approx_max_k,
+    approx_min_k,
+    in_top_k,
+    l2_normalize,
+    log_softmax,
+    sigmoid,
+    softmax,
+    softplus,
+    softsign,
+    tanh,
+    top_k,
+    zero_fraction,
+)
+from tf2jax_ctrl._ops.nn.activations import bias_add, crelu, elu, gelu, leaky_relu, relu, relu6, selu, silu
+from tf2jax_ctrl._ops.nn.activations import silu as swish
+from tf2jax_ctrl._ops.nn.embeddings import embedding_lookup
+from tf2jax_ctrl._ops.nn.losses import (
+    compute_average_loss,
+    l2_loss,
+    log_poisson_loss,
+    scale_regularization_loss,
+    sigmoid_cross_entropy_with_logits,
+    softmax_cross_entropy_with_logits,
+    sparse_softmax_cross_entropy_with_logits,
+    weighted_cross_entropy_with_logits,
+)
+from tf2jax_ctrl._ops.nn.normalization import (
+    batch_norm_with_global_normalization,
+    batch_normalization,
+    local_response_normalization,
+    moments,
+    normalize_moments,
+    sufficient_statistics,
+    weighted_moments,
+)
+from tf2jax_ctrl._ops.nn.normalization import local_response_normalization as lrn
+
+__all__ = [
+    "approx_max_k",
+    "approx_min_k",
+    "batch_norm_with_global_normalization",
+    "batch_normalization",
+    "bias_add",
+    "compute_average_loss",
+    "crelu",
+    "elu",
+    "embedding_lookup",
+    "gelu",
+    "in_top_k",
+    "l2_loss",
+    "l2_normalize",
+    "leaky_relu",
+    "local_response_normalization",
+    "log_poisson_loss",
+    "log_softmax",
+    "lrn",
+    "moments",
+    "normalize_moments",
+    "relu",
+    "relu6",
+    "scale_regularization_loss",
+    "selu",
+    "sigmoid",
+    "sigmoid_cross_entropy_with_logits",
+    "silu",
+    "softmax",
+    "softmax_cross_entropy_with_logits",
+    "softplus",
+    "softsign",
+    "sparse_softmax_cross_entropy_with_logits",
+    "sufficient_statistics",
+    "swish",
+    "tanh",
+    "top_k",
+    "weighted_cross_entropy_with_logits",
+    "weighted_moments",
+    "zero_fraction",
+]
