@@ -64,4 +64,4 @@ class Watched:
         return self.impl.switch(index, branches)
 
     def pfor(self, lane: Callable[[Flat], Flat], xs: Flat, length: int, mesh: Any = None) -> Flat:
-        return self.impl.pfor(lane, xs, length, mesh)
+        return self.scan(lambda _, x: ([], lane(x)), [], xs, length)[1]

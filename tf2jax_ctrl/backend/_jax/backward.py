@@ -65,7 +65,9 @@ class Backward:
 
     def _vjp(self, t: Array, fixed: Flat, state: Flat, given: list[bool]) -> tuple[Flat, transforms.Function]:
         wanted = self.active_fixed + self.active_state
-        return transforms.vjp(lambda args: self.step(t, *split(args, len(fixed))), fixed + state, wanted, given)
+        return transforms.vjp(
+            lambda args: self.step(t, *split(args, len(fixed))), fixed + state, wanted, given
+        )
 
     def _sweep(self, counted: Flat, fixed: Flat, init: Flat, store: Flat, cotangents: Flat) -> Flat:
         """Replays one segment at a time, from the last to the first, and keeps its residuals."""
@@ -112,7 +114,9 @@ class Backward:
             # Checkpointed outside the `cond`, so that the constants are not kept once for each step.
             @jax.checkpoint
             def visit(state: Flat, start: Array) -> tuple[Flat, None]:
-                return lax.cond(start < steps, lambda: block(level + 1, start, fixed, state), lambda: state), None
+                return lax.cond(
+                    start < steps, lambda: block(level + 1, start, fixed, state), lambda: state
+                ), None
 
             return lax.scan(visit, state, first + span * arrays.count(jnp.arange(radices[level])))[0]
 

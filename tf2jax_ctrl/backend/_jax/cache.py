@@ -31,7 +31,9 @@ with jax.core.eval_context():
     _NO_TRACE = core.get_opaque_trace_state()
 
 
-def lowering(build: Callable[..., T], programs: Sequence[Program], options: tuple[Any, ...], args: Sequence[Array]) -> T:
+def lowering(
+    build: Callable[..., T], programs: Sequence[Program], options: tuple[Any, ...], args: Sequence[Array]
+) -> T:
     """`build(*programs, *options)`, or what it gave before for programs of the same structure.
 
     `args` are the values that the result will be called on.

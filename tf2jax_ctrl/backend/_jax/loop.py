@@ -91,7 +91,9 @@ class Loop(Routine):
         if not any(active_state):
             return self(args), [None] * (len(notes) + len(init))
 
-        layout = Layout.choose(arrays.nbytes(arrays.avals(pick(init, self.saved))), self.step_bytes, self.most)
+        layout = Layout.choose(
+            arrays.nbytes(arrays.avals(pick(init, self.saved))), self.step_bytes, self.most
+        )
         (steps,), notes, final, store = split(self._recording(layout)(args), 1, len(notes), len(init))
         backward = Backward(self._replayed, layout, self.most, self.saved, active_fixed, active_state)
         known = [steps, *fixed[1:], *notes, *init, *store]
@@ -121,7 +123,9 @@ class Loop(Routine):
 
         return transforms.jvp(step, constants + state, tangents)
 
-    def _perturbed(self, constants: Flat, init: Flat, active_fixed: list[bool], given: list[bool]) -> list[bool]:
+    def _perturbed(
+        self, constants: Flat, init: Flat, active_fixed: list[bool], given: list[bool]
+    ) -> list[bool]:
         """The state that has a tangent on some step."""
 
         def spread(flags: list[bool]) -> list[bool]:

@@ -9,5 +9,5 @@ from tf2jax_ctrl.backend import _checks
 
 def require(nbytes: int, length: Any) -> None:
     # An accelerator reports its own shortage at once, and other processes bring their own memory.
-    if nbytes > _checks.HOST_BYTES and jax.default_backend() == "cpu" and jax.process_count() == 1:
+    if not _checks.fits(nbytes) and jax.default_backend() == "cpu" and jax.process_count() == 1:
         _checks.require_memory(nbytes, length)

@@ -13,7 +13,7 @@ from tf2jax_ctrl.backend._jax.arrays import pick, split
 from tf2jax_ctrl.backend._jax.checkpoints import Layout
 from tf2jax_ctrl.backend._jax.counters import Trips
 from tf2jax_ctrl.backend._jax.program import Program
-from tf2jax_ctrl.backend._jax.scan import Scan
+from tf2jax_ctrl.backend._jax.scans import Scan
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 _SCAN_BYTES = 2 << 30  # a counter loop whose gradient would keep more than this is checkpointed instead

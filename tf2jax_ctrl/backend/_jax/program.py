@@ -108,7 +108,9 @@ def trace_gated(fn: Callable[[Flat], Sequence[Array]], types: Sequence[Aval]) ->
 
 def gate_for(*programs: Program) -> Array:
     """The gate to pass to these programs: a constant if none of them has an effect to hold back."""
-    return gate.current() if any(program.jaxpr.effects or _uses_gate(program) for program in programs) else True
+    return (
+        gate.current() if any(program.jaxpr.effects or _uses_gate(program) for program in programs) else True
+    )
 
 
 def _uses_gate(program: Program) -> bool:
@@ -181,4 +183,6 @@ def _is_plain_call(eqn: Any) -> bool:
     if any(isinstance(sharding, jax.sharding.Sharding) for sharding in shardings):
         return False
     # A call that holds a loop stays closed, because JAX caches the derivative of each call.
-    return not any(e.primitive.name in ("while", "scan", "cond") for e in _equations(eqn.params["jaxpr"].jaxpr))
+    return not any(
+        e.primitive.name in ("while", "scan", "cond") for e in _equations(eqn.params["jaxpr"].jaxpr)
+    )

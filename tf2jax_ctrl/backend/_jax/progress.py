@@ -107,6 +107,10 @@ class WatchedInChunks(Watched):
         reporter.close(state[0])
         return state[2:], ys
 
+    def pfor(self, lane: Callable[[Flat], Flat], xs: Flat, length: int, mesh: Any = None) -> Flat:
+        with self.bar:  # lanes run together, so only the loops in them have steps to count
+            return self.impl.pfor(lane, xs, length, mesh)
+
 
 def _as_count(bound: Array | None, counter: Any) -> Array | None:
     if bound is None:

@@ -9,9 +9,9 @@ from jax import lax
 
 from tf2jax_ctrl.backend._jax import arrays, buffers, cache, memory, tracing
 from tf2jax_ctrl.backend._jax.arrays import split
+from tf2jax_ctrl.backend._jax.branches import recomputed
 from tf2jax_ctrl.backend._jax.program import Program, gate_for
 from tf2jax_ctrl.backend._jax.routine import Shortcut
-from tf2jax_ctrl.backend._jax.switch import recomputed
 from tf2jax_ctrl.backend._protocol import Flat
 
 _SPARE_ROWS_BYTES = 64 << 20
@@ -95,7 +95,9 @@ class Scan:
 
         def body(inputs: Flat) -> Flat:
             # The buffers do not travel through this scan: a placeholder does.
-            outs, writes = self.buffered([arrays.zeros(blanks[k]) if k in blanks else x for k, x in enumerate(inputs)])
+            outs, writes = self.buffered(
+                [arrays.zeros(blanks[k]) if k in blanks else x for k, x in enumerate(inputs)]
+            )
             outs = [inputs[self.n_fixed + k] if k in places else out for k, out in enumerate(outs)]
             return outs + [jnp.stack(part) for chain in writes.values() for part in zip(*chain)]
 

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax.sharding import PartitionSpec
 
 from tf2jax_ctrl.backend._jax import arrays, cache, memory, tracing
 from tf2jax_ctrl.backend._jax.arrays import split

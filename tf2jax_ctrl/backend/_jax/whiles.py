@@ -8,10 +8,10 @@ from jax import lax
 
 from tf2jax_ctrl.backend._jax import arrays, buffers, cache, counters, lanes, plan
 from tf2jax_ctrl.backend._jax.arrays import fill, split
+from tf2jax_ctrl.backend._jax.branches import recomputed
 from tf2jax_ctrl.backend._jax.loop import Loop
 from tf2jax_ctrl.backend._jax.program import Program, gate_for
 from tf2jax_ctrl.backend._jax.routine import Shortcut
-from tf2jax_ctrl.backend._jax.switch import recomputed
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 
@@ -42,7 +42,9 @@ class _Lowered:
             bounds = [] if bound is None else [_as_count(bound)]
             steps = _Steps(loop, bool(bounds), most)
             harmless = loop.body.is_harmless and loop.test.is_harmless and not loop.buffered.writes
-            final = Shortcut(steps.masked if harmless else steps.plain, steps.exact, harmless)([*fixed, *bounds, *init])
+            final = Shortcut(steps.masked if harmless else steps.plain, steps.exact, harmless)(
+                [*fixed, *bounds, *init]
+            )
             return fill(loop.moves, final, args[n_consts:])
 
         self.counter_loop = jax.jit(counter_loop, static_argnums=1)
@@ -105,7 +107,13 @@ class _Steps:
         writers = [arrays.vary(jnp.full(init[k].shape[0], arrays.count(-1)), _axes(init[k])) for k in places]
         notes = [started, arrays.count(started), *writers]
         loop = Loop(
-            self._forward, self._replay, len(fixed), len(notes), self.loop.saved, self.loop.step_bytes, self.most
+            self._forward,
+            self._replay,
+            len(fixed),
+            len(notes),
+            self.loop.saved,
+            self.loop.step_bytes,
+            self.most,
         )
         _, writers, final = split(loop([lanes.any_lane(started), *fixed, *notes, *state]), 2, len(places))
         for place, writer in zip(places, writers):

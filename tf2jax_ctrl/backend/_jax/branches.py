@@ -134,10 +134,14 @@ class Switch(Routine):
                 return transforms.vjp(branch, primals, [False, *perturbed], given)[1](cotangents), primals
 
             def spread(values: Flat) -> list[bool]:
-                return functools.reduce(arrays.either, [present(pull_all(b, values)[0]) for b in self.branches])
+                return functools.reduce(
+                    arrays.either, [present(pull_all(b, values)[0]) for b in self.branches]
+                )
 
             reached = transforms.dry_run(spread, arrays.avals(values))
-            switch = self._of(lambda branch, values: transforms.materialize(*pull_all(branch, values), reached))
+            switch = self._of(
+                lambda branch, values: transforms.materialize(*pull_all(branch, values), reached)
+            )
             return pick(fill(reached, switch([known[0], *values]))[1:], perturbed)
 
         found = Linear(1 + n_needed, push, pull)([index, *pick(operands, needed), *directions])
