@@ -1,0 +1,151 @@
+"""Philox 4x32-10 (Salmon et al., 2011), and TensorFlow's ways of turning its words into numbers.
+
+A stream is six uint32 words: a 128-bit counter, lowest word first, and then a 64-bit key. Block `i` of
+a stream is the four words that the cipher makes of `counter + i`.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.xp import Array, Namespace
+
+Words = Sequence[Array]
+
+# A stateful op moves its counter on by this much for each element, so that any of them can be retried.
+BLOCKS_PER_ELEMENT = 256
+
+_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
+_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+_SEED_KEY = np.array([0x3EC8F720, 0x02461E29], np.uint32)
+_MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23}
+_u32 = np.uint32
+
+
+def _product(x: Array, factor: int) -> tuple[Array, Array]:
+    """The high and low words of `x * factor`."""
+    if dtypes.X64:
+        wide = x.astype(np.uint64) * np.uint64(factor)
+        return (wide >> np.uint64(32)).astype(_u32), wide.astype(_u32)
+    (x1, x0), (f1, f0) = (x >> 16, x & 0xFFFF), map(_u32, divmod(factor, 1 << 16))
+    middle = x1 * f0 + (x0 * f0 >> 16)
+    return x1 * f1 + (middle >> 16) + (x0 * f1 + (middle & 0xFFFF) >> 16), x * _u32(factor)
+
+
+def _cipher(counter: Words, key: Words) -> Words:
+    a, b, c, d = counter
+    for turn in range(10):
+        k0, k1 = (key[i] + _u32(turn * _KEY_STEPS[i] % 2**32) for i in range(2))
+        (high0, low0), (high1, low1) = _product(a, _MULTIPLIERS[0]), _product(c, _MULTIPLIERS[1])
+        a, b, c, d = high1 ^ b ^ k0, low1, high0 ^ d ^ k1, low0
+    return a, b, c, d
+
+
+def add(counter: Words, low: Array, high: Array = _u32(0)) -> list[Array]:
+    """The words of `counter` plus a 64-bit number."""
+    total, carry = [], _u32(0)
+    for word, term in zip(counter, (low, high, _u32(0), _u32(0))):
+        part = word + term
+        total.append(part + carry)
+        carry = ((part < word) | (total[-1] < part)).astype(_u32)
+    return total
+
+
+def blocks(stream: Array, index: Array, offset: Array = _u32(0), stride: int = 1) -> Words:
+    """Blocks `index * stride + offset`, for a stride that is a power of two above every offset."""
+    shift = stride.bit_length() - 1
+    high = index >> (32 - shift) if shift else _u32(0)
+    return _cipher(add([stream[i] for i in range(4)], index << shift | offset, high), stream[4:])
+
+
+def _pairs(xp: Namespace, integers: Array) -> Array:
+    """Two words for each integer, as if it had 64 bits."""
+    if integers.dtype.itemsize == 8:
+        return xp.stack([integers, integers >> 32], -1).astype(_u32).ravel()
+    return xp.stack([integers, integers >> 31], -1).astype(_u32).ravel()
+
+
+def from_seed(xp: Namespace, seed: Array) -> Array:
+    """The stream that TensorFlow's stateless ops make from their two integers."""
+    words = _pairs(xp, seed)
+    a, b, c, d = _cipher([words[i] for i in range(4)], _SEED_KEY)
+    return xp.stack([xp.zeros_like(a), xp.zeros_like(a), c, d, a, b])
+
+
+def group_size(dtype: DType) -> int:
+    """How many numbers one block gives."""
+    return 2 if dtype.size == 8 else 4
+
+
+def _first_blocks(xp: Namespace, stream: Array, shape: tuple[int, ...], dtype: DType) -> Words:
+    return blocks(stream, xp.arange(-(-math.prod(shape) // group_size(dtype)), dtype=_u32))
+
+
+def _laid_out(xp: Namespace, group: Sequence[Array], shape: tuple[int, ...], dtype: DType) -> Array:
+    return xp.stack(group, -1).ravel()[: math.prod(shape)].reshape(shape).astype(dtype._numpy)
+
+
+def fractions(words: Words, dtype: DType) -> list[Array]:
+    """Numbers in [0, 1) that `dtype` holds exactly, as float32 or float64."""
+    if dtype.size == 8:
+        return [
+            (high & 0xFFFFF).astype(np.float64) * 2.0**-20 + low.astype(np.float64) * 2.0**-52
+            for high, low in (words[:2], words[2:])
+        ]
+    steps = 2 ** _MANTISSA_BITS[dtype.name]
+    return [(word & (steps - 1)).astype(np.float32) * (1 / steps) for word in words]
+
+
+def gaussians(xp: Namespace, words: Words, dtype: DType) -> list[Array]:
+    """Standard normal numbers, by the Box-Muller transform, as float32 or float64."""
+    found, units = [], fractions(words, dtype if dtype.size == 8 else dtypes.float32)
+    for first, second in zip(units[::2], units[1::2]):
+        radius, angle = xp.sqrt(-2 * xp.log(xp.maximum(first, 1e-7))), 2 * math.pi * second
+        found += [xp.sin(angle) * radius, xp.cos(angle) * radius]
+    return found
+
+
+def uniform(xp: Namespace, stream: Array, *, shape: tuple[int, ...], dtype: DType) -> Array:
+    return _laid_out(xp, fractions(_first_blocks(xp, stream, shape, dtype), dtype), shape, dtype)
+
+
+def normal(xp: Namespace, stream: Array, *, shape: tuple[int, ...], dtype: DType) -> Array:
+    return _laid_out(xp, gaussians(xp, _first_blocks(xp, stream, shape, dtype), dtype), shape, dtype)
+
+
+def truncated_normal(xp: Namespace, stream: Array, *, shape: tuple[int, ...], dtype: DType) -> Array:
+    """Each group takes the first of its own candidates that lie within two standard deviations.
+
+    There is a fixed number of them. Less than once in 10**9 groups they run out, and a zero is drawn.
+    """
+    size = group_size(dtype)
+    groups = xp.arange(-(-math.prod(shape) // size), dtype=_u32)[:, None]
+    tries = np.arange(1 + 8 // size, dtype=_u32)
+    words = blocks(stream, groups, tries, size * BLOCKS_PER_ELEMENT // 4)
+    candidates = xp.stack(gaussians(xp, words, dtype), -1).reshape(len(groups), len(tries) * size)
+    kept = xp.abs(candidates) < 2
+    place = xp.where(kept, xp.cumsum(kept, -1), 0)
+    group = [xp.sum(xp.where(place == i + 1, candidates, 0), -1) for i in range(size)]
+    return _laid_out(xp, group, shape, dtype)
+
+
+def bits(xp: Namespace, stream: Array, *, shape: tuple[int, ...], dtype: DType) -> Array:
+    """Integers over the whole range of a 32-bit or 64-bit dtype."""
+    words = _first_blocks(xp, stream, shape, dtype)
+    if dtype.size == 8:
+        pairs = (words[:2], words[2:])
+        words = [low.astype(np.uint64) | high.astype(np.uint64) << np.uint64(32) for low, high in pairs]
+    return _laid_out(xp, words, shape, dtype)
+
+
+def integers(
+    xp: Namespace, stream: Array, low: Array, high: Array, *, shape: tuple[int, ...], dtype: DType
+) -> Array:
+    """Integers in `[low, high)`, with TensorFlow's slight bias where the width is no power of two."""
+    unsigned = dtypes.uint64 if dtype.size == 8 else dtypes.uint32
+    low, high = low.astype(unsigned._numpy), high.astype(unsigned._numpy)
+    drawn = bits(xp, stream, shape=shape, dtype=unsigned) % xp.maximum(high - low, 1)
+    return (low + drawn).astype(dtype._numpy)
