@@ -66,10 +66,13 @@ from tf2jax_ctrl._ops.array import (
     zeros,
     zeros_like,
 )
+from tf2jax_ctrl._ops.array.blocks import batch_to_space, required_space_to_batch_paddings, space_to_batch_nd
+from tf2jax_ctrl._ops.array.blocks import space_to_batch_nd as space_to_batch
 
 __all__ = [
     "IndexedSlices",
     "argsort",
+    "batch_to_space",
     "boolean_mask",
     "broadcast_dynamic_shape",
     "broadcast_static_shape",
@@ -101,6 +104,7 @@ __all__ = [
     "range",
     "rank",
     "repeat",
+    "required_space_to_batch_paddings",
     "reshape",
     "reverse",
     "reverse_sequence",
@@ -113,6 +117,8 @@ __all__ = [
     "size",
     "slice",
     "sort",
+    "space_to_batch",
+    "space_to_batch_nd",
     "split",
     "squeeze",
     "stack",

@@ -67,7 +67,8 @@ from tf2jax_ctrl._ops.math import (
     truncatemod,
 )
 from tf2jax_ctrl._ops.math.counting import histogram_fixed_width, histogram_fixed_width_bins
-from tf2jax_ctrl.tf import bitwise, dtypes, math, nn
+from tf2jax_ctrl._ops.nn.pooling import extract_volume_patches
+from tf2jax_ctrl.tf import bitwise, dtypes, math, nn, signal
 
 __all__ = [
     "abs",
@@ -97,6 +98,7 @@ __all__ = [
     "dtypes",
     "equal",
     "exp",
+    "extract_volume_patches",
     "floor",
     "greater",
     "greater_equal",
@@ -129,6 +131,7 @@ __all__ = [
     "scalar_mul",
     "sigmoid",
     "sign",
+    "signal",
     "sin",
     "sinh",
     "sqrt",

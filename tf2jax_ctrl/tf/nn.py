@@ -1,5 +1,7 @@
 """`tf.nn`: the building blocks of neural networks."""
 
+from tf2jax_ctrl._ops.array.blocks import depth_to_space, space_to_depth
+from tf2jax_ctrl._ops.array.blocks import space_to_batch_nd as space_to_batch
 from tf2jax_ctrl._ops.math import (
     approx_max_k,
     approx_min_k,
@@ -16,6 +18,21 @@ from tf2jax_ctrl._ops.math import (
 )
 from tf2jax_ctrl._ops.nn.activations import bias_add, crelu, elu, gelu, leaky_relu, relu, relu6, selu, silu
 from tf2jax_ctrl._ops.nn.activations import silu as swish
+from tf2jax_ctrl._ops.nn.convolution import (
+    atrous_conv2d,
+    atrous_conv2d_transpose,
+    conv1d,
+    conv1d_transpose,
+    conv2d,
+    conv2d_transpose,
+    conv3d,
+    conv3d_transpose,
+    conv_transpose,
+    convolution,
+    depthwise_conv2d,
+    separable_conv2d,
+)
+from tf2jax_ctrl._ops.nn.ctc import ctc_loss
 from tf2jax_ctrl._ops.nn.embeddings import embedding_lookup
 from tf2jax_ctrl._ops.nn.losses import (
     compute_average_loss,
@@ -37,17 +54,50 @@ from tf2jax_ctrl._ops.nn.normalization import (
     weighted_moments,
 )
 from tf2jax_ctrl._ops.nn.normalization import local_response_normalization as lrn
+from tf2jax_ctrl._ops.nn.pooling import (
+    avg_pool,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    dilation2d,
+    erosion2d,
+    max_pool,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+    max_pool_with_argmax,
+    pool,
+)
 
 __all__ = [
     "approx_max_k",
     "approx_min_k",
+    "atrous_conv2d",
+    "atrous_conv2d_transpose",
+    "avg_pool",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
     "batch_norm_with_global_normalization",
     "batch_normalization",
     "bias_add",
     "compute_average_loss",
+    "conv1d",
+    "conv1d_transpose",
+    "conv2d",
+    "conv2d_transpose",
+    "conv3d",
+    "conv3d_transpose",
+    "conv_transpose",
+    "convolution",
     "crelu",
+    "ctc_loss",
+    "depth_to_space",
+    "depthwise_conv2d",
+    "dilation2d",
     "elu",
     "embedding_lookup",
+    "erosion2d",
     "gelu",
     "in_top_k",
     "l2_loss",
@@ -57,12 +107,19 @@ __all__ = [
     "log_poisson_loss",
     "log_softmax",
     "lrn",
+    "max_pool",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+    "max_pool_with_argmax",
     "moments",
     "normalize_moments",
+    "pool",
     "relu",
     "relu6",
     "scale_regularization_loss",
     "selu",
+    "separable_conv2d",
     "sigmoid",
     "sigmoid_cross_entropy_with_logits",
     "silu",
@@ -70,6 +127,8 @@ __all__ = [
     "softmax_cross_entropy_with_logits",
     "softplus",
     "softsign",
+    "space_to_batch",
+    "space_to_depth",
     "sparse_softmax_cross_entropy_with_logits",
     "sufficient_statistics",
     "swish",

@@ -1,0 +1,236 @@
+"""The maximum or the mean of each window, and grey-scale morphology."""
+
+import math
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.funnel import apply, apply_many
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Array, Namespace, lax
+from tf2jax_ctrl._ops.array.arguments import dims_of, index_dtype
+from tf2jax_ctrl._ops.array.rearranging import reverse
+from tf2jax_ctrl._ops.array.shapes import reshape
+from tf2jax_ctrl._ops.math._common import FLOAT, REAL, is_exact, named, operand, operands, widened
+from tf2jax_ctrl._ops.nn.sliding import Layout, Slide, plan, space_of
+
+
+def _lowest(x: Array) -> Array:
+    return np.asarray(np.iinfo(x.dtype).min if is_exact(x) else -np.inf, x.dtype)
+
+
+def _first_largest(xp: Namespace, patches: Array) -> tuple[Array, Array]:
+    """The maximum of each patch and its place. The first of equal elements gets the whole gradient."""
+    place = xp.argmax(patches, -2, keepdims=True)
+    return xp.take_along_axis(patches, place, -2)[..., 0, :], place
+
+
+def _reduce_window(x: Array, start: Array, combine: Any, slide: Slide) -> Array:
+    window, strides, dilations = ((1, *sizes, 1) for sizes in slide[:3])
+    return lax().reduce_window(
+        x, start, combine, window, strides, ((0, 0), *slide.pads, (0, 0)), None, dilations
+    )
+
+
+@widened
+def _max_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
+    # JAX cannot differentiate a maximum over a dilated window.
+    if xp is np or max(slide.dilations) > 1:
+        return _first_largest(xp, slide.patches(xp, x, _lowest(x)))[0]
+    return _reduce_window(x, _lowest(x), lax().max, slide)
+
+
+@widened
+def _avg_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
+    zero = np.zeros((), x.dtype)
+    total = slide.patches(np, x, 0).sum(-2) if xp is np else _reduce_window(x, zero, lax().add, slide)
+    # Padding does not count, and the number of real elements is a product over the axes.
+    count = np.ones((), x.dtype)
+    for i, size in enumerate(x.shape[1:-1]):
+        along = Slide._make(field[i : i + 1] for field in slide)
+        count = count[..., None] * along.patches(np, np.ones((1, size, 1), x.dtype), 0).sum(-2).ravel()
+    return total / count[..., None]
+
+
+def _pool(
+    layout: Layout, input: TensorLike, largest: bool, size: Any, strides: Any, padding: Any, dilations: Any
+) -> Tensor:
+    x = layout.enter(operand(layout.op, input, REAL if largest else FLOAT))
+    window, steps = layout.every_axis("ksize", size), layout.every_axis("strides", strides)
+    if largest and window[-1] > 1:
+        return layout.leave(_across_channels(layout.op, x, window, steps))
+    slide = plan(
+        layout.op,
+        space_of(x, layout.rank),
+        layout.spatial("ksize", size),
+        layout.spatial("strides", strides),
+        layout.spatial("dilations", dilations),
+        layout.padding(padding),
+    )
+    return layout.leave(apply(_max_pool if largest else _avg_pool, x, slide=slide))
+
+
+def _across_channels(op: str, x: Tensor, window: tuple[int, ...], strides: tuple[int, ...]) -> Tensor:
+    *space, size = window
+    if strides != window or max(space) > 1 or x.shape[-1] % size:
+        raise invalid_argument(
+            f"{op}: a window over the channels must divide them, equal the strides, and be 1 on other axes."
+        )
+    slide = Slide((size,), (1,), (1,), ((0, 0),))
+    pooled = apply(_max_pool, reshape(x, (-1, size, 1)), slide=slide)
+    return reshape(pooled, (*dims_of(x)[:-1], x.shape[-1] // size))
+
+
+def pool(
+    input: TensorLike,
+    window_shape: Any,
+    pooling_type: str,
+    strides: Any = None,
+    padding: str = "VALID",
+    data_format: str | None = None,
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """The "MAX" or the "AVG" of each window, which may be dilated."""
+    if pooling_type not in ("MAX", "AVG"):
+        raise ValueError(f'pool: pooling_type must be "MAX" or "AVG", not {pooling_type!r}.')
+    layout = Layout("pool", len(window_shape), data_format)
+    return _pool(layout, input, pooling_type == "MAX", window_shape, strides, padding, dilations)
+
+
+class Pooling(Protocol):
+    def __call__(
+        self,
+        input: TensorLike,
+        ksize: Any,
+        strides: Any,
+        padding: Any,
+        data_format: str | None = ...,
+        name: str | None = None,
+    ) -> Tensor: ...
+
+
+def _pooling(op: str, default: str | None) -> Pooling:
+    largest = op.startswith("max")
+
+    def function(
+        input: TensorLike,
+        ksize: Any,
+        strides: Any,
+        padding: Any,
+        data_format: str | None = default,
+        name: str | None = None,
+    ) -> Tensor:
+        x = convert_to_tensor(input)
+        layout = Layout(op, (len(default) if default else x.ndim) - 2, data_format)
+        return _pool(layout, x, largest, ksize, strides, padding, 1)
+
+    return named(function, op, f"The {'maximum' if largest else 'mean'} of each window. Padding is left out.")
+
+
+max_pool, avg_pool = _pooling("max_pool", None), _pooling("avg_pool", None)
+max_pool1d, avg_pool1d = _pooling("max_pool1d", "NWC"), _pooling("avg_pool1d", "NWC")
+max_pool2d, avg_pool2d = _pooling("max_pool2d", "NHWC"), _pooling("avg_pool2d", "NHWC")
+max_pool3d, avg_pool3d = _pooling("max_pool3d", "NDHWC"), _pooling("avg_pool3d", "NDHWC")
+
+
+class MaxPoolWithArgmax(NamedTuple):
+    output: Tensor
+    argmax: Tensor
+
+
+def _max_and_place(xp: Namespace, x: Array, *, slide: Slide, across_batch: bool, dtype: DType) -> Any:
+    largest, place = _first_largest(xp, slide.patches(xp, x, _lowest(x)))
+    shape = x.shape if across_batch else (1, *x.shape[1:])
+    numbers = slide.patches(xp, xp.arange(math.prod(shape), dtype=dtype._numpy).reshape(shape), 0)
+    return largest, xp.take_along_axis(numbers, place, -2)[..., 0, :]
+
+
+def _channels_last_only(op: str, data_format: str) -> Layout:
+    if data_format != "NHWC":
+        raise ValueError(f'{op}: data_format must be "NHWC", not {data_format!r}.')
+    return Layout(op, 2, data_format)
+
+
+def max_pool_with_argmax(
+    input: TensorLike,
+    ksize: Any,
+    strides: Any,
+    padding: str,
+    data_format: str = "NHWC",
+    output_dtype: Any = dtypes.int64,
+    include_batch_in_index: bool = False,
+    name: str | None = None,
+) -> MaxPoolWithArgmax:
+    """`max_pool2d`, and the row-major position of each maximum in its image, or in the whole batch."""
+    op = "max_pool_with_argmax"
+    layout = _channels_last_only(op, data_format)
+    x = layout.enter(operand(op, input, REAL))
+    window, strides = layout.spatial("ksize", ksize), layout.spatial("strides", strides)
+    slide = plan(op, space_of(x, 2), window, strides, (1, 1), layout.padding(padding))
+    options = {"across_batch": bool(include_batch_in_index), "dtype": index_dtype(op, output_dtype)}
+    return MaxPoolWithArgmax(*apply_many(_max_and_place, x, slide=slide, **options))
+
+
+def _dilation(xp: Namespace, x: Array, filters: Array, *, slide: Slide) -> Array:
+    inside = slide.patches(xp, xp.ones((1, *x.shape[1:-1], 1), bool), False)
+    sums = slide.patches(xp, x, 0) + filters.reshape(-1, filters.shape[-1])
+    return _first_largest(xp, xp.where(inside, sums, _lowest(x)))[0]
+
+
+def dilation2d(
+    input: TensorLike,
+    filters: TensorLike,
+    strides: Any,
+    padding: str,
+    data_format: str,
+    dilations: Any,
+    name: str | None = None,
+) -> Tensor:
+    """The maximum of each window plus `filters`, which have the shape `[height, width, channels]`."""
+    layout = _channels_last_only("dilation2d", data_format)
+    x, filters = operands(layout.op, input, filters, REAL)
+    if filters.ndim != 3 or filters.shape[-1] != layout.enter(x).shape[-1]:
+        raise invalid_argument(
+            f"{layout.op}: filters {filters.shape} do not fit an input of shape {x.shape}."
+        )
+    motion = (
+        layout.spatial("strides", strides),
+        layout.spatial("dilations", dilations),
+        layout.padding(padding),
+    )
+    return apply(_dilation, x, filters, slide=plan(layout.op, space_of(x, 2), dims_of(filters)[:2], *motion))
+
+
+def erosion2d(
+    value: TensorLike,
+    filters: TensorLike,
+    strides: Any,
+    padding: str,
+    data_format: str,
+    dilations: Any,
+    name: str | None = None,
+) -> Tensor:
+    """The minimum of each window less the flipped `filters`."""
+    value, filters = operands("erosion2d", value, filters, REAL)
+    return -dilation2d(-value, reverse(filters, [0, 1]), strides, padding, data_format, dilations)
+
+
+def _volume_patches(xp: Namespace, x: Array, *, slide: Slide) -> Array:
+    patches = slide.patches(xp, x, 0)
+    return patches.reshape(*patches.shape[:-2], math.prod(patches.shape[-2:]))
+
+
+def extract_volume_patches(
+    input: TensorLike, ksizes: Any, strides: Any, padding: str, name: str | None = None
+) -> Tensor:
+    """Each window over three spatial axes, flattened into the channels."""
+    layout = Layout("extract_volume_patches", 3, None)
+    x = layout.enter(operand(layout.op, input, REAL))
+    window, strides = layout.spatial("ksizes", ksizes), layout.spatial("strides", strides)
+    slide = plan(layout.op, space_of(x, 3), window, strides, (1, 1, 1), layout.padding(padding))
+    return apply(_volume_patches, x, slide=slide)
