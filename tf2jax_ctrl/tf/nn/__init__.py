@@ -33,6 +33,7 @@ from tf2jax_ctrl._ops.nn.convolution import (
     separable_conv2d,
 )
 from tf2jax_ctrl._ops.nn.ctc import ctc_loss
+from tf2jax_ctrl._ops.nn.dropout import dropout
 from tf2jax_ctrl._ops.nn.embeddings import embedding_lookup
 from tf2jax_ctrl._ops.nn.losses import (
     compute_average_loss,
@@ -68,6 +69,8 @@ from tf2jax_ctrl._ops.nn.pooling import (
     max_pool_with_argmax,
     pool,
 )
+from tf2jax_ctrl._ops.nn.sampled_losses import nce_loss, sampled_softmax_loss
+from tf2jax_ctrl.tf.nn import experimental
 
 __all__ = [
     "approx_max_k",
@@ -95,9 +98,11 @@ __all__ = [
     "depth_to_space",
     "depthwise_conv2d",
     "dilation2d",
+    "dropout",
     "elu",
     "embedding_lookup",
     "erosion2d",
+    "experimental",
     "gelu",
     "in_top_k",
     "l2_loss",
@@ -113,10 +118,12 @@ __all__ = [
     "max_pool3d",
     "max_pool_with_argmax",
     "moments",
+    "nce_loss",
     "normalize_moments",
     "pool",
     "relu",
     "relu6",
+    "sampled_softmax_loss",
     "scale_regularization_loss",
     "selu",
     "separable_conv2d",

@@ -1,0 +1,61 @@
+"""Dropout."""
+
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._ops.array.arguments import dims_of
+from tf2jax_ctrl._ops.math._common import zero_where
+from tf2jax_ctrl._ops.random.stateful import uniform
+from tf2jax_ctrl._ops.random.stateless import stateless_uniform
+
+
+def _dropout(xp: Namespace, x: Array, rate: Array, noise: Array) -> Array:
+    return zero_where(xp, noise < rate, x / (xp.ones((), x.dtype) - rate))
+
+
+def _drop(op: str, x: TensorLike, rate: Any, noise_shape: Any, draw: Callable[[Any, DType], Tensor]) -> Tensor:
+    x = convert_to_tensor(x)
+    if not x.dtype.is_floating:
+        raise ValueError(f"{op} takes floats, not {x.dtype.name}. Use tf.cast.")
+    if isinstance(rate, numbers.Real) and rate == 0:
+        return x
+    if isinstance(rate, Operand) or hasattr(rate, "aval"):
+        valid = not convert_to_tensor(rate, x.dtype).ndim
+    else:
+        valid = isinstance(rate, numbers.Real) and 0 < float(rate) < 1
+    if not valid:
+        raise ValueError(f"{op}: rate must be a scalar tensor or a number in [0, 1), not {rate!r}.")
+    if noise_shape is None:
+        noise_shape = dims_of(x)
+    elif isinstance(noise_shape, list | tuple | TensorShape) and len(noise_shape) == x.ndim:
+        noise_shape = [size if asked is None else asked for asked, size in zip(noise_shape, dims_of(x))]
+    return apply(_dropout, x, convert_to_tensor(rate, x.dtype), draw(noise_shape, x.dtype))
+
+
+def dropout(
+    x: TensorLike, rate: TensorLike, noise_shape: Any = None, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    """Zeros each element with probability `rate`, and scales the others by `1 / (1 - rate)`.
+
+    Elements share their fate along the axes where `noise_shape` is 1.
+    """
+    return _drop("dropout", x, rate, noise_shape, lambda shape, dtype: uniform(shape, dtype=dtype, seed=seed))
+
+
+def stateless_dropout(
+    x: TensorLike, rate: TensorLike, seed: TensorLike, rng_alg: Any = None, noise_shape: Any = None, name: str | None = None
+) -> Tensor:
+    """`dropout`, with the numbers that `stateless_uniform` gives for `seed`."""
+
+    def draw(shape: Any, dtype: DType) -> Tensor:
+        return stateless_uniform(shape, seed, dtype=dtype, alg=rng_alg or "auto_select")
+
+    return _drop("stateless_dropout", x, rate, noise_shape, draw)
