@@ -1,6 +1,7 @@
 """Mutable state. Variables, random state and failed checks all live in cells, which traces carry along."""
 
 import contextlib
+import itertools
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +16,7 @@ from tf2jax_ctrl._core.xp import Kernel
 
 # Held from a read to the write that depends on it, so that threads lose no update.
 LOCK = threading.RLock()
+_serials = itertools.count()
 
 
 class Cell:
@@ -29,7 +31,7 @@ class Cell:
     owner: Any = None  # the Variable
 
     def __init__(self, value: Array, label: str) -> None:
-        self.value, self.label = value, label
+        self.value, self.label, self.serial = value, label, next(_serials)
         self.dtype = Tensor(value).dtype
         self._birth = runtime().trace_state() if _config.on_jax() and context.frame is None else None
 

@@ -10,7 +10,7 @@ import numpy as np
 from tf2jax_ctrl import _errors
 from tf2jax_ctrl._core import origins
 from tf2jax_ctrl._core.cells import Cell
-from tf2jax_ctrl._core.context import context, runtime, setting
+from tf2jax_ctrl._core.context import context, outside_traces, runtime, setting
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.op import calculus
 from tf2jax_ctrl._core.tensor import Tensor
@@ -50,7 +50,7 @@ def _code(check: _Check) -> int:
 
 def _raise_if_failed(failure: Array, live: Any = True) -> None:
     code, detail = np.asarray(failure).tolist()
-    if code and live:
+    if code > 0 and live:
         raise _checks[code - 1].fail(detail)
 
 
@@ -59,9 +59,15 @@ def _first_failure(xp: Namespace, failures: Array) -> Array:
 
 
 class _FailureCell(Cell):
-    """The number of the first check that failed, and one integer for its message."""
+    """The number of the first check that failed, or -1 if checks are off, and one integer for its message."""
 
     merge = staticmethod(_first_failure)
+
+    def read(self) -> Tensor:
+        # Where nothing could raise it, a failure must not be noted either, or it would cut loops short.
+        if not self.writable() and not context.runtime_checks:
+            return Tensor(np.array([-1, 0], np.int32))
+        return super().read()
 
     def write(self, tensor: Tensor) -> None:
         if context.frame is not None and self.writable():
@@ -72,7 +78,8 @@ class _FailureCell(Cell):
             runtime().jax.debug.callback(_raise_if_failed, tensor._value, calculus().gate.current())
 
 
-FAILURE = _FailureCell(np.zeros(2, np.int32), "the failed check")
+with outside_traces():
+    FAILURE = _FailureCell(np.zeros(2, np.int32), "the failed check")
 
 
 @contextlib.contextmanager

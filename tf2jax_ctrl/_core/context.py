@@ -13,7 +13,7 @@ class Context(threading.local):
     frame: Any = None  # the Frame of the function being traced
     recorders: tuple[Any, ...] = ()  # tapes and forward accumulators, outermost first
     graph = False  # inside tf.function, compiled or not
-    fallback = False  # inside a tf.function that runs op by op on JAX
+    fallback: Any = None  # inside a tf.function that runs op by op on JAX: what it knows of its loops
     keep_origins = False  # concrete tensors remember their op too, for tf.gradients
     journal: dict[Any, Any] | None = None  # what each cell held before the running call wrote to it
     created: list[Any] | None = None  # the Variables made by the running tf.function
@@ -81,7 +81,7 @@ def invalid_dtype(message: str) -> Exception:
 def outside_traces() -> Iterator[None]:
     """Runs the block eagerly and unrecorded, whatever is being traced."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(setting(frame=None, recorders=(), graph=False, fallback=False))
+        stack.enter_context(setting(frame=None, recorders=(), graph=False, fallback=None))
         stack.enter_context(setting(journal=None, created=None, keep_origins=False))
         if _config.on_jax():
             stack.enter_context(runtime().evaluating())

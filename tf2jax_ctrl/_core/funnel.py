@@ -60,14 +60,14 @@ def show(node: Node) -> None:
     """Shows a call to the tapes. A forward accumulator runs ops in turn, which the tapes must see later."""
     recorders = context.recorders
     if len(recorders) > 1:
-        recorders = tuple(sorted(recorders, key=lambda recorder: recorder.runs_ops))
+        recorders = tuple(sorted(recorders, key=lambda recorder: recorder._runs_ops))
     for recorder in recorders:
-        recorder.record(node)
+        recorder._record(node)
 
 
 def _taped(recorders: Sequence[Any], inputs: Sequence[Tensor]) -> Any:
-    tapes = [recorder for recorder in recorders if not recorder.runs_ops]
-    return tapes and tuple(i for i, t in enumerate(inputs) if any(tape.tracks(t) for tape in tapes))
+    tapes = [recorder for recorder in recorders if not recorder._runs_ops]
+    return tapes and tuple(i for i, t in enumerate(inputs) if any(tape._tracks(t) for tape in tapes))
 
 
 def _foldable(values: Flat) -> bool:

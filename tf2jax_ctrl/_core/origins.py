@@ -40,14 +40,17 @@ def first_value(tensor: Any) -> np.ndarray | None:
 
     Arguments, loop variables and state remember where they start from, for this purpose.
     """
-    values: dict[int, np.ndarray] = {}
+    return replay(ancestry([tensor], lambda t: t._known), {}, [tensor])[0]
+
+
+def replay(nodes: Iterable[Any], values: dict[int, Any], results: list[Any]) -> list[Any]:
+    """Runs `nodes` on the host, given some tensors' values by id. A result that needs more is None."""
 
     def find(t: Any) -> Any:
         return evaluate(t) if t._known else values.get(id(t))
 
-    for node in ancestry([tensor], lambda t: t._known):
+    for node in nodes:
         inputs = [find(t) for t in node.inputs]
-        if not node.op.closed or any(value is None for value in inputs):
-            return None
-        values.update(zip(map(id, node.outputs), node.op.evaluate(inputs)))
-    return find(tensor)
+        if node.op.closed and all(value is not None for value in inputs):
+            values.update(zip(map(id, node.outputs), node.op.evaluate(inputs)))
+    return [find(t) for t in results]

@@ -11,7 +11,7 @@ from tf2jax_ctrl._core.variable import Variable
 
 
 class Recorder:
-    runs_ops = False  # `record` runs ops of its own
+    _runs_ops = False  # `_record` runs ops of its own
 
     def __init__(self) -> None:
         self._tracked: dict[int, Any] = {}  # tensors and cells, by id
@@ -30,16 +30,16 @@ class Recorder:
     def __exit__(self, *exception: object) -> None:
         context.recorders = tuple(recorder for recorder in context.recorders if recorder is not self)
 
-    def tracks(self, tensor: Any) -> bool:
+    def _tracks(self, tensor: Any) -> bool:
         return id(tensor) in self._tracked
 
-    def record(self, node: Node) -> None:
+    def _record(self, node: Node) -> None:
         """Follows one op."""
         wrt = tuple([i for i, t in enumerate(node.inputs) if id(t) in self._tracked])
         if not wrt or not (affected := node.affected(wrt)):
             return
         if node.outputs[affected[0]]._traced and runtime().trace_state() != self._trace_state:
-            self.lose(node.inputs[wrt[0]])
+            self._lose(node.inputs[wrt[0]])
             return
         self._tracked.update({id(node.outputs[j]): node.outputs[j] for j in affected})
         self._follow(node, wrt, affected)
@@ -47,9 +47,9 @@ class Recorder:
     def _follow(self, node: Node, wrt: Indices, affected: Indices) -> None:
         raise NotImplementedError
 
-    def lose(self, tensor: Any) -> None:
+    def _lose(self, tensor: Any) -> None:
         """Notes that a tensor went into plain JAX code."""
-        if self._lost_at is None and self.tracks(tensor):
+        if self._lost_at is None and self._tracks(tensor):
             self._lost_at = _errors.user_site()
 
     def _warn_if_lost(self) -> None:

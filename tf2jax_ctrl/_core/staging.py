@@ -23,8 +23,8 @@ class Argument(NamedTuple):
     start: Tensor | None = None  # its value the first time, where that is known
 
 
-def like(tensors: Iterable[Tensor]) -> list[Argument]:
-    return [Argument(t._value.shape, t._value.dtype, t) for t in tensors]
+def like(tensors: Iterable[Tensor], keep: bool = True) -> list[Argument]:
+    return [Argument(t._value.shape, t._value.dtype, t if keep else None) for t in tensors]
 
 
 def rows_of(tensors: Iterable[Tensor]) -> list[Argument]:
@@ -50,6 +50,7 @@ class Program:
         self.captures: list[Tensor] = [slot.source for slot in self._slots if slot.kind == "capture"]
         self.cells, self.written = list(frame.entries), list(frame.writes)
         self.count = len(results)
+        self.types = like(results, keep=False)
         self.has_effects = bool(self._jaxpr.effects)
         self.closed = not any(s.kind == "fixed" and jax_runtime.is_tracer(s.source) for s in self._slots)
         # For each result, the argument numbers, captures and cells that it has a derivative for.
@@ -88,7 +89,7 @@ def stage(
 
     def inner(live: Any, *tracers: Any) -> Flat:
         frame = Frame(parent, made.pop(), folds)
-        with setting(frame=frame, recorders=(), fallback=False, keep_origins=True), gate.scope(live):
+        with setting(frame=frame, recorders=(), fallback=None, keep_origins=True), gate.scope(live):
             args = [frame.adopt(tracer, argument.start) for tracer, argument in zip(tracers, arguments)]
             results = [resolve(t) for t in fn(args)]
         made.extend([frame, args, results])

@@ -133,5 +133,5 @@ def release(tensor: Tensor) -> Array:
     """The array, for JAX code whose ops no tape can see."""
     tensor = resolve(tensor)
     for recorder in context.recorders:
-        recorder.lose(tensor)
+        recorder._lose(tensor)
     return tensor._value

@@ -1,1 +1,1 @@
-"""Tapes, forward mode and custom gradients."""
+"""Derivatives: tapes, forward accumulators, custom gradients and `tf.gradients`."""

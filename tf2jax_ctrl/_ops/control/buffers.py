@@ -7,9 +7,11 @@ from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace, dynamic_update_slice, per_backend
+from tf2jax_ctrl._ops.array.allocation import require_room
 
 
 def empty(room: int, shape: tuple[int, ...], dtype: DType) -> Tensor:
+    require_room("TensorArray", (room, *shape), dtype)
     return filled((room, *shape), 0, dtype)
 
 
@@ -50,6 +52,7 @@ def _padded(xp: Namespace, buffer: Array, *, room: int) -> Array:
 
 def resized(buffer: Tensor, room: int) -> Tensor:
     if room > len(buffer):
+        require_room("TensorArray", (room, *buffer.shape[1:]), buffer.dtype)
         return apply(_padded, buffer, room=room)
     return buffer if room == len(buffer) else apply(between, buffer, start=0, stop=room)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import numbers
+import reprlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
@@ -43,6 +44,31 @@ class Static:
 
 
 TENSOR: Any = _TensorForm()
+
+
+@dataclasses.dataclass(frozen=True)
+class Undefined:
+    """What AutoGraph holds for a name that has no value yet."""
+
+    name: str
+
+
+ABSENT = Undefined("the return value")  # it is never read, so zeros can stand for it
+
+
+class StructureError(TypeError, ValueError):
+    """Two steps or branches give different kinds of value. TensorFlow raises either class."""
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two leaves that are not tensors are interchangeable."""
+    return a is b or (type(a) is type(b) and not is_numeric(a) and bool(a == b))
+
+
+def describe(leaf: Any) -> str:
+    if isinstance(leaf, Tensor):
+        return f"a {leaf.dtype.name} tensor"
+    return "undefined" if isinstance(leaf, Undefined) else reprlib.repr(leaf)
 
 
 def is_numeric(leaf: Any) -> bool:

@@ -49,12 +49,14 @@ class _Form:
     infer_shape: bool
     element_shape: TensorShape
     has_buffer: bool
+    room: int
 
     def rebuild(self, tensors: Iterator[Tensor]) -> "TensorArray":
         options = {"infer_shape": self.infer_shape, "element_shape": self.element_shape}
         array = TensorArray(self.dtype, self.size or 0, self.dynamic_size, clear_after_read=False, **options)
         array._buffer = next(tensors) if self.has_buffer else None
         array._size = next(tensors) if self.size is None else self.size
+        array._room = self.room
         return array
 
 
@@ -67,6 +69,7 @@ class TensorArray(packing.Composite):
     """
 
     handle = flow = None
+    _room = 0  # the rows that a buffer gets once the elements' shape is known, while the size is a tensor
 
     def __init__(
         self,
@@ -255,6 +258,9 @@ class TensorArray(packing.Composite):
     def _static_size(self, op: str) -> int:
         return static_int(f"TensorArray.{op}", "the size", self._size)
 
+    def _static_size_or_none(self) -> int | None:
+        return self._size if isinstance(self._size, int) else None
+
     def _learn_shape(self, shape: TensorShape) -> None:
         if shape == self.element_shape:
             return
@@ -299,7 +305,7 @@ class TensorArray(packing.Composite):
     def _flushed(self, incoming: TensorShape | None = None) -> Tensor:
         """A buffer that holds every element."""
         shape, slots, buffer = self._row_shape(incoming), dict(self._slots.items()), self._buffer
-        room = self._size if isinstance(self._size, int) else 0
+        room = self._size if isinstance(self._size, int) else self._room
         rows = [self._element(position) for position in sorted(slots)]
         if rows and len(rows) == room:
             return packing.stack(rows)
@@ -315,8 +321,9 @@ class TensorArray(packing.Composite):
 
     def _decompose(self) -> tuple[packing.Form, list[Tensor]]:
         tensors = [self._flushed()] if self._has_shape() else []
-        size = self._size if isinstance(self._size, int) else None
-        form = _Form(self.dtype, size, self.dynamic_size, self._infer_shape, self.element_shape, bool(tensors))
+        size = self._static_size_or_none()
+        options = self.dynamic_size, self._infer_shape, self.element_shape
+        form = _Form(self.dtype, size, *options, bool(tensors), self._room)
         return form, tensors if isinstance(self._size, int) else [*tensors, self._size]
 
     def _shaped_like(self, other: "TensorArray") -> "TensorArray":
@@ -333,7 +340,7 @@ class TensorArray(packing.Composite):
         result = copy.copy(self)
         if self._has_shape():
             result._buffer, result._slots = buffers.resized(self._flushed(), room), Slots()
-        result._size = self.size()
+        result._size, result._room = self.size(), room
         return result
 
     def _settled(self, size: int) -> "TensorArray":

@@ -1,0 +1,76 @@
+"""`and`, `or`, `not`, conditional expressions and Python's built-in functions, on tensors."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._ops import math
+from tf2jax_ctrl._ops.array import ranges
+from tf2jax_ctrl._ops.control.conditionals import cond
+from tf2jax_ctrl._ops.control.running import graph_semantics, predicate
+
+Thunk = Callable[[], Any]
+
+
+def is_symbolic(value: Any) -> bool:
+    """Whether `value` would be a graph's tensor in TensorFlow, or is one of JAX's tracers."""
+    return (isinstance(value, Operand) or hasattr(value, "aval")) and graph_semantics()
+
+
+def if_exp(condition: Any, if_true: Thunk, if_false: Thunk, text: str) -> Any:
+    if is_symbolic(condition):
+        return cond(predicate(f"`... if {text} else ...`", condition), if_true, if_false)
+    return if_true() if condition else if_false()
+
+
+def _short_circuit(op: str, left: Any, right: Thunk, goes_on_if: bool) -> Any:
+    """`right()` if the truth of `left` is `goes_on_if`, or else `left`."""
+    left = convert_to_tensor(left)
+    truth = predicate(f"`{op}`", left)
+    if not left.dtype.is_bool or left.ndim:
+        return cond(truth, *([right, lambda: left] if goes_on_if else [lambda: left, right]))
+
+    def second() -> Any:
+        return predicate(f"`{op}`", value) if is_symbolic(value := right()) else bool(value)
+
+    if left._known:
+        return convert_to_tensor(second()) if bool(left) == goes_on_if else left
+    return cond(truth, *([second, lambda: False] if goes_on_if else [lambda: True, second]))
+
+
+def and_(a: Thunk, b: Thunk) -> Any:
+    left = a()
+    return _short_circuit("and", left, b, True) if is_symbolic(left) else left and b()
+
+
+def or_(a: Thunk, b: Thunk) -> Any:
+    left = a()
+    return _short_circuit("or", left, b, False) if is_symbolic(left) else left or b()
+
+
+def not_(a: Any) -> Any:
+    if not is_symbolic(a):
+        return not a
+    a = convert_to_tensor(a)
+    return math.logical_not(a if a.dtype.is_bool else predicate("`not`", a))
+
+
+def _extreme(pairwise: Callable[..., Any], reduce: Callable[..., Any], *values: Any) -> Any:
+    return reduce(values[0], axis=0) if len(values) == 1 else functools.reduce(pairwise, values)
+
+
+_BUILTINS: dict[Any, Callable[..., Any]] = {
+    range: ranges.range,
+    int: lambda x: math.cast(x, dtypes.int32),
+    float: lambda x: math.cast(x, dtypes.float32),
+    max: functools.partial(_extreme, math.maximum, math.reduce_max),
+    min: functools.partial(_extreme, math.minimum, math.reduce_min),
+}
+
+
+def builtin_for(fn: Any, args: tuple[Any, ...], kwargs: Any) -> Callable[..., Any]:
+    """What stands for a built-in function when it is given a tensor."""
+    return _BUILTINS[fn] if fn in _BUILTINS and not kwargs and any(map(is_symbolic, args)) else fn

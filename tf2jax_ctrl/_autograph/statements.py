@@ -1,0 +1,156 @@
+"""`if`, `while` and `for`. Malt passes each body as a function, with a getter and a setter for its names."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tf2jax_ctrl import _nest
+from tf2jax_ctrl._autograph.expressions import Thunk, is_symbolic
+from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.static import static_value
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops.array.ranges import LazyRange
+from tf2jax_ctrl._ops.control import packing
+from tf2jax_ctrl._ops.control.branching import choose
+from tf2jax_ctrl._ops.control.carry import Carry
+from tf2jax_ctrl._ops.control.running import Loop, predicate
+from tf2jax_ctrl._ops.control.while_loop import While, as_bound
+
+Getter = Callable[[], tuple[Any, ...]]
+Setter = Callable[[Sequence[Any]], None]
+
+
+def _label(name: str) -> str:
+    return "the return value" if name == "retval_" else f"`{name}`"
+
+
+def if_stmt(
+    condition: Any, body: Thunk, orelse: Thunk, get: Getter, put: Setter, names: Sequence[str], n_out: int
+) -> None:
+    """The first `n_out` names are read after the statement."""
+    if not is_symbolic(condition):
+        body() if condition else orelse()
+        return
+    before = get()
+
+    def branch(run: Thunk) -> Callable[[], Sequence[Any]]:
+        return lambda: (put(before), run(), get()[:n_out])[-1]
+
+    labels = [_label(name) for name in names[:n_out]]
+    after = choose("if", predicate("if", condition), [branch(orelse), branch(body)], labels)
+    put([*(new if new is old else _as_tensors(new) for new, old in zip(after, before)), *before[n_out:]])
+
+
+def _as_tensors(value: Any) -> Any:
+    """The value itself, unless it holds numbers that are not tensors yet."""
+    plain = any(packing.is_numeric(leaf) and not isinstance(leaf, Tensor) for leaf in _nest.leaves(value))
+    return packing.to_tensors(value) if plain else value
+
+
+@dataclasses.dataclass
+class _Statement:
+    """A loop on tensors. Its state is the user's names, after a counter if it has one."""
+
+    op: str
+    body: Any
+    get: Getter
+    put: Setter
+    names: Sequence[str]
+    options: dict[str, Any]
+
+    def run(self, test: Callable[..., Any], step: Callable[..., Any], *own: Tensor, verdict: Any = None) -> None:
+        def enter(state: Sequence[Any]) -> Sequence[Any]:
+            self.put(state[len(own) :])
+            return state[: len(own)]
+
+        start = (*own, *self.get())
+        carry = Carry.of(self.op, ["the counter"] * len(own) + list(self.names), start)
+        shapes = {id(tensor): shape for tensor, shape in self.options.get("shape_invariants") or ()}
+        carry = carry.with_invariants([shapes.get(id(leaf)) for leaf in _nest.leaves(start)])
+        bound = as_bound(self.options.get("maximum_iterations"))
+        loop = While(
+            Loop(self.op, self.body),
+            lambda state: test(*enter(state)),
+            lambda state: (*step(*enter(state)), *self.get()),
+            bound,
+            verdict,
+        )
+        enter(loop.run(carry))
+
+
+def while_stmt(
+    test: Thunk, body: Thunk, get: Getter, put: Setter, names: Sequence[str], options: dict[str, Any]
+) -> None:
+    """A Python loop for as long as the test is not a tensor."""
+    while not is_symbolic(verdict := test()):
+        if not verdict:
+            return
+        body()
+        if options.get("maximum_iterations") is not None:
+            options = {**options, "maximum_iterations": options["maximum_iterations"] - 1}
+    _Statement("while", body, get, put, names, options).run(test, lambda: (body(), ())[1], verdict=verdict)
+
+
+def for_stmt(
+    items: Any,
+    goes_on: Thunk | None,
+    body: Callable[[Any], None],
+    get: Getter,
+    put: Setter,
+    names: Sequence[str],
+    options: dict[str, Any],
+) -> None:
+    """`goes_on` is false after a `break` or a `return`."""
+    if not is_symbolic(items):
+        _unrolled(items, goes_on, body, get, put, names)
+        return
+    start, has_more, item_at, stride = _counter(convert_to_tensor(items))
+
+    def test(i: Tensor) -> Any:
+        return has_more(i) if goes_on is None else has_more(i) & predicate("for", goes_on())
+
+    def step(i: Tensor) -> tuple[Tensor]:
+        body(item_at(i))
+        return (i + stride,)
+
+    _Statement("for", body, get, put, names, options).run(test, step, start)
+
+
+def _counter(items: Tensor) -> tuple[Tensor, Callable[[Tensor], Any], Callable[[Tensor], Tensor], Any]:
+    """How to count through `items`: the first count, the test, the item for a count, and the stride."""
+    if isinstance(items, LazyRange):
+        start, limit, delta = items._range
+        sign = static_value(delta)
+        if sign is None:
+            return start, lambda i: ((delta > 0) & (i < limit)) | ((delta < 0) & (i > limit)), lambda i: i, delta
+        return start, lambda i: i < limit if sign > 0 else i > limit, lambda i: i, delta
+    if not items.ndim:
+        raise TypeError("Cannot iterate over a scalar tensor. Use tf.range(n) to count.")
+    length = items._value.shape[0]
+    if not hasattr(items, "_range"):
+        return convert_to_tensor(0), lambda i: i < length, lambda i: apply(kernels.row, items, i), 1
+    start, _, delta = items._range
+    plain = static_value(start) == 0 and static_value(delta) == 1
+    return convert_to_tensor(0, items.dtype), lambda i: i < length, lambda i: i if plain else start + i * delta, 1
+
+
+def _unrolled(
+    items: Any, goes_on: Thunk | None, body: Callable[[Any], None], get: Getter, put: Setter, names: Sequence[str]
+) -> None:
+    """A Python loop. After a `break` that depends on a tensor, each further step is a branch."""
+    verdict = True if goes_on is None else goes_on()
+    if _is_false(verdict):
+        return
+    for item in items:
+        if is_symbolic(verdict):
+            if_stmt(verdict, lambda: body(item), lambda: None, get, put, names, len(names))  # noqa: B023
+        else:
+            body(item)
+        if goes_on is not None and _is_false(verdict := goes_on()):
+            return
+
+
+def _is_false(verdict: Any) -> bool:
+    return getattr(verdict, "_known", True) and not verdict

@@ -1,0 +1,1 @@
+"""`tf.function`: the key of a call, its trace, and the fallback."""

@@ -1,0 +1,98 @@
+"""Splits a call's arguments into the tensors that a trace takes and the key that picks the trace."""
+
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from tf2jax_ctrl import _nest
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.operand import Reference
+from tf2jax_ctrl._core.shapes import TensorSpec
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._ops.control import packing
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+class Call(NamedTuple):
+    key: Hashable
+    tensors: Sequence[Tensor]
+    layout: packing.Layout | None  # None where the tensors are the positional arguments themselves
+
+    def arguments(self, tensors: Sequence[Tensor]) -> Arguments:
+        """The arguments, with other tensors in their places."""
+        return (tuple(tensors), {}) if self.layout is None else self.layout.rebuild(tensors)
+
+
+class Signature:
+    """A function's parameters, and the `input_signature` for them if there is one."""
+
+    def __init__(self, fn: Callable[..., Any], name: str, specs: Any = None) -> None:
+        self.name, self.specs = name, specs
+        try:
+            self._python = inspect.signature(fn, follow_wrapped=False)
+        except (TypeError, ValueError):
+            self._python = inspect.signature(lambda *args, **kwargs: None)
+        parameters = self._python.parameters.values()
+        self.names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        self._has_keyword_only = any(p.kind is p.KEYWORD_ONLY for p in parameters)
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        """The one spelling of a call: by position where that is possible, with defaults filled in."""
+        if kwargs or len(args) != len(self.names) or self._has_keyword_only:
+            try:
+                bound = self._python.bind(*args, **kwargs)
+            except TypeError as error:
+                raise TypeError(f"{self.name}(): {error}.") from None
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        return (args, kwargs) if self.specs is None else (conform(self.name, self.specs, args), kwargs)
+
+    def split(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        args, kwargs = self.bind(args, kwargs)
+        if not kwargs and all([type(arg) is Tensor for arg in args]):
+            return Call(tuple([(t._value.shape, t.dtype) for t in args]), args, None)
+        leaves, structure = _nest.flatten((args, kwargs))
+        layout, tensors = packing.pack_leaves(structure, map(as_argument, leaves))
+        forms = tuple([_identify(f.value) if isinstance(f, packing.Static) else f for f in layout.forms])
+        return Call((structure, forms, tuple([(t._value.shape, t.dtype) for t in tensors])), tensors, layout)
+
+
+def as_argument(leaf: Any) -> Any:
+    """Arrays become tensors. Python's numbers and Variables stay as they are."""
+    is_array = hasattr(type(leaf), "__array__") or hasattr(leaf, "aval")
+    return convert_to_tensor(leaf) if is_array and not isinstance(leaf, Variable | str | bytes) else leaf
+
+
+def _identify(value: Any) -> Hashable:
+    if isinstance(value, float | complex):
+        return repr(value)  # 0.0 equals -0.0, and NaN does not equal itself
+    try:
+        hash(value)
+    except TypeError:
+        return Reference(value)
+    return type(value), value
+
+
+def conform(name: str, specs: Sequence[Any], args: Sequence[Any]) -> tuple[Any, ...]:
+    """`args`, with those that `specs` describes converted and checked."""
+    leaves, structure = _nest.flatten(tuple(specs))
+    try:
+        values = structure.match(tuple(args[: len(specs)]), shallow=True)
+    except _nest.Mismatch as mismatch:
+        raise TypeError(f"{name}(): the arguments do not fit the input signature: {mismatch}.") from None
+    for k, (spec, value) in enumerate(zip(leaves, values)):
+        if isinstance(spec, TensorSpec):
+            try:
+                values[k] = convert_to_tensor(value, spec.dtype)
+                found = None if spec.shape.is_compatible_with(values[k].shape) else TensorSpec.from_tensor(values[k])
+            except (TypeError, ValueError):
+                found = TensorSpec.from_tensor(value) if isinstance(value, Tensor) else value
+                found = repr(found)
+            if found is not None:
+                raise TypeError(
+                    f"{name}(): the input signature wants {spec} for args{structure.paths()[k]}, not {found}. "
+                    "Cast or reshape the argument, or use None for a size that varies."
+                )
+    return (*structure.unflatten(values), *args[len(specs) :])

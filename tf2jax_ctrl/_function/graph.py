@@ -1,0 +1,46 @@
+"""Graph mode as the user's code sees it, whether it is being traced or runs op by op."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from tf2jax_ctrl._core.context import context, outside_traces, setting
+
+
+class _Switches:
+    run_eagerly = False
+
+
+def run_functions_eagerly(run_eagerly: bool) -> None:
+    """Makes every `tf.function` a plain call, for debugging."""
+    _Switches.run_eagerly = bool(run_eagerly)
+
+
+def functions_run_eagerly() -> bool:
+    return _Switches.run_eagerly
+
+
+def executing_eagerly() -> bool:
+    """False inside `tf.function`, and in a loop body or branch that is being traced."""
+    return not (context.graph or context.frame)
+
+
+def inside_function() -> bool:
+    return not executing_eagerly()
+
+
+def init_scope() -> contextlib.AbstractContextManager[None]:
+    """A block that runs eagerly and unrecorded, even while a function is being traced."""
+    return outside_traces()
+
+
+def call_in_graph(fn: Callable[..., Any], autograph: bool, args: Any, kwargs: Any, loose_shapes: bool = False) -> Any:
+    convert = _convert if autograph else None
+    with setting(graph=True, convert=convert, loose_shapes=loose_shapes or context.loose_shapes):
+        return (_convert(fn) if autograph else fn)(*args, **kwargs)
+
+
+def _convert(fn: Callable[..., Any]) -> Callable[..., Any]:
+    from tf2jax_ctrl._autograph.calls import converted  # malt takes a while to import
+
+    return converted(fn)

@@ -1,0 +1,67 @@
+"""`tf.autodiff.ForwardAccumulator`."""
+
+from typing import Any
+
+from tf2jax_ctrl import _nest
+from tf2jax_ctrl._core.context import context, setting
+from tf2jax_ctrl._core.convert import zeros_like
+from tf2jax_ctrl._core.funnel import call
+from tf2jax_ctrl._core.op import IDENTITY, Indices, Node
+from tf2jax_ctrl._core.recorder import Recorder
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops.autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
+from tf2jax_ctrl._ops.autodiff.tape import GradientTape
+
+
+class ForwardAccumulator(Recorder):
+    """Pushes `tangents` of `primals` forward through the ops in its block."""
+
+    _runs_ops = True
+
+    def __init__(self, primals: Any, tangents: Any) -> None:
+        super().__init__()
+        self._tangents: dict[int, Tensor] = {}
+        leaves, structure = _nest.flatten(primals)
+        try:
+            directions = structure.match(tangents, shallow=True)
+        except _nest.Mismatch as mismatch:
+            raise ValueError(f"ForwardAccumulator: tangents must be nested as primals is, but {mismatch}.") from None
+        for primal, tangent in zip(leaves, directions):
+            key = self._key(primal)
+            if self._tracks(key):
+                raise ValueError("ForwardAccumulator: a tensor is among the primals twice. Add up its tangents.")
+            self._tracked[id(key)], self._tangents[id(key)] = key, derivative_for("A tangent", tangent, primal)
+
+    def jvp(self, primals: Any, unconnected_gradients: Any = UnconnectedGradients.NONE) -> Any:
+        """The tangent of each of these tensors, or None where it depends on no primal."""
+        zeros = wants_zeros(unconnected_gradients)
+        self._warn_if_lost()
+
+        def tangent(leaf: Any) -> Tensor | None:
+            found = self._tangents.get(id(self._key(leaf)))
+            return zeros_for(leaf) if found is None and zeros else found
+
+        return _nest.map_leaves(tangent, primals)
+
+    def _follow(self, node: Node, wrt: Indices, affected: Indices) -> None:
+        tangents = [self._tangents[id(node.inputs[i])] for i in wrt]
+        if node.op is not IDENTITY:
+            # Tapes and outer accumulators see these ops, which is what gives higher orders.
+            place = context.recorders.index(self)
+            watching = tuple(r for k, r in enumerate(context.recorders) if k < place or not r._runs_ops)
+            with setting(recorders=watching):
+                if node.backward is None:
+                    tangents = call(node.op.jvp(len(node.inputs), wrt, affected), [*node.inputs, *tangents])
+                else:
+                    tangents = _transposed(node, wrt, affected, tangents)
+        self._tangents.update(zip((id(node.outputs[j]) for j in affected), tangents))
+
+
+def _transposed(node: Node, wrt: Indices, affected: Indices, tangents: list[Tensor]) -> list[Tensor]:
+    """A custom gradient is linear in its cotangents, so its own gradient is the forward derivative."""
+    assert node.backward
+    cotangents = [zeros_like(output) for output in node.outputs]
+    with GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(cotangents)
+        gradients = node.backward(list(cotangents))
+    return tape.gradient([gradients[i] for i in wrt], [cotangents[j] for j in affected], tangents, "zero")

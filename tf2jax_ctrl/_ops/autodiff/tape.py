@@ -1,0 +1,164 @@
+"""`tf.GradientTape`."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tf2jax_ctrl import _nest
+from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core.backprop import backpropagate
+from tf2jax_ctrl._core.cells import Cell
+from tf2jax_ctrl._core.context import context, setting
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.op import Indices, Node
+from tf2jax_ctrl._core.recorder import Recorder
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._ops.autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
+from tf2jax_ctrl._ops.control import mapping
+from tf2jax_ctrl._ops.control.running import Loop
+
+
+class GradientTape(Recorder):
+    """Records the ops in its block that depend on watched tensors or trainable Variables.
+
+    A compiled loop, branch or `tf.function` is one op to it. Gradients are always dense tensors.
+    """
+
+    def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
+        super().__init__()
+        self._persistent, self._watches_variables = persistent, watch_accessed_variables
+        self._nodes: list[Node] | None = []
+
+    def __enter__(self) -> "GradientTape":
+        if self._nodes is None:
+            self.reset()
+        return super().__enter__()
+
+    def watch(self, tensor: Any) -> None:
+        """Follows a tensor, a Variable or a nest of them from now on."""
+        keys = [self._key(leaf) for leaf in _nest.leaves(tensor)]
+        self._tracked.update({id(key): key for key in keys})
+
+    def watched_variables(self) -> tuple[Variable, ...]:
+        cells = [key for key in self._tracked.values() if isinstance(key, Cell)]
+        return tuple(cell.owner for cell in sorted(cells, key=lambda cell: cell.serial))
+
+    def reset(self) -> None:
+        """Forgets all that was recorded and watched."""
+        self._nodes, self._tracked, self._lost_at = [], {}, None
+
+    @contextlib.contextmanager
+    def stop_recording(self) -> Iterator[None]:
+        """Leaves the ops of a block off this tape."""
+        if self not in context.recorders:
+            raise RuntimeError("stop_recording needs a tape that is recording. Use it inside the tape's block.")
+        with setting(recorders=tuple(r for r in context.recorders if r is not self)):
+            yield
+
+    def _record(self, node: Node) -> None:
+        source = node.inputs[0] if node.inputs else None
+        if isinstance(source, Cell) and source.trainable and self._watches_variables:
+            self._tracked[id(source)] = source
+        super()._record(node)
+
+    def _follow(self, node: Node, wrt: Indices, affected: Indices) -> None:
+        if self._nodes is not None:
+            self._nodes.append(node)
+
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+    ) -> Any:
+        """The gradient of the sum of the targets for each source, or None where there is no path."""
+        zeros, (leaves, structure) = wants_zeros(unconnected_gradients), _nest.flatten(sources)
+        if target is None:
+            raise TypeError("GradientTape.gradient: the target is None. Pass a tensor or a nest of them.")
+        targets = _nest.leaves(target)
+        given = [None] * len(targets) if output_gradients is None else _nest.leaves(output_gradients)
+        if len(given) != len(targets):
+            raise ValueError(f"GradientTape.gradient: {len(given)} output_gradients for {len(targets)} targets.")
+        pairs = [(t, seed) for t, seed in zip(targets, given) if t is not None and t.dtype._differentiable]
+        with self._spending(leaves) as pull:
+            seeds = [derivative_for("An output gradient", seed, t) for t, seed in pairs]
+            found = pull([self._key(t) for t, _ in pairs], seeds)
+        return structure.unflatten(zeros_for(s) if g is None and zeros else g for g, s in zip(found, leaves))
+
+    @contextlib.contextmanager
+    def _spending(self, sources: Sequence[Any]) -> Iterator[Any]:
+        """Yields the map from targets and seeds to gradients. If the block succeeds, a plain tape is spent."""
+        if self._nodes is None:
+            raise RuntimeError(
+                "A non-persistent GradientTape can only be used to compute one set of gradients (or "
+                "jacobians). Make it with persistent=True."
+            )
+        nodes = list(self._nodes)
+        keys = [key if self._tracks(key) else object() for key in map(self._key, sources)]
+        self._warn_if_lost()
+        with setting(recorders=tuple(r for r in context.recorders if r is not self or self._persistent)):
+            yield lambda targets, seeds: backpropagate(nodes, targets, seeds, keys)
+        if not self._persistent:
+            self.__exit__()
+            self._nodes = None
+            self._tracked = {key: cell for key, cell in self._tracked.items() if isinstance(cell, Cell)}
+
+    def jacobian(
+        self,
+        target: Any,
+        sources: Any,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """The derivative of each element of `target` for each source, of shape `target.shape + source.shape`."""
+        leaves, structure = _nest.flatten(sources)
+        rows = self._rows(target, leaves, 0, unconnected_gradients, experimental_use_pfor)
+        return structure.unflatten(
+            None if r is None else apply(kernels.reshape, r, shape=(*target.shape, *r.shape[1:])) for r in rows
+        )
+
+    def batch_jacobian(
+        self,
+        target: Any,
+        source: Any,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Tensor:
+        """The Jacobian of each `target[i]` for `source[i]`, where the rows do not affect one another."""
+        if min(target.shape.rank, source.shape.rank) < 2 or target.shape[0] != source.shape[0]:
+            raise ValueError(
+                "batch_jacobian needs a target and a source of rank 2 or more with the same first dimension, "
+                f"not shapes {target.shape} and {source.shape}."
+            )
+        wants_zeros(unconnected_gradients)
+        (rows,) = self._rows(target, [source], 1, "zero", experimental_use_pfor)
+        return apply(_batch_first, rows, shape=(*target.shape, *source.shape[1:]))
+
+    def _rows(self, target: Any, sources: list[Any], axis: int, unconnected: Any, at_once: bool) -> list[Any]:
+        """The gradients for each element of the target from `axis` on, stacked."""
+        zeros, key, shape = wants_zeros(unconnected), self._key(target), tuple(target.shape)
+        count, found = math.prod(shape[axis:]), [None] * len(sources)
+        with self._spending(sources) as pull:
+
+            def lane(index: Tensor, _: Any) -> Any:
+                return pull([key], [apply(basis, index, shape=shape, axis=axis, dtype=target.dtype)])
+
+            if target.dtype._differentiable:
+                run = mapping.map_lanes if at_once or context.frame else mapping.in_turn
+                found = run(Loop("jacobian", None, progress=False), lane, [], count)
+        return [zeros_for(s, count) if rows is None and zeros else rows for rows, s in zip(found, sources)]
+
+
+def basis(xp: Namespace, index: Array, *, shape: tuple[int, ...], axis: int, dtype: Any) -> Array:
+    chosen = xp.arange(math.prod(shape[axis:])).reshape(shape[axis:]) == index
+    return xp.broadcast_to(chosen, shape).astype(dtype._numpy)
+
+
+def _batch_first(xp: Namespace, rows: Array, *, shape: tuple[int, ...]) -> Array:
+    return xp.swapaxes(rows, 0, 1).reshape(shape)

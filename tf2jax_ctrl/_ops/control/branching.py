@@ -1,0 +1,131 @@
+"""Runs one of several functions: directly if the choice is known, or else as one compiled switch."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl._core.context import can_run_op_by_op, runtime
+from tf2jax_ctrl._core.op import Flat
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops.control import packing
+from tf2jax_ctrl._ops.control.packing import ABSENT, StructureError, Undefined
+from tf2jax_ctrl._ops.control.tensor_array import TensorArray
+from tf2jax_ctrl.backend import _select
+
+Branch = Callable[[], Sequence[Any]]  # returns a nest for each name
+
+
+def choose(op: str, index: Tensor, branches: Sequence[Branch], names: Sequence[str]) -> list[Any]:
+    """The results of `branches[index]`, not yet converted if it ran directly. `index` is in range."""
+    if index._known or (can_run_op_by_op() and runtime().peek(index._value) is not None):
+        return list(branches[int(index)]())
+    return _compiled(op, index, branches, names)
+
+
+@dataclasses.dataclass
+class _Result:
+    """What one branch gives for one name."""
+
+    raw: Any
+    leaves: list[Any]  # converted
+    structure: _nest.Structure
+    forms: list[packing.Form]
+    parts: list[list[int]]  # for each leaf, the numbers of its tensors among the branch's outputs
+
+
+def _trace(branch: Branch) -> tuple[Any, list[_Result]]:
+    from tf2jax_ctrl._core import staging
+
+    results: list[_Result] = []
+
+    def flat(_: list[Tensor]) -> list[Tensor]:
+        outputs: list[Tensor] = []
+        for value in branch():
+            leaves, structure = _nest.flatten(value)
+            result = _Result(leaves, [packing.to_tensor(leaf) for leaf in leaves], structure, [], [])
+            for leaf in result.leaves:
+                layout, tensors = packing.pack_leaves(_nest.LEAF, [leaf])
+                result.forms += layout.forms
+                result.parts.append(list(range(len(outputs), len(outputs) + len(tensors))))
+                outputs += tensors
+            results.append(result)
+        return outputs
+
+    return staging.stage(flat, []), results
+
+
+def _compiled(op: str, index: Tensor, branches: Sequence[Branch], names: Sequence[str]) -> list[Any]:
+    from tf2jax_ctrl._core import staging
+
+    programs, results = zip(*map(_trace, branches))
+    slots: list[list[int | None]] = []  # for each output, each branch's number for it, or None for zeros
+    layouts = [_unify(op, name, column, slots) for name, column in zip(names, zip(*results))]
+    types = [{p.types[k] for p, k in zip(programs, slot) if k is not None} for slot in slots]
+    if any(len(found) > 1 for found in types):
+        raise _errors.DynamicShapeError(f"the shape of the result of {op} depends on the branch")
+    closure = staging.Closure(*programs)
+
+    def run(values: Flat) -> Flat:
+        outside, zeros = values[1:], runtime().jnp.zeros
+
+        def branch(number: int) -> Flat:
+            outputs, state = closure.run(programs[number], [], outside, closure.state(outside))
+            picks = [slot[number] for slot in slots]
+            return [zeros(t.shape, t.dtype) if k is None else outputs[k] for k, (t,) in zip(picks, types)] + state
+
+        calls = [lambda number=number: branch(number) for number in range(len(programs))]
+        return _select.current().switch(values[0].astype("int32"), calls)
+
+    reaches = [closure.reach(program, 1) for program in programs]
+    reach = [frozenset().union(*(r[k] for r, k in zip(reaches, slot) if k is not None)) for slot in slots]
+    outputs = iter(closure.call(closure.op(op, run, reach), [index]))
+    return [layout.rebuild(outputs) for layout in layouts]
+
+
+def _unify(op: str, name: str, results: Sequence[_Result], slots: list[list[int | None]]) -> packing.Layout:
+    """The one layout of a name's values. Adds a slot for each tensor in it."""
+    present = [r for r in results if not (r.structure.cls is None and r.leaves[0] is ABSENT)] or results[:1]
+    model = present[0]
+
+    def differ(path: str, one: str, other: str, advice: str) -> str:
+        return f"{op}: {name}{path} is {one} in one branch and {other} in another. {advice}"
+
+    if len({any(isinstance(leaf, Undefined) for leaf in r.leaves) for r in present}) > 1:
+        raise ValueError(f"{op}: {name} gets a value in only one branch. Set it in both, or before them.")
+    try:
+        for result in present:
+            model.structure.match(result.structure.unflatten(result.leaves))
+    except _nest.Mismatch as m:
+        raise StructureError(differ(m.path, m.expected, m.found, "Give them one structure.")) from None
+
+    forms: list[packing.Form] = []
+    for k, path in enumerate(model.structure.paths()):
+        if len(present) == len(results) and all(r.raw[k] is model.raw[k] for r in present) and _is_final(model.raw[k]):
+            forms.append(packing.Static(model.raw[k]))
+            continue
+        # A TensorArray that one branch has not written to yet has no buffer there.
+        fullest = max(present, key=lambda r: len(r.parts[k]))
+        for result in present:
+            _check_alike(fullest.leaves[k], result.leaves[k], lambda *words: differ(path, *words))  # noqa: B023
+        forms.append(fullest.forms[k])
+        count = len(fullest.parts[k])
+        columns = [r.parts[k] if any(r is p for p in present) else [] for r in results]
+        slots += map(list, zip(*([None] * (count - len(column)) + column for column in columns)))
+    return packing.Layout(model.structure, tuple(forms))
+
+
+def _is_final(leaf: Any) -> bool:
+    """Whether a leaf that all branches return can be the result as it is. A Variable must be read."""
+    return isinstance(leaf, Tensor | TensorArray | bool | int | float) or not packing.is_numeric(leaf)
+
+
+def _check_alike(one: Any, other: Any, differ: Callable[[str, str, str], str]) -> None:
+    kind = next((kind for kind in (Tensor, TensorArray) if isinstance(one, kind)), None)
+    if not (isinstance(other, kind) if kind else packing.same(one, other)):
+        advice = "Only tensors and TensorArrays can depend on the branch."
+        raise StructureError(differ(packing.describe(one), packing.describe(other), advice))
+    if kind and one.dtype is not other.dtype:
+        raise TypeError(differ(one.dtype.name, other.dtype.name, "Cast one of them."))
+    if kind is TensorArray and one._static_size_or_none() != other._static_size_or_none():
+        raise _errors.DynamicShapeError("the size of a TensorArray depends on a branch")

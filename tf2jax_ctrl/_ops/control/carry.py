@@ -1,0 +1,180 @@
+"""A loop's state, and the rules for how it may change from one step to the next."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl._core.context import context
+from tf2jax_ctrl._core.convert import zeros_like
+from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops.control import packing
+from tf2jax_ctrl._ops.control.packing import ABSENT, Undefined
+from tf2jax_ctrl._ops.control.tensor_array import TensorArray
+
+
+class FirstStepDiffers(Exception):
+    """A name that is None or undefined before an AutoGraph loop gets a value in it."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Carry:
+    """The state before a step."""
+
+    op: str
+    label: str | Sequence[str]  # the argument's name, or AutoGraph's name for each item
+    structure: _nest.Structure
+    leaves: list[Any]
+    invariants: Mapping[str, TensorShape] = dataclasses.field(default_factory=dict)  # by path
+
+    @classmethod
+    def of(cls, op: str, label: str | Sequence[str], value: Any) -> "Carry":
+        leaves, structure = _nest.flatten(value)
+        return cls(op, label, structure, [packing.to_tensor(leaf) for leaf in leaves])
+
+    @property
+    def value(self) -> Any:
+        return self.structure.unflatten(self.leaves)
+
+    def pack(self) -> tuple[packing.Layout, list[Tensor]]:
+        return packing.pack_leaves(self.structure, self.leaves)
+
+    def holding(self, leaves: list[Any]) -> "Carry":
+        return dataclasses.replace(self, leaves=leaves)
+
+    def with_invariants(self, shapes: Sequence[Any]) -> "Carry":
+        """With a shape or None for each leaf."""
+        invariants = {}
+        for path, leaf, shape in zip(self.structure.paths(), self.leaves, shapes):
+            if shape is not None and isinstance(leaf, Tensor):
+                invariants[path] = shape = TensorShape(getattr(shape, "shape", shape))
+                if not shape.is_compatible_with(leaf.shape):
+                    raise ValueError(
+                        f"{self.op}: {self.name(path)} starts with shape {leaf.shape}, which does not fit "
+                        f"its shape invariant {shape}. Loosen the invariant with None."
+                    )
+        return dataclasses.replace(self, invariants=invariants)
+
+    def name(self, path: str) -> str:
+        if isinstance(self.label, str):
+            return self.label + path
+        index, _, rest = path[1:].partition("]")
+        return f"`{self.label[int(index)]}{rest}`"
+
+    def match(self, value: Any) -> list[Any]:
+        """The leaves of the state after a step, as they are. An open leaf may have become a nest."""
+        try:
+            leaves = self.structure.match(value, shallow=True)
+            for place, (before, after) in enumerate(zip(self.leaves, leaves)):
+                if _nest.is_nested(after) and not self._is_open(before):
+                    path = self.structure.paths()[place]
+                    raise _nest.Mismatch(path, "a single value", str(_nest.flatten(after)[1]))
+        except _nest.Mismatch as mismatch:
+            raise ValueError(
+                f"{self.op}: {self.name(mismatch.path)} enters the loop as {mismatch.expected} but the body "
+                f"returns {mismatch.found}. Return the same structure from every step."
+            ) from None
+        return leaves
+
+    def followed_by(self, value: Any, compiled: bool = False) -> "Carry":
+        """The state after a step, converted and checked as in a TensorFlow graph."""
+        leaves, opened = self.match(value), False
+        for place, before in enumerate(self.leaves):
+            if self._is_open(before):
+                leaves[place] = packing.to_tensors(leaves[place])
+                opened = True
+                if compiled and before is not ABSENT and not self._is_open(leaves[place]):
+                    raise FirstStepDiffers(self._name_of(place))
+            else:
+                leaves[place] = packing.to_tensor(leaves[place], getattr(before, "dtype", None))
+                self._check(place, before, leaves[place], compiled)
+        if not opened:
+            return self.holding(leaves)
+        leaves, structure = _nest.flatten(self.structure.unflatten(leaves))
+        return dataclasses.replace(self, structure=structure, leaves=leaves)
+
+    def _is_open(self, leaf: Any) -> bool:
+        """Whether AutoGraph lets the loop give this leaf its first value."""
+        return not isinstance(self.label, str) and (leaf is None or isinstance(leaf, Undefined))
+
+    def _name_of(self, place: int) -> str:
+        return self.name(self.structure.paths()[place])
+
+    def _check(self, place: int, before: Any, after: Any, compiled: bool) -> None:
+        def changed(old: Any, new: Any) -> str:
+            return f"{self.op}: {self._name_of(place)} enters the loop as {old} but the body returns {new}."
+
+        kind = next((kind for kind in (Tensor, TensorArray) if isinstance(before, kind)), None)
+        if not (isinstance(after, kind) if kind else packing.same(before, after)):
+            raise packing.StructureError(
+                f"{changed(packing.describe(before), packing.describe(after))} Only tensors and "
+                "TensorArrays can change in a loop, and each must stay what it is."
+            )
+        if kind and after.dtype is not before.dtype:
+            old, new = before.dtype.name, after.dtype.name
+            raise TypeError(f"{changed(old, new)} Cast it in the body, or start it as {new}.")
+        if kind is not Tensor or after._value.shape == before._value.shape:
+            return
+        invariant = self.invariants.get(self.structure.paths()[place])
+        if not (context.loose_shapes if invariant is None else invariant.is_compatible_with(after.shape)):
+            raise ValueError(
+                f"{changed(f'shape {before.shape}', f'shape {after.shape}')} Keep the shape fixed, or allow "
+                "the change with shape_invariants."
+            )
+        if compiled:
+            raise _errors.DynamicShapeError(f"the shape of {self._name_of(place)} changes from step to step")
+
+
+@dataclasses.dataclass
+class Step:
+    """A loop's body, traced for a state that it maps to one of the same layout."""
+
+    layout: packing.Layout
+    init: list[Tensor]
+    program: Any
+    args: list[Tensor]  # these and the results belong to the finished trace: only their history is of use
+    results: list[Tensor]
+
+    def final(self, tensors: Sequence[Tensor]) -> Any:
+        """The state after the loop. What the body passes through is still the tensor that went in."""
+        rows = zip(self.init, self.args, self.results, tensors)
+        return self.layout.rebuild(first if arg is result else last for first, arg, result, last in rows)
+
+
+def trace_step(carry: Carry, body: Callable[..., tuple[Any, list[Tensor]]], rows: Sequence[Tensor] = ()) -> Step:
+    """Traces `body(state, row)`, which returns the next state and any further tensors.
+
+    It is traced once, or twice if it shows what a TensorArray's elements or a function's result are like.
+    """
+    from tf2jax_ctrl._core import staging
+
+    layout, init = carry.pack()
+    seen: list[Any] = []
+
+    def flat(args: list[Tensor]) -> list[Tensor]:
+        state, extra = body(layout.rebuild(args), args[len(init) :])
+        after, tensors = carry.followed_by(state, compiled=True).pack()
+        seen.extend([args, after, tensors])
+        return tensors + extra
+
+    program = staging.stage(flat, staging.like(init) + staging.rows_of(rows))
+    args, after, results = seen
+    pairs = list(zip(carry.leaves, carry.match(after.rebuild(results))))
+    filled = [_filled_like(*pair) for pair in pairs]
+    if any(new is not old for new, old in zip(filled, carry.leaves)):
+        leaves, structure = _nest.flatten(carry.structure.unflatten(filled))
+        return trace_step(dataclasses.replace(carry, structure=structure, leaves=leaves), body, rows)
+    sizes = [(a._static_size_or_none(), b._static_size_or_none()) for a, b in pairs if isinstance(a, TensorArray)]
+    if any(a != b for a, b in sizes) or staging.like(init, False) != staging.like(results, False):
+        raise _errors.DynamicShapeError("a TensorArray changes its size or its elements' shape in a loop")
+    return Step(layout, init, program, args, results)
+
+
+def _filled_like(before: Any, after: Any) -> Any:
+    if isinstance(before, TensorArray):
+        return before._shaped_like(after)
+    if before is ABSENT and after is not ABSENT:
+        layout, tensors = packing.pack(after)
+        return layout.rebuild(map(zeros_like, tensors))
+    return before

@@ -1,0 +1,128 @@
+"""How a loop or branch runs: compiled or step by step, on which backend, and who watches it."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tf2jax_ctrl import _errors, _progress
+from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core.context import can_run_op_by_op, context, invalid_argument, setting, tracing
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.op import Flat, Op, Reach
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops.control import packing
+from tf2jax_ctrl.backend import _select, _watched
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass
+class Fallback:
+    """What a `tf.function` that runs op by op has learned about its loops, so that it tries nothing twice."""
+
+    stepwise: set[Hashable] = dataclasses.field(default_factory=set)
+    room: dict[Hashable, int] = dataclasses.field(default_factory=dict)  # for growing TensorArrays
+    keep_origins: bool = False  # it calls tf.gradients
+
+
+class Loop:
+    """One call of a loop in the user's code."""
+
+    def __init__(self, op: str, body: Any, progress: Any = None, back_prop: bool = True) -> None:
+        self.op, self.site, self.bar = op, _errors.user_site(), _progress.resolve(progress)
+        self.key = self.site, getattr(body, "__code__", None)
+        self.strict = graph_semantics()
+        self.back_prop = back_prop or not self.strict
+        self.observer = context.observer
+
+    def run(self, compiled: Callable[[], T], stepwise: Callable[[], T], always: bool = False) -> T:
+        """Compiles the loop if it is traced, in a fallback or told to `always`, unless its shapes forbid it."""
+        fallback = context.fallback
+        if self.observer:
+            self.observer.start(self)
+        with _progress.inside_loop():
+            if not (always or fallback or tracing()) or (fallback and self.key in fallback.stepwise):
+                return stepwise()
+            try:
+                return compiled()
+            except _errors.DynamicShapeError as error:
+                if not can_run_op_by_op():
+                    raise
+                if fallback:
+                    fallback.stepwise.add(self.key)
+                if self.observer:
+                    self.observer.gave_up(self, error)
+            with setting(loose_shapes=True):
+                return stepwise()
+
+    def stepped(self, state: Any) -> None:
+        """Called after each step that runs, or once with a traced step."""
+        if self.observer:
+            self.observer.step(self, state)
+
+    def backend(self, view: _watched.View | None = None) -> Any:
+        impl = _select.current()
+        if self.observer:
+            impl = self.observer.backend(self, impl)
+        return impl if view is None else _watched.watched(impl, self.bar, view)
+
+    def as_op(self, closure: Any, run: Callable[[Flat], Flat], reach: Reach) -> Op:
+        """The op for `run`, which a bar's caption may make call tf ops that no tape should see."""
+
+        def unrecorded(values: Flat) -> Flat:
+            with setting(recorders=()):
+                return run(values if self.back_prop else _stopped(values))
+
+        return closure.op(self.op, unrecorded, reach if self.back_prop else [frozenset()] * len(reach))
+
+    def finish(self, result: Any) -> Any:
+        if self.back_prop:
+            return result
+        layout, tensors = packing.pack(result)
+        return layout.rebuild(apply(kernels.stop_gradient, t) for t in tensors)
+
+
+def _stopped(values: Flat) -> Flat:
+    from jax import lax
+
+    return [x if type(x) is np.ndarray else lax.stop_gradient(x) for x in values]
+
+
+def graph_semantics() -> bool:
+    """Whether TensorFlow would be building a graph here, and so convert and check what a body returns."""
+    return context.graph or tracing()
+
+
+def user_function(op: str, name: str, fn: Any) -> Callable[..., Any]:
+    """A function that the user has passed to `op`, converted if AutoGraph is on."""
+    if not callable(fn):
+        raise TypeError(f"{op}: `{name}` must be callable, not a {type(fn).__name__}. Wrap it in a lambda.")
+    return context.convert(fn) if context.convert else fn
+
+
+def predicate(op: str, value: Any) -> Tensor:
+    """`value` as a boolean scalar. Any single number will do."""
+    tensor = convert_to_tensor(value)
+    if tensor._value.size != 1:
+        raise invalid_argument(
+            f"{op}: the condition must be a scalar, not of shape {tensor.shape}. Reduce it with "
+            "tf.reduce_any or tf.reduce_all, or use tf.where."
+        )
+    return tensor if tensor.dtype.is_bool and not tensor.ndim else apply(_truth, tensor)
+
+
+def _truth(xp: Any, x: Any) -> Any:
+    return xp.reshape(x, ()).astype(bool)
+
+
+def through_steps(reach: Sequence[frozenset[int]], carried: int) -> list[frozenset[int]]:
+    """The reach of a whole loop from that of one step, whose first inputs and outputs are `carried`."""
+    found = [sources | {j} if j < carried else sources for j, sources in enumerate(reach)]
+    while True:
+        wider = [sources.union(*(found[i] for i in sources if i < carried)) for sources in found]
+        if wider == found:
+            return found
+        found = wider

@@ -1,0 +1,112 @@
+"""The loop over the rows of tensors that `scan`, the folds and `map_fn` share."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl import _errors, _progress
+from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core.cells import journaled, undo
+from tf2jax_ctrl._core.context import setting
+from tf2jax_ctrl._core.convert import filled
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.op import Flat
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops.control import packing
+from tf2jax_ctrl._ops.control.carry import Carry, trace_step
+from tf2jax_ctrl._ops.control.running import Loop, through_steps
+
+Body = Callable[[Any, list[Tensor]], tuple[Any, Any]]  # from the state and a row to the state and an output
+
+
+def scan_rows(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: bool = False) -> tuple[Any, Any]:
+    """The last state, and the outputs stacked in the order of `xs`."""
+    arguments = loop, body, carry, xs, reverse
+    return loop.finish(loop.run(lambda: _compiled(*arguments), lambda: _stepwise(*arguments)))
+
+
+def row(xs: Sequence[Tensor], index: int) -> list[Tensor]:
+    position = Tensor(np.asarray(index, np.int32))
+    return [apply(kernels.row, x, position) for x in xs]
+
+
+def _stepwise(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: bool) -> tuple[Any, Any]:
+    state, outputs, length = carry.value, [], len(xs[0])
+    with _progress.track(loop.bar, length) as report:
+        for t in reversed(range(length)) if reverse else range(length):
+            state, y = body(state, row(xs, t))
+            if loop.strict:
+                state = carry.followed_by(state).value
+            else:
+                carry.match(state)
+            outputs.append(y)
+            loop.stepped(state if carry.leaves else y)
+            report(lambda: {"carry": state, "y": y})  # noqa: B023
+    if not outputs:
+        return state, no_rows(lambda: body(state, row(xs, 0))[1])
+    return packing.to_tensors(state), stack_outputs(loop.op, outputs[::-1] if reverse else outputs)
+
+
+def no_rows(sample: Callable[[], Any]) -> Any:
+    """Zero stacked outputs. Only a call can tell their shapes, so one is made on zeros and undone."""
+    with journaled() as journal, setting(recorders=(), observer=None), contextlib.ExitStack() as stack:
+        stack.callback(undo, journal)
+        layout, tensors = packing.pack(sample())
+    return layout.rebuild(filled((0, *t.shape), 0, t.dtype) for t in tensors)
+
+
+def stack_outputs(op: str, outputs: Sequence[Any]) -> Any:
+    """One nest of stacked tensors from a nest for each step."""
+    packed = [packing.pack(output) for output in outputs]
+    layout, first = packed[0]
+    for number, (_, tensors) in enumerate(packed):
+        if [(t._value.shape, t.dtype) for t in tensors] != [(t._value.shape, t.dtype) for t in first]:
+            found, wanted = (", ".join(f"{t.dtype.name}{t.shape}" for t in ts) for ts in (tensors, first))
+            raise _StackError(
+                None,
+                None,
+                f"{op}: the result for element {number} is {found}, but for element 0 it is {wanted}. "
+                "They are stacked, so pad or cast them to agree.",
+            )
+    return layout.rebuild(packing.stack(column) for column in zip(*(tensors for _, tensors in packed)))
+
+
+class _StackError(_errors.InvalidArgumentError, ValueError):
+    """TensorFlow raises one for a dtype or in a graph, and the other for a shape."""
+
+
+def _compiled(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: bool) -> tuple[Any, Any]:
+    from tf2jax_ctrl._core import staging
+
+    layouts: list[packing.Layout] = []
+
+    def flat_body(state: Any, x: list[Tensor]) -> tuple[Any, list[Tensor]]:
+        state, y = body(state, x)
+        loop.stepped(state if carry.leaves else y)
+        layout, tensors = packing.pack(y)
+        layouts.append(layout)
+        return state, tensors
+
+    step = trace_step(carry, flat_body, xs)
+    closure = staging.Closure(step.program)
+    n, n_own, length = len(step.init), len(step.init) + len(xs), xs[0]._value.shape[0]
+
+    def view(flat: Flat, y: Flat | None) -> dict[str, Any]:
+        return {"carry": step.layout.rebuild(map(Tensor, flat)), "y": layouts[-1].rebuild(map(Tensor, y or ()))}
+
+    def run(values: Flat) -> Flat:
+        outside = values[n_own:]
+
+        def one(flat: Flat, x: Flat) -> tuple[Flat, Flat]:
+            results, state = closure.run(step.program, [*flat[:n], *x], outside, flat[n:])
+            return results[:n] + state, results[n:]
+
+        init = values[:n] + closure.state(outside)
+        final, ys = loop.backend(view).scan(one, init, values[n:n_own], length, reverse)
+        return [*final[:n], *ys, *final[n:]]
+
+    op = loop.as_op(closure, run, through_steps(closure.reach(step.program, n_own), n))
+    outputs = closure.call(op, step.init + xs)
+    return step.final(outputs[:n]), layouts[-1].rebuild(outputs[n:])

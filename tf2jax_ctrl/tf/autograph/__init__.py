@@ -1,0 +1,6 @@
+"""`tf.autograph`."""
+
+from tf2jax_ctrl._function.directives import set_verbosity
+from tf2jax_ctrl.tf.autograph import experimental
+
+__all__ = ["experimental", "set_verbosity"]
