@@ -39,7 +39,7 @@ def transpile(fn: types.FunctionType) -> types.CodeType:
     if isinstance(tree, ast.FunctionDef):
         tree.name = _NAME
     text = parser.unparse(tree, include_encoding_marker=False)
-    lines = {at.lineno: origin.loc.lineno for at, origin in origin_info.create_source_map(tree, text, "").items()}
+    lines = {at.lineno: origin.loc.lineno for at, origin in origin_info.create_source_map([tree], text, "").items()}
     module = ast.parse(text)
     _keep_shared_names(module, shared)
     factory: Any = ast.parse(f"def factory({', '.join(['ag__', *code.co_freevars])}): pass")

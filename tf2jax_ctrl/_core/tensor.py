@@ -1,5 +1,6 @@
 """`Tensor`: an immutable array of either backend, with TensorFlow's face."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -135,3 +136,9 @@ def release(tensor: Tensor) -> Array:
     for recorder in context.recorders:
         recorder._lose(tensor)
     return tensor._value
+
+
+def load_jax() -> None:
+    """Turns on JAX's 64-bit mode, and makes tensors pytrees."""
+    runtime()
+    importlib.import_module("tf2jax_ctrl._core.pytrees")

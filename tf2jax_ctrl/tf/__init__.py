@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401, F403
 from tf2jax_ctrl import _config
-from tf2jax_ctrl._core.context import runtime as _runtime
+from tf2jax_ctrl._core.tensor import load_jax as _load_jax
 from tf2jax_ctrl._core.convert import convert_to_tensor, register_tensor_conversion_function
 from tf2jax_ctrl._core.dtypes import (
     DType,
@@ -40,5 +40,5 @@ from tf2jax_ctrl.tf._top_namespace import *
 from tf2jax_ctrl.tf._top_random import *
 from tf2jax_ctrl.tf.version import VERSION as __version__
 
-_config.before_jax_runs(_runtime)
+_config.before_jax_runs(_load_jax)
 _explain_absences(__name__, "tf")
