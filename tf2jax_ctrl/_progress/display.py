@@ -29,12 +29,13 @@ class Display:
         live: np.ndarray,
         done: np.ndarray,
         more: np.ndarray,
-        total: np.ndarray | None,
         label: Callable[[tuple[int, ...]], str] | None,
     ) -> None:
         """Takes each `live` lane's count, and whether it has `more` steps. Other lanes have stopped."""
         known = self._done if self._done.shape == done.shape else 0
-        self._done, self._total, running = np.where(live, done, known), total, live & more
+        self._done, running = np.where(live, done, known), live & more
+        if self._total is not None and self._total.shape != done.shape:
+            self._total = np.full(done.shape, self._total.max())
         if self._style.per_lane:
             lanes = list(np.ndindex(done.shape))
         else:
@@ -65,14 +66,14 @@ class Display:
     def _join(self, *parts: str) -> str:
         return " ".join(filter(None, (self._place, *parts)))
 
-    def close(self) -> None:
-        """Closes whatever is still open."""
-        if not self._bars:
+    def close(self, keep: bool = True) -> None:
+        """Closes whatever is still open, and takes it off the screen unless `keep` is set."""
+        if keep and not self._bars:
             self._bar((), self._join(self._style.label))
         for lane, bar in self._bars.items():
             self._bars[lane] = None
             if bar:
-                bar.close()
+                bar.close(keep)
 
 
 def track(
@@ -98,7 +99,7 @@ def _track(bar: ProgressBar, total: int | None) -> Iterator[Callable[[State], No
             caption, values = bar._caption(done, state)
             text = caption.fill([np.asarray(value) for value in values]) if caption else text
         shown = done
-        display.update(yes, np.asarray(done), yes, limit, lambda lane: text)
+        display.update(yes, np.asarray(done), yes, lambda lane: text)
 
     def step(state: State) -> None:
         nonlocal done, due, latest
@@ -111,7 +112,9 @@ def _track(bar: ProgressBar, total: int | None) -> Iterator[Callable[[State], No
         yield step
         if shown < done:
             show(latest)
-    finally:
+    except BaseException:
         if shown < done:
             show(None)
-        display.close()
+        display.close(keep=done > 0)
+        raise
+    display.close()

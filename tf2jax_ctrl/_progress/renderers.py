@@ -18,8 +18,8 @@ class Renderer(Protocol):
     def show(self, done: int, label: str, note: str) -> None:
         """Moves the bar to `done` steps, with text before and after it."""
 
-    def close(self) -> None:
-        """Leaves the bar as it stands."""
+    def close(self, keep: bool = True) -> None:
+        """Leaves the bar as it stands, or with `keep` false leaves no more of it than it must."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +37,10 @@ class Style:
         for name in self.options:
             if name in _SET_BY_THE_LOOP:
                 raise ValueError(f"ProgressBar: the loop sets tqdm's {name!r}. Leave it out.")
-            if (tqdm := _tqdm("std")) and name not in {*inspect.signature(tqdm).parameters, "display"}:
+            if (tqdm := _tqdm("std")) and name not in {
+                *inspect.signature(tqdm.__init__).parameters,
+                "display",
+            }:
                 raise TypeError(f"ProgressBar: {name!r} is an option of neither ProgressBar nor tqdm.")
 
     def open(self, total: int | None, label: str, start: float) -> Renderer:
@@ -79,7 +82,9 @@ class _Tqdm:
             self._bar.set_postfix_str(note, refresh=False)
         self._bar.update(done - self._bar.n)
 
-    def close(self) -> None:
+    def close(self, keep: bool = True) -> None:
+        if not keep:
+            self._bar.leave = False
         self._bar.close()
 
 
@@ -120,8 +125,8 @@ class _Lines:
         left = _clock((self._total - done) / rate) if done else "?"
         return f"{percent:3d}%|{filled:{_WIDTH}}| {done}/{self._total} [{_clock(elapsed)}<{left}, {tail}]"
 
-    def close(self) -> None:
-        if self._shown is None:
+    def close(self, keep: bool = True) -> None:
+        if keep and self._shown is None:
             self.show(0, self._label, "")
 
 

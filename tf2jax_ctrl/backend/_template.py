@@ -17,7 +17,7 @@ class _Retyped(Exception):
 
 
 def until_settled(run: Callable[[], T]) -> T:
-    """`run()`, which is repeated if a Python number in one of its templates turns out to need another dtype."""
+    """`run()`, repeated if a Python number in one of its templates turns out to need another dtype."""
     while True:
         try:
             return run()

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend import core
 from jax.interpreters import ad
 
 from tf2jax_ctrl.backend._protocol import Array, Flat
@@ -25,6 +26,16 @@ def avals(values: Iterable[Array]) -> list[Aval]:
 def zeros(aval: Aval, *leading: int) -> Array:
     """Zeros of a type, with its sharding, under any `leading` dimensions."""
     return lax.broadcast(ad.zeros_like_aval(aval), leading)
+
+
+def stacked(aval: Aval, length: int) -> Aval:
+    """The type of `length` such values."""
+    return core.unmapped_aval(length, 0, aval)
+
+
+def is_sharded(aval: Aval) -> bool:
+    """Whether the type says that a value is split over a mesh, as it does with Explicit axes."""
+    return any(axes is not None for axes in aval.sharding.spec)
 
 
 def size(*dimensions: Any) -> int:

@@ -9,6 +9,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from tf2jax_ctrl.backend._jax import cache
+from tf2jax_ctrl.backend._jax.arrays import split
+from tf2jax_ctrl.backend._jax.program import Program, gate_for, trace_gated
 from tf2jax_ctrl.backend._jax.reports import Reporter
 from tf2jax_ctrl.backend._protocol import Array, Flat
 from tf2jax_ctrl.backend._watched import Watched
@@ -27,12 +30,21 @@ class WatchedInChunks(Watched):
         bound: Array | None = None,
         healthy: Callable[[Flat], Array] | None = None,
     ) -> Flat:
+        return _as_one_call(lambda: self._while_loop(cond, body, init, bound, healthy))
+
+    def _while_loop(
+        self,
+        cond: Callable[[Flat], Array],
+        body: Callable[[Flat], Flat],
+        init: Flat,
+        bound: Array | None,
+        healthy: Callable[[Flat], Array] | None,
+    ) -> Flat:
         # The state is the run's ticket, the steps done, the last verdict of `cond`, and the carry.
         counter = jnp.result_type(int)
         total = _as_count(bound, counter)
         reporter = Reporter(self.bar, total)
-        fixed = self.bar.freq is not None or isinstance(total, int)
-        if fixed and not isinstance(total, jax.core.Tracer):
+        if isinstance(total, int) or (total is None and self.bar.freq is not None):
             steps: int | None = min(max(self.bar._interval(total, 0), 1), _LONGEST_INTERVAL)
             chunks = None if total is None else -(-total // steps)
         else:
@@ -59,7 +71,7 @@ class WatchedInChunks(Watched):
             ticket = reporter.update(ticket, live, done, more, lambda: self.view(carry, None))
             return [ticket, done, more, *carry]
 
-        first = [reporter.open(), *advance(jnp.zeros((), counter), init)]
+        first = [reporter.open(), *advance(jnp.zeros((), counter), [jnp.asarray(value) for value in init])]
         ticket, _, _, *carry = self.impl.while_loop(lambda state: state[2], chunk, first, chunks, after(3))
         reporter.close(ticket)
         return carry
@@ -72,10 +84,22 @@ class WatchedInChunks(Watched):
         length: int,
         reverse: bool = False,
     ) -> tuple[Flat, Flat]:
+        carry, ys = split(_as_one_call(lambda: self._scan(step, init, xs, length, reverse)), len(init))
+        return carry, ys
+
+    def _scan(
+        self,
+        step: Callable[[Flat, Flat], tuple[Flat, Flat]],
+        init: Flat,
+        xs: Flat,
+        length: int,
+        reverse: bool,
+    ) -> Flat:
         reporter = Reporter(self.bar, length)
         if length == 0:
             reporter.close(reporter.open())
-            return self.impl.scan(step, init, xs, length, reverse)
+            carry, ys = self.impl.scan(step, init, xs, length, reverse)
+            return carry + ys
 
         def run(state: Flat, rows: Flat, chunks: int, steps: int) -> tuple[Flat, Flat]:
             def chunk(state: Flat, rows: Flat) -> tuple[Flat, Flat]:
@@ -105,16 +129,30 @@ class WatchedInChunks(Watched):
             state, last = run(state, last, 1, rest)
             ys = [jnp.concatenate(parts[::order]) for parts in zip(most, last)]
         reporter.close(state[0])
-        return state[2:], ys
+        return state[2:] + ys
 
     def pfor(self, lane: Callable[[Flat], Flat], xs: Flat, length: int, mesh: Any = None) -> Flat:
         with self.bar:  # lanes run together, so only the loops in them have steps to count
             return self.impl.pfor(lane, xs, length, mesh)
 
 
+def _as_one_call(fn: Callable[[], Flat]) -> Flat:
+    """`fn()`, traced whole before any of it runs, so that an error in a loop's body leaves no bar open."""
+    program, consts = trace_gated(lambda _: fn(), [])
+    args = [gate_for(program), *consts]
+    return cache.lowering(_compile, [program], (), args)(args)
+
+
+def _compile(program: Program) -> Callable[[Flat], Flat]:
+    def with_progress(args: Flat) -> Flat:
+        return program(args)
+
+    return jax.jit(with_progress)
+
+
 def _as_count(bound: Array | None, counter: Any) -> Array | None:
     if bound is None:
         return None
-    if isinstance(bound, jax.core.Tracer):
-        return jnp.maximum(bound, 0).astype(counter)
+    if isinstance(bound, jax.Array):
+        return jnp.clip(bound, 0, min(jnp.iinfo(bound.dtype).max, jnp.iinfo(counter).max)).astype(counter)
     return min(max(int(bound), 0), int(jnp.iinfo(counter).max))

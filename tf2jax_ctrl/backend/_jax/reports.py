@@ -20,7 +20,7 @@ from tf2jax_ctrl._progress import ProgressBar
 from tf2jax_ctrl._progress.bar import Caption
 from tf2jax_ctrl._progress.display import Display
 from tf2jax_ctrl._progress.renderers import Style
-from tf2jax_ctrl.backend._jax import gate
+from tf2jax_ctrl.backend._jax import devices, gate
 from tf2jax_ctrl.backend._protocol import Array
 
 
@@ -78,9 +78,7 @@ class Reporter:
         _send(_close, self._loop, self._header(ticket), [], [])
 
     def _header(self, ticket: Array, live: Array = True, done: Array = 0, more: Array = True) -> _Header:
-        axes = jax.sharding.get_abstract_mesh().manual_axes
-        device = lax.axis_index(axes) if axes else -1
-        return _Header(ticket, live & gate.current(), device, self._total, done, more)
+        return _Header(ticket, live & gate.current(), devices.number(), self._total, done, more)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -127,7 +125,7 @@ def _open(loop: _Loop, ticket: int, fields: _Header, values: list[np.ndarray]) -
     for stale in [number for number, run in _runs.items() if run[0] == owner]:
         _runs.pop(stale)[1].close()
     ticket = next(_tickets)
-    total = np.asarray(fields.total[fields.live > 0].max()) if loop.bounded else None
+    total = np.where(fields.live > 0, fields.total, 0) if loop.bounded else None
     _runs[ticket] = owner, Display(loop.style, total, f"device {device}" if device >= 0 else "")
     return ticket
 
@@ -141,7 +139,6 @@ def _update(loop: _Loop, ticket: int, fields: _Header, values: list[np.ndarray])
         fields.live > 0,
         fields.done,
         fields.more > 0,
-        fields.total if loop.bounded else None,
         None if caption is None else lambda lane: caption.fill([value[lane] for value in values]),
     )
     return ticket

@@ -163,8 +163,18 @@ def _vmap(data: Any, args: Flat, dims: Sequence[int | None], *, jaxpr: Any, rout
         outs = _primitive.bind(*args, jaxpr=jaxpr, routine=routine)
         return outs, [None] * len(outs)
     args = [x if dim is None else batching.bdim_at_front(x, dim, data.size) for x, dim in zip(args, dims)]
+    # JAX cannot batch a traced program over lanes that are split over Explicit axes, so they are gathered.
+    layouts = [aval.sharding for aval in arrays.avals(pick(args, batched)) if aval.sharding.spec[0]]
+    if layouts:
+        args = [_with_rows_on(None, layouts[0], x) if flag else x for x, flag in zip(args, batched)]
     outs, spread = routine.vmap(args, batched, Axis(data.size, data.name, data.spmd_name))
+    if layouts:
+        outs = [_with_rows_on(layouts[0].spec[0], layouts[0], x) if f else x for x, f in zip(outs, spread)]
     return outs, [0 if flag else None for flag in spread]
+
+
+def _with_rows_on(axes: Any, layout: Any, value: Array) -> Array:
+    return jax.sharding.reshard(value, layout.update(spec=jax.P(axes, *jax.typeof(value).sharding.spec[1:])))
 
 
 _primitive = core.Primitive(NAME)

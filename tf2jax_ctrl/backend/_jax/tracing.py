@@ -8,7 +8,7 @@ from jax.extend import core
 from tf2jax_ctrl.backend._jax import arrays
 from tf2jax_ctrl.backend._jax.arrays import Aval
 from tf2jax_ctrl.backend._jax.program import Program, share_consts, trace_gated
-from tf2jax_ctrl.backend._protocol import Flat
+from tf2jax_ctrl.backend._protocol import Array, Flat
 
 
 def row_avals(xs: Flat) -> list[Aval]:
@@ -20,8 +20,8 @@ def trace_loop(
 ) -> tuple[list[Program], Flat, Flat]:
     """Programs for a body and then any tests, what they close over, and the state to start from.
 
-    Each is traced once, except inside `shard_map` when state starts alike on all devices and comes to
-    differ. Then they are traced again, for state that differs from the start.
+    Each is traced once, except when state starts alike on all devices and comes to differ, inside
+    `shard_map` or on Explicit axes. Then they are traced again, for state that differs from the start.
     """
     init = [arrays.strong(value) for value in init]
     while True:
@@ -31,10 +31,16 @@ def trace_loop(
 
         def body(args: Flat, types: list[Aval] = types) -> Flat:
             state, rest = arrays.split(fns[0](args), len(types))
-            return [arrays.vary(value, arrays.varying(aval)) for value, aval in zip(state, types)] + rest
+            return [_at_least_as_spread(value, aval) for value, aval in zip(state, types)] + rest
 
         traced = trace_gated(body, [*types, *rows])
-        axes = [stops | arrays.varying(aval) for aval in traced[0].out_avals[: len(init)]]
-        if all(over <= arrays.varying(jax.typeof(value)) for value, over in zip(init, axes)):
+        pairs = zip(init, traced[0].out_avals)
+        init = [arrays.vary(_at_least_as_spread(value, aval), stops) for value, aval in pairs]
+        if arrays.avals(init) == types:
             return *share_consts([traced, *tests]), init
-        init = [arrays.vary(value, over) for value, over in zip(init, axes)]
+
+
+def _at_least_as_spread(value: Array, aval: Aval) -> Array:
+    if arrays.is_sharded(aval) and jax.typeof(value).sharding != aval.sharding:
+        value = jax.sharding.reshard(value, aval.sharding)
+    return arrays.vary(value, arrays.varying(aval))

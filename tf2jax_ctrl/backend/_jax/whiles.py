@@ -140,7 +140,7 @@ class _Steps:
         for writer, (place, chain) in zip(writers, writes.items()):
             new[place] = state[place]
             for k, (slot, row) in enumerate(chain if arrays.is_inexact(jax.typeof(state[place])) else ()):
-                # Adding only the rows that survive gives the same buffer, and the transpose just reads a slot.
+                # Adding only the rows that survive gives the same buffer, and its transpose is a read.
                 survives = buffers.take(writer, slot) == t * len(chain) + k
                 new[place] = new[place].at[slot].add(jnp.where(survives, row, 0), mode="promise_in_bounds")
         return self._hold(t + 1 < taken, new, state)

@@ -1,0 +1,96 @@
+"""The compile cache: what it shares, what it must not, and that it stays bounded."""
+
+import gc
+import threading
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tf2jax_ctrl import backend, use_backend
+from tf2jax_ctrl.backend._jax import cache
+
+pytestmark = pytest.mark.usefixtures("on_jax")
+XS = np.float32([1, 2, 3])
+
+CALLS = {
+    "scan": lambda w: backend.scan(lambda a, x: jax.nn.relu(a + x * w), XS, 0.0)[-1],
+    "map_fn": lambda w: backend.map_fn(lambda x: x * w, XS).sum(),
+    "while_loop": lambda w: backend.while_loop(lambda y: y < 6 * w, lambda y: y + w, [0.0])[0],
+    "cond": lambda w: backend.cond(w > 0, lambda: 6 * w, lambda: w),
+    "nested": lambda w: backend.pfor(lambda i: CALLS["while_loop"](w), 2)[0],
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_fresh_lambdas_over_new_arrays_do_not_compile_again(name, caplog):
+    first, second = jnp.float32(1), jnp.float32(2)
+    assert CALLS[name](first) == 6
+    with jax.log_compiles():
+        assert CALLS[name](second) == 12
+
+    assert "Compiling" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda c: lambda x: x * c,
+        lambda c: lambda x: x * np.full(300, c, "f")[x.astype("int32")],
+        lambda c: jax.jit(lambda x: x * np.full(3, c, "f").take(0) * jnp.asarray(np.ones(300, "f"))[0]),
+        lambda c: jax.jit(lambda x: x * jnp.asarray(np.full(300, c, "f"))[0]),
+        lambda c: lambda x: jax.pure_callback(lambda x: np.float32(x * c), jax.typeof(x), x),
+    ],
+)
+def test_bodies_that_differ_in_a_constant_are_kept_apart(make):
+    results = [backend.map_fn(make(c), XS[:1] * 0 + 0.5)[0] for c in (2.0, 0.0, -0.0)]
+
+    assert results == [1, 0, 0] and np.signbit(results).tolist() == [False, False, True]
+
+
+def test_a_numpy_array_changed_in_place_is_read_again():
+    limit, table = np.array(2, "i"), np.ones(3, "f")
+
+    def run():
+        return backend.while_loop(lambda i, _: i < limit, lambda i, x: (i + 1, x + table), (0, XS))[1][0]
+
+    assert run() == 3
+    limit[...], table[0] = 3, 10
+    assert run() == 31
+
+
+def test_repeated_calls_leave_memory_flat():
+    def objects_after(calls):
+        for _ in range(calls):
+            CALLS["scan"](jnp.float32(1))
+        gc.collect()
+        return len(gc.get_objects())
+
+    before = objects_after(100)
+    assert objects_after(500) - before < 250
+
+
+def test_the_cache_is_bounded(monkeypatch):
+    monkeypatch.setattr(cache, "CAPACITY", 3)
+    monkeypatch.setattr(cache, "_entries", type(cache._entries)())
+    for n in range(6):
+        jax.eval_shape(lambda n=n: backend.map_fn(lambda x: x + n, XS))
+
+    assert len(cache._entries) == 3
+
+
+def test_threads_get_their_own_answers():
+    results = {}
+
+    def work(n):
+        with use_backend("numpy" if n % 2 else "jax"):
+            results[n] = CALLS["while_loop"](np.float32(n // 4 + 1))
+
+    threads = [threading.Thread(target=work, args=[n]) for n in range(8)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+    assert results == {n: 6 * (n // 4 + 1) for n in range(8)}
