@@ -25,7 +25,7 @@ _AREAS = [
     (
         "tf.data",
         "Feed NumPy arrays, or use Grain",
-        "data queue distribute.DistributedDataset distribute.DistributedIterator distribute.InputOptions",
+        "data queue experimental.Optional distribute.DistributedDataset distribute.DistributedIterator distribute.InputOptions",
     ),
     (
         "File and record I/O",
@@ -92,6 +92,18 @@ _AREAS = [
         "distribute.CrossDeviceOps distribute.NcclAllReduce distribute.HierarchicalCopyAllReduce",
     ),
     ("Loading compiled ops", "Use jax.ffi, with tf2jax_ctrl.from_jax", "load_library load_op_library"),
+    (
+        "Calling TensorFlow's kernels and compiler directly",
+        "Use the tf op of the same meaning, or tf.function(jit_compile=True)",
+        "raw_ops xla sysconfig experimental.tensorrt",
+    ),
+    ("tf.experimental.numpy", "Use jax.numpy, with tf2jax_ctrl.from_jax", "experimental.numpy"),
+    (
+        "tf.experimental.ExtensionType",
+        "Use tf2jax_ctrl.pytree_dataclass",
+        "experimental.ExtensionType experimental.BatchableExtensionType experimental.extension_type",
+    ),
+    ("tf.app", "Use absl.app and absl.flags", "app flags"),
     ("tf.test", "Use pytest or absltest, with numpy.testing", "test"),
 ]
 OUT_OF_SCOPE = [(subject, route, names.split()) for subject, route, names in _AREAS]
@@ -147,7 +159,14 @@ def public_names(module: ModuleType) -> list[str]:
     return sorted(members.get("__all__", [name for name in members if not name.startswith("_")]))
 
 
+def _in_v2(path: str) -> ModuleType | None:
+    return sys.modules.get(path.replace("tf.compat.v1", "tf2jax_ctrl.tf"))
+
+
 def _missing(module: ModuleType, path: str, name: str) -> str:
+    if path.startswith("tf.compat.v1") and hasattr(_in_v2(path), name):
+        newer = path.replace(".compat.v1", "")
+        return f"tf2jax_ctrl does not provide {path}.{name}. Use {newer}.{name}, whose parameters differ."
     close = difflib.get_close_matches(name, public_names(module), n=1, cutoff=0.8)
     return (
         f"tf2jax_ctrl does not provide {path}.{name}. "

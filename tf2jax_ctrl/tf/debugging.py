@@ -1,20 +1,7 @@
 """`tf.debugging`."""
 
-from tf2jax_ctrl._ops.debugging import (
-    Assert,
-    assert_all_finite,
-    assert_equal,
-    assert_greater,
-    assert_greater_equal,
+from tf2jax_ctrl._ops.debugging.shapes import (
     assert_integer,
-    assert_less,
-    assert_less_equal,
-    assert_near,
-    assert_negative,
-    assert_non_negative,
-    assert_non_positive,
-    assert_none_equal,
-    assert_positive,
     assert_proper_iterable,
     assert_rank,
     assert_rank_at_least,
@@ -23,13 +10,32 @@ from tf2jax_ctrl._ops.debugging import (
     assert_scalar,
     assert_shapes,
     assert_type,
-    check_numerics,
+    is_numeric_tensor,
+)
+from tf2jax_ctrl._ops.debugging.switches import (
+    disable_check_numerics,
     disable_traceback_filtering,
+    enable_check_numerics,
     enable_traceback_filtering,
     get_log_device_placement,
-    is_numeric_tensor,
     is_traceback_filtering_enabled,
     set_log_device_placement,
+)
+from tf2jax_ctrl._ops.debugging.values import (
+    Assert,
+    assert_all_finite,
+    assert_equal,
+    assert_greater,
+    assert_greater_equal,
+    assert_less,
+    assert_less_equal,
+    assert_near,
+    assert_negative,
+    assert_non_negative,
+    assert_non_positive,
+    assert_none_equal,
+    assert_positive,
+    check_numerics,
 )
 
 __all__ = [
@@ -56,7 +62,9 @@ __all__ = [
     "assert_shapes",
     "assert_type",
     "check_numerics",
+    "disable_check_numerics",
     "disable_traceback_filtering",
+    "enable_check_numerics",
     "enable_traceback_filtering",
     "get_log_device_placement",
     "is_numeric_tensor",

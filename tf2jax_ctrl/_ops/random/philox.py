@@ -23,6 +23,7 @@ _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 _SEED_KEY = np.array([0x3EC8F720, 0x02461E29], np.uint32)
 _MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23}
 _u32 = np.uint32
+_ZERO = _u32(0)
 
 
 def _product(x: Array, factor: int) -> tuple[Array, Array]:
@@ -44,20 +45,20 @@ def _cipher(counter: Words, key: Words) -> Words:
     return a, b, c, d
 
 
-def add(counter: Words, low: Array, high: Array = _u32(0)) -> list[Array]:
+def add(counter: Words, low: Array, high: Array = _ZERO) -> list[Array]:
     """The words of `counter` plus a 64-bit number."""
-    total, carry = [], _u32(0)
-    for word, term in zip(counter, (low, high, _u32(0), _u32(0))):
+    total, carry = [], _ZERO
+    for word, term in zip(counter, (low, high, _ZERO, _ZERO)):
         part = word + term
         total.append(part + carry)
         carry = ((part < word) | (total[-1] < part)).astype(_u32)
     return total
 
 
-def blocks(stream: Array, index: Array, offset: Array = _u32(0), stride: int = 1) -> Words:
+def blocks(stream: Array, index: Array, offset: Array = _ZERO, stride: int = 1) -> Words:
     """Blocks `index * stride + offset`, for a stride that is a power of two above every offset."""
     shift = stride.bit_length() - 1
-    high = index >> (32 - shift) if shift else _u32(0)
+    high = index >> (32 - shift) if shift else _ZERO
     return _cipher(add([stream[i] for i in range(4)], index << shift | offset, high), stream[4:])
 
 

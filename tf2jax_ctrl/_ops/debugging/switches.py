@@ -1,0 +1,42 @@
+"""Settings that TensorFlow has for debugging."""
+
+from typing import NoReturn
+
+_switches = {"traceback_filtering": True, "log_device_placement": False}
+
+
+def enable_traceback_filtering() -> None:
+    """A hint with no effect: tracebacks are always whole."""
+    _switches["traceback_filtering"] = True
+
+
+def disable_traceback_filtering() -> None:
+    """A hint with no effect: tracebacks are always whole."""
+    _switches["traceback_filtering"] = False
+
+
+def is_traceback_filtering_enabled() -> bool:
+    """Which of the two hints was given last."""
+    return _switches["traceback_filtering"]
+
+
+def set_log_device_placement(enabled: bool) -> None:
+    """A hint with no effect: JAX places the ops."""
+    _switches["log_device_placement"] = enabled
+
+
+def get_log_device_placement() -> bool:
+    """The last value given to `set_log_device_placement`."""
+    return _switches["log_device_placement"]
+
+
+def enable_check_numerics(stack_height_limit: int = 30, path_length_limit: int = 50) -> NoReturn:
+    """Refused, since JAX has its own switches for this."""
+    raise NotImplementedError(
+        "enable_check_numerics: set JAX's options jax_debug_nans and jax_debug_infs instead, or call "
+        "tf.debugging.check_numerics on the tensors in question."
+    )
+
+
+def disable_check_numerics() -> None:
+    """Nothing: the check of every op is never on."""

@@ -1,0 +1,136 @@
+"""`tf.print`: once each time its line runs, in order, also in compiled code."""
+
+import builtins
+import functools
+import logging
+import pprint
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tf2jax_ctrl import _nest
+from tf2jax_ctrl._core.checks import FAILURE
+from tf2jax_ctrl._core.context import runtime, setting, tracing
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.op import calculus
+from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.tensor import resolve
+
+_HOLE = "\0\1"  # where a tensor goes in the text
+_LOG_LEVELS = {
+    "info": logging.INFO,
+    "warn": logging.WARNING,
+    "warning": logging.WARNING,
+    "error": logging.ERROR,
+}
+
+
+def _number(x: Any) -> str:
+    """As TensorFlow writes it: few digits if they give the same float back, and else all."""
+    if x.dtype.kind in "biu":
+        return str(int(x))
+    if x.dtype.kind == "c":
+        return f"({_number(x.real)},{_number(x.imag)})"
+    kind, few, many = (np.float64, 15, 17) if x.dtype.itemsize == 8 else (np.float32, 6, 9)
+    short = f"{float(x):.{few}g}"
+    with np.errstate(over="ignore"):
+        return short if kind(short) == kind(x) else f"{float(x):.{many}g}"
+
+
+def _summary(x: np.ndarray, edge: int) -> str:
+    """The first and last `edge` entries of each dimension, or all if it is negative."""
+    if not x.ndim:
+        return _number(x)
+    return _rows(x, edge, 1) if x.size else "[]"
+
+
+def _rows(x: np.ndarray, edge: int, depth: int) -> str:
+    def each(part: np.ndarray) -> list[str]:
+        return [_number(row) if x.ndim == 1 else _rows(row, edge, depth + 1) for row in part]
+
+    items = [*each(x[:edge]), "...", *each(x[len(x) - edge :])] if 0 <= 2 * edge < len(x) else each(x)
+    return "[" + (" " if x.ndim == 1 else "\n" * (x.ndim - 1) + " " * depth).join(items) + "]"
+
+
+class _Hole:
+    def __repr__(self) -> str:
+        return _HOLE
+
+
+class _Line(NamedTuple):
+    """All of a call but its tensors' values."""
+
+    template: str
+    edge: int
+    target: str | int  # "stdout", "stderr", a file's URL or a level of logging
+
+    def write(self, values: Sequence[Any]) -> None:
+        texts = [*(_summary(np.asarray(value), self.edge) for value in values), ""]
+        text = "".join(piece + filling for piece, filling in zip(self.template.split(_HOLE), texts))
+        if isinstance(self.target, int):
+            logging.getLogger("tensorflow").log(self.target, "%s", text.removesuffix("\n"))
+        elif self.target.startswith("file://"):
+            with open(self.target.removeprefix("file://"), "a", encoding="utf-8") as file:
+                file.write(text)
+        else:
+            builtins.print(text, end="", file=getattr(sys, self.target), flush=True)
+
+
+def _target(stream: Any) -> str | int:
+    for name in ("stderr", "stdout"):
+        if stream is getattr(sys, name) or stream is getattr(sys, f"__{name}__"):
+            return name
+    if isinstance(stream, str) and stream.startswith("file://"):
+        return stream
+    if getattr(stream, "__name__", None) in _LOG_LEVELS:
+        return _LOG_LEVELS[stream.__name__]
+    raise ValueError(
+        f"print: output_stream cannot be {stream!r}. Pass sys.stderr, sys.stdout, a logging function such as "
+        'absl.logging.info, or "file://" and a path.'
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(line: _Line) -> Callable[..., None]:
+    """Kept, so that tracing the same line again gives the same jaxpr."""
+    jax = runtime().jax
+
+    def on_host(live: Any, *values: Any) -> None:
+        if live:
+            line.write(values)
+
+    def print_if(gate: Any, failure: Any, *values: Any) -> None:
+        jax.debug.callback(on_host, gate & (failure[0] == 0), *jax.lax.stop_gradient(values), ordered=True)
+
+    return jax.jit(print_if, inline=True)
+
+
+def print(*inputs: Any, **kwargs: Any) -> None:
+    """Writes tensors, nests and Python values. Nothing is written after a check has failed.
+
+    The keywords are `output_stream` (sys.stderr), `summarize` (3 entries at each end of a dimension, or -1
+    for all), `sep`, `end` and `name`.
+    """
+    options = {"output_stream": sys.stderr, "summarize": 3, "sep": " ", "end": "\n", "name": None}
+    if unknown := kwargs.keys() - options.keys():
+        raise ValueError(f"print takes the keywords {', '.join(options)}, not {', '.join(sorted(unknown))}.")
+    options |= kwargs
+    values = []
+
+    def set_aside(leaf: Any) -> Any:
+        if not (isinstance(leaf, Operand) or hasattr(leaf, "aval")):
+            return leaf
+        values.append(resolve(convert_to_tensor(leaf))._value)
+        return _Hole()
+
+    with setting(recorders=()):
+        texts = [x if isinstance(x, str) else pprint.pformat(_nest.map_leaves(set_aside, x)) for x in inputs]
+    template = f"{str(options['sep']).join(texts)}{options['end']}"
+    edge: Any = options["summarize"]
+    line = _Line(template, 3 if edge is None else int(edge), _target(options["output_stream"]))
+    if tracing():
+        _compiled(line)(calculus().gate.current(), FAILURE.read()._value, *values)
+    else:
+        line.write(values)

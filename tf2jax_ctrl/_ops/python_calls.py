@@ -1,0 +1,131 @@
+"""Ops that call back into Python. They are never compiled, so `tf.function` runs them op by op.
+
+A callback from compiled code would need its results' shapes beforehand, and would see stale Variables.
+"""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.shapes import TensorSpec
+from tf2jax_ctrl._core.static import require_static
+from tf2jax_ctrl._core.tensor import Tensor
+
+Function = Callable[..., Any]
+
+_OP_ERRORS = {
+    ValueError: _errors.InvalidArgumentError,
+    TypeError: _errors.InvalidArgumentError,
+    StopIteration: _errors.OutOfRangeError,
+    MemoryError: _errors.ResourceExhaustedError,
+    NotImplementedError: _errors.UnimplementedError,
+    Exception: _errors.UnknownError,
+}
+
+
+def _require_python(op: str) -> None:
+    if not can_run_op_by_op():
+        raise _errors.DynamicShapeError(f"{op} runs Python, whose results can have any shape")
+
+
+@contextlib.contextmanager
+def _as_an_op(op: str) -> Iterator[None]:
+    """Runs the block eagerly, and gives its exceptions the classes that TensorFlow's op would."""
+    try:
+        with setting(graph=False, fallback=False, convert=None, created=None):
+            yield
+    except (_errors.OpError, _errors.DynamicShapeError):
+        raise
+    except Exception as error:
+        wrapper = next(wrapper for cause, wrapper in _OP_ERRORS.items() if isinstance(error, cause))
+        raise wrapper(None, None, f"{op}: {type(error).__name__}: {error}") from error
+
+
+def _typed(result: Any, Tout: Any, convert: Function) -> Any:
+    """`result` as the tensor, or the list of them, that `Tout` describes."""
+    many = isinstance(Tout, list | tuple)
+    specs = [t if isinstance(t, TensorSpec) else TensorSpec(None, t) for t in (Tout if many else [Tout])]
+    items = [] if result is None or not specs else result if isinstance(result, list | tuple) else [result]
+    if len(items) != len(specs):
+        raise ValueError(f"func returned {len(items)} values, but Tout describes {len(specs)}.")
+    tensors = [convert(item, spec.dtype) for item, spec in zip(items, specs)]
+    for tensor, spec in zip(tensors, specs):
+        tensor.set_shape(spec.shape)
+    return tensors if many else tensors[0]
+
+
+def _decorated(op: Function, func: Function | None, Tout: Any, **options: Any) -> Function:
+    if func is None:
+        return functools.partial(op, Tout=Tout, **options)
+
+    @functools.wraps(func)
+    def call(*args: Any) -> Any:
+        return op(func, args, Tout, **options)
+
+    return call
+
+
+def _check_call(op: str, func: Any, Tout: Any) -> None:
+    if Tout is None:
+        raise TypeError(f"{op} needs Tout: the dtype of the result, or a list of them.")
+    if func is not None and not callable(func):
+        raise ValueError(f"{op}: func must be callable, not {func!r}.")
+
+
+def py_function(
+    func: Function | None = None, inp: Sequence[Any] | None = None, Tout: Any = None, name: str | None = None
+) -> Any:
+    """Calls `func` eagerly on tensors, where tapes see its ops. Without `inp` it is a decorator."""
+    _check_call("py_function", func, Tout)
+    if func is None or inp is None:
+        return _decorated(py_function, func, Tout)
+    _require_python("py_function")
+    args = [convert_to_tensor(x) for x in inp]
+    with _as_an_op("py_function"):
+        return _typed(func(*args), Tout, convert_to_tensor)
+
+
+def _array(value: Any) -> np.ndarray:
+    return np.array(require_static("numpy_function", "an argument", value))
+
+
+def _exactly(value: Any, dtype: dtypes.DType) -> Tensor:
+    return convert_to_tensor(convert_to_tensor(np.asarray(value)), dtype)
+
+
+def numpy_function(
+    func: Function | None = None,
+    inp: Sequence[Any] | None = None,
+    Tout: Any = None,
+    stateful: bool = True,
+    name: str | None = None,
+) -> Any:
+    """Calls `func` on NumPy arrays, with no gradient. Without `inp` it is a decorator.
+
+    As in TensorFlow, `Tout` is checked only under `tf.function`. `stateful` is a hint.
+    """
+    _check_call("numpy_function", func, Tout)
+    if func is None or inp is None:
+        return _decorated(numpy_function, func, Tout)
+    _require_python("numpy_function")
+    if context.graph:
+        args = [_array(x)[()] for x in inp]
+        with _as_an_op("numpy_function"):
+            return _typed(func(*args), Tout, _exactly)
+    result = func(*(_array(x) if isinstance(x, Tensor) else np.array(x) for x in inp))
+    tensors = [None if x is None else convert_to_tensor(x) for x in _nest.leaves(result)]
+    return tensors[0] if len(tensors) == 1 else tensors
+
+
+def timestamp(name: str | None = None) -> Tensor:
+    """The seconds since the epoch."""
+    _require_python("timestamp")
+    return convert_to_tensor(time.time(), dtypes.float64)
