@@ -102,7 +102,7 @@ def _compiled(line: _Line) -> Callable[..., None]:
             line.write(values)
 
     def print_if(gate: Any, failure: Any, *values: Any) -> None:
-        jax.debug.callback(on_host, gate & (failure[0] == 0), *jax.lax.stop_gradient(values), ordered=True)
+        jax.debug.callback(on_host, gate & (failure[0] <= 0), *jax.lax.stop_gradient(values), ordered=True)
 
     return jax.jit(print_if, inline=True)
 
