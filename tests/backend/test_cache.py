@@ -37,7 +37,7 @@ def test_fresh_lambdas_over_new_arrays_do_not_compile_again(name, caplog):
     "make",
     [
         lambda c: lambda x: x * c,
-        lambda c: lambda x: x * np.full(300, c, "f")[x.astype("int32")],
+        lambda c: lambda x: jnp.take(x * np.full(300, c, "f"), 0),
         lambda c: jax.jit(lambda x: x * np.full(3, c, "f").take(0) * jnp.asarray(np.ones(300, "f"))[0]),
         lambda c: jax.jit(lambda x: x * jnp.asarray(np.full(300, c, "f"))[0]),
         lambda c: lambda x: jax.pure_callback(lambda x: np.float32(x * c), jax.typeof(x), x),

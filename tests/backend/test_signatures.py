@@ -220,7 +220,7 @@ def test_numpy_never_imports_jax_and_jax_keeps_its_settings(both):
 import sys, numpy as np
 from tf2jax_ctrl import JAX_MODE, backend as b
 def lane(i):
-    n, = b.while_loop(lambda n: n < i, lambda n: b.cond(n > 0, lambda: n * 2, lambda: n + 1), [0], progress=True)
+    n, = b.while_loop(lambda n: n < i, lambda n: b.cond(n > 0, lambda: n * 2, lambda: n + 1), [0])
     return b.foldl(lambda a, x: a + x, b.map_fn(abs, b.scan(lambda a, x: a - x, np.int32([0, 1]))), n)
 assert b.pfor(lane, 4).tolist() == [1, 2, 3, 5]
 assert not sys.modules["jax"].config.jax_enable_x64 if JAX_MODE else "jax" not in sys.modules

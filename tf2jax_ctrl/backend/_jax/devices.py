@@ -32,6 +32,12 @@ def placed(value: Array, mesh: Any, divided: bool) -> Array:
     return jax.sharding.reshard(value, NamedSharding(mesh, spec))
 
 
+def can_take(consts: Flat, mesh: Any) -> bool:
+    """Whether one device can run a program traced on these values, whose types must not pin it to others."""
+    mixed = mesh.explicit_axes and mesh.auto_axes
+    return not mixed and not any(map(arrays.is_sharded, arrays.avals(consts)))
+
+
 def number() -> Array:
     """Which device of an enclosing `shard_map` this is, or -1 outside one."""
     return _number.bind()

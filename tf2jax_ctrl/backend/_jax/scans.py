@@ -85,7 +85,7 @@ class Scan:
             state, y = split(recomputed(body, inputs) if self.recomputes else body(inputs), self.n_state)
             return state, y
 
-        final, ys = lax.scan(step, init, xs, length, reverse)
+        final, ys = lax.scan(step, init, xs, None if xs else length, reverse)
         return final + ys
 
     def _by_rows(self, args: Flat, length: int, reverse: bool) -> Flat:

@@ -23,13 +23,12 @@ def pfor(lane: Callable[[Flat], Flat], xs: Flat, length: int, mesh: Any = None) 
     if mesh is not None and "shard_map" in program.primitives:
         raise ValueError("pfor: the lanes use a mesh themselves. Pass mesh= to one level only.")
     args = [gate_for(program), *consts, *xs]
-    # One device cannot run a program that was traced for arrays that span several. XLA splits that one.
-    if mesh is None or length == 0 or any(map(arrays.is_sharded, arrays.avals(consts))):
-        return cache.lowering(_on_one_device, [program], (1 + len(consts), length), args)(args)
+    if mesh is None or length == 0 or not devices.can_take(consts, mesh):
+        return cache.lowering(_in_step, [program], (1 + len(consts), length), args)(args)
     return cache.lowering(_on_mesh, [program], (1 + len(consts), length, mesh), args)(args)
 
 
-def _on_one_device(program: Program, n_fixed: int, length: int) -> Any:
+def _in_step(program: Program, n_fixed: int, length: int) -> Any:
     def pfor(args: Flat) -> Flat:
         fixed, xs = split(args, n_fixed)
         return jax.vmap(lambda x: program(fixed + x), axis_size=length)(xs)
