@@ -73,7 +73,8 @@ def _convert(value: Any, dtype: DType | None, required: bool) -> Tensor:
     if isinstance(value, TensorShape):
         if not value.is_fully_defined():
             raise ValueError(f"Cannot convert the partly known TensorShape {value} to a tensor.")
-        return _from_python(list(value), 0, dtype, required)
+        # An empty shape is of integers too, though an empty list is of floats.
+        return _from_python(list(value), 0, dtype if dtype or len(value) else dtypes.int32, required)
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
         return _from_sequence(value, dtype, required)
     if hasattr(value, "__array__"):

@@ -1,6 +1,7 @@
 """Graph mode as the user's code sees it, whether it is being traced or runs op by op."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -38,6 +39,18 @@ def call_in_graph(fn: Callable[..., Any], autograph: bool, args: Any, kwargs: An
     convert = _convert if autograph else None
     with setting(graph=True, convert=convert, loose_shapes=loose_shapes or context.loose_shapes):
         return (_convert(fn) if autograph else fn)(*args, **kwargs)
+
+
+def to_graph(entity: Any, recursive: bool = True, experimental_optional_features: Any = None) -> Any:
+    """`entity` with its control flow converted, and with `recursive` that of the functions it calls."""
+    fn = _convert(entity)
+
+    @functools.wraps(entity)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with setting(convert=_convert if recursive else None):
+            return fn(*args, **kwargs)
+
+    return call
 
 
 def _convert(fn: Callable[..., Any]) -> Callable[..., Any]:
