@@ -44,7 +44,8 @@ class Reader:
 
     def _class(self, cls: type) -> bool:
         for base in cls.__mro__:
-            if base.__name__ in _ARRAY_CLASSES and base.__module__.partition(".")[0] in _LIBRARIES:
+            name, library = base.__name__.rpartition(".")[2], base.__module__.partition(".")[0]
+            if name in _ARRAY_CLASSES and library in _LIBRARIES:
                 return True
         if cls in self._containers:
             return True

@@ -3,11 +3,13 @@
 import builtins
 import contextlib
 import importlib.machinery
+import importlib.util
 import os
 import runpy
 import sys
 import types
 import zipfile
+from typing import Any
 
 import tf2jax_ctrl
 from tf2jax_ctrl import _config
@@ -45,7 +47,12 @@ def _run_path(script: str) -> None:
     file = os.path.join(os.getcwd(), script)
     if os.path.isdir(file) or zipfile.is_zipfile(file):
         _search_first()
-        runpy.run_path(script, run_name="__main__")
+        sys.path.insert(0, file)
+        spec: Any = importlib.machinery.PathFinder.find_spec("__main__", [file])
+        if spec is None:
+            raise SystemExit(f"tf2jax-ctrl run: can't find '__main__' module in {file!r}")
+        main = sys.modules["__main__"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(main)
         return
     _search_first(os.path.dirname(os.path.realpath(file)))
     # Not `runpy`, which takes `__main__` away again before threads and exit handlers are done with it.

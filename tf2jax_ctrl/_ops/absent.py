@@ -25,7 +25,8 @@ _AREAS = [
     (
         "tf.data",
         "Feed NumPy arrays, or use Grain",
-        "data queue experimental.Optional distribute.DistributedDataset distribute.DistributedIterator distribute.InputOptions",
+        "data queue experimental.Optional distribute.DistributedDataset "
+        "distribute.DistributedIterator distribute.InputOptions",
     ),
     (
         "File and record I/O",

@@ -1,5 +1,8 @@
 """`tf.config`."""
 
+from tf2jax_ctrl._function.graph import functions_run_eagerly, run_functions_eagerly
+from tf2jax_ctrl._function.graph import functions_run_eagerly as experimental_functions_run_eagerly
+from tf2jax_ctrl._function.graph import run_functions_eagerly as experimental_run_functions_eagerly
 from tf2jax_ctrl._ops.config import (
     LogicalDevice,
     LogicalDeviceConfiguration,
@@ -20,12 +23,16 @@ __all__ = [
     "LogicalDeviceConfiguration",
     "PhysicalDevice",
     "experimental",
+    "experimental_functions_run_eagerly",
+    "experimental_run_functions_eagerly",
+    "functions_run_eagerly",
     "get_logical_device_configuration",
     "get_soft_device_placement",
     "get_visible_devices",
     "list_logical_devices",
     "list_physical_devices",
     "optimizer",
+    "run_functions_eagerly",
     "set_logical_device_configuration",
     "set_soft_device_placement",
     "set_visible_devices",

@@ -27,6 +27,7 @@ from tf2jax_ctrl._ops.v1.assertions import (
     assert_rank_in,
     assert_scalar,
 )
+from tf2jax_ctrl._ops.v1.flow import cond, gradients, hessians, while_loop
 from tf2jax_ctrl._ops.v1.initializers import (
     constant_initializer,
     glorot_normal_initializer,
