@@ -36,10 +36,10 @@ def _product(x: Array, factor: int) -> tuple[Array, Array]:
     return x1 * f1 + (middle >> 16) + (x0 * f1 + (middle & 0xFFFF) >> 16), x * _u32(factor)
 
 
-def _cipher(counter: Words, key: Words) -> Words:
+def _cipher(counter: Words, key: Array) -> Words:
     a, b, c, d = counter
     for turn in range(10):
-        k0, k1 = (key[i] + _u32(turn * _KEY_STEPS[i] % 2**32) for i in range(2))
+        k0, k1 = key + np.array([turn * step % 2**32 for step in _KEY_STEPS], _u32)
         (high0, low0), (high1, low1) = _product(a, _MULTIPLIERS[0]), _product(c, _MULTIPLIERS[1])
         a, b, c, d = high1 ^ b ^ k0, low1, high0 ^ d ^ k1, low0
     return a, b, c, d
