@@ -44,7 +44,7 @@ def main():
         return options.k in work.name
 
     # Imports and start-up are no part of any workload's first call.
-    measure.compare(workloads.recurrence("the warm-up", 0, 3, 5, rows=2), field, measure.Stopwatch(rounds=0))
+    measure.compare(workloads.recurrence("the warm-up", 0, 3, 5, rows=2), field, measure.Stopwatch(rounds=1))
     runs = []
     for work in filter(wanted, workloads.table(scale)):
         print(work.name, file=sys.stderr, flush=True)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import statistics
 import sys
 import time
 
@@ -23,15 +24,22 @@ class Stopwatch:
         return self.clock() - start, result
 
     def best(self, calls):
-        """The shortest time of each call in a dict."""
-        best, spent = dict.fromkeys(calls, math.inf), dict.fromkeys(calls, 0.0)
+        """For each call in a dict, the time that it takes when least disturbed."""
+        turns = {name: [] for name in calls}
         for _ in range(self.rounds):
             for name, call in calls.items():
-                until = min(spent[name] + self.turn, self.budget)
-                while spent[name] < until:
-                    seconds = self.once(call)[0]
-                    best[name], spent[name] = min(best[name], seconds), spent[name] + seconds
-        return best
+                if sum(map(sum, turns[name])) < self.budget:
+                    turns[name].append(self._turn(call))
+        if self.clock is time.process_time:
+            # Other threads' time reaches this clock late, so one call can seem to take none.
+            return {name: statistics.median(map(statistics.mean, found)) for name, found in turns.items()}
+        return {name: min(map(min, found)) for name, found in turns.items()}
+
+    def _turn(self, call):
+        times, until = [], self.clock() + self.turn
+        while not times or self.clock() < until:
+            times.append(self.once(call)[0])
+        return times
 
 
 @dataclasses.dataclass

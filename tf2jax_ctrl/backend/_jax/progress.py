@@ -13,6 +13,7 @@ from tf2jax_ctrl.backend._jax import cache
 from tf2jax_ctrl.backend._jax.arrays import split
 from tf2jax_ctrl.backend._jax.program import Program, gate_for, trace_gated
 from tf2jax_ctrl.backend._jax.reports import Reporter
+from tf2jax_ctrl.backend._jax.routine import Shortcut
 from tf2jax_ctrl.backend._protocol import Array, Flat
 from tf2jax_ctrl.backend._watched import Watched
 
@@ -145,7 +146,7 @@ def _as_one_call(fn: Callable[[], Flat]) -> Flat:
 
 def _compile(program: Program) -> Callable[[Flat], Flat]:
     def with_progress(args: Flat) -> Flat:
-        return program(args)
+        return Shortcut(program, program)(args)  # for its rule for lanes on Explicit axes
 
     return jax.jit(with_progress)
 
