@@ -17,7 +17,7 @@ _HOMES = {
     "ProgressBar": "_progress",
     "as_jax": "_interop.functions",
     "explain": "_diagnose.explain",
-    "extract": "_interop.functions",
+    "extract": "_interop.extract",
     "from_jax": "_interop.functions",
     "install": "_alias",
     "pytree_dataclass": "_dataclass",

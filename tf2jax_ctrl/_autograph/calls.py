@@ -66,10 +66,18 @@ def _converted_function(fn: types.FunctionType) -> Callable[..., Any]:
     return result
 
 
+def _marked_as_converted(code: types.CodeType) -> types.CodeType:
+    _codes.setdefault(code, {})[code.co_filename] = None
+    for const in code.co_consts:
+        if isinstance(const, types.CodeType):
+            _marked_as_converted(const)
+    return code
+
+
 def _transpile_or_warn(fn: types.FunctionType) -> types.CodeType | None:
     code = fn.__code__
     try:
-        return transpile(fn)
+        return _marked_as_converted(transpile(fn))
     except Exception as error:
         message = (
             f"AutoGraph could not convert {fn.__qualname__} ({error}), so it runs as it is, and cannot branch or "

@@ -45,7 +45,7 @@ def tree_of(fn: types.FunctionType) -> _Definition:
     code = fn.__code__
     text = "".join(linecache.getlines(code.co_filename, fn.__globals__))
     found = [pair for pair in _definitions(text).get(code.co_firstlineno, ()) if _is_source_of(pair[0], code)]
-    if not found:
+    if not found or (len(found) > 1 and not any(span[3] for span in code.co_positions())):
         raise OSError("its source code cannot be found")
     node, owner = found[-1]
     node = copy.deepcopy(node)

@@ -4,6 +4,7 @@ import __future__
 
 import ast
 import types
+from collections.abc import Iterator
 from typing import Any
 
 from malt.core import converter
@@ -38,15 +39,14 @@ def transpile(fn: types.FunctionType) -> types.CodeType:
 
     if isinstance(tree, ast.FunctionDef):
         tree.name = _NAME
-    text = parser.unparse(tree, include_encoding_marker=False)
-    lines = {at.lineno: origin.loc.lineno for at, origin in origin_info.create_source_map([tree], text, "").items()}
-    module = ast.parse(text)
+    # Malt's trees can be printed but not compiled. Printed and parsed again, they keep their statements.
+    module = ast.parse(parser.unparse(tree, include_encoding_marker=False))
+    found = [anno.getanno(node, anno.Basic.ORIGIN, default=None) for node in _statements(tree)]
+    lines = {node: origin.loc.lineno for node, origin in zip(_statements(module), found) if origin}
     _keep_shared_names(module, shared)
     factory: Any = ast.parse(f"def factory({', '.join(['ag__', *code.co_freevars])}): pass")
-    factory.body[0].body, statements = [], module.body
-    _relocate(factory, {}, code.co_firstlineno)
-    _relocate(module, lines, code.co_firstlineno)
-    factory.body[0].body = statements
+    factory.body[0].body = module.body
+    _relocate(factory, lines, code.co_firstlineno)
     compiled = compile(factory, code.co_filename, "exec", flags=code.co_flags & __future__.annotations.compiler_flag, dont_inherit=True)
     return _last_function(_last_function(compiled)).replace(co_name=code.co_name, co_qualname=code.co_qualname)
 
@@ -77,9 +77,18 @@ def _keep_shared_names(module: ast.AST, shared: set[str]) -> None:
                     count.value = len(names)
 
 
-def _relocate(node: Any, lines: dict[int, int], line: int) -> None:
+def _statements(node: Any) -> Iterator[ast.stmt]:
+    """The statements at any depth, in order."""
+    if isinstance(node, ast.stmt):
+        yield node
+    is_list = isinstance(node, list | tuple)
+    for child in node if is_list else (getattr(node, field, None) for field in getattr(node, "_fields", ())):
+        yield from _statements(child)
+
+
+def _relocate(node: Any, lines: dict[ast.stmt, int], line: int) -> None:
     if hasattr(node, "lineno"):
-        line = node.lineno = node.end_lineno = lines.get(node.lineno, line)
+        line = node.lineno = node.end_lineno = lines.get(node, line)
         node.col_offset = node.end_col_offset = -1
     for child in ast.iter_child_nodes(node):
         _relocate(child, lines, line)

@@ -41,7 +41,6 @@ def in_turn(loop: Loop, lane: Lane, xs: list[Tensor], length: int) -> Any:
                 LANE.value = np.asarray(lane_within(np, outer, index))
             with journaled() as journal:
                 outputs.append(lane(Tensor(index), row(xs, number)))
-            loop.stepped(outputs[-1])
             for cell, start in journal.items():
                 if cell.merge:
                     ends.setdefault(cell, {})[number], cell.value = cell.value, start
@@ -61,7 +60,6 @@ def _compiled(loop: Loop, lane: Lane, xs: list[Tensor], length: int, mesh: Any) 
     def flat(args: list[Tensor]) -> list[Tensor]:
         LANE.write(apply(lane_within, LANE.read(), args[0]))
         result = lane(args[0], args[1:])
-        loop.stepped(result)
         del context.frame.writes[LANE]
         layout, tensors = packing.pack(result)
         layouts.append(layout)

@@ -37,6 +37,7 @@ class Loop:
         self.strict = graph_semantics()
         self.back_prop = back_prop or not self.strict
         self.observer = context.observer
+        self.name_of: Callable[[str], str] = "the state{}".format  # words a path into the state
 
     def run(self, compiled: Callable[[], T], stepwise: Callable[[], T], always: bool = False) -> T:
         """Compiles the loop if it is traced, in a fallback or told to `always`, unless its shapes forbid it."""

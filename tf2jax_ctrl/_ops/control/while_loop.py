@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _errors, _nest, _progress
-from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.checks import FAILURE, check
 from tf2jax_ctrl._core.context import context, runtime, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -94,6 +92,7 @@ class While:
     verdict: Any = None
 
     def run(self, carry: Carry) -> Any:
+        self.loop.name_of = carry.name
         return self.loop.finish(self.loop.run(lambda: self._compiled(carry), lambda: self._stepwise(carry)))
 
     def _stepwise(self, carry: Carry) -> Any:
@@ -130,7 +129,8 @@ class While:
             return carry.value
         check(verdict, f"This loop must take at least one step, to give {name} a value. Set it before the loop.")
         carry = carry.followed_by(self.step(carry.value))
-        bound = None if self.bound is None else apply(kernels.subtract, self.bound, self.bound**0)
+        self.loop.stepped(carry.value)
+        bound = None if self.bound is None else self.bound - 1
         return dataclasses.replace(self, bound=bound, verdict=None)._compiled(carry)
 
     def _with_predicted_room(self, carry: Carry, sizes: dict[int, int]) -> Any:

@@ -1,0 +1,1 @@
+"""`explain` and `verify`, which watch the loops of one call."""

@@ -1,0 +1,46 @@
+"""What a loop tells whoever watches it, and a call that leaves no mark."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tf2jax_ctrl.tf  # noqa: F401 (it gives tensors their operators)
+from tf2jax_ctrl._core.cells import Cell, journaled, undo
+from tf2jax_ctrl._core.context import setting
+from tf2jax_ctrl._errors import DynamicShapeError
+from tf2jax_ctrl._function.function import Function, function
+from tf2jax_ctrl._ops.control.running import Loop
+
+
+class Observer:
+    """Takes no notice of anything."""
+
+    def start(self, loop: Loop) -> None:
+        """A loop begins, or is about to be traced."""
+
+    def step(self, loop: Loop, state: Any) -> None:
+        """It has taken a step, or its step has been traced."""
+
+    def backend(self, loop: Loop, impl: Any) -> Any:
+        """The backend on which to lower it."""
+        return impl
+
+    def gave_up(self, loop: Loop, error: DynamicShapeError) -> None:
+        """It runs as a Python loop."""
+
+    def fell_back(self, name: str, error: DynamicShapeError) -> None:
+        """A `tf.function` runs op by op."""
+
+
+def as_function(fn: Callable[..., Any]) -> Function:
+    """A new `tf.function` for a plain callable, or `fn`'s own."""
+    fn = getattr(fn, "_function", fn)
+    return fn if isinstance(fn, Function) else function(fn)
+
+
+@contextlib.contextmanager
+def rehearsal(observer: Observer | None = None) -> Iterator[dict[Cell, Any]]:
+    """A block whose assignments and random draws are undone. Yields the journal."""
+    with journaled() as journal, setting(observer=observer, recorders=()):
+        yield journal
+        undo(journal)
