@@ -67,9 +67,13 @@ def require_jax(what: str) -> None:
         )
 
 
+class _GraphArgumentError(_errors.InvalidArgumentError, ValueError):
+    """TensorFlow raises ValueError where its shape inference sees the fault, else the other."""
+
+
 def invalid_argument(message: str) -> Exception:
     """The error for a bad shape or option: TensorFlow raises another class while it builds a graph."""
-    return ValueError(message) if context.graph else _errors.InvalidArgumentError(None, None, message)
+    return (_GraphArgumentError if context.graph else _errors.InvalidArgumentError)(None, None, message)
 
 
 def invalid_dtype(message: str) -> Exception:
