@@ -10,7 +10,7 @@ from tf2jax_ctrl import _config, _errors
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.cells import LOCK, Cell
 from tf2jax_ctrl._core.context import context, invalid_argument, outside_traces, runtime, setting
-from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
+from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import OPERATORS, Operand
@@ -208,7 +208,7 @@ class Variable(Operand):
 
     def _update(self, op: str, kernel: Kernel, delta: TensorLike, read_value: bool) -> Any:
         with LOCK, setting(recorders=()):
-            current, delta = convert_alike(op, self._cell.read(), delta)
+            current, delta = self._cell.read(), convert_to_tensor(delta, self.dtype)
             if current.shape != delta.shape:
                 raise invalid_argument(
                     f"{op}: {self._cell.label} has shape {current.shape}, not {delta.shape}."

@@ -97,6 +97,12 @@ def _inverse_gaps(values: Array) -> Array:
     return _damped_reciprocal(values[..., None, :] - values[..., None])
 
 
+def _inverse_square_gaps(values: Array) -> Array:
+    # As a product, since a fused multiply-add would leave a rounding error in `s * s - s * s`.
+    across, down = values[..., None, :], values[..., None]
+    return _damped_reciprocal((across - down) * (across + down))
+
+
 def _svd_tangent(xp: Namespace, primals: Arrays, tangents: Arrays, result: Arrays, *, full: bool) -> Arrays:
     (da,), (s, u, v) = tangents, result
     rows, columns = da.shape[-2:]
@@ -109,7 +115,11 @@ def _svd_tangent(xp: Namespace, primals: Arrays, tangents: Arrays, result: Array
     across, down = s[..., None, :], s[..., None]
     projected = product(xp, hermitian_transpose(xp, u), da)
     core = product(xp, projected, v)
-    flipped, gaps, inverse = hermitian_transpose(xp, core), _inverse_gaps(s * s), _damped_reciprocal(across)
+    flipped, gaps, inverse = (
+        hermitian_transpose(xp, core),
+        _inverse_square_gaps(s),
+        _damped_reciprocal(across),
+    )
     turn_u, turn_v = gaps * (core * across + down * flipped), gaps * (down * core + flipped * across)
     if da.dtype.kind == "c":
         turn_v += xp.eye(rows, dtype=s.dtype) * (flipped - core) * inverse / 2

@@ -191,6 +191,15 @@ def partials(*rules: Kernel | None) -> Callable[[Kernel], Kernel]:
     return decorate
 
 
+def masked_slope(slope: Kernel) -> Callable[[Kernel], Kernel]:
+    """Gives a kernel of one input the derivative `slope(result)`, through which a zero gradient stays zero."""
+
+    def rule(xp: Namespace, tangent: Array, result: Array, x: Array) -> Array:
+        return importlib.import_module("tf2jax_ctrl._ops.math._scaling").scale_tangent(tangent, slope(result))
+
+    return partials(rule)
+
+
 def exact_quotient(xp: Namespace, x: Array, y: Array) -> Array:
     """`x / y`, rounded once. XLA would multiply by a constant's reciprocal, and make 49 / 49 less than 1."""
     if xp is not np:

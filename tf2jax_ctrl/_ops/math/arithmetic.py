@@ -29,6 +29,7 @@ from tf2jax_ctrl._ops.math._common import (
     binary,
     exact_quotient,
     is_exact,
+    masked_slope,
     named,
     one_where,
     operand,
@@ -110,7 +111,7 @@ def divide_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tens
     return apply(_divide_no_nan, *_true_operands("divide_no_nan", x, y))
 
 
-@partials(lambda xp, t, z, x: t * -(z * z))
+@masked_slope(lambda z: -(z * z))
 def _reciprocal(xp: Namespace, x: Array) -> Array:
     return xp.ones((), x.dtype) / x
 
@@ -137,14 +138,12 @@ def _xdivy(xp: Namespace, x: Array, y: Array) -> Array:
 
 
 def _x_times_log(name: str, log: str, shift: int) -> Kernel:
-    def value(xp: Namespace, x: Array, y: Array) -> Array:
+    def kernel(xp: Namespace, x: Array, y: Array) -> Array:
         return zero_where(xp, x == 0, x * getattr(xp, log)(y))
 
-    kernel: Kernel = partials(
-        lambda xp, t, z, x, y: kernel(xp, (x != 0).astype(x.dtype), y) * t,
-        lambda xp, t, z, x, y: _xdivy(xp, x, y + shift) * t,
-    )(named(value, name))
-    return kernel
+    return partials(
+        lambda xp, t, z, x, y: getattr(xp, log)(y) * t, lambda xp, t, z, x, y: _xdivy(xp, x, y + shift) * t
+    )(named(kernel, name))
 
 
 multiply_no_nan = binary("multiply_no_nan", _multiply_no_nan, INEXACT, "`x * y`, and 0 where `y` is 0.")

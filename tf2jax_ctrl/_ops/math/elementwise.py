@@ -12,6 +12,7 @@ from tf2jax_ctrl._ops.math._common import (
     INEXACT,
     NUMERIC,
     SIGNED,
+    masked_slope,
     one_where,
     operand,
     partials,
@@ -37,7 +38,8 @@ exp = unary("exp", shared("exp"), INEXACT, "`e ** x`.")
 expm1 = unary("expm1", shared("expm1"), INEXACT, "`exp(x) - 1`, accurate near 0.")
 log = unary("log", shared("log"), INEXACT, "The natural logarithm.")
 log1p = unary("log1p", shared("log1p"), INEXACT, "`log(1 + x)`, accurate near 0.")
-sqrt = unary("sqrt", shared("sqrt"), INEXACT, "The square root.")
+root = masked_slope(lambda z: 0.5 / z)(shared("sqrt"))
+sqrt = unary("sqrt", root, INEXACT, "The square root.")
 floor = unary("floor", no_gradient(shared("floor")), FLOAT, "`x` rounded down.")
 ceil = unary("ceil", no_gradient(shared("ceil")), FLOAT, "`x` rounded up.")
 _rint = no_gradient(shared("rint"))
@@ -52,7 +54,7 @@ def round(x: TensorLike, name: str | None = None) -> Tensor:
     return x if x.dtype.is_integer else apply(_rint, operand("round", x, FLOAT))
 
 
-@partials(lambda xp, t, z, x: t * (-0.5 * z * z * z))
+@masked_slope(lambda z: -0.5 * z * z * z)
 @widened
 def inverse_root(xp: Namespace, x: Array) -> Array:
     """The kernel of `rsqrt`."""

@@ -35,11 +35,14 @@ def _library(name: str) -> Kernel:
     return widened(named(lambda xp, *arrays: getattr(scipy(xp, "special"), name)(*arrays), name))
 
 
-def _on_host(name: str) -> Kernel:
-    """The kernel for a function that only SciPy has. Compiled code calls back to it."""
+def _on_host(name: str, lowest: float = -np.inf) -> Kernel:
+    """The kernel for a function that only SciPy has. Compiled code calls back to it.
+
+    Below `lowest` it has its value there.
+    """
 
     def compute(x: Array) -> Array:
-        return np.asarray(getattr(scipy(np, "special"), name)(np.asarray(x)), x.dtype)
+        return np.asarray(getattr(scipy(np, "special"), name)(np.maximum(np.asarray(x), lowest)), x.dtype)
 
     def kernel(xp: Namespace, x: Array) -> Array:
         if xp is np:
@@ -61,7 +64,9 @@ def _is_pole(xp: Namespace, x: Array) -> Array:
     return (x <= 0) & (x == xp.floor(x))
 
 
-_erfc, _ndtri, _gammaln = _library("erfc"), _library("ndtri"), _library("gammaln")
+_erfc, _gammaln = _library("erfc"), _library("gammaln")
+_gammainc, _gammaincc = _library("gammainc"), _library("gammaincc")
+_ndtri = _with_slope(_library("ndtri"), lambda xp, x, z: math.sqrt(2 * np.pi) * xp.exp(z * z / 2))
 _ROOT_HALF = math.sqrt(0.5)
 
 
@@ -70,9 +75,11 @@ def _erfcinv(xp: Namespace, x: Array) -> Array:
     return -_ndtri(xp, 0.5 * x) * _ROOT_HALF
 
 
+@partials(lambda xp, t, z, x: t * _zeta(xp, xp.full_like(x, 2), x))
 @widened
 def _digamma(xp: Namespace, x: Array) -> Array:
-    return xp.where(_is_pole(xp, x), np.nan, scipy(xp, "special").digamma(x))
+    found = xp.where(_is_pole(xp, x), np.nan, scipy(xp, "special").digamma(x))
+    return xp.where(x == 0, -np.inf, found)
 
 
 erf = unary("erf", _library("erf"), FLOAT, "The error function.")
@@ -101,17 +108,24 @@ def _lbeta(xp: Namespace, x: Array) -> Array:
 lbeta = unary("lbeta", _lbeta, FLOAT, "The logarithm of the multivariate beta function of the last axis.")
 
 
-def _incomplete_gamma(name: str, at_zero: float) -> Kernel:
-    value = _library(name)
-
-    def kernel(xp: Namespace, a: Array, x: Array) -> Array:
-        found = xp.where((a <= 0) | (x < 0), np.nan, value(xp, a, x))
-        return (xp.where(x == 0, 0, found) if at_zero == 0 else found).astype(a.dtype)
-
-    return named(kernel, name)
+@partials(
+    lambda xp, t, z, a, x: t * lax().igamma_grad_a(*xp.broadcast_arrays(a, x)),
+    lambda xp, t, z, a, x: t * _gamma_density(xp, a, x),
+)
+def _igamma(xp: Namespace, a: Array, x: Array) -> Array:
+    return xp.where(x == 0, 0, xp.where((a <= 0) | (x < 0), np.nan, _gammainc(xp, a, x))).astype(a.dtype)
 
 
-_igamma, _igammac = _incomplete_gamma("gammainc", 0), _incomplete_gamma("gammaincc", 1)
+@partials(
+    lambda xp, t, z, a, x: t * -lax().igamma_grad_a(*xp.broadcast_arrays(a, x)),
+    lambda xp, t, z, a, x: t * -_gamma_density(xp, a, x),
+)
+def _igammac(xp: Namespace, a: Array, x: Array) -> Array:
+    return xp.where((a <= 0) | (x < 0), np.nan, _gammaincc(xp, a, x)).astype(a.dtype)
+
+
+def _gamma_density(xp: Namespace, a: Array, x: Array) -> Array:
+    return xp.exp(scipy(xp, "special").xlogy(a - 1, x) - x - _gammaln(xp, a))
 
 
 def igamma(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
@@ -127,7 +141,8 @@ def igammac(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
 @partials(None, lambda xp, t, z, x, q: t * (-x * _zeta(xp, x + 1, q)))
 @widened
 def _zeta(xp: Namespace, x: Array, q: Array) -> Array:
-    return scipy(xp, "special").zeta(x, q) if xp is np else lax().zeta(*xp.broadcast_arrays(x, q))
+    found = scipy(xp, "special").zeta(x, q) if xp is np else lax().zeta(*xp.broadcast_arrays(x, q))
+    return xp.where(x < 1, np.nan, xp.where((q == np.inf) & (x > 1), 0, found))
 
 
 def zeta(x: TensorLike, q: TensorLike, name: str | None = None) -> Tensor:
@@ -184,18 +199,19 @@ _i0: Kernel = _with_slope(_library("i0"), lambda xp, x, z: _i1(xp, x))
 _i1: Kernel = _with_slope(_library("i1"), lambda xp, x, z: _i0(xp, x) - _over_x(xp, z, x, 0.5))
 _j0: Kernel = _with_slope(_on_host("j0"), lambda xp, x, z: -_j1(xp, x))
 _j1: Kernel = _with_slope(_on_host("j1"), lambda xp, x, z: _j0(xp, x) - _over_x(xp, z, x, 0.5))
-_k0: Kernel = _with_slope(_on_host("k0"), lambda xp, x, z: -_k1(xp, x))
-_k1: Kernel = _with_slope(_on_host("k1"), lambda xp, x, z: -_k0(xp, x) - z / x)
-_k0e: Kernel = _with_slope(_on_host("k0e"), lambda xp, x, z: z - _k1e(xp, x))
-_k1e: Kernel = _with_slope(_on_host("k1e"), lambda xp, x, z: z * (1 - 1 / x) - _k0e(xp, x))
-_y0: Kernel = _with_slope(_on_host("y0"), lambda xp, x, z: -_y1(xp, x))
-_y1: Kernel = _with_slope(_on_host("y1"), lambda xp, x, z: _y0(xp, x) - z / x)
+_k0: Kernel = _with_slope(_on_host("k0", 0), lambda xp, x, z: -_k1(xp, x))
+_k1: Kernel = _with_slope(_on_host("k1", 0), lambda xp, x, z: -_k0(xp, x) - z / x)
+_k0e: Kernel = _with_slope(_on_host("k0e", 0), lambda xp, x, z: z - _k1e(xp, x))
+_k1e: Kernel = _with_slope(_on_host("k1e", 0), lambda xp, x, z: z * (1 - 1 / x) - _k0e(xp, x))
+_y0: Kernel = _with_slope(_on_host("y0", 0), lambda xp, x, z: -_y1(xp, x))
+_y1: Kernel = _with_slope(_on_host("y1", 0), lambda xp, x, z: _y0(xp, x) - z / x)
 # `jax.scipy` has these three, but takes seconds to compile them or is far less accurate.
 _dawsn = _with_slope(_on_host("dawsn"), lambda xp, x, z: 1 - 2 * x * z)
-_expi = _with_slope(_on_host("expi"), lambda xp, x, z: xp.exp(x) / x)
+_expi = _on_host("expi")
 _spence = _with_slope(_on_host("spence"), lambda xp, x, z: _over_x(xp, xp.log(x), 1 - x, -1))
 
 
+@partials(lambda xp, t, z, x: t * (xp.exp(x) / x))
 def _expint(xp: Namespace, x: Array) -> Array:
     return xp.where(x < 0, np.nan, _expi(xp, x))
 

@@ -88,11 +88,15 @@ def selu(features: TensorLike, name: str | None = None) -> Tensor:
     return apply(_selu, operand("selu", features, FLOAT))
 
 
+# TensorFlow rounds these to float32 whatever the dtype, which shows in the eighth digit of a float64.
+_ROOT_HALF, _CUBIC = (float(np.float32(value)) for value in (math.sqrt(0.5), 0.044715))
+
+
 @widened
 def _gelu(xp: Namespace, x: Array, *, approximate: bool) -> Array:
     if approximate:
-        return 0.5 * x * (1 + xp.tanh(math.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
-    return 0.5 * x * scipy(xp, "special").erfc(-x * math.sqrt(0.5))
+        return 0.5 * x * (1 + xp.tanh(math.sqrt(2 / np.pi) * (x + _CUBIC * x**3)))
+    return 0.5 * x * scipy(xp, "special").erfc(-x * _ROOT_HALF)
 
 
 def gelu(features: TensorLike, approximate: bool = False, name: str | None = None) -> Tensor:

@@ -21,7 +21,9 @@ def _dropout(xp: Namespace, x: Array, rate: Array, noise: Array) -> Array:
     return zero_where(xp, noise < rate, x / (xp.ones((), x.dtype) - rate))
 
 
-def _drop(op: str, x: TensorLike, rate: Any, noise_shape: Any, draw: Callable[[Any, DType], Tensor]) -> Tensor:
+def _drop(
+    op: str, x: TensorLike, rate: Any, noise_shape: Any, draw: Callable[[Any, DType], Tensor]
+) -> Tensor:
     x = convert_to_tensor(x)
     if not x.dtype.is_floating:
         raise ValueError(f"{op} takes floats, not {x.dtype.name}. Use tf.cast.")
@@ -51,7 +53,12 @@ def dropout(
 
 
 def stateless_dropout(
-    x: TensorLike, rate: TensorLike, seed: TensorLike, rng_alg: Any = None, noise_shape: Any = None, name: str | None = None
+    x: TensorLike,
+    rate: TensorLike,
+    seed: TensorLike,
+    rng_alg: Any = None,
+    noise_shape: Any = None,
+    name: str | None = None,
 ) -> Tensor:
     """`dropout`, with the numbers that `stateless_uniform` gives for `seed`."""
 

@@ -22,4 +22,4 @@ def embedding_lookup(
     rows = gather(table, ids)
     if max_norm is None:
         return rows
-    return clip_by_norm(rows, max_norm, list(range(ids.ndim, rows.ndim)) or None)
+    return clip_by_norm(rows, max_norm, list(range(ids.ndim, rows.ndim)))

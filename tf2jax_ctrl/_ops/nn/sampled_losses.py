@@ -32,7 +32,12 @@ def _log_uniform_sample(op: str, labels: Tensor, count: int, classes: int, seed:
 
 
 def _targets_and_logits(
-    weights: TensorLike, biases: TensorLike, labels: Tensor, inputs: TensorLike, sample: Any, remove_hits: bool
+    weights: TensorLike,
+    biases: TensorLike,
+    labels: Tensor,
+    inputs: TensorLike,
+    sample: Any,
+    remove_hits: bool,
 ) -> tuple[Tensor, Tensor]:
     sampled, *expected = map(array.stop_gradient, sample)
     sampled, inputs = math.cast(sampled, labels.dtype), convert_to_tensor(inputs)

@@ -1,0 +1,92 @@
+"""Every row of the op table gives TensorFlow's recorded answer."""
+
+import builtins
+import functools
+import warnings
+
+import pytest
+
+from tests.ops import table
+
+BATCH = 40  # rows in one compiled function
+
+
+def differences(row, answer, values, gradients=None):
+    """A line for each part of the answer that is missed."""
+    parts = [("value", values, answer[0]), ("gradient", gradients, answer[1])]
+    return [
+        f"{row.text}\n    {what} {table.describe(found)}\n    wants {' ' * (len(what) - 6)}{recorded}"
+        for what, found, recorded in parts
+        if found is not None and not table.agrees(row, found, recorded, what == "gradient")
+    ]
+
+
+def evaluate(tf, row, answer, tensors, differentiate):
+    if differentiate and answer[1] != table.NO_GRADIENT:
+        return row.values_and_gradients(tf, tensors)
+    return row.values(tf, tensors), None
+
+
+def check_alone(tf, row, answer, differentiate, wrap=None):
+    """Runs one row, eagerly or through `wrap`."""
+    fn = functools.partial(evaluate, tf, row, answer, differentiate=differentiate)
+    error = answer[0].startswith("!") and answer[wrap is not None][1:]
+    try:
+        found = (wrap(fn) if wrap else fn)(row.tensors(tf))
+    except Exception as raised:
+        if error and isinstance(raised, getattr(builtins, error, None) or getattr(tf.errors, error)):
+            return []
+        return [f"{row.text}\n    raised {type(raised).__name__}: {raised}\n    wants {error or answer[0]}"]
+    return (
+        [f"{row.text}\n    raised nothing\n    wants {error}"] if error else differences(row, answer, *found)
+    )
+
+
+def check_compiled(tf, batch, differentiate):
+    compiled = functools.partial(tf.function, jit_compile=True, autograph=False)
+
+    def every_row(tensors):
+        return [evaluate(tf, *case, xs, differentiate) for case, xs in zip(batch, tensors)]
+
+    try:
+        results = compiled(every_row)([row.tensors(tf) for row, _ in batch])
+    except Exception as error:
+        alone = [line for case in batch for line in check_alone(tf, *case, differentiate, compiled)]
+        return alone or [f"Only together, the rows from {batch[0][0].text} raise {error!r}"]
+    return [line for case, found in zip(batch, results) for line in differences(*case, *found)]
+
+
+def check_staged(tf, cases, differentiate):
+    """Rows that raise or must fall back run under a `tf.function` each. The others compile in batches."""
+    staged = functools.partial(tf.function, autograph=False)
+    together, faults = [], []
+    for row, answer in cases:
+        if "eager" in row.options or (answer[0].startswith("!") and not answer[1].startswith("!")):
+            continue
+        if "dynamic" in row.options or answer[0].startswith("!"):
+            with warnings.catch_warnings(action="ignore"):
+                faults += check_alone(tf, row, answer, differentiate, staged)
+        else:
+            together.append((row, answer))
+    for start in range(0, len(together), BATCH):
+        faults += check_compiled(tf, together[start : start + BATCH], differentiate)
+    return faults
+
+
+def recorded(family):
+    rows, answers = table.rows(family), table.answers(family)
+    assert {row.text for row in rows} == set(answers), "Record the answers again; see docs/ops.md."
+    return [(row, answers[row.text]) for row in rows]
+
+
+@pytest.mark.parametrize("family", table.FAMILIES)
+def test_rows_give_tensorflows_answers_eagerly(tf, backend_name, family):
+    faults = [line for case in recorded(family) for line in check_alone(tf, *case, backend_name == "jax")]
+    if faults:
+        pytest.fail("\n".join(faults), pytrace=False)
+
+
+@pytest.mark.parametrize("family", table.FAMILIES)
+def test_rows_give_tensorflows_answers_under_tf_function(tf, backend_name, family):
+    if faults := check_staged(tf, recorded(family), backend_name == "jax"):
+        pytest.fail("\n".join(faults), pytrace=False)
