@@ -1,21 +1,19 @@
-"""What a progress bar adds to a compiled loop of about a third of a second. The target is 5% at most."""
+"""What a progress bar adds to a compiled loop of about a quarter of a second. The target is 5% at most."""
 
 import argparse
 import io
-import statistics
 import time
 
 import jax
 import jax.numpy as jnp
+from loop_suite import measure, report
 
 from tf2jax_ctrl import ProgressBar, backend
-
-SECONDS = 0.3
 
 
 def cases(width):
     """Loops of `x = tanh(x @ w)`, each a function of `(n, bar, x)`."""
-    w = jax.random.orthogonal(jax.random.key(0), width) * 1.05
+    w = jax.random.orthogonal(jax.random.key(0), width, dtype="float32") * 1.05
 
     def step(x):
         return jnp.tanh(x @ w)
@@ -29,12 +27,11 @@ def cases(width):
         return until(n, bar, x, n)
 
     def scan(n, bar, x):
-        return backend.scan(lambda s, _: (step(s[0]), s[0].sum()), jnp.arange(n), (x, x.sum()), progress=bar)[
-            1
-        ]
+        rows = jnp.zeros(n, "float32")
+        return backend.scan(lambda s, _: (step(s[0]), s[0][0, 0]), rows, (x, 0.0), progress=bar)[1]
 
     def fold(n, bar, x):
-        return backend.foldl(lambda x, _: step(x), jnp.arange(n), x, progress=bar)
+        return backend.foldl(lambda x, _: step(x), jnp.zeros(n, "float32"), x, progress=bar)
 
     return {
         "while_loop, bounded": bounded,
@@ -46,36 +43,38 @@ def cases(width):
     }
 
 
-def timer(loop, n, bar, x):
-    compiled = jax.jit(lambda x: loop(n, bar, x))
+def compiled(loop, n, bar, x):
+    function = jax.jit(lambda x: loop(n, bar, x))
 
-    def seconds():
-        start = time.perf_counter()
-        jax.block_until_ready(compiled(x))
+    def call():
+        result = jax.block_until_ready(function(x))
         jax.effects_barrier()
-        return time.perf_counter() - start
+        return result
 
-    seconds()
-    return seconds
+    call()
+    return call
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=9, help="timed pairs of runs for each row")
-    repeats = parser.parse_args().repeats
-    print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}\n")
-    print("| Loop | State | Steps | No bar, s | Bar, s | Cost |\n|---|---|---|---|---|---|")
-    for rows, width in [(32, 64), (2, 8)]:
-        x = jnp.full((rows, width), 0.1)
+    parser.add_argument("--quick", action="store_true", help="short loops of one size: checks the results")
+    parser.add_argument("--cpu-time", action="store_true", help="time the process's CPU, on a busy machine")
+    options = parser.parse_args()
+    seconds, sizes, rounds = (0.01, [(32, 64)], 1) if options.quick else (0.25, [(32, 64), (2, 8)], 9)
+    watch = measure.Stopwatch(time.process_time if options.cpu_time else time.perf_counter, rounds)
+    table = []
+    for rows, width in sizes:
+        x = jnp.full((rows, width), 0.1, "float32")
         for name, loop in cases(width).items():
-            trial = timer(loop, 2000, None, x)
-            n = int(2000 * SECONDS / min(trial() for _ in range(5)))
-            plain, watched = timer(loop, n, None, x), timer(loop, n, ProgressBar(file=io.StringIO()), x)
-            # Runs alternate, so that a change in the machine's load falls on both alike.
-            pairs = [(plain(), watched()) for _ in range(repeats)]
-            off, on = map(statistics.median, zip(*pairs))
-            cost = statistics.median(b / a for a, b in pairs) - 1
-            print(f"| {name} | {rows} by {width} | {n:,} | {off:.3f} | {on:.3f} | {cost:+.1%} |", flush=True)
+            n = int(2000 * seconds / watch.best({name: compiled(loop, 2000, None, x)})[name])
+            calls = {bar: compiled(loop, n, bar, x) for bar in (None, ProgressBar(file=io.StringIO()))}
+            assert jnp.allclose(*(call() for call in calls.values()), atol=1e-5)
+            off, on = watch.best(calls).values()
+            table.append(
+                [name, f"{rows} by {width}", f"{n:,}", f"{off:.3f}", f"{on:.3f}", f"{on / off - 1:+.1%}"]
+            )
+    print(f"{report.machine()}, jax {jax.__version__}\n")
+    print(report.markdown(["Loop", "State", "Steps", "No bar, s", "Bar, s", "Cost"], table))
 
 
 if __name__ == "__main__":

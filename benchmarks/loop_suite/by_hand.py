@@ -40,15 +40,21 @@ def fold(xs):
     return lax.scan(lambda total, x: (jnp.tanh(total * 0.5 + x), None), jnp.zeros_like(xs[0]), xs)[0]
 
 
+def repeat_in_lanes(step, state, steps):
+    """Each lane is told its own trip count, which `steps` broadcasts against the state."""
+
+    def masked(state, i):
+        return jnp.where(i < steps, step(state), state), None
+
+    return lax.scan(masked, state, jnp.arange(steps.max(), dtype="int32"))[0]
+
+
 def newton(squares, *, steps):
-    return repeat(lambda x: 0.5 * (x + squares / x), squares, steps)
+    return repeat_in_lanes(lambda x: 0.5 * (x + squares / x), squares, steps)
 
 
 def ragged(w, h, x, ns, *, steps):
-    def step(x, i):
-        return jnp.where(i < ns[:, None], jnp.tanh(x @ w + h), x), None
-
-    return lax.scan(step, x, jnp.arange(steps, dtype="int32"))[0]
+    return repeat_in_lanes(lambda x: jnp.tanh(x @ w + h), x, steps[:, None])
 
 
 def scalar(x, n, *, steps):

@@ -9,9 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from loop_suite import FLOOR, OURS
 from tf2jax_ctrl import tf as our_tf
-
-FLOOR, OURS = "Floor", "tf2jax_ctrl"
 
 
 class Runner(NamedTuple):

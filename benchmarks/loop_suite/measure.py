@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-from loop_suite.contenders import FLOOR, OURS
+from loop_suite import FLOOR, OURS
 
 
 @dataclasses.dataclass(frozen=True)

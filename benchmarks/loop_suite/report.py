@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jax
 
-from loop_suite.contenders import FLOOR, OURS
+from loop_suite import FLOOR, OURS
 
 _PACKAGES = ("jax", "tensorflow", "tensorflow-probability", "tf2jax", "equinox")
 

@@ -55,9 +55,9 @@ def read_and_write(steps):
 
 def newton(lanes):
     squares = np.float32(np.geomspace(1, 1e6, lanes))
-    x, steps = squares, 0
-    while (abs(x * x - squares) > 1e-5 * squares).any():
-        x, steps = (x + squares / x) / 2, steps + 1
+    x, steps = squares, np.zeros(lanes, "int32")
+    while (far := abs(x * x - squares) > 1e-5 * squares).any():
+        x, steps = (x + squares / x) / 2, steps + far
     return Workload(
         f"vectorized_map of Newton's root, {lanes:,} lanes",
         1.3,
@@ -105,7 +105,7 @@ def table(scale=1):
             True,
             (*recurrence_inputs(), ns),
             programs.ragged,
-            partial(by_hand.ragged, steps=s100),
+            partial(by_hand.ragged, steps=ns),
             by_hand.equinox_ragged,
         ),
         Workload(

@@ -165,3 +165,16 @@ def test_loops_and_their_gradients_survive_export():
 
     assert value == 32**2 + 27**2 + 25**2
     assert slopes.tolist() == [10 * 2**9, 6 * 3**5, 4 * 5**3]
+
+
+@pytest.mark.parametrize(("limit", "is_checked"), [(8, False), (9, True)])
+def test_a_counter_loop_drops_only_the_checks_that_its_range_settles(limit, is_checked):
+    def loop(xs):
+        def body(i, total, in_range):
+            return i + 1, total + xs[i], in_range & (i >= 0) & (i < len(xs))
+
+        return backend.while_loop(lambda i, *_: i < limit, body, (0, X, True))[2]
+
+    xs = jnp.ones(8, "f")
+    assert ("lt" in {eqn.primitive.name for eqn in equations(jax.make_jaxpr(loop)(xs).jaxpr)}) == is_checked
+    assert loop(xs) != is_checked

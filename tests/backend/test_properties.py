@@ -107,3 +107,52 @@ def test_counters_agree_with_python_near_the_ends_of_their_dtype():
             maximum_iterations=12,
         )
         assert found == (i, steps)
+
+
+@pytest.mark.parametrize(
+    ("start", "stop", "stride", "offset"),
+    [(0, 6, 1, 0), (1, 4, 1, 0), (5, 1, -1, 0), (0, 6, 2, 0), (0, 5, 1, 1), (-2, 3, 1, 0), (3, 9, 1, 0)],
+)
+def test_rows_written_at_the_counter(start, stop, stride, offset):
+    rng = np.random.default_rng(0)
+    args = rng.normal(size=2), rng.normal(size=(SLOTS, 2))
+
+    def loss(x, rows, while_loop):
+        def body(i, x, first, second):
+            return i + stride, jnp.sin(x), write(first, i + offset if offset else i, x), write(second, 2, x)
+
+        cond = (lambda i, *_: i < stop) if stride > 0 else (lambda i, *_: i > stop)
+        i, _, first, second = while_loop(
+            cond, body, (np.int32(start), x, rows, rows), maximum_iterations=None
+        )
+        return i + (first**3 * np.arange(SLOTS)[:, None]).sum() + (second**2).sum()
+
+    both = jax.jit(jax.value_and_grad(loss, (0, 1)), static_argnums=2)
+    jax.tree.map(assert_allclose, both(*args, backend.while_loop), both(*args, plain_while_loop))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_what_follows_from_the_counters_range_is_true(seed):
+    start, steps = np.int8(np.random.default_rng(seed).integers(-128, 100)), 1 + 5 * seed
+
+    def expression(xp, i, rng, depth):
+        if depth == 0:
+            return i if rng.random() < 0.6 else np.int8(rng.integers(-128, 128) // rng.choice([1, 40]))
+        a, b, c = (expression(xp, i, rng, depth - 1) for _ in range(3))
+        choices = [
+            lambda: rng.choice([xp.add, xp.subtract, xp.multiply, xp.maximum, xp.minimum])(a, b),
+            lambda: xp.where(rng.choice([xp.less, xp.greater_equal])(a, b) & ~(c > a), b, xp.negative(c)),
+            lambda: xp.where((a.astype("uint8") <= 100) | b.astype(bool), a, c),
+        ]
+        return rng.choice(choices, p=[0.6, 0.25, 0.15])()
+
+    def digest(xp):
+        def body(i, digests):
+            rng = np.random.default_rng(seed)
+            return i + 1, digests * 3 + xp.stack([expression(xp, i, rng, 2) for _ in range(30)])
+
+        return backend.while_loop(lambda i, _: i < start + steps, body, (start, np.zeros(30, "int64")))[1]
+
+    with use_backend("numpy"), np.errstate(over="ignore"):
+        expected = digest(np)
+    assert digest(jnp).tolist() == expected.tolist()

@@ -39,6 +39,12 @@ class Buffered:
         found = {k: [_write(outs[k], *next(pairs)) for _ in range(n)] for k, n in self.writes.items()}
         return outs, found
 
+    def is_indexed_by(self, place: int, source: int) -> bool:
+        """Whether that buffer is written once in a step, at the index that is the body's input `source`."""
+        from_here_on = sum(count for other, count in self.writes.items() if other >= place)
+        jaxpr = self.core.jaxpr
+        return self.writes[place] == 1 and jaxpr.outvars[-2 * from_here_on] is jaxpr.invars[source]
+
 
 def _write(buffer: Array, index: Array, rows: Array) -> Write:
     last = min(buffer.shape[0] - 1, jnp.iinfo(index.dtype).max)

@@ -26,15 +26,34 @@ _COPIES = ("convert_element_type", "reshape", "squeeze", "broadcast_in_dim", "co
 _MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
+class Counter(NamedTuple):
+    """An integer of the state that starts from a static value and moves by a constant."""
+
+    place: int  # among the body's inputs
+    start: int
+    stride: int
+
+    def span(self, steps: int) -> tuple[int, int]:
+        """The least and the greatest value that the body sees in this many steps."""
+        last = self.start + (steps - 1) * self.stride
+        return min(self.start, last), max(self.start, last)
+
+    def values(self, count: int, dtype: Any) -> Array:
+        # The product may wrap around, but then the sum wraps back.
+        steps = jax.lax.iota("int32", count).astype(dtype)
+        return steps * np.asarray(self.stride).astype(dtype) + np.asarray(self.start, dtype)
+
+
 class Trips(NamedTuple):
     """What is known of a loop's trip count."""
 
     most: int | None = None
     exact: bool = False  # nothing else ends the loop: it takes `most` steps, or never ends if that is None
+    counter: Counter | None = None  # one that does not wrap around within `most` steps
 
     def __and__(self, other: "Trips") -> "Trips":
         limits = [most for most in (self.most, other.most) if most is not None]
-        return Trips(min(limits, default=None), self.exact and other.exact)
+        return Trips(min(limits, default=None), self.exact and other.exact, self.counter or other.counter)
 
 
 def is_static(value: Array) -> bool:
@@ -71,12 +90,12 @@ def trips(test: Program, body: Program, args: Sequence[Array]) -> Trips:
         stride = in_body.stride(counter, body.jaxpr.outvars[place - fixed])
         if stride is None or not np.issubdtype(counter.aval.dtype, np.integer):
             return None
-        return _count(start.astype(counter.aval.dtype), stride, relation, limit.item())
+        return _count(place, start.astype(counter.aval.dtype), stride, relation, limit.item())
 
     return until(test.jaxpr.outvars[0])
 
 
-def _count(start: Any, stride: int, relation: str, limit: int) -> Trips | None:
+def _count(place: int, start: Any, stride: int, relation: str, limit: int) -> Trips | None:
     sign = 1 if relation in ("lt", "le") else -1
     distance = sign * (limit - start.item()) + (relation in ("le", "ge"))
     if distance <= 0:
@@ -86,7 +105,9 @@ def _count(start: Any, stride: int, relation: str, limit: int) -> Trips | None:
     steps = -(-distance // abs(stride))
     # A counter that wraps around on its last step passes the test again.
     bounds = np.iinfo(start.dtype)
-    return Trips(steps, exact=True) if bounds.min <= start.item() + steps * stride <= bounds.max else None
+    if not bounds.min <= start.item() + steps * stride <= bounds.max:
+        return None
+    return Trips(steps, True, Counter(place, start.item(), stride))
 
 
 class _Reader:

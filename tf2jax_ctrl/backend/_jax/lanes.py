@@ -50,11 +50,12 @@ def _define(name: str, without_lanes: Callable[..., Array], rule: Callable[..., 
 
 
 def _any_lane_in_vmap(args: Flat, dims: Any) -> Any:
-    return any_lane(jnp.any(args[0])), None
+    # On the CPU, a maximum of bytes is faster than `any`.
+    return any_lane(jnp.max(args[0].astype("uint8"), initial=0) > 0), None
 
 
 def _idle_in_vmap(args: Flat, dims: Any) -> Any:
-    return ~args[0] & any_lane(jnp.any(args[0])), 0
+    return ~args[0] & _any_lane_in_vmap(args, dims)[0], 0
 
 
 def _borrow_in_vmap(args: Flat, dims: Any, *, tangent: bool) -> Any:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax_ctrl.backend._jax import arrays, buffers, counters, tracing
+from tf2jax_ctrl.backend._jax import arrays, buffers, counters, intervals, tracing
 from tf2jax_ctrl.backend._jax.arrays import pick, split
 from tf2jax_ctrl.backend._jax.checkpoints import Layout
 from tf2jax_ctrl.backend._jax.counters import Trips
@@ -17,6 +17,7 @@ from tf2jax_ctrl.backend._jax.scans import Scan
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 _SCAN_BYTES = 2 << 30  # a counter loop whose gradient would keep more than this is checkpointed instead
+_LISTED_COUNTS = 1 << 20  # the longest loop whose counter's values are put in an array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,6 +116,21 @@ class Analysis:
         if not trips.exact or trips.most is None or trips.most >= 2**31:
             return None
         return trips.most if self.scan.gradient_bytes(trips.most) <= _SCAN_BYTES else None
+
+    def run_scan(self, args: Flat, length: int, counter: counters.Counter | None) -> Flat:
+        """The last state of a loop of known length. A counter leaves the state, and is scanned over."""
+        if counter is None or not 0 < length <= _LISTED_COUNTS or self.body.in_avals[counter.place].shape:
+            return self.scan.run(args, length)
+        body = intervals.simplified(self.body, counter.place, *counter.span(length))
+        stays = [k != counter.place for k in range(len(args))]
+        variable = body.jaxpr.invars[counter.place]
+        body = body.rewired([*pick(body.jaxpr.invars, stays), variable]).only(stays[self.n_fixed :])
+        n_state = len(body.out_avals)
+        scan = Scan(body, buffers.find(body, self.n_fixed, [False] * n_state), self.n_fixed, n_state, counter)
+        counts = counter.values(length + 1, variable.aval.dtype)
+        final = scan.run([*pick(args, stays), counts[:-1]], length)
+        final.insert(counter.place - self.n_fixed, counts[-1])
+        return final
 
     @functools.cached_property
     def saved(self) -> list[bool]:

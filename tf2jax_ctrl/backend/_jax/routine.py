@@ -55,7 +55,7 @@ class Shortcut(Routine):
 
     fast: Function
     exact: Function
-    fast_in_lanes: bool = True  # whether `fast` is safe under vmap
+    in_lanes: Function | None = None  # what runs under `vmap`, if not `fast`
 
     def run(self, args: Flat) -> Flat:
         return self.fast(args)
@@ -64,10 +64,11 @@ class Shortcut(Routine):
         return transforms.jvp(self.exact, args, tangents)
 
     def vmap(self, args: Flat, batched: list[bool], axis: Axis) -> tuple[Flat, list[bool]]:
-        if not self.fast_in_lanes:
-            return transforms.vmap(self.exact, args, batched, axis)
-        fast = _Mapped(self.fast, batched, axis)
-        return Shortcut(fast, lambda values: fast.alike(self.exact, values))(args), fast.spread
+        fast = self.in_lanes or self.fast
+        if fast == self.exact:
+            return transforms.vmap(fast, args, batched, axis)
+        mapped = _Mapped(fast, batched, axis)
+        return Shortcut(mapped, lambda values: mapped.alike(self.exact, values))(args), mapped.spread
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

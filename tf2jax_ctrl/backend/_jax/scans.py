@@ -10,6 +10,7 @@ from jax import lax
 from tf2jax_ctrl.backend._jax import arrays, buffers, cache, memory, tracing
 from tf2jax_ctrl.backend._jax.arrays import split
 from tf2jax_ctrl.backend._jax.branches import recomputed
+from tf2jax_ctrl.backend._jax.counters import Counter
 from tf2jax_ctrl.backend._jax.program import Program, gate_for
 from tf2jax_ctrl.backend._jax.routine import Shortcut
 from tf2jax_ctrl.backend._protocol import Flat
@@ -45,8 +46,16 @@ def _compile(program: Program, n_fixed: int, n_state: int, length: int, reverse:
 class Scan:
     """Runs a body that maps `[*fixed, *state, *x]` to `[*state, *y]`. The gate is `fixed[0]`."""
 
-    def __init__(self, body: Program, buffered: buffers.Buffered, n_fixed: int, n_state: int) -> None:
+    def __init__(
+        self,
+        body: Program,
+        buffered: buffers.Buffered,
+        n_fixed: int,
+        n_state: int,
+        counter: Counter | None = None,
+    ) -> None:
         self.body, self.buffered, self.n_fixed, self.n_state = body, buffered, n_fixed, n_state
+        self.counter = counter  # what the last `x` runs through, if that is known
         # An inner loop's checkpoints would be kept once for each step. Making them again is cheaper.
         self.recomputes = "while" in body.primitives
 
@@ -104,8 +113,23 @@ class Scan:
         light = [jnp.array(False) if k in blanks else arg for k, arg in enumerate(args)]
         outs, written = split(self._scan(body, light, length, reverse), n_outs)
         for place, slots, rows in zip(places, written[::2], written[1::2]):
-            outs[place] = _scatter(args[self.n_fixed + place], slots, rows, reverse)
+            buffer = args[self.n_fixed + place]
+            if (first := self._first_in_a_run(place, length)) is None:
+                outs[place] = _scatter(buffer, slots, rows, reverse)
+            else:
+                run = rows[:: self.counter.stride, 0]  # type: ignore[union-attr]
+                outs[place] = (
+                    run if length == len(buffer) else lax.dynamic_update_slice_in_dim(buffer, run, first, 0)
+                )
         return outs
+
+    def _first_in_a_run(self, place: int, length: int) -> int | None:
+        """The lowest slot written, if the counter goes through neighbouring slots of this buffer."""
+        counter = self.counter
+        if counter is None or abs(counter.stride) != 1 or not self.buffered.is_indexed_by(place, -1):
+            return None
+        low, high = counter.span(length)
+        return low if low >= 0 and high < self.body.out_avals[place].shape[0] else None
 
 
 def _scatter(buffer: Any, slots: Any, rows: Any, reverse: bool) -> Any:

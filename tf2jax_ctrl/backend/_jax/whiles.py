@@ -34,26 +34,26 @@ class _Lowered:
     def __init__(self, body: Program, test: Program, n_consts: int) -> None:
         self.loop = loop = plan.Analysis(body, test, n_consts)
 
-        def counter_loop(args: Flat, length: int) -> Flat:
-            return fill(loop.moves, loop.scan.run(loop.arrange(args), length), args[n_consts:])
+        def counter_loop(args: Flat, length: int, counter: counters.Counter | None) -> Flat:
+            final = loop.run_scan(loop.arrange(args), length, counter)
+            return fill(loop.moves, final, args[n_consts:])
 
         def while_loop(args: Flat, bound: Array | None, most: int | None) -> Flat:
             fixed, init = split(loop.arrange(args), loop.n_fixed)
             bounds = [] if bound is None else [_as_count(bound)]
             steps = _Steps(loop, bool(bounds), most)
             harmless = loop.body.is_harmless and loop.test.is_harmless and not loop.buffered.writes
-            final = Shortcut(steps.masked if harmless else steps.plain, steps.exact, harmless)(
-                [*fixed, *bounds, *init]
-            )
+            whole = Shortcut(steps.plain, steps.exact, steps.masked if harmless else steps.exact)
+            final = whole([*fixed, *bounds, *init])
             return fill(loop.moves, final, args[n_consts:])
 
-        self.counter_loop = jax.jit(counter_loop, static_argnums=1)
+        self.counter_loop = jax.jit(counter_loop, static_argnums=(1, 2))
         self.while_loop = jax.jit(while_loop, static_argnums=2)
 
     def __call__(self, args: Flat, bound: Array | None) -> Flat:
         trips = self.loop.trips(self.loop.arrange(args), bound)
         if (length := self.loop.scan_length(trips)) is not None:
-            return self.counter_loop(args, length)
+            return self.counter_loop(args, length, trips.counter)
         if bound is not None and counters.is_static(bound):
             bound = max(int(bound), 0) if plan.is_countable(int(bound)) else None
         return self.while_loop(args, bound, plan.rounded_up(trips.most))
@@ -87,7 +87,21 @@ class _Steps:
             (arrays.count(0), init),
         )[1]
 
-    masked = plain
+    def masked(self, args: Flat) -> Flat:
+        """The same for a harmless body under `vmap`, where finished lanes drop what it gives them."""
+        fixed, init = split(args, self.n_fixed)
+
+        def step(carry: tuple[Array, Flat]) -> tuple[Array, Flat]:
+            taken, state = carry
+            new = self.loop.body(fixed[: self.loop.n_fixed] + state)
+            live = self._goes_on(taken, fixed, state)
+            return taken + 1, [jnp.where(live, after, before) for after, before in zip(new, state)]
+
+        return lax.while_loop(
+            lambda carry: lanes.any_lane(self._goes_on(carry[0], fixed, carry[1])),
+            step,
+            (arrays.count(0), init),
+        )[1]
 
     def exact(self, args: Flat) -> Flat:
         """The loop that is safe under `vmap` and can be differentiated.
