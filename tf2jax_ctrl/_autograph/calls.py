@@ -1,4 +1,4 @@
-"""Decides which functions to convert, and calls them. This module's operators are the `ag__` of converted code."""
+"""Decides which functions to convert, and gives converted code its operators, `ag__`."""
 
 import builtins
 import functools
@@ -19,13 +19,37 @@ from tf2jax_ctrl._ops.control.packing import ABSENT, Undefined
 
 # These do not branch on tensors, or do so on purpose.
 _LIBRARIES = frozenset(
-    "tf2jax_ctrl tensorflow jax jaxlib numpy scipy ml_dtypes tree malt attr pandas matplotlib tqdm rich optax "
-    "equinox flax absl six wrapt pytest _pytest".split()
+    [
+        "tf2jax_ctrl",
+        "tensorflow",
+        "jax",
+        "jaxlib",
+        "numpy",
+        "scipy",
+        "ml_dtypes",
+        "tree",
+        "malt",
+        "attr",
+        "pandas",
+        "matplotlib",
+        "tqdm",
+        "rich",
+        "optax",
+        "equinox",
+        "flax",
+        "absl",
+        "six",
+        "wrapt",
+        "pytest",
+        "_pytest",
+    ]
 )
 _STDLIB = (sysconfig.get_paths()["stdlib"], "<frozen")
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
-_codes: weakref.WeakKeyDictionary[types.CodeType, dict[str, types.CodeType | None]] = weakref.WeakKeyDictionary()
+_codes: weakref.WeakKeyDictionary[types.CodeType, dict[str, types.CodeType | None]] = (
+    weakref.WeakKeyDictionary()
+)
 _lock = threading.RLock()
 
 
@@ -80,8 +104,8 @@ def _transpile_or_warn(fn: types.FunctionType) -> types.CodeType | None:
         return _marked_as_converted(transpile(fn))
     except Exception as error:
         message = (
-            f"AutoGraph could not convert {fn.__qualname__} ({error}), so it runs as it is, and cannot branch or "
-            "loop on a tensor. To silence this, decorate it with tf.autograph.experimental.do_not_convert."
+            f"AutoGraph could not convert {fn.__qualname__} ({error}), so it runs as it is, and cannot "
+            "branch or loop on a tensor. To silence this, use tf.autograph.experimental.do_not_convert."
         )
         warnings.warn_explicit(message, UserWarning, code.co_filename, code.co_firstlineno)
         return None

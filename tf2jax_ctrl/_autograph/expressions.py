@@ -31,14 +31,14 @@ def _short_circuit(op: str, left: Any, right: Thunk, goes_on_if: bool) -> Any:
     left = convert_to_tensor(left)
     truth = predicate(f"`{op}`", left)
     if not left.dtype.is_bool or left.ndim:
-        return cond(truth, *([right, lambda: left] if goes_on_if else [lambda: left, right]))
+        return cond(truth, right, lambda: left) if goes_on_if else cond(truth, lambda: left, right)
 
     def second() -> Any:
         return predicate(f"`{op}`", value) if is_symbolic(value := right()) else bool(value)
 
     if left._known:
         return convert_to_tensor(second()) if bool(left) == goes_on_if else left
-    return cond(truth, *([second, lambda: False] if goes_on_if else [lambda: True, second]))
+    return cond(truth, second, lambda: False) if goes_on_if else cond(truth, lambda: True, second)
 
 
 def and_(a: Thunk, b: Thunk) -> Any:

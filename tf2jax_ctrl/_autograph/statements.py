@@ -35,11 +35,15 @@ def if_stmt(
         return
     before = get()
 
-    def branch(run: Thunk) -> Callable[[], Sequence[Any]]:
-        return lambda: (put(before), run(), get()[:n_out])[-1]
+    def outputs_of(branch: Thunk) -> Sequence[Any]:
+        put(before)
+        branch()
+        return get()[:n_out]
 
     labels = [_label(name) for name in names[:n_out]]
-    after = choose("if", predicate("if", condition), [branch(orelse), branch(body)], labels)
+    after = choose(
+        "if", predicate("if", condition), [lambda: outputs_of(orelse), lambda: outputs_of(body)], labels
+    )
     put([*(new if new is old else _as_tensors(new) for new, old in zip(after, before)), *before[n_out:]])
 
 
@@ -60,7 +64,9 @@ class _Statement:
     names: Sequence[str]
     options: dict[str, Any]
 
-    def run(self, test: Callable[..., Any], step: Callable[..., Any], *own: Tensor, verdict: Any = None) -> None:
+    def run(
+        self, test: Callable[..., Any], step: Callable[..., Any], *own: Tensor, verdict: Any = None
+    ) -> None:
         def enter(state: Sequence[Any]) -> Sequence[Any]:
             self.put(state[len(own) :])
             return state[: len(own)]
@@ -124,7 +130,12 @@ def _counter(items: Tensor) -> tuple[Tensor, Callable[[Tensor], Any], Callable[[
         start, limit, delta = items._range
         sign = static_value(delta)
         if sign is None:
-            return start, lambda i: ((delta > 0) & (i < limit)) | ((delta < 0) & (i > limit)), lambda i: i, delta
+            return (
+                start,
+                lambda i: ((delta > 0) & (i < limit)) | ((delta < 0) & (i > limit)),
+                lambda i: i,
+                delta,
+            )
         return start, lambda i: i < limit if sign > 0 else i > limit, lambda i: i, delta
     if not items.ndim:
         raise TypeError("Cannot iterate over a scalar tensor. Use tf.range(n) to count.")
@@ -133,11 +144,21 @@ def _counter(items: Tensor) -> tuple[Tensor, Callable[[Tensor], Any], Callable[[
         return convert_to_tensor(0), lambda i: i < length, lambda i: apply(kernels.row, items, i), 1
     start, _, delta = items._range
     plain = static_value(start) == 0 and static_value(delta) == 1
-    return convert_to_tensor(0, items.dtype), lambda i: i < length, lambda i: i if plain else start + i * delta, 1
+    return (
+        convert_to_tensor(0, items.dtype),
+        lambda i: i < length,
+        lambda i: i if plain else start + i * delta,
+        1,
+    )
 
 
 def _unrolled(
-    items: Any, goes_on: Thunk | None, body: Callable[[Any], None], get: Getter, put: Setter, names: Sequence[str]
+    items: Any,
+    goes_on: Thunk | None,
+    body: Callable[[Any], None],
+    get: Getter,
+    put: Setter,
+    names: Sequence[str],
 ) -> None:
     """A Python loop. After a `break` that depends on a tensor, each further step is a branch."""
     verdict = True if goes_on is None else goes_on()

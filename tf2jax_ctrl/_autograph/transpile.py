@@ -47,11 +47,16 @@ def transpile(fn: types.FunctionType) -> types.CodeType:
     factory: Any = ast.parse(f"def factory({', '.join(['ag__', *code.co_freevars])}): pass")
     factory.body[0].body = module.body
     _relocate(factory, lines, code.co_firstlineno)
-    compiled = compile(factory, code.co_filename, "exec", flags=code.co_flags & __future__.annotations.compiler_flag, dont_inherit=True)
-    return _last_function(_last_function(compiled)).replace(co_name=code.co_name, co_qualname=code.co_qualname)
-
-
-
+    compiled = compile(
+        factory,
+        code.co_filename,
+        "exec",
+        flags=code.co_flags & __future__.annotations.compiler_flag,
+        dont_inherit=True,
+    )
+    return _last_function(_last_function(compiled)).replace(
+        co_name=code.co_name, co_qualname=code.co_qualname
+    )
 
 
 def _last_function(code: types.CodeType) -> types.CodeType:
@@ -61,8 +66,11 @@ def _last_function(code: types.CodeType) -> types.CodeType:
 def _take_loop_options(loop: ast.For | ast.While) -> None:
     """Moves a leading `set_loop_options(...)` to where malt looks for its own."""
     match loop.body[0]:
-        case ast.Expr(ast.Call(ast.Name("set_loop_options") | ast.Attribute(attr="set_loop_options")) as call):
-            given = {**dict(zip(_OPTIONS, call.args)), **{keyword.arg: keyword.value for keyword in call.keywords}}
+        case ast.Expr(
+            ast.Call(ast.Name("set_loop_options") | ast.Attribute(attr="set_loop_options")) as call
+        ):
+            given: dict[Any, Any] = {keyword.arg: keyword.value for keyword in call.keywords}
+            given.update(zip(_OPTIONS, call.args))
             if given and set(given) <= set(_OPTIONS):
                 anno.setanno(loop, anno.Basic.DIRECTIVES, {directives.set_loop_options: given})
                 loop.body[0] = ast.copy_location(ast.Pass(), call)
@@ -72,7 +80,9 @@ def _keep_shared_names(module: ast.AST, shared: set[str]) -> None:
     """Malt drops what a branch assigns to a nonlocal name that the function does not read again."""
     for node in ast.walk(module):
         match node:
-            case ast.Call(ast.Attribute(ast.Name("ag__"), "if_stmt"), [*_, ast.Tuple(names), ast.Constant() as count]):
+            case ast.Call(
+                ast.Attribute(ast.Name("ag__"), "if_stmt"), [*_, ast.Tuple(names), ast.Constant() as count]
+            ):
                 if any(getattr(name, "value", None) in shared for name in names):
                     count.value = len(names)
 

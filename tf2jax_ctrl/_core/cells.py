@@ -3,10 +3,11 @@
 import contextlib
 import itertools
 import threading
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from tf2jax_ctrl import _config
+from tf2jax_ctrl import _config, _errors
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import context, runtime, setting
 from tf2jax_ctrl._core.funnel import apply, show
@@ -17,6 +18,7 @@ from tf2jax_ctrl._core.xp import Kernel
 # Held from a read to the write that depends on it, so that threads lose no update.
 LOCK = threading.RLock()
 _serials = itertools.count()
+_warned: dict[Any, Any] = {}
 
 
 class Cell:
@@ -38,6 +40,8 @@ class Cell:
     def read(self) -> Tensor:
         """The value now. A gradient with respect to the cell adds up over every read."""
         frame = context.frame
+        if frame is None and self.owner is not None and not self.writable() and runtime().staging():
+            self._warn_of_freezing()
         tensor = Tensor(self.value) if frame is None else frame.read(self)
         if self.dtype._differentiable:
             node = Node(IDENTITY, [self], [tensor])
@@ -45,6 +49,13 @@ class Cell:
                 tensor._node = node
             show(node)
         return tensor
+
+    def _warn_of_freezing(self) -> None:
+        message = (
+            f"{self.label} is read under jax.jit, which freezes its present value into the compiled code. "
+            "Pass it in as state, with tf2jax_ctrl.extract."
+        )
+        warnings.warn_explicit(message, UserWarning, *_errors.user_site(), registry=_warned)
 
     def write(self, tensor: Tensor) -> None:
         """No gradient passes through a write."""

@@ -47,7 +47,7 @@ def to_device(value: Any) -> Any:
         return jax.device_put(value)
 
 
-if dtypes.X64 and not jax.config.jax_enable_x64:
+if dtypes.X64 and jax.dtypes.canonicalize_dtype(np.float64) != np.float64:
     if transforming():
         raise RuntimeError(
             "The tf namespace was first used inside a JAX transformation, which is too late to turn on "

@@ -43,7 +43,9 @@ class Program:
 
     def __init__(self, traced: Any, frame: Frame, args: list[Tensor], results: list[Tensor]) -> None:
         self._jaxpr = traced.jaxpr
-        slots = {id(inside._value): _Slot("capture", t) for t, inside in frame.captures.values() if inside._traced}
+        slots = {
+            id(inside._value): _Slot("capture", t) for t, inside in frame.captures.values() if inside._traced
+        }
         slots |= {id(t._value): _Slot("handle", cell) for cell, t in frame.handles.items()}
         slots |= {id(t._value): _Slot("entry", cell) for cell, t in frame.entries.items()}
         self._slots = [slots.get(id(const)) or _Slot("fixed", const) for const in traced.consts]
@@ -126,7 +128,9 @@ class Closure:
     def state(self, outside: Flat) -> Flat:
         """The written cells' values before the first program runs."""
         values = [outside[self.position[cell]] for cell in self.written]
-        return [jax.lax.stop_gradient(v) if c.dtype._differentiable else v for c, v in zip(self.written, values)]
+        return [
+            jax.lax.stop_gradient(v) if c.dtype._differentiable else v for c, v in zip(self.written, values)
+        ]
 
     def run(self, program: Program, args: Flat, outside: Flat, state: Flat) -> tuple[Flat, Flat]:
         """A program's results, and the state after it."""

@@ -1,15 +1,13 @@
 """`Variable`: a tensor that can be assigned, also inside compiled loops and branches."""
 
 import enum
-import warnings
 from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _config, _errors
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.cells import LOCK, Cell
-from tf2jax_ctrl._core.context import context, invalid_argument, outside_traces, runtime, setting
+from tf2jax_ctrl._core.context import context, invalid_argument, outside_traces, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
@@ -139,18 +137,7 @@ class Variable(Operand):
 
     def read_value(self) -> Tensor:
         """The value now. Later assignments do not change the result."""
-        if context.frame is None and _config.on_jax() and runtime().transforming():
-            self._warn_if_frozen()
         return self._cell.read()
-
-    def _warn_if_frozen(self) -> None:
-        if runtime().staging() and not self._cell.writable():
-            site = _errors.user_site()
-            message = (
-                f"{self._cell.label} is read under jax.jit, which freezes its present value into the compiled "
-                "code. Pass it in as state, with tf2jax_ctrl.extract."
-            )
-            warnings.warn_explicit(message, UserWarning, site.file, site.line, registry=_warned)
 
     def value(self) -> Tensor:
         return self.read_value()
@@ -256,6 +243,3 @@ class Variable(Operand):
         if context.frame is not None or Tensor(self._cell.value)._traced:
             return f"{head}>"
         return f"{head}, numpy={repr(self.numpy()) if self._shape.rank else self.numpy()}>"
-
-
-_warned: dict[Any, Any] = {}

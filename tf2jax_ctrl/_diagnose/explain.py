@@ -24,9 +24,18 @@ class LoopReport:
     gradient_bytes: int | None
 
     def __str__(self) -> str:
-        memory = "every step's tensors" if self.gradient_bytes is None else f"about {_size(self.gradient_bytes)}"
-        rows = {"forward": self.forward, "gradient": self.gradient, "bound": self.bound, "gradient memory": memory}
-        return "\n".join([f"{self.file}:{self.line}: {self.op}", *(f"  {k + ':':17}{v}" for k, v in rows.items())])
+        memory = (
+            "every step's tensors" if self.gradient_bytes is None else f"about {_size(self.gradient_bytes)}"
+        )
+        rows = {
+            "forward": self.forward,
+            "gradient": self.gradient,
+            "bound": self.bound,
+            "gradient memory": memory,
+        }
+        return "\n".join(
+            [f"{self.file}:{self.line}: {self.op}", *(f"  {k + ':':17}{v}" for k, v in rows.items())]
+        )
 
 
 def _size(count: int) -> str:
@@ -44,7 +53,9 @@ class Report:
 
     def __repr__(self) -> str:
         head = list(self.fallbacks) or [f"{self.name} compiles whole, with no fallback."]
-        return "\n".join([*head, *map(str, self.loops)] if self.loops else [*head, "It has no loop on tensors."])
+        return "\n".join(
+            [*head, *map(str, self.loops)] if self.loops else [*head, "It has no loop on tensors."]
+        )
 
 
 class _Explainer(Observer):
@@ -61,7 +72,9 @@ class _Explainer(Observer):
         return _Describing(self, loop, impl)
 
     def gave_up(self, loop: Loop, error: DynamicShapeError) -> None:
-        self.note(loop, f"a Python loop, as {error.cause} ({error.site})", "op by op, from the tape", "-", None)
+        self.note(
+            loop, f"a Python loop, as {error.cause} ({error.site})", "op by op, from the tape", "-", None
+        )
 
     def fell_back(self, name: str, error: DynamicShapeError) -> None:
         self.fallbacks[f"{name} uses the fallback, and runs op by op: {error.cause} ({error.site})."] = None
@@ -81,18 +94,28 @@ class _Describing:
         plan = describe_while(cond, body, init, bound)
         limit = "none" if plan.steps is None else f"{plan.steps} steps"
         if bound is not None:
-            limit = "maximum_iterations, known at run time" if runtime().is_tracer(bound) else f"{int(bound)} steps"
+            limit = (
+                "maximum_iterations, known at run time"
+                if runtime().is_tracer(bound)
+                else f"{int(bound)} steps"
+            )
         self.explainer.note(self.loop, plan.forward, plan.gradient, limit, plan.gradient_bytes)
         return self.impl.while_loop(cond, body, init, bound, healthy)
 
     def scan(self, step: Any, init: Any, xs: Any, length: int, reverse: bool = False) -> Any:
-        size = length * _footprint(lambda values: sum(step(values[: len(init)], values[len(init) :]), []), init, xs)
-        self.explainer.note(self.loop, f"lax.scan of {length} steps", "the same scan, in reverse", f"{length} steps", size)
+        size = length * _footprint(
+            lambda values: sum(step(values[: len(init)], values[len(init) :]), []), init, xs
+        )
+        self.explainer.note(
+            self.loop, f"lax.scan of {length} steps", "the same scan, in reverse", f"{length} steps", size
+        )
         return self.impl.scan(step, init, xs, length, reverse)
 
     def pfor(self, lane: Any, xs: Any, length: int, mesh: Any = None) -> Any:
         forward = f"jax.vmap over {length} lanes" + ("" if mesh is None else ", split by jax.shard_map")
-        self.explainer.note(self.loop, forward, "the same lanes", f"{length} lanes", length * _footprint(lane, [], xs))
+        self.explainer.note(
+            self.loop, forward, "the same lanes", f"{length} lanes", length * _footprint(lane, [], xs)
+        )
         return self.impl.pfor(lane, xs, length, mesh)
 
 
@@ -111,4 +134,8 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Report:
     with _config.use_backend("jax"), rehearsal(explainer):
         if function._compiled_for(args, kwargs) is None:
             function(*args, **kwargs)
-    return Report(function.name, tuple(sorted(explainer.loops.values(), key=lambda r: (r.file, r.line))), tuple(explainer.fallbacks))
+    return Report(
+        function.name,
+        tuple(sorted(explainer.loops.values(), key=lambda r: (r.file, r.line))),
+        tuple(explainer.fallbacks),
+    )

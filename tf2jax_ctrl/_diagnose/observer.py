@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tf2jax_ctrl.tf  # noqa: F401 (it gives tensors their operators)
+from tf2jax_ctrl import _nest
 from tf2jax_ctrl._core.cells import Cell, journaled, undo
 from tf2jax_ctrl._core.context import setting
+from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._errors import DynamicShapeError
 from tf2jax_ctrl._function.function import Function, function
+from tf2jax_ctrl._ops.control import packing
 from tf2jax_ctrl._ops.control.running import Loop
 
 
@@ -44,3 +47,10 @@ def rehearsal(observer: Observer | None = None) -> Iterator[dict[Cell, Any]]:
     with journaled() as journal, setting(observer=observer, recorders=()):
         yield journal
         undo(journal)
+
+
+def results_by_path(result: Any) -> dict[str, Tensor]:
+    """A function's tensors. A TensorArray stands as its buffer."""
+    leaves, structure = _nest.flatten(result)
+    packed = {path: packing.pack(leaf)[1] for path, leaf in zip(structure.paths("result"), leaves)}
+    return {path: tensors[0] for path, tensors in packed.items() if tensors}

@@ -65,7 +65,9 @@ def first_difference(found: Steps, wanted: Steps, differ: Callable[[Any, Any], s
     """Where the loops of the compiled run first leave those of the reference."""
     for key in {**wanted.states, **found.states}:
         loop, _, call, step = key
-        place = f"The {loop} first differs at step {step}" + (f" of its run number {call}" if call > 1 else "")
+        place = f"The {loop} first differs at step {step}" + (
+            f" of its run number {call}" if call > 1 else ""
+        )
         if key not in found.states or key not in wanted.states:
             return f"{place}, which only {'JAX' if key in found.states else 'NumPy'} takes."
         for path, value in wanted.states[key].items():

@@ -1,7 +1,8 @@
 """Splits a call's arguments into the tensors that a trace takes and the key that picks the trace."""
 
+import contextlib
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tf2jax_ctrl import _nest
@@ -16,7 +17,7 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 class Call(NamedTuple):
-    key: Hashable
+    key: Any
     tensors: Sequence[Tensor]
     layout: packing.Layout | None  # None where the tensors are the positional arguments themselves
 
@@ -51,7 +52,7 @@ class Signature:
 
     def split(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         args, kwargs = self.bind(args, kwargs)
-        if not kwargs and all([type(arg) is Tensor for arg in args]):
+        if not kwargs and all(type(arg) is Tensor for arg in args):
             return Call(tuple([(t._value.shape, t.dtype) for t in args]), args, None)
         leaves, structure = _nest.flatten((args, kwargs))
         layout, tensors = packing.pack_leaves(structure, map(as_argument, leaves))
@@ -65,7 +66,7 @@ def as_argument(leaf: Any) -> Any:
     return convert_to_tensor(leaf) if is_array and not isinstance(leaf, Variable | str | bytes) else leaf
 
 
-def _identify(value: Any) -> Hashable:
+def _identify(value: Any) -> Any:
     if isinstance(value, float | complex):
         return repr(value)  # 0.0 equals -0.0, and NaN does not equal itself
     try:
@@ -82,17 +83,19 @@ def conform(name: str, specs: Sequence[Any], args: Sequence[Any]) -> tuple[Any, 
         values = structure.match(tuple(args[: len(specs)]), shallow=True)
     except _nest.Mismatch as mismatch:
         raise TypeError(f"{name}(): the arguments do not fit the input signature: {mismatch}.") from None
-    for k, (spec, value) in enumerate(zip(leaves, values)):
-        if isinstance(spec, TensorSpec):
-            try:
-                values[k] = convert_to_tensor(value, spec.dtype)
-                found = None if spec.shape.is_compatible_with(values[k].shape) else TensorSpec.from_tensor(values[k])
-            except (TypeError, ValueError):
-                found = TensorSpec.from_tensor(value) if isinstance(value, Tensor) else value
-                found = repr(found)
-            if found is not None:
-                raise TypeError(
-                    f"{name}(): the input signature wants {spec} for args{structure.paths()[k]}, not {found}. "
-                    "Cast or reshape the argument, or use None for a size that varies."
-                )
+    values = [_as_specified(name, *item) for item in zip(structure.paths("args"), leaves, values)]
     return (*structure.unflatten(values), *args[len(specs) :])
+
+
+def _as_specified(name: str, path: str, spec: Any, value: Any) -> Any:
+    if not isinstance(spec, TensorSpec):
+        return value
+    with contextlib.suppress(TypeError, ValueError):
+        value = convert_to_tensor(value, spec.dtype)
+    if isinstance(value, Tensor) and spec.is_compatible_with(value):
+        return value
+    found = TensorSpec.from_tensor(value) if isinstance(value, Tensor) else value
+    raise TypeError(
+        f"{name}(): the input signature wants {spec} for {path}, not {found!r}. Cast or reshape the "
+        "argument, or use None for a size that varies."
+    )

@@ -14,8 +14,8 @@ from tf2jax_ctrl._core.context import context, tracing
 from tf2jax_ctrl._core.frame import is_small_integer
 from tf2jax_ctrl._core.op import CachedOp, Flat, Indices, Op, Pullback, Reach, calculus
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._ops.control import packing
 from tf2jax_ctrl._nest import flatten
+from tf2jax_ctrl._ops.control import packing
 from tf2jax_ctrl.backend._jax import gate
 
 
@@ -28,7 +28,6 @@ class Compiled:
             self.layout, results = packing.pack_leaves(structure, map(_as_result, leaves))
             return results
 
-        self.layout: packing.Layout
         self.program = program = staging.stage(flat, staging.like(tensors), folds=True)
         self._closure, plain = staging.as_op(name, program, len(tensors))
         self._op = _FunctionOp(plain, program.has_effects)
@@ -42,7 +41,9 @@ class Compiled:
 
     def is_reusable(self) -> bool:
         """False once a trace that it took values from has ended."""
-        return self.program.closed and all(t._frame and t._frame.encloses(context.frame) for t in self._borrowed)
+        return self.program.closed and all(
+            t._frame and t._frame.encloses(context.frame) for t in self._borrowed
+        )
 
     def __call__(self, tensors: Sequence[Tensor]) -> Any:
         with self._lock:
@@ -77,7 +78,9 @@ class _FunctionOp(CachedOp):
         self._gated = jax.jit(self._behind_gate, inline=True)
         self._open = calculus().compile_inline(lambda values: self._behind_gate(True, values), self.name)
         self._recording = jax.jit(self._record, static_argnums=1)
-        self._pulling = jax.jit(lambda pull, cotangents: calculus().conjugate(pull(calculus().conjugate(cotangents))))
+        self._pulling = jax.jit(
+            lambda pull, cotangents: calculus().conjugate(pull(calculus().conjugate(cotangents)))
+        )
 
     def _behind_gate(self, live: Any, values: Flat) -> Flat:
         with gate.scope(live):

@@ -35,7 +35,9 @@ class ConcreteFunction:
     def __init__(self, function: Any, signature: Signature, args: Any, kwargs: Any) -> None:
         self._function, self._signature, self.name = function, signature, function.name
         self.structured_input_signature = _nest.map_leaves(_as_spec, signature.bind(args, kwargs))
-        specs = [leaf for leaf in _nest.leaves(self.structured_input_signature) if isinstance(leaf, TensorSpec)]
+        specs = [
+            leaf for leaf in _nest.leaves(self.structured_input_signature) if isinstance(leaf, TensorSpec)
+        ]
         self._is_fully_defined = all(spec.shape.is_fully_defined() for spec in specs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -44,7 +44,9 @@ def set_loop_options(
     `shape_invariants` is a list of `(tensor, shape)`. A Python loop ignores them all.
     """
     if context.convert and (maximum_iterations is not None or shape_invariants is not None):
-        raise ValueError("set_loop_options must be the first statement of a loop, and be called by that name.")
+        raise ValueError(
+            "set_loop_options must be the first statement of a loop, and be called by that name."
+        )
 
 
 def set_verbosity(level: int, alsologtostdout: bool = False) -> None:

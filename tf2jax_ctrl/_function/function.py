@@ -36,9 +36,13 @@ class Function:
     ) -> None:
         if not callable(python_function):
             raise TypeError(f"tf.function needs a callable, not a {type(python_function).__name__}.")
-        specs = _nest.leaves(input_signature) if isinstance(input_signature, list | tuple) else [input_signature]
+        specs = (
+            _nest.leaves(input_signature) if isinstance(input_signature, list | tuple) else [input_signature]
+        )
         if input_signature is not None and not (_nest.is_nested(input_signature) and _all_specs(specs)):
-            raise TypeError(f"input_signature must be a list or tuple of tf.TensorSpec, not {input_signature!r}.")
+            raise TypeError(
+                f"input_signature must be a list or tuple of tf.TensorSpec, not {input_signature!r}."
+            )
         functools.update_wrapper(self, python_function, updated=())
         self._fn, self._autograph, self._jit_compile = python_function, autograph, jit_compile
         self._name = getattr(python_function, "__name__", type(python_function).__name__)
@@ -251,5 +255,7 @@ def function(
     experimental options, other than `experimental_compile`, are hints.
     """
     jit_compile = experimental_compile if jit_compile is None else jit_compile
-    make = functools.partial(Function, input_signature=input_signature, autograph=autograph, jit_compile=jit_compile)
+    make = functools.partial(
+        Function, input_signature=input_signature, autograph=autograph, jit_compile=jit_compile
+    )
     return make if func is None else make(func)

@@ -35,7 +35,9 @@ def init_scope() -> contextlib.AbstractContextManager[None]:
     return outside_traces()
 
 
-def call_in_graph(fn: Callable[..., Any], autograph: bool, args: Any, kwargs: Any, loose_shapes: bool = False) -> Any:
+def call_in_graph(
+    fn: Callable[..., Any], autograph: bool, args: Any, kwargs: Any, loose_shapes: bool = False
+) -> Any:
     convert = _convert if autograph else None
     with setting(graph=True, convert=convert, loose_shapes=loose_shapes or context.loose_shapes):
         return (_convert(fn) if autograph else fn)(*args, **kwargs)

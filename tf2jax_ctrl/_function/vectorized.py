@@ -1,4 +1,4 @@
-"""`tf.vectorized_map` and `pfor`. As in TensorFlow, their function runs in graph mode even when called eagerly."""
+"""`tf.vectorized_map` and `pfor`. As in TensorFlow, their function always runs in graph mode."""
 
 from collections.abc import Callable
 from typing import Any
@@ -27,10 +27,10 @@ def vectorized_map(
     *,
     mesh: Any = None,
 ) -> Any:
-    """`fn` of each row of `elems`, all at once by `jax.vmap`, stacked. A tensor of one row goes to every lane.
+    """`fn` of each row of `elems`, all at once by `jax.vmap`, stacked.
 
-    Each lane's loops stop on their own. `mesh` splits the lanes over devices. `fallback_to_while_loop`
-    and `warn` are hints, since every op can be vectorized.
+    A tensor of one row goes to every lane. Each lane's loops stop on their own. `mesh` splits the lanes
+    over devices. `fallback_to_while_loop` and `warn` are hints, since every op can be vectorized.
     """
     loop, lane_fn = Loop("vectorized_map", fn, progress=False), _in_graph("vectorized_map", fn)
     structure, xs, length = elements(loop.op, elems, broadcasts=True)

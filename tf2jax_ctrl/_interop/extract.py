@@ -6,13 +6,14 @@ from typing import Any
 from tf2jax_ctrl import _config, _nest
 from tf2jax_ctrl._core.cells import LOCK, Cell, journaled, undo
 from tf2jax_ctrl._core.checks import FAILURE
-from tf2jax_ctrl._core.context import runtime, setting
+from tf2jax_ctrl._core.context import context, runtime, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor, release
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._function.graph import call_in_graph
 from tf2jax_ctrl._interop.functions import as_array, with_tensors
 from tf2jax_ctrl._ops.control import packing
+from tf2jax_ctrl._ops.control.running import stage_nest
 from tf2jax_ctrl._ops.random.state import is_keyed, state_from_key
 
 Values = dict[Cell, Any]
@@ -26,7 +27,7 @@ def extract(fn: Callable[..., Any], variables: Any = None) -> tuple[Callable[...
     assigned. Stateful random ops draw from `key`. To write a state back, `assign` each array.
     """
     if variables is None:
-        owner = fn if hasattr(fn, "variables") else getattr(fn, "__self__", None)
+        owner: Any = fn if hasattr(fn, "variables") else getattr(fn, "__self__", None)
         if not hasattr(owner, "variables"):
             raise TypeError(f"extract: {fn!r} is no tf.Module or method of one. Pass variables=[...], or [].")
         variables = owner.variables
@@ -38,8 +39,12 @@ def extract(fn: Callable[..., Any], variables: Any = None) -> tuple[Callable[...
         try:
             arrays = structure.match(state)
         except _nest.Mismatch as mismatch:
-            raise ValueError(f"extract: the state must be nested as the variables are, but {mismatch}.") from None
-        values = {v._cell: _checked(path, v, x) for path, v, x in zip(structure.paths("state"), leaves, arrays)}
+            raise ValueError(
+                f"extract: the state must be nested as the variables are, but {mismatch}."
+            ) from None
+        values = {
+            v._cell: _checked(path, v, x) for path, v, x in zip(structure.paths("state"), leaves, arrays)
+        }
         args, kwargs = with_tensors((args, kwargs))
 
         def run() -> Any:
@@ -54,7 +59,9 @@ def extract(fn: Callable[..., Any], variables: Any = None) -> tuple[Callable[...
             return result
 
         result, values = (_on_jax if _config.on_jax() else _on_numpy)(run, values, key)
-        return _nest.map_leaves(as_array, (result, structure.unflatten(Tensor(values[v._cell]) for v in leaves)))
+        return _nest.map_leaves(
+            as_array, (result, structure.unflatten(Tensor(values[v._cell]) for v in leaves))
+        )
 
     with setting(recorders=()):
         return apply, structure.unflatten(as_array(Tensor(v._cell.value)) for v in leaves)
@@ -73,7 +80,9 @@ def _checked(path: str, variable: Variable, array: Any) -> Any:
 def _require_purity(written: Any, values: Values, key: Any) -> None:
     for cell in written:
         if is_keyed(cell) and key is None:
-            raise ValueError("extract: this function draws random numbers. Call it with key=jax.random.key(seed).")
+            raise ValueError(
+                "extract: this function draws random numbers. Call it with key=jax.random.key(seed)."
+            )
         if not (cell in values or cell is FAILURE or is_keyed(cell)):
             raise ValueError(
                 f"extract: the function assigns to {cell.label}, which is not in the state, so the update "
@@ -84,33 +93,30 @@ def _require_purity(written: Any, values: Values, key: Any) -> None:
 def _on_jax(run: Callable[[], Any], values: Values, key: Any) -> tuple[Any, Values]:
     from tf2jax_ctrl._core import staging
 
-    jax, layouts = runtime().jax, []
-
-    def flat(_: list[Tensor]) -> list[Tensor]:
-        layout, tensors = packing.pack(run())
-        layouts.append(layout)
-        return tensors
-
-    program = staging.stage(flat, [])
+    program, layout = stage_nest(lambda _: run())
     _require_purity(program.written, values, key)
     closure = staging.Closure(program)
 
     def start(cell: Cell) -> Any:
         if is_keyed(cell) and key is not None:
-            return state_from_key(cell, jax.random.key_data(key))
-        return values[cell] if cell in values else release(cell.read())
+            return state_from_key(cell, runtime().jax.random.key_data(key))
+        if cell is FAILURE or context.frame is not None and cell not in values:
+            return release(cell.read())
+        return values.get(cell, cell.value)
 
     outside = [release(t) for t in closure.captures] + [start(cell) for cell in closure.cells]
     results, state = closure.run(program, [], outside, closure.state(outside))
     written = dict(zip(closure.written, state))
     if FAILURE in written:
         FAILURE.write(Tensor(written[FAILURE]))
-    return layouts[0].rebuild(map(Tensor, results)), {**values, **written}
+    return layout.rebuild(map(Tensor, results)), {**values, **written}
 
 
 def _on_numpy(run: Callable[[], Any], values: Values, key: Any) -> tuple[Any, Values]:
     if key is not None:
-        raise NotImplementedError("extract: key= is a JAX key, and this thread runs on NumPy. Set JAX_MODE=1.")
+        raise NotImplementedError(
+            "extract: key= is a JAX key, and this thread runs on NumPy. Set JAX_MODE=1."
+        )
     with LOCK, journaled() as journal:
         for cell, value in values.items():
             cell.write(Tensor(value))

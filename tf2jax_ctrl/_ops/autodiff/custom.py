@@ -17,7 +17,7 @@ from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._ops.autodiff.sources import derivative_for
 from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.running import graph_semantics, user_function
+from tf2jax_ctrl._ops.control.running import graph_semantics, stage_nest, user_function
 
 Backward = Callable[[list[Any]], list[Any]]
 _MOST_ORDERS = 3  # a gradient may use the function that it belongs to, so tracing ahead must stop somewhere
@@ -75,7 +75,9 @@ def _backward(
 ) -> tuple[list[Tensor], Backward]:
     """The tensors that get a gradient, and the checked map from the results' cotangents to theirs."""
     parameters = inspect.signature(grad_fn).parameters
-    if variables and not any(name == "variables" or p.kind is p.VAR_KEYWORD for name, p in parameters.items()):
+    if variables and not any(
+        name == "variables" or p.kind is p.VAR_KEYWORD for name, p in parameters.items()
+    ):
         raise TypeError(
             f"custom_gradient: the function reads the Variables {[v.name for v in variables]}, so grad_fn "
             "must take a keyword argument `variables` and return their gradients too."
@@ -89,7 +91,7 @@ def _backward(
         if len(found) != len(leaves) or len(extra) != len(variables):
             raise ValueError(
                 f"custom_gradient: grad_fn must return {len(leaves)} gradients for the arguments and "
-                f"{len(variables)} for Variables, not {len(found)} and {len(extra)}. Use None for no gradient."
+                f"{len(variables)} for Variables, not {len(found)} and {len(extra)}. Use None for none."
             )
         return [
             derivative_for("A custom gradient", g, x) if g is not None and x.dtype._differentiable else None
@@ -132,7 +134,8 @@ def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Callable[[
     """`backward` as a function of arrays, and what it closes over. Its errors wait until it is needed."""
     from tf2jax_ctrl._core import staging
 
-    floats, given = [t.dtype._differentiable for t in results], []
+    floats = [t.dtype._differentiable for t in results]
+    given: list[bool] = []
 
     def flat(args: list[Tensor]) -> list[Tensor]:
         found = backward([arg if is_float else None for arg, is_float in zip(args, floats)])
@@ -145,7 +148,9 @@ def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Callable[[
             raise NotImplementedError(f"Compiled custom gradients nest at most {_MOST_ORDERS} deep.")
         program = staging.stage(flat, staging.like(results, keep=False))
         if any(cell.owner is not None for cell in program.written):
-            raise NotImplementedError("A grad_fn cannot assign to a Variable here. Return the value as a gradient.")
+            raise NotImplementedError(
+                "A grad_fn cannot assign to a Variable here. Return the value as a gradient."
+            )
     except Exception as error:
         return [], functools.partial(_raise, error)
     finally:
@@ -192,18 +197,11 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
             return fn(*args, **kwargs)
         from tf2jax_ctrl._core import staging
 
-        layouts: list[packing.Layout] = []
-
-        def flat(_: list[Tensor]) -> list[Tensor]:
-            layout, tensors = packing.pack(fn(*args, **kwargs))
-            layouts.append(layout)
-            return tensors
-
-        program = staging.stage(flat, [])
+        program, layout = stage_nest(lambda _: fn(*args, **kwargs))
         closure, op = staging.as_op("recompute_grad", program, 0)
         if not program.has_effects:
             plain = op.run
             op.run = lambda values: runtime().jax.checkpoint(lambda xs: plain(xs))(values)
-        return layouts[0].rebuild(closure.call(op, []))
+        return layout.rebuild(closure.call(op, []))
 
     return recomputing

@@ -25,12 +25,19 @@ class ForwardAccumulator(Recorder):
         try:
             directions = structure.match(tangents, shallow=True)
         except _nest.Mismatch as mismatch:
-            raise ValueError(f"ForwardAccumulator: tangents must be nested as primals is, but {mismatch}.") from None
+            raise ValueError(
+                f"ForwardAccumulator: tangents must be nested as primals is, but {mismatch}."
+            ) from None
         for primal, tangent in zip(leaves, directions):
             key = self._key(primal)
             if self._tracks(key):
-                raise ValueError("ForwardAccumulator: a tensor is among the primals twice. Add up its tangents.")
-            self._tracked[id(key)], self._tangents[id(key)] = key, derivative_for("A tangent", tangent, primal)
+                raise ValueError(
+                    "ForwardAccumulator: a tensor is among the primals twice. Add up its tangents."
+                )
+            self._tracked[id(key)], self._tangents[id(key)] = (
+                key,
+                derivative_for("A tangent", tangent, primal),
+            )
 
     def jvp(self, primals: Any, unconnected_gradients: Any = UnconnectedGradients.NONE) -> Any:
         """The tangent of each of these tensors, or None where it depends on no primal."""

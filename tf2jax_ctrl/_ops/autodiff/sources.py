@@ -3,11 +3,11 @@
 import enum
 from typing import Any
 
+from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor, filled
-from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.tensor import Tensor
 
 
 class UnconnectedGradients(enum.Enum):
@@ -21,7 +21,9 @@ def wants_zeros(unconnected_gradients: Any) -> bool:
     try:
         return UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
     except ValueError:
-        raise ValueError(f'unconnected_gradients must be "none" or "zero", not {unconnected_gradients!r}.') from None
+        raise ValueError(
+            f'unconnected_gradients must be "none" or "zero", not {unconnected_gradients!r}.'
+        ) from None
 
 
 def zeros_for(source: Any, *leading: int) -> Tensor:
@@ -39,6 +41,8 @@ def derivative_for(what: str, value: Any, like: Any) -> Tensor:
         raise invalid_dtype(f"{what} is {tensor.dtype.name} for a {like.dtype.name} tensor. Use tf.cast.")
     if tensor.shape == like.shape:
         return tensor
-    if tensor.ndim > like.shape.rank or any(m not in (1, n) for m, n in zip(tensor.shape[::-1], like.shape[::-1])):
+    if tensor.ndim > like.shape.rank or any(
+        m not in (1, n) for m, n in zip(tensor.shape[::-1], like.shape[::-1])
+    ):
         raise invalid_argument(f"{what} has shape {tensor.shape} for a tensor of shape {like.shape}.")
     return apply(kernels.broadcast_to, tensor, shape=tuple(like.shape))

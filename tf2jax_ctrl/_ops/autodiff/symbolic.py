@@ -32,7 +32,9 @@ def _key(source: Any) -> Any:
 def _history(targets: list[Tensor]) -> list[Any]:
     require_jax("tf.gradients")
     if not (context.graph or context.frame):
-        raise RuntimeError("tf.gradients is not supported when eager execution is enabled. Use tf.GradientTape.")
+        raise RuntimeError(
+            "tf.gradients is not supported when eager execution is enabled. Use tf.GradientTape."
+        )
     if not context.keep_origins:
         raise OriginsNeeded
     frame = context.frame
@@ -66,7 +68,11 @@ def gradients(
 
 
 def hessians(
-    ys: Any, xs: Any, gate_gradients: bool = False, aggregation_method: Any = None, name: str | None = "hessians"
+    ys: Any,
+    xs: Any,
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+    name: str | None = "hessians",
 ) -> list[Tensor]:
     """The Hessian of the sum of `ys` for each of `xs`, of shape `x.shape + x.shape`, inside `tf.function`."""
 
@@ -81,4 +87,6 @@ def hessians(
         rows = map_lanes(Loop("hessians", None, progress=False), lane, [], slope._value.size)
         return apply(kernels.reshape, rows, shape=shape + shape)
 
-    return [hessian(x, slope) for x, slope in zip(_listed(xs), gradients(ys, xs, unconnected_gradients="zero"))]
+    return [
+        hessian(x, slope) for x, slope in zip(_listed(xs), gradients(ys, xs, unconnected_gradients="zero"))
+    ]

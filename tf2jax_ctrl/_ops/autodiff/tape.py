@@ -54,7 +54,9 @@ class GradientTape(Recorder):
     def stop_recording(self) -> Iterator[None]:
         """Leaves the ops of a block off this tape."""
         if self not in context.recorders:
-            raise RuntimeError("stop_recording needs a tape that is recording. Use it inside the tape's block.")
+            raise RuntimeError(
+                "stop_recording needs a tape that is recording. Use it inside the tape's block."
+            )
         with setting(recorders=tuple(r for r in context.recorders if r is not self)):
             yield
 
@@ -82,7 +84,9 @@ class GradientTape(Recorder):
         targets = _nest.leaves(target)
         given = [None] * len(targets) if output_gradients is None else _nest.leaves(output_gradients)
         if len(given) != len(targets):
-            raise ValueError(f"GradientTape.gradient: {len(given)} output_gradients for {len(targets)} targets.")
+            raise ValueError(
+                f"GradientTape.gradient: {len(given)} output_gradients for {len(targets)} targets."
+            )
         pairs = [(t, seed) for t, seed in zip(targets, given) if t is not None and t.dtype._differentiable]
         with self._spending(leaves) as pull:
             seeds = [derivative_for("An output gradient", seed, t) for t, seed in pairs]
@@ -91,7 +95,7 @@ class GradientTape(Recorder):
 
     @contextlib.contextmanager
     def _spending(self, sources: Sequence[Any]) -> Iterator[Any]:
-        """Yields the map from targets and seeds to gradients. If the block succeeds, a plain tape is spent."""
+        """Yields the map from targets and seeds to gradients. Success spends a plain tape."""
         if self._nodes is None:
             raise RuntimeError(
                 "A non-persistent GradientTape can only be used to compute one set of gradients (or "
@@ -115,11 +119,12 @@ class GradientTape(Recorder):
         parallel_iterations: int | None = None,
         experimental_use_pfor: bool = True,
     ) -> Any:
-        """The derivative of each element of `target` for each source, of shape `target.shape + source.shape`."""
+        """The derivatives of `target` for each source, of shape `target.shape + source.shape`."""
         leaves, structure = _nest.flatten(sources)
         rows = self._rows(target, leaves, 0, unconnected_gradients, experimental_use_pfor)
         return structure.unflatten(
-            None if r is None else apply(kernels.reshape, r, shape=(*target.shape, *r.shape[1:])) for r in rows
+            None if r is None else apply(kernels.reshape, r, shape=(*target.shape, *r.shape[1:]))
+            for r in rows
         )
 
     def batch_jacobian(

@@ -72,7 +72,9 @@ def _compiled(op: str, index: Tensor, branches: Sequence[Branch], names: Sequenc
         def branch(number: int) -> Flat:
             outputs, state = closure.run(programs[number], [], outside, closure.state(outside))
             picks = [slot[number] for slot in slots]
-            return [zeros(t.shape, t.dtype) if k is None else outputs[k] for k, (t,) in zip(picks, types)] + state
+            return [
+                zeros(t.shape, t.dtype) if k is None else outputs[k] for k, (t,) in zip(picks, types)
+            ] + state
 
         calls = [lambda number=number: branch(number) for number in range(len(programs))]
         return _select.current().switch(values[0].astype("int32"), calls)
@@ -101,7 +103,11 @@ def _unify(op: str, name: str, results: Sequence[_Result], slots: list[list[int 
 
     forms: list[packing.Form] = []
     for k, path in enumerate(model.structure.paths()):
-        if len(present) == len(results) and all(r.raw[k] is model.raw[k] for r in present) and _is_final(model.raw[k]):
+        if (
+            len(present) == len(results)
+            and all(r.raw[k] is model.raw[k] for r in present)
+            and _is_final(model.raw[k])
+        ):
             forms.append(packing.Static(model.raw[k]))
             continue
         # A TensorArray that one branch has not written to yet has no buffer there.

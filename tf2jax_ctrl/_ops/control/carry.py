@@ -142,7 +142,9 @@ class Step:
         return self.layout.rebuild(first if arg is result else last for first, arg, result, last in rows)
 
 
-def trace_step(carry: Carry, body: Callable[..., tuple[Any, list[Tensor]]], rows: Sequence[Tensor] = ()) -> Step:
+def trace_step(
+    carry: Carry, body: Callable[..., tuple[Any, list[Tensor]]], rows: Sequence[Tensor] = ()
+) -> Step:
     """Traces `body(state, row)`, which returns the next state and any further tensors.
 
     It is traced once, or twice if it shows what a TensorArray's elements or a function's result are like.
@@ -165,7 +167,9 @@ def trace_step(carry: Carry, body: Callable[..., tuple[Any, list[Tensor]]], rows
     if any(new is not old for new, old in zip(filled, carry.leaves)):
         leaves, structure = _nest.flatten(carry.structure.unflatten(filled))
         return trace_step(dataclasses.replace(carry, structure=structure, leaves=leaves), body, rows)
-    sizes = [(a._static_size_or_none(), b._static_size_or_none()) for a, b in pairs if isinstance(a, TensorArray)]
+    sizes = [
+        (a._static_size_or_none(), b._static_size_or_none()) for a, b in pairs if isinstance(a, TensorArray)
+    ]
     if any(a != b for a, b in sizes) or staging.like(init, False) != staging.like(results, False):
         raise _errors.DynamicShapeError("a TensorArray changes its size or its elements' shape in a loop")
     return Step(layout, init, program, args, results)

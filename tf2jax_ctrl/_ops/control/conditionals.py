@@ -40,7 +40,9 @@ def _first_true(xp: Namespace, *flags: Array) -> tuple[Array, Array]:
 def _pairs(op: str, pairs: Any) -> list[Any]:
     pairs = list(pairs.items()) if isinstance(pairs, dict) else pairs
     if not isinstance(pairs, list | tuple):
-        raise TypeError(f"{op}: the branches must be a list, a tuple or a dict, not a {type(pairs).__name__}.")
+        raise TypeError(
+            f"{op}: the branches must be a list, a tuple or a dict, not a {type(pairs).__name__}."
+        )
     if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
         raise TypeError(f"{op}: each branch must be a pair of a condition or index and a function.")
     return list(pairs)
@@ -91,13 +93,17 @@ def switch_case(
     """`branch_fns[branch_index]()`. An index out of range calls `default`, or else the last branch."""
     index = convert_to_tensor(branch_index)
     if not index.dtype.is_integer or index.ndim:
-        raise TypeError(f"switch_case: branch_index must be an integer scalar, not {index.dtype.name}{index.shape}.")
+        raise TypeError(
+            f"switch_case: branch_index must be an integer scalar, not {index.dtype.name}{index.shape}."
+        )
     if isinstance(branch_fns, list | tuple) and all(map(callable, branch_fns)):
         branch_fns = list(enumerate(branch_fns))
     pairs = sorted(_pairs("switch_case", branch_fns), key=lambda pair: pair[0])
     keys = [key for key, _ in pairs]
     if not keys or keys != list(range(len(keys))):
-        raise ValueError(f"switch_case: the branches must be numbered from 0 with no gap or repeat, not {keys}.")
+        raise ValueError(
+            f"switch_case: the branches must be numbered from 0 with no gap or repeat, not {keys}."
+        )
     fns = [fn for _, fn in pairs] + ([] if default is None else [default])
     fns = [user_function("switch_case", "each branch", fn) for fn in fns]
     return _run("switch_case", apply(_or_last, index, last=len(fns) - 1), fns)

@@ -55,7 +55,9 @@ def _accumulate(loop: Loop, fn: Any, elems: Any, initializer: Any, reverse: bool
     if seeded:
         if not length:
             error = _errors.InvalidArgumentError if loop.strict else _errors.OutOfRangeError
-            raise error(None, None, f"{loop.op}: elems is empty, so it has no first element. Pass an initializer.")
+            raise error(
+                None, None, f"{loop.op}: elems is empty, so it has no first element. Pass an initializer."
+            )
         initializer = structure.unflatten(row(xs, length - 1 if reverse else 0))
         xs = [apply(buffers.between, x, start=1 - reverse, stop=length - reverse) for x in xs]
     carry = Carry.of(loop.op, "the accumulator", initializer)
@@ -113,7 +115,9 @@ def scan(
     progress: Any = None,
 ) -> Any:
     """Every value of `accumulator = fn(accumulator, row)` over the rows of `elems`, stacked."""
-    return _accumulate(Loop("scan", fn, progress, back_prop), fn, elems, initializer, bool(reverse), keeps=True)
+    return _accumulate(
+        Loop("scan", fn, progress, back_prop), fn, elems, initializer, bool(reverse), keeps=True
+    )
 
 
 def foldl(
@@ -167,8 +171,8 @@ def map_fn(
     fn = user_function(loop.op, "fn", fn)
     structure, xs, length = elements(loop.op, elems)
     signature = dtype if fn_output_signature is None else fn_output_signature
-    specs, wanted = ([x.dtype for x in xs], structure) if signature is None else _nest.flatten(signature)
-    specs = [spec if isinstance(spec, TensorSpec) else TensorSpec(None, spec) for spec in specs]
+    given, wanted = ([x.dtype for x in xs], structure) if signature is None else _nest.flatten(signature)
+    specs = [spec if isinstance(spec, TensorSpec) else TensorSpec(None, spec) for spec in given]
 
     def body(state: Any, x: list[Tensor]) -> tuple[Any, Any]:
         try:
@@ -195,5 +199,7 @@ def _as_declared(path: str, value: Any, spec: TensorSpec) -> Tensor:
             f"fn_output_signature with tf.{tensor.dtype.name} there.",
         )
     if not shape.is_compatible_with(tensor.shape):
-        raise ValueError(f"map_fn: fn's {path} has shape {tensor.shape}, but fn_output_signature says {shape}.")
+        raise ValueError(
+            f"map_fn: fn's {path} has shape {tensor.shape}, but fn_output_signature says {shape}."
+        )
     return tensor

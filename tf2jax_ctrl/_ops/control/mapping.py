@@ -12,8 +12,7 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.lanes import LANE, lane_within
 from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.running import Loop
+from tf2jax_ctrl._ops.control.running import Loop, stage_nest
 from tf2jax_ctrl._ops.control.scanning import no_rows, row, stack_outputs
 
 Lane = Callable[[Tensor, list[Tensor]], Any]  # from the lane's number and its rows
@@ -33,7 +32,7 @@ def in_turn(loop: Loop, lane: Lane, xs: list[Tensor], length: int) -> Any:
     if not length:
         return no_rows(lambda: lane(Tensor(np.zeros((), np.int32)), row(xs, 0)))
     outer, outputs = LANE.value, []
-    ends: dict[Cell, dict[int, Any]] = {}  # state that every lane starts afresh, as each one left it
+    ends: dict[Cell, Any] = {}  # state that every lane starts afresh, as each one left it
     try:
         for number in range(length):
             index = np.asarray(number, np.int32)
@@ -55,17 +54,13 @@ def in_turn(loop: Loop, lane: Lane, xs: list[Tensor], length: int) -> Any:
 def _compiled(loop: Loop, lane: Lane, xs: list[Tensor], length: int, mesh: Any) -> Any:
     from tf2jax_ctrl._core import staging
 
-    layouts: list[packing.Layout] = []
-
-    def flat(args: list[Tensor]) -> list[Tensor]:
+    def in_lane(args: list[Tensor]) -> Any:
         LANE.write(apply(lane_within, LANE.read(), args[0]))
         result = lane(args[0], args[1:])
         del context.frame.writes[LANE]
-        layout, tensors = packing.pack(result)
-        layouts.append(layout)
-        return tensors
+        return result
 
-    program = staging.stage(flat, [staging.Argument((), np.dtype(np.int32)), *staging.rows_of(xs)])
+    program, layout = stage_nest(in_lane, [staging.Argument((), np.dtype(np.int32)), *staging.rows_of(xs)])
     closure = staging.Closure(program)
     carried = [k for k, cell in enumerate(closure.written) if not cell.merge]
 
@@ -75,7 +70,9 @@ def _compiled(loop: Loop, lane: Lane, xs: list[Tensor], length: int, mesh: Any) 
 
         def one(shared: Flat, x: Flat) -> tuple[Flat, Flat]:
             current = dict(zip(carried, shared))
-            results, state = closure.run(program, x, outside, [current.get(k, s) for k, s in enumerate(start)])
+            results, state = closure.run(
+                program, x, outside, [current.get(k, s) for k, s in enumerate(start)]
+            )
             return [state[k] for k in carried], results + [s for k, s in enumerate(state) if k not in current]
 
         if carried:
@@ -88,4 +85,4 @@ def _compiled(loop: Loop, lane: Lane, xs: list[Tensor], length: int, mesh: Any) 
         return [*stacked[: program.count], *state]
 
     reach = [frozenset(i - 1 for i in sources if i) for sources in closure.reach(program, 1 + len(xs))]
-    return layouts[0].rebuild(closure.call(loop.as_op(closure, run, reach), xs))
+    return layout.rebuild(closure.call(loop.as_op(closure, run, reach), xs))

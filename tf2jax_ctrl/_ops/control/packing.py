@@ -74,7 +74,9 @@ def describe(leaf: Any) -> str:
 def is_numeric(leaf: Any) -> bool:
     cls = type(leaf)
     convertible = hasattr(cls, "__array__") or hasattr(cls, "__tf_tensor__")
-    return not isinstance(leaf, str | bytes) and (convertible or isinstance(leaf, numbers.Number | TensorShape))
+    return not isinstance(leaf, str | bytes) and (
+        convertible or isinstance(leaf, numbers.Number | TensorShape)
+    )
 
 
 def to_tensor(leaf: Any, dtype_hint: DType | None = None) -> Any:

@@ -40,7 +40,7 @@ class Loop:
         self.name_of: Callable[[str], str] = "the state{}".format  # words a path into the state
 
     def run(self, compiled: Callable[[], T], stepwise: Callable[[], T], always: bool = False) -> T:
-        """Compiles the loop if it is traced, in a fallback or told to `always`, unless its shapes forbid it."""
+        """Compiles the loop under a trace, in a fallback or `always`, unless its shapes forbid it."""
         fallback = context.fallback
         if self.observer:
             self.observer.start(self)
@@ -127,3 +127,19 @@ def through_steps(reach: Sequence[frozenset[int]], carried: int) -> list[frozens
         if wider == found:
             return found
         found = wider
+
+
+def stage_nest(
+    fn: Callable[[list[Tensor]], Any], arguments: Sequence[Any] = ()
+) -> tuple[Any, packing.Layout]:
+    """Traces a function that returns a nest. Gives its program, and the layout of the program's results."""
+    from tf2jax_ctrl._core import staging
+
+    layouts = []
+
+    def flat(args: list[Tensor]) -> list[Tensor]:
+        layout, tensors = packing.pack(fn(args))
+        layouts.append(layout)
+        return tensors
+
+    return staging.stage(flat, arguments), layouts[0]

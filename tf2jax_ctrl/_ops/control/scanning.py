@@ -21,7 +21,9 @@ from tf2jax_ctrl._ops.control.running import Loop, through_steps
 Body = Callable[[Any, list[Tensor]], tuple[Any, Any]]  # from the state and a row to the state and an output
 
 
-def scan_rows(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: bool = False) -> tuple[Any, Any]:
+def scan_rows(
+    loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: bool = False
+) -> tuple[Any, Any]:
     """The last state, and the outputs stacked in the order of `xs`."""
     arguments = loop, body, carry, xs, reverse
     return loop.finish(loop.run(lambda: _compiled(*arguments), lambda: _stepwise(*arguments)))
@@ -94,7 +96,10 @@ def _compiled(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: b
     n, n_own, length = len(step.init), len(step.init) + len(xs), xs[0]._value.shape[0]
 
     def view(flat: Flat, y: Flat | None) -> dict[str, Any]:
-        return {"carry": step.layout.rebuild(map(Tensor, flat)), "y": layouts[-1].rebuild(map(Tensor, y or ()))}
+        return {
+            "carry": step.layout.rebuild(map(Tensor, flat)),
+            "y": layouts[-1].rebuild(map(Tensor, y or ())),
+        }
 
     def run(values: Flat) -> Flat:
         outside = values[n_own:]

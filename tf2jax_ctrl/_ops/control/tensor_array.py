@@ -52,7 +52,7 @@ class _Form:
     room: int
 
     def rebuild(self, tensors: Iterator[Tensor]) -> "TensorArray":
-        options = {"infer_shape": self.infer_shape, "element_shape": self.element_shape}
+        options: Any = {"infer_shape": self.infer_shape, "element_shape": self.element_shape}
         array = TensorArray(self.dtype, self.size or 0, self.dynamic_size, clear_after_read=False, **options)
         array._buffer = next(tensors) if self.has_buffer else None
         array._size = next(tensors) if self.size is None else self.size
@@ -86,7 +86,9 @@ class TensorArray(packing.Composite):
         name: str | None = None,
     ) -> None:
         if size is None or handle is not None or flow is not None:
-            raise ValueError("TensorArray needs a size. `handle` and `flow` belong to v1 graphs, which are out of scope.")
+            raise ValueError(
+                "TensorArray needs a size. `handle` and `flow` belong to v1 graphs, which are out of scope."
+            )
         self._size: int | Tensor = static_int("TensorArray", "the size", size)
         if self._size < 0:
             raise invalid_argument(f"TensorArray: the size must be at least 0, not {self._size}.")
@@ -122,7 +124,10 @@ class TensorArray(packing.Composite):
         index, position = self._position("write", index, grows=self.dynamic_size)
         result._learn_shape(value.shape)
         if position is not None and isinstance(self._size, int):
-            result._slots, result._size = self._slots.with_item(position, value), max(self._size, position + 1)
+            result._slots, result._size = (
+                self._slots.with_item(position, value),
+                max(self._size, position + 1),
+            )
             return result
         buffer = result._flushed(value.shape)
         if self.dynamic_size:
@@ -154,15 +159,23 @@ class TensorArray(packing.Composite):
     def gather(self, indices: TensorLike, name: str | None = None) -> Tensor:
         indices = self._indices("gather", indices)
         if not self._infer_shape and indices._known and len(indices):
-            positions = (self._position("gather", i, False)[1] for i in static_ints("gather", "indices", indices))
+            positions = (
+                self._position("gather", i, False)[1] for i in static_ints("gather", "indices", indices)
+            )
             return packing.stack([self._element(position) for position in positions if position is not None])
         self._check_range("gather", indices)
         return apply(buffers.rows, self._flushed(), indices)
 
     def scatter(self, indices: TensorLike, value: TensorLike, name: str | None = None) -> "TensorArray":
-        value, indices, result = self._value("scatter", value), self._indices("scatter", indices), self._successor()
+        value, indices, result = (
+            self._value("scatter", value),
+            self._indices("scatter", indices),
+            self._successor(),
+        )
         if value.shape[:1] != indices.shape:
-            raise invalid_argument(f"TensorArray.scatter: {len(indices)} indices for a value of shape {value.shape}.")
+            raise invalid_argument(
+                f"TensorArray.scatter: {len(indices)} indices for a value of shape {value.shape}."
+            )
         result._learn_shape(value.shape[1:])
         if self.dynamic_size:
             last = require_static("TensorArray.scatter", "the last index", indices).max(initial=-1)
@@ -189,9 +202,13 @@ class TensorArray(packing.Composite):
         value, result = self._value("split", value), self._successor()
         sizes = static_ints("TensorArray.split", "the lengths", lengths)
         if value.shape[:1] != [sum(sizes)] or min(sizes, default=0) < 0:
-            raise invalid_argument(f"TensorArray.split: lengths {list(sizes)} do not fit shape {value.shape}.")
+            raise invalid_argument(
+                f"TensorArray.split: lengths {list(sizes)} do not fit shape {value.shape}."
+            )
         if not self.dynamic_size and len(sizes) != self._size:
-            raise invalid_argument(f"TensorArray.split: {len(sizes)} lengths for an array of size {self._size}.")
+            raise invalid_argument(
+                f"TensorArray.split: {len(sizes)} lengths for an array of size {self._size}."
+            )
         ends = list(itertools.accumulate(sizes))
         pieces = [apply(buffers.between, value, start=end - size, stop=end) for size, end in zip(sizes, ends)]
         result._infer_shape = self._infer_shape and len(set(sizes)) == 1
@@ -210,7 +227,9 @@ class TensorArray(packing.Composite):
         """TensorFlow warns of a write whose result is dropped unless this is called. Here nothing does."""
 
     def __repr__(self) -> str:
-        return f"<tf.TensorArray size={self._size} dtype={self.dtype.name} element_shape={self.element_shape}>"
+        return (
+            f"<tf.TensorArray size={self._size} dtype={self.dtype.name} element_shape={self.element_shape}>"
+        )
 
     def _successor(self) -> "TensorArray":
         """An eager array changes in place, as TensorFlow's does."""
@@ -219,7 +238,9 @@ class TensorArray(packing.Composite):
     def _value(self, op: str, value: TensorLike) -> Tensor:
         tensor = convert_to_tensor(value, dtype_hint=self.dtype)
         if tensor.dtype is not self.dtype and (dtypes.X64 or tensor.dtype is not dtypes.narrowed(self.dtype)):
-            message = f"TensorArray.{op}: the array holds {self.dtype.name}, not {tensor.dtype.name}. Use tf.cast."
+            message = (
+                f"TensorArray.{op}: the array holds {self.dtype.name}, not {tensor.dtype.name}. Use tf.cast."
+            )
             raise _errors.InvalidArgumentError(None, None, message)
         return tensor
 
@@ -234,7 +255,11 @@ class TensorArray(packing.Composite):
         """The checked index, and its value if that is known and in range."""
         index = self._indices(op, index, rank=0)
         known = static_value(index)
-        if known is not None and isinstance(self._size, int) and 0 <= known < (2**31 if grows else self._size):
+        if (
+            known is not None
+            and isinstance(self._size, int)
+            and 0 <= known < (2**31 if grows else self._size)
+        ):
             return index, int(known)
         if grows:
             check_indices(f"TensorArray.{op}", index, 2**31 - 1, error=_range_error())
@@ -251,7 +276,9 @@ class TensorArray(packing.Composite):
 
     def _grow(self, index: Tensor, room: int) -> None:
         if isinstance(self._size, int):
-            raise _errors.DynamicShapeError("the size of a TensorArray with dynamic_size=True depends on data")
+            raise _errors.DynamicShapeError(
+                "the size of a TensorArray with dynamic_size=True depends on data"
+            )
         check_indices("TensorArray.write", index, room, error=BufferFullError)
         self._size = apply(buffers.size_with, self._size, index)
 
@@ -299,8 +326,14 @@ class TensorArray(packing.Composite):
         if tracing():
             raise _errors.DynamicShapeError("the elements of a TensorArray have no one known shape")
         found = " and ".join(sorted(map(str, shapes)))
-        message = f"they have shapes {found}. Use concat() or read()" if shapes else "none is written. Pass element_shape"
-        raise _errors.InvalidArgumentError(None, None, f"TensorArray: the elements need one shape here, but {message}.")
+        message = (
+            f"they have shapes {found}. Use concat() or read()"
+            if shapes
+            else "none is written. Pass element_shape"
+        )
+        raise _errors.InvalidArgumentError(
+            None, None, f"TensorArray: the elements need one shape here, but {message}."
+        )
 
     def _flushed(self, incoming: TensorShape | None = None) -> Tensor:
         """A buffer that holds every element."""

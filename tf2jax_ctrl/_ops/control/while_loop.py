@@ -65,7 +65,9 @@ def _invariants(carry: Carry, given: Any) -> list[Any]:
     try:
         return carry.structure.match(given if _nest.is_nested(given) else [given], shallow=True)
     except _nest.Mismatch as mismatch:
-        raise ValueError(f"while_loop: shape_invariants must be nested as loop_vars is, but {mismatch}.") from None
+        raise ValueError(
+            f"while_loop: shape_invariants must be nested as loop_vars is, but {mismatch}."
+        ) from None
 
 
 def as_bound(maximum_iterations: TensorLike) -> Tensor | None:
@@ -117,7 +119,11 @@ class While:
             sizes = growth.growing(carry)
             if not sizes:
                 return self._call(*self._trace(carry))
-            return self._with_predicted_room(carry, sizes) if tracing() else self._with_doubling_room(carry, sizes)
+            return (
+                self._with_predicted_room(carry, sizes)
+                if tracing()
+                else self._with_doubling_room(carry, sizes)
+            )
         except FirstStepDiffers as error:
             return self._after_first_step(carry, name=error.args[0])
 
@@ -127,7 +133,9 @@ class While:
             verdict = verdict & (self.bound > 0)
         if verdict._known and not verdict:
             return carry.value
-        check(verdict, f"This loop must take at least one step, to give {name} a value. Set it before the loop.")
+        check(
+            verdict, f"This loop must take at least one step, to give {name} a value. Set it before the loop."
+        )
         carry = carry.followed_by(self.step(carry.value))
         self.loop.stepped(carry.value)
         bound = None if self.bound is None else self.bound - 1
@@ -200,10 +208,14 @@ class While:
             def healthy(carry: Flat) -> Any:
                 return carry[n + closure.written.index(FAILURE)][0] <= 0
 
-            backend = self.loop.backend(lambda c, _: {"carry": step.layout.rebuild(map(Tensor, c)), "y": None})
+            backend = self.loop.backend(
+                lambda c, _: {"carry": step.layout.rebuild(map(Tensor, c)), "y": None}
+            )
             init = values[:n] + closure.state(outside) + values[n : n + len(verdicts)]
             bound = values[n_own - 1] if bounds else None
-            final = backend.while_loop(holds, body, init, bound, healthy if FAILURE in closure.written else None)
+            final = backend.while_loop(
+                holds, body, init, bound, healthy if FAILURE in closure.written else None
+            )
             return list(final[: n + n_state])
 
         op = self.loop.as_op(closure, run, through_steps(closure.reach(step.program, n_own), n))
