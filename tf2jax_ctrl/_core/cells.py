@@ -15,8 +15,23 @@ from tf2jax_ctrl._core.op import IDENTITY, Node
 from tf2jax_ctrl._core.tensor import Array, Tensor, resolve
 from tf2jax_ctrl._core.xp import Kernel
 
-# Held from a read to the write that depends on it, so that threads lose no update.
-LOCK = threading.RLock()
+
+class _StateLock:
+    """Held from a read to the write that depends on it, so that threads lose no update."""
+
+    _lock = threading.RLock()
+
+    # A trace changes no cell, and must not wait here while it keeps another thread from tracing.
+    def __enter__(self) -> None:
+        if context.frame is None:
+            self._lock.acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        if context.frame is None:
+            self._lock.release()
+
+
+LOCK = _StateLock()
 _serials = itertools.count()
 _warned: dict[Any, Any] = {}
 
@@ -65,9 +80,10 @@ class Cell:
         if frame is not None:
             frame.write(self, apply(kernels.stop_gradient, tensor) if self.dtype._differentiable else tensor)
             return
-        if context.journal is not None:
-            context.journal.setdefault(self, self.value)
-        self.value = runtime().jax.lax.stop_gradient(tensor._value) if tensor._traced else tensor._value
+        with LOCK:
+            if context.journal is not None:
+                context.journal.note(self, self.value)
+            self.value = runtime().jax.lax.stop_gradient(tensor._value) if tensor._traced else tensor._value
 
     def writable(self) -> bool:
         """False inside the user's own JAX transformation, which cannot carry the new value out."""
@@ -87,21 +103,34 @@ class Cell:
     _node = None  # `tf.gradients` walks back no further than a cell
 
 
+class Journal(dict[Cell, Array]):
+    """What each cell held before a block wrote to it."""
+
+    def __init__(self, held: contextlib.ExitStack) -> None:
+        self._held = held
+
+    def note(self, cell: Cell, value: Array) -> None:
+        if not self:
+            # From now on other threads wait, or undoing this block would undo their writes too.
+            self._held.enter_context(LOCK._lock)
+        self.setdefault(cell, value)
+
+    def undo(self) -> None:
+        for cell, value in self.items():
+            cell.value = value
+
+
 @contextlib.contextmanager
-def journaled() -> Iterator[dict[Cell, Array]]:
-    """Undoes the block's writes if it fails. Yields what each cell that it writes held before."""
+def journaled() -> Iterator[Journal]:
+    """Undoes the block's writes if it fails."""
     outer = context.journal
-    journal: dict[Cell, Array] = {}
-    try:
-        with setting(journal=journal):
-            yield journal
-    except BaseException:
-        undo(journal)
-        raise
-    if outer is not None:
-        outer.update({**journal, **outer})
-
-
-def undo(journal: dict[Cell, Array]) -> None:
-    for cell, value in journal.items():
-        cell.value = value
+    with contextlib.ExitStack() as held:
+        journal = Journal(held)
+        try:
+            with setting(journal=journal):
+                yield journal
+        except BaseException:
+            journal.undo()
+            raise
+        for cell, value in journal.items() if outer is not None else ():
+            outer.note(cell, value)

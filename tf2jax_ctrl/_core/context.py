@@ -15,8 +15,9 @@ class Context(threading.local):
     graph = False  # inside tf.function, compiled or not
     fallback: Any = None  # inside a tf.function that runs op by op on JAX: what it knows of its loops
     keep_origins = False  # concrete tensors remember their op too, for tf.gradients
-    journal: dict[Any, Any] | None = None  # what each cell held before the running call wrote to it
+    journal: Any = None  # what each cell held before the running call wrote to it
     created: list[Any] | None = None  # the Variables made by the running tf.function
+    creators: tuple[Any, ...] = ()  # those of `tf.variable_creator_scope`, outermost first
     loose_shapes = False  # TensorFlow would not know every shape here, so loop variables may change theirs
     convert: Any = None  # AutoGraph's converter for functions, while it is on
     observer: Any = None  # `explain` or `verify`, which loops report to

@@ -1,6 +1,9 @@
 """`Variable`: a tensor that can be assigned, also inside compiled loops and branches."""
 
+import abc
 import enum
+import functools
+import inspect
 from typing import Any
 
 import numpy as np
@@ -60,7 +63,27 @@ def _scatter_nd_method(op: str, how: str, verb: str) -> Any:
     return method
 
 
-class Variable(Operand):
+class _Created(abc.ABCMeta):
+    """Sends `tf.Variable(...)` through the creators in scope, which may return any object."""
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        return inspect.signature(functools.partial(cls.__init__, None))  # type: ignore[misc]
+
+    __instancecheck__ = type.__instancecheck__  # far quicker than ABCMeta's
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if not context.creators or cls is not Variable:
+            return super().__call__(*args, **kwargs)
+        bound = inspect.signature(Variable.__init__).bind(None, *args, **kwargs)
+        bound.apply_defaults()
+        create: Any = super().__call__
+        for creator in context.creators:
+            create = functools.partial(creator, create)
+        return create(**{name: value for name, value in bound.arguments.items() if name != "self"})
+
+
+class Variable(Operand, metaclass=_Created):
     """A named tensor that changes.
 
     `caching_device`, `synchronization`, `aggregation` and `experimental_enable_variable_lifting` are

@@ -6,7 +6,7 @@ from typing import Any
 
 import tf2jax_ctrl.tf  # noqa: F401 (it gives tensors their operators)
 from tf2jax_ctrl import _nest
-from tf2jax_ctrl._core.cells import Cell, journaled, undo
+from tf2jax_ctrl._core.cells import Cell, journaled
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._errors import DynamicShapeError
@@ -46,7 +46,7 @@ def rehearsal(observer: Observer | None = None) -> Iterator[dict[Cell, Any]]:
     """A block whose assignments and random draws are undone. Yields the journal."""
     with journaled() as journal, setting(observer=observer, recorders=()):
         yield journal
-        undo(journal)
+        journal.undo()
 
 
 def results_by_path(result: Any) -> dict[str, Tensor]:

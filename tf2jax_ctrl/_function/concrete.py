@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _nest
-from tf2jax_ctrl._core.cells import journaled, undo
+from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.shapes import TensorSpec
@@ -62,7 +62,7 @@ class ConcreteFunction:
         else:
             with journaled() as journal, setting(recorders=()):
                 layout, tensors = packing.pack(self._function(*args, **kwargs))
-                undo(journal)
+                journal.undo()
         known = self._is_fully_defined
 
         def describe(leaf: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl import _config, _nest
-from tf2jax_ctrl._core.cells import LOCK, Cell, journaled, undo
+from tf2jax_ctrl._core.cells import LOCK, Cell, journaled
 from tf2jax_ctrl._core.checks import FAILURE
 from tf2jax_ctrl._core.context import context, runtime, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
@@ -123,5 +123,5 @@ def _on_numpy(run: Callable[[], Any], values: Values, key: Any) -> tuple[Any, Va
         result = packing.to_tensors(run())
         _require_purity(journal, values, key)
         values = {cell: cell.value for cell in values}
-        undo(journal)
+        journal.undo()
     return result, values

@@ -17,6 +17,7 @@ from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
+from tf2jax_ctrl._ops.autodiff.sparse import backpropagate_sparsely
 from tf2jax_ctrl._ops.control import mapping
 from tf2jax_ctrl._ops.control.running import Loop
 
@@ -24,7 +25,7 @@ from tf2jax_ctrl._ops.control.running import Loop
 class GradientTape(Recorder):
     """Records the ops in its block that depend on watched tensors or trainable Variables.
 
-    A compiled loop, branch or `tf.function` is one op to it. Gradients are always dense tensors.
+    A compiled loop, branch or `tf.function` is one op to it.
     """
 
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
@@ -88,13 +89,13 @@ class GradientTape(Recorder):
                 f"GradientTape.gradient: {len(given)} output_gradients for {len(targets)} targets."
             )
         pairs = [(t, seed) for t, seed in zip(targets, given) if t is not None and t.dtype._differentiable]
-        with self._spending(leaves) as pull:
+        with self._spending(leaves, backpropagate_sparsely) as pull:
             seeds = [derivative_for("An output gradient", seed, t) for t, seed in pairs]
             found = pull([self._key(t) for t, _ in pairs], seeds)
         return structure.unflatten(zeros_for(s) if g is None and zeros else g for g, s in zip(found, leaves))
 
     @contextlib.contextmanager
-    def _spending(self, sources: Sequence[Any]) -> Iterator[Any]:
+    def _spending(self, sources: Sequence[Any], walk: Any = backpropagate) -> Iterator[Any]:
         """Yields the map from targets and seeds to gradients. Success spends a plain tape."""
         if self._nodes is None:
             raise RuntimeError(
@@ -105,7 +106,7 @@ class GradientTape(Recorder):
         keys = [key if self._tracks(key) else object() for key in map(self._key, sources)]
         self._warn_if_lost()
         with setting(recorders=tuple(r for r in context.recorders if r is not self or self._persistent)):
-            yield lambda targets, seeds: backpropagate(nodes, targets, seeds, keys)
+            yield lambda targets, seeds: walk(nodes, targets, seeds, keys)
         if not self._persistent:
             self.__exit__()
             self._nodes = None

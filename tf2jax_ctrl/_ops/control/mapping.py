@@ -8,12 +8,14 @@ import numpy as np
 from tf2jax_ctrl import _config
 from tf2jax_ctrl._core.cells import Cell, journaled
 from tf2jax_ctrl._core.context import context, runtime
+from tf2jax_ctrl._core.dtypes import as_dtype
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.lanes import LANE, lane_within
 from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops.array.allocation import require_room
 from tf2jax_ctrl._ops.control.running import Loop, stage_nest
-from tf2jax_ctrl._ops.control.scanning import no_rows, row, stack_outputs
+from tf2jax_ctrl._ops.control.scanning import no_rows, require_room_for, row, stack_outputs
 
 Lane = Callable[[Tensor, list[Tensor]], Any]  # from the lane's number and its rows
 
@@ -40,6 +42,8 @@ def in_turn(loop: Loop, lane: Lane, xs: list[Tensor], length: int) -> Any:
                 LANE.value = np.asarray(lane_within(np, outer, index))
             with journaled() as journal:
                 outputs.append(lane(Tensor(index), row(xs, number)))
+            if not number:
+                require_room_for(loop.op, length, outputs[0])
             for cell, start in journal.items():
                 if cell.merge:
                     ends.setdefault(cell, {})[number], cell.value = cell.value, start
@@ -61,6 +65,8 @@ def _compiled(loop: Loop, lane: Lane, xs: list[Tensor], length: int, mesh: Any) 
         return result
 
     program, layout = stage_nest(in_lane, [staging.Argument((), np.dtype(np.int32)), *staging.rows_of(xs)])
+    for result in program.types:
+        require_room(loop.op, (length, *result.shape), as_dtype(result.dtype))
     closure = staging.Closure(program)
     carried = [k for k, cell in enumerate(closure.written) if not cell.merge]
 

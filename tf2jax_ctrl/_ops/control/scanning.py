@@ -1,19 +1,19 @@
 """The loop over the rows of tensors that `scan`, the folds and `map_fn` share."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors, _progress
+from tf2jax_ctrl import _errors, _nest, _progress
 from tf2jax_ctrl._core import kernels
-from tf2jax_ctrl._core.cells import journaled, undo
+from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops.array.allocation import require_room
 from tf2jax_ctrl._ops.control import packing
 from tf2jax_ctrl._ops.control.carry import Carry, trace_step
 from tf2jax_ctrl._ops.control.running import Loop, through_steps
@@ -35,7 +35,8 @@ def row(xs: Sequence[Tensor], index: int) -> list[Tensor]:
 
 
 def _stepwise(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: bool) -> tuple[Any, Any]:
-    state, outputs, length = carry.value, [], len(xs[0])
+    state, length = carry.value, len(xs[0])
+    outputs: list[Any] = []
     with _progress.track(loop.bar, length) as report:
         for t in reversed(range(length)) if reverse else range(length):
             state, y = body(state, row(xs, t))
@@ -43,6 +44,8 @@ def _stepwise(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: b
                 state = carry.followed_by(state).value
             else:
                 carry.match(state)
+            if not outputs:
+                require_room_for(loop.op, length, y)
             outputs.append(y)
             loop.stepped(state if carry.leaves else y)
             report(lambda: {"carry": state, "y": y})  # noqa: B023
@@ -51,11 +54,17 @@ def _stepwise(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: b
     return packing.to_tensors(state), stack_outputs(loop.op, outputs[::-1] if reverse else outputs)
 
 
+def require_room_for(op: str, length: int, output: Any) -> None:
+    for leaf in _nest.leaves(output):
+        if isinstance(leaf, Tensor):
+            require_room(op, (length, *leaf._value.shape), leaf.dtype)
+
+
 def no_rows(sample: Callable[[], Any]) -> Any:
     """Zero stacked outputs. Only a call can tell their shapes, so one is made on zeros and undone."""
-    with journaled() as journal, setting(recorders=(), observer=None), contextlib.ExitStack() as stack:
-        stack.callback(undo, journal)
+    with journaled() as journal, setting(recorders=(), observer=None):
         layout, tensors = packing.pack(sample())
+        journal.undo()
     return layout.rebuild(filled((0, *t.shape), 0, t.dtype) for t in tensors)
 
 

@@ -1,7 +1,7 @@
 """`tf.while_loop`, and the loop that AutoGraph's `while` and `for` become."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -41,13 +41,17 @@ def while_loop(
     cond, body = user_function(loop.op, "cond", cond), user_function(loop.op, "body", body)
     if parallel_iterations < 1:
         raise TypeError(f"while_loop: parallel_iterations must be positive, not {parallel_iterations}.")
-    if not isinstance(loop_vars, list | tuple):
+    # A record that can be unpacked, such as an attrs class with `__iter__`, keeps its class.
+    is_record = _nest.is_nested(loop_vars) and not isinstance(loop_vars, Collection)
+    if not (is_record or isinstance(loop_vars, list | tuple)):
         loop_vars = list(loop_vars)
     if not loop_vars:
         raise ValueError("while_loop: loop_vars is empty. Pass at least one variable.")
 
     def step(state: Any) -> Any:
         result = body(*state)
+        if is_record:
+            return type(state)(*result) if isinstance(result, list | tuple) else result
         if len(state) == 1 and not (isinstance(result, list | tuple) and len(result) == 1):
             return [result]
         return result

@@ -1,0 +1,245 @@
+"""A Hypothesis strategy for the source of random TensorFlow programs with nested control flow.
+
+Only float64 values and integers decide branches, so rounding never changes the path taken. `acc` is
+written and never read, because no gradient passes through an assignment but finite differences would.
+"""
+
+import contextlib
+import itertools
+import random
+
+from hypothesis import strategies as st
+
+# Each kind of value, as a dtype and a shape.
+KINDS = {
+    "scalar": ("float64", []),
+    "vector": ("float64", [3]),
+    "single": ("float32", [3]),
+    "int": ("int32", []),
+    "long": ("int64", []),
+    "bool": ("bool", []),
+}
+FREQUENT = ["scalar", "vector", *KINDS]
+# The fields are numbered in the order in which `tf.nest` flattens them.
+NESTS = {
+    1: ["{0}", "{{'a': {0}}}"],
+    2: ["({0}, {1})", "Pair({0}, {1})", "{{'z': {1}, 'a': {0}}}"],
+    3: ["({0}, {{'k': {2}, 'b': {1}}})", "Pair(({0}, {1}), {2})"],
+}
+HEADER = """import collections
+Pair = collections.namedtuple("Pair", "p q")
+def program(tf, s, v, n, w, acc, count):
+"""
+
+
+def programs(depth=3):
+    return st.randoms(use_true_random=True).map(lambda source: Writer(source).program(depth))
+
+
+class Writer:
+    def __init__(self, source: random.Random):
+        self.random, self.lines, self.indent, self.serial = source, [], 1, itertools.count()
+        self.names = {"s": "scalar", "v": "vector", "n": "int"}
+        self.in_lanes = False
+
+    def program(self, depth):
+        self.statement(depth)
+        self.block(depth - 1)
+        results = [name for name in self.names if name not in ("s", "v", "n")]
+        self.emit(f"return [{', '.join([*results, self.value('scalar')])}]")
+        return HEADER + "\n".join(self.lines) + "\n"
+
+    def emit(self, line):
+        self.lines.append("    " * self.indent + line)
+
+    def fresh(self, prefix="x"):
+        return f"{prefix}{next(self.serial)}"
+
+    def kinds(self):
+        return self.random.choices(FREQUENT, k=self.random.randint(1, 3))
+
+    def name(self, kind):
+        """A name of this kind, more likely a recent one, or else a constant."""
+        found = [name for name, known in self.names.items() if known == kind]
+        if found:
+            return self.random.choices(found, [2**k for k in range(len(found))])[0]
+        dtype, shape = KINDS[kind]
+        return f"tf.ones({shape}, tf.{dtype})"
+
+    def value(self, kind, depth=2):
+        if not depth or self.random.random() < 0.2:
+            return self.name(kind)
+        c = round(self.random.uniform(0.2, 1.3), 3)
+        forms = {
+            "scalar": [
+                "tf.sin({scalar} + {c})",
+                "tf.tanh({scalar} * {scalar})",
+                "({scalar} * w - {c})",
+                "tf.reduce_mean({vector})",
+                "{vector}[{int} % 3]",
+                "tf.where({bool}, {scalar}, {scalar} * {c})",
+                "tf.cos(tf.cast({int}, tf.float64) + {scalar})",
+            ],
+            "vector": [
+                "tf.sin({vector} * {scalar})",
+                "tf.tanh({vector} + {vector}[::-1] * w)",
+                "({vector} * {c})",
+            ],
+            "single": ["tf.cast({vector}, tf.float32)", "tf.sin({single} + {c})"],
+            "int": ["({int} + 1)", "(({int} * 3 + {int}) % 5)", "tf.cast({bool}, tf.int32)", "(count % 3)"],
+            "long": ["(({long} * 1000003 + 7) % 2**40)", "tf.cast({int}, tf.int64)"],
+            "bool": [
+                "({scalar} > {c} - 0.7001)",
+                "({int} < 2)",
+                "tf.logical_not({bool})",
+                "({bool} & {bool})",
+            ],
+        }[kind]
+        first, *rest = self.random.choice(forms).replace("{c}", str(c)).split("{")
+        return first + "".join(self.value(p[: p.index("}")], depth - 1) + p[p.index("}") + 1 :] for p in rest)
+
+    def nest(self, kinds):
+        """A function that writes new values of these kinds, always in one structure."""
+        form = self.random.choice(NESTS[len(kinds)])
+        return lambda value=self.value: form.format(*map(value, kinds))
+
+    def unpack(self, kinds, source, stacked=False):
+        """Names the leaves of a nest. Of stacked ones, a mix of the rows or one row is kept."""
+        names = [self.fresh() for _ in kinds]
+        self.emit(f"{', '.join(names)}, = tf.nest.flatten({source})")
+        for name, kind in zip(names, kinds):
+            if stacked and KINDS[kind][0].startswith("float"):
+                self.emit(f"{name} = {name}[0] * 0.5 - {name}[1] * 0.25 + {name}[2]")
+            elif stacked:
+                self.emit(f"{name} = {name}[{self.random.randrange(3)}]")
+        self.names.update(zip(names, kinds))
+
+    @contextlib.contextmanager
+    def scope(self, header, **names):
+        outer = dict(self.names)
+        self.emit(header)
+        self.names.update(names)
+        self.indent += 1
+        yield
+        self.indent -= 1
+        self.names = outer
+
+    def function(self, depth, result, parameters=(), **names):
+        """Defines a function that unpacks its `parameters`, runs a block and returns `result()`."""
+        name, parameters = self.fresh("f"), {self.fresh("state"): kinds for kinds in parameters}
+        with self.scope(f"def {name}({', '.join([*parameters, *names])}):", **names):
+            for parameter, kinds in parameters.items():
+                self.unpack(kinds, parameter)
+            self.block(depth - 1)
+            self.emit(f"return {result()}")
+        return name
+
+    def block(self, depth):
+        for _ in range(self.random.randint(0, 1) if depth > 0 else 0):
+            self.statement(depth)
+        if depth >= 0 and not self.in_lanes and self.random.random() < 0.25:
+            update = ["count.assign_add({})", "acc.assign_add({})", "acc.assign(0.5 * acc + {})"]
+            line = self.random.choice(update)
+            self.emit(line.format(self.value("int" if line.startswith("count") else "scalar")))
+
+    def statement(self, depth):
+        forms = [
+            self.while_loop,
+            self.while_loop,
+            self.scan,
+            self.fold,
+            self.map_fn,
+            self.cond,
+            self.switch_case,
+        ]
+        self.random.choice([*forms, self.vectorized_map, self.tensor_array, self.python_loop])(depth)
+
+    def rows(self):
+        """The source of something with three rows, and the kinds in a row."""
+        vector, ints = self.value("vector"), f"tf.range(3) + {self.value('int', 1)}"
+        return self.random.choice(
+            [
+                (vector, ["scalar"]),
+                (f"({ints}, {vector})", ["int", "scalar"]),
+                (f"{vector}[:, None] * {self.name('vector')}", ["vector"]),
+            ]
+        )
+
+    def while_loop(self, depth):
+        kinds, i = self.kinds(), self.fresh("i")
+        state, limit = self.nest(kinds), self.random.choice(["3", f"{self.value('int', 1)} % 4"])
+        bound = self.random.choice(["None", "None", "2", "100", f"{self.value('int', 1)} % 3"])
+        early = self.random.choice([lambda: "", lambda: f" & ({self.value('bool')} | ({i} < 1))"])
+        test = self.function(0, lambda: f"({i} < {limit}){early()}", [kinds], **{i: "int"})
+        body = self.function(depth, lambda: f"{state()}, {i} + 1", [kinds], **{i: "int"})
+        self.unpack(
+            kinds,
+            f"tf.while_loop({test}, {body}, ({state()}, tf.constant(0)), maximum_iterations={bound})[0]",
+        )
+
+    def scan(self, depth, op="scan"):
+        kinds, (elems, row) = self.kinds(), self.rows()
+        state = self.nest(kinds)
+        step = self.function(depth, state, [kinds, row])
+        options = f", reverse={self.random.random() < 0.3}" if op == "scan" else ""
+        self.unpack(kinds, f"tf.{op}({step}, {elems}, {state()}{options})", stacked=op == "scan")
+
+    def fold(self, depth):
+        self.scan(depth, self.random.choice(["foldl", "foldr"]))
+
+    def map_fn(self, depth):
+        kinds, (elems, row) = self.kinds(), self.rows()
+        result = self.nest(kinds)
+        fn, signature = self.function(depth, result, [row]), result(lambda kind: f"tf.{KINDS[kind][0]}")
+        self.unpack(kinds, f"tf.map_fn({fn}, {elems}, fn_output_signature={signature})", stacked=True)
+
+    def vectorized_map(self, depth):
+        kinds, (elems, row) = self.kinds(), self.rows()
+        outer, self.in_lanes = self.in_lanes, True
+        fn = self.function(depth, self.nest(kinds), [row])
+        self.in_lanes = outer
+        self.unpack(kinds, f"tf.vectorized_map({fn}, {elems})", stacked=True)
+
+    def cond(self, depth):
+        result = self.nest(kinds := self.kinds())
+        yes, no = self.function(depth, result), self.function(depth - 1, result)
+        self.unpack(kinds, f"tf.cond({self.value('bool')}, {yes}, {no})")
+
+    def switch_case(self, depth):
+        result = self.nest(kinds := self.kinds())
+        branches = ", ".join(self.function(depth - k, result) for k in range(3))
+        self.unpack(kinds, f"tf.switch_case({self.value('int')}, [{branches}])")
+
+    def tensor_array(self, depth):
+        kind, i, array = (
+            self.random.choice(["scalar", "vector", "single"]),
+            self.fresh("i"),
+            self.fresh("array"),
+        )
+        dtype, shape = KINDS[kind]
+        with self.scope(f"def {array}_step({i}, {array}):", **{i: "int"}):
+            if self.random.random() < 0.4:
+                self.unpack([kind], f"{array}.read({self.value('int', 1)} % 3)")
+            self.block(depth - 1)
+            slot = self.random.choice([i, f"{self.value('int')} % 3"])
+            self.emit(f"return {i} + 1, {array}.write({slot}, {self.value(kind)})")
+        empty = f"tf.TensorArray(tf.{dtype}, 3, clear_after_read=False, element_shape={shape})"
+        start = f"{empty}.unstack(tf.stack([{self.value(kind, 1)}] * 3))"
+        limit = self.random.choice(["3", f"{self.value('int', 1)} % 4"])
+        loop = f"tf.while_loop(lambda {i}, _: {i} < {limit}, {array}_step, (tf.constant(0), {start}))"
+        self.unpack([kind], f"{loop}[1].stack()", stacked=True)
+
+    def python_loop(self, depth):
+        """A `for` with an `if`, for AutoGraph."""
+        kinds, item = self.kinds(), self.fresh("item")
+        self.unpack(kinds, self.nest(kinds)())
+        names = list(self.names)[-len(kinds) :]
+        items, kind = self.random.choice(
+            [(self.value("vector"), "scalar"), (f"tf.range({self.value('int')} % 4)", "int")]
+        )
+        with self.scope(f"for {item} in {items}:", **{item: kind}):
+            with self.scope(f"if {self.value('bool')}:"):
+                self.emit(f"{names[0]} = {self.value(kinds[0])}")
+                self.emit(self.random.choice(["pass", "break", "continue"]))
+            self.block(depth - 1)
+            self.emit(f"{', '.join(names)} = {', '.join(map(self.value, kinds))}")
