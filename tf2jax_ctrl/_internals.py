@@ -53,6 +53,9 @@ class _Context:
     device_name = ""
     device_spec = types.SimpleNamespace(device_type=None, device_index=None)
 
+    def num_gpus(self) -> int:
+        return 0
+
     def executing_eagerly(self) -> bool:
         return tf.executing_eagerly()
 
@@ -72,8 +75,15 @@ def _package(name: str, members: dict[str, Any]) -> types.ModuleType:
 python = _package(
     "tensorflow.python",
     {
-        "eager": {"context": {"context": _Context, "executing_eagerly": _Context().executing_eagerly}},
+        "eager": {
+            "context": {
+                "context": _Context,
+                "num_gpus": _Context().num_gpus,
+                "executing_eagerly": _Context().executing_eagerly,
+            }
+        },
         "framework": {"dtypes": _exports(tf.dtypes)},
+        "ops": {"control_flow_assert": {"Assert": tf.Assert}},
         "util": {
             "all_util": {"remove_undocumented": remove_undocumented},
             "deprecation": {"deprecated": deprecated, "deprecated_alias": deprecated_alias},

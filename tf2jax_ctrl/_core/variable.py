@@ -219,9 +219,10 @@ class Variable(Operand, metaclass=_Created):
     def _update(self, op: str, kernel: Kernel, delta: TensorLike, read_value: bool) -> Any:
         with LOCK, setting(recorders=()):
             current, delta = self._cell.read(), convert_to_tensor(delta, self.dtype)
-            if current.shape != delta.shape:
+            if current.shape != delta.shape or self.dtype.is_bool:
                 raise invalid_argument(
-                    f"{op}: {self._cell.label} has shape {current.shape}, not {delta.shape}."
+                    f"{op}: {self._cell.label} is {self.dtype.name} of shape {current.shape}, so it cannot "
+                    f"change by a tensor of shape {delta.shape}."
                 )
             self._cell.write(apply(kernel, current, delta))
         return self if read_value else None

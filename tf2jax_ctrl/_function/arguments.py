@@ -11,6 +11,7 @@ from tf2jax_ctrl._core.operand import Reference
 from tf2jax_ctrl._core.shapes import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._ops.autodiff.sparse import kept_sparse
 from tf2jax_ctrl._ops.control import packing
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -55,7 +56,7 @@ class Signature:
         if not kwargs and all(type(arg) is Tensor for arg in args):
             return Call(tuple([(t._value.shape, t.dtype) for t in args]), args, None)
         leaves, structure = _nest.flatten((args, kwargs))
-        layout, tensors = packing.pack_leaves(structure, map(as_argument, leaves))
+        layout, tensors = packing.pack_leaves(structure, [as_argument(kept_sparse(x)) for x in leaves])
         forms = tuple([_identify(f.value) if isinstance(f, packing.Static) else f for f in layout.forms])
         return Call((structure, forms, tuple([(t._value.shape, t.dtype) for t in tensors])), tensors, layout)
 

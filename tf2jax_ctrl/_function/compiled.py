@@ -15,6 +15,7 @@ from tf2jax_ctrl._core.frame import is_small_integer
 from tf2jax_ctrl._core.op import CachedOp, Flat, Indices, Op, Pullback, Reach, calculus
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._nest import flatten
+from tf2jax_ctrl._ops.autodiff.sparse import kept_sparse
 from tf2jax_ctrl._ops.control import packing
 from tf2jax_ctrl.backend._jax import gate
 
@@ -52,7 +53,7 @@ class Compiled:
 
 def _as_result(leaf: Any) -> Any:
     """A shape that is returned stays known to the caller."""
-    leaf = packing.to_tensor(leaf)
+    leaf = packing.to_tensor(kept_sparse(leaf))
     if isinstance(leaf, Tensor) and not leaf._traced and is_small_integer(leaf):
         return _Constant(np.asarray(leaf._value))
     return leaf

@@ -52,6 +52,12 @@ class ConcreteFunction:
         with setting(loose_shapes=not self._is_fully_defined):
             return self._function(*given[0], **given[1])
 
+    def add_to_graph(self, g: Any = None, overwrite: bool = False) -> None:
+        """Nothing: there is no graph to register with."""
+
+    def add_gradient_functions_to_graph(self, g: Any = None) -> None:
+        """Nothing, likewise."""
+
     @functools.cached_property
     def structured_outputs(self) -> Any:
         """A `TensorSpec` for each result. Its shape is unknown if any argument's is."""

@@ -17,6 +17,7 @@ from tf2jax_ctrl._errors import DynamicShapeError, Site
 from tf2jax_ctrl._function import graph
 from tf2jax_ctrl._function.arguments import Call, Signature
 from tf2jax_ctrl._function.concrete import ConcreteFunction, example
+from tf2jax_ctrl._ops.array import IndexedSlices
 from tf2jax_ctrl._ops.autodiff.symbolic import OriginsNeeded
 from tf2jax_ctrl._ops.control import packing
 from tf2jax_ctrl._ops.control.running import Fallback
@@ -74,7 +75,8 @@ class Function:
         if self._specs is not None and not (args or kwargs):
             args = self._specs
         concrete = ConcreteFunction(self, Signature(self._fn, self._name), args, kwargs)
-        if concrete._is_fully_defined:
+        # Inside another function it waits for a call: it may be a form for a device that is never chosen.
+        if concrete._is_fully_defined and not context.graph:
             self._compiled_for(*_nest.map_leaves(example, concrete.structured_input_signature))
         return concrete
 
@@ -162,7 +164,7 @@ class Function:
 
     def _run_python(self, call: Call, tensors: Sequence[Tensor]) -> Any:
         result = graph.call_in_graph(self._fn, self._autograph, *call.arguments(tensors), self._loose)
-        return packing.to_tensors(result)
+        return _nest.map_leaves(lambda x: x if isinstance(x, IndexedSlices) else packing.to_tensor(x), result)
 
     def _give_up(self, error: DynamicShapeError) -> Fallback:
         if self._jit_compile or not can_run_op_by_op():

@@ -90,13 +90,15 @@ _AREAS = [
         "Use jax.distributed, and tf.pfor(..., mesh=) to spread work over devices",
         "tpu experimental.dtensor config.experimental_connect_to_cluster config.experimental_connect_to_host "
         "distribute.cluster_resolver distribute.coordinator distribute.Server distribute.DistributedValues "
-        "distribute.CrossDeviceOps distribute.NcclAllReduce distribute.HierarchicalCopyAllReduce",
+        "distribute.CrossDeviceOps distribute.NcclAllReduce distribute.HierarchicalCopyAllReduce "
+        "distribute.RunOptions distribute.experimental.coordinator distribute.experimental.CommunicationOptions "
+        "distribute.experimental.CollectiveCommunication distribute.experimental.CommunicationImplementation",
     ),
     ("Loading compiled ops", "Use jax.ffi, with tf2jax_ctrl.from_jax", "load_library load_op_library"),
     (
-        "Calling TensorFlow's kernels and compiler directly",
-        "Use the tf op of the same meaning, or tf.function(jit_compile=True)",
-        "raw_ops xla sysconfig experimental.tensorrt",
+        "Calling TensorFlow's compilers directly",
+        "Use tf.function(jit_compile=True)",
+        "xla sysconfig experimental.tensorrt",
     ),
     ("tf.experimental.numpy", "Use jax.numpy, with tf2jax_ctrl.from_jax", "experimental.numpy"),
     (

@@ -7,10 +7,10 @@ import builtins
 import contextlib
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from tf2jax_ctrl._core.context import context
+from tf2jax_ctrl._core.context import context, setting
 
 _DEVICE_PART = re.compile(r"(job:\w+|(replica|task):\d+|device:\w+(:(\d+|\*))?|(?i:[cgt]pu)(:(\d+|\*))?)?")
 
@@ -52,6 +52,11 @@ class name_scope:
 def get_current_name_scope() -> str:
     """The present prefix, without its last slash."""
     return context.name_scope.rstrip("/")
+
+
+def variable_creator_scope(variable_creator: Callable[..., Any]) -> contextlib.AbstractContextManager[None]:
+    """A block in which `tf.Variable(...)` calls `variable_creator(next_creator, **kwargs)`."""
+    return setting(creators=(*context.creators, variable_creator))
 
 
 def control_dependencies(control_inputs: Iterable[Any] | None) -> contextlib.AbstractContextManager[None]:

@@ -19,8 +19,9 @@ from tf2jax_ctrl._ops.scopes import (
     name_scope,
     no_op,
     tuple,
+    variable_creator_scope,
 )
-from tf2jax_ctrl.tf import compat, config, distribute, errors, experimental, nest, types, version
+from tf2jax_ctrl.tf import compat, config, distribute, errors, experimental, nest, raw_ops, types, version
 
 __all__ = [
     "Module",
@@ -44,9 +45,11 @@ __all__ = [
     "py_function",
     "random_normal_initializer",
     "random_uniform_initializer",
+    "raw_ops",
     "timestamp",
     "tuple",
     "types",
+    "variable_creator_scope",
     "version",
     "zeros_initializer",
 ]

@@ -27,6 +27,11 @@ def take(xp: Namespace, x: Array, indices: Array, *, axis: int) -> Array:
     return dynamic_slice(xp, x, starts, (*before, 1, *after)).reshape((*before, *indices.shape, *after))
 
 
+def gather_rows(xp: Namespace, x: Array, indices: Array) -> Array:
+    """A kernel of its own, since a tape gives its gradient for a Variable as IndexedSlices."""
+    return take(xp, x, indices, axis=0)
+
+
 def _take_batched(xp: Namespace, x: Array, indices: Array, *, axis: int, batch_dims: int) -> Array:
     shape = (*x.shape[:axis], *indices.shape[batch_dims:], *x.shape[axis + 1 :])
     if not x.size or not indices.size:
@@ -54,7 +59,7 @@ def gather(
 ) -> Tensor:
     """The slices of `params` at `indices` along `axis`. The first `batch_dims` axes are shared.
 
-    Indices are always checked, whatever `validate_indices` says. The gradient is dense.
+    Indices are always checked, whatever `validate_indices` says.
     """
     params, indices = convert_to_tensor(params), index_tensor("gather", indices)
     batch = static_int("gather", "batch_dims", batch_dims)
@@ -71,9 +76,9 @@ def gather(
     check_indices("gather", indices, dims_of(params)[at])
     if batch:
         return apply(_take_batched, params, indices, axis=at, batch_dims=batch)
-    return (
-        apply(take, params, indices, axis=at) if at or indices.ndim else apply(kernels.row, params, indices)
-    )
+    if at:
+        return apply(take, params, indices, axis=at)
+    return apply(gather_rows if indices.ndim else kernels.row, params, indices)
 
 
 def _locate(xp: Namespace, indices: Array, *, dims: Shape, batch_dims: int) -> tuple[Array, Array, Array]:

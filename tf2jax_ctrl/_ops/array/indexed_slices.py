@@ -16,7 +16,7 @@ from tf2jax_ctrl._ops.array.scattering import scatter_nd
 class IndexedSlices:
     """Row `indices[i]` is `values[i]`, and repeats add up. Ops take it as the dense tensor.
 
-    A Variable's scatter methods take one. Gradients are always dense here.
+    A Variable's scatter methods take one, and a tape gives one for a Variable that is only gathered from.
     """
 
     device = ""
@@ -32,8 +32,11 @@ class IndexedSlices:
     def shape(self) -> TensorShape:
         return TensorShape(None if self.dense_shape is None else static_value(self.dense_shape))
 
+    def _with_values(self, values: Tensor) -> "IndexedSlices":
+        return IndexedSlices(values, self.indices, self.dense_shape)
+
     def __neg__(self) -> "IndexedSlices":
-        return IndexedSlices(-self.values, self.indices, self.dense_shape)
+        return self._with_values(-self.values)
 
     def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Tensor:
         if self.dense_shape is None:
@@ -41,6 +44,9 @@ class IndexedSlices:
         indices = index_tensor("IndexedSlices", self.indices)
         vectors = apply(kernels.reshape, indices, shape=(*dims_of(indices), 1))
         return scatter_nd(vectors, convert_to_tensor(self.values, dtype), self.dense_shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self.__tf_tensor__().__array__(dtype)
 
     def __repr__(self) -> str:
         return f"IndexedSlices(indices={self.indices}, values={self.values}, dense_shape={self.dense_shape})"

@@ -3,7 +3,9 @@
 It matters to results: optimizers such as Adam then leave the other rows, and their moments, alone.
 """
 
-from collections.abc import Sequence
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tf2jax_ctrl._core import dtypes
@@ -14,6 +16,34 @@ from tf2jax_ctrl._core.op import IDENTITY, Node
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array.gathering import gather_rows
+from tf2jax_ctrl._ops.control import packing
+
+
+@dataclasses.dataclass(frozen=True)
+class _Form:
+    count: int
+    dense_shape: tuple[int, ...] | None
+
+    def rebuild(self, tensors: Iterator[Tensor]) -> array.IndexedSlices:
+        known = [] if self.dense_shape is None else [convert_to_tensor(self.dense_shape)]
+        return array.IndexedSlices(*itertools.islice(tensors, self.count), *known)
+
+
+@dataclasses.dataclass
+class _Packed(packing.Composite):
+    slices: array.IndexedSlices
+
+    def _decompose(self) -> tuple[packing.Form, list[Tensor]]:
+        slices = self.slices
+        known = tuple(slices.shape) if slices.shape.is_fully_defined() else None
+        parts = [slices.values, slices.indices, None if known else slices.dense_shape]
+        tensors = [convert_to_tensor(part) for part in parts if part is not None]
+        return _Form(len(tensors), known), tensors
+
+
+def kept_sparse(leaf: Any) -> Any:
+    """A leaf in the form in which it enters or leaves `tf.function`. Loops and branches make slices dense."""
+    return _Packed(leaf) if isinstance(leaf, array.IndexedSlices) else leaf
 
 
 def _gathers(nodes: Sequence[Node], sources: Sequence[Any]) -> list[tuple[Cell, Node]]:

@@ -80,6 +80,16 @@ def constant_input(x: Tensor) -> Tensor:
     return apply(kernels.stop_gradient, x)
 
 
+def stored(x: TensorLike) -> TensorLike:
+    """The rows that IndexedSlices holds, on which TensorFlow takes norms. Anything else is itself."""
+    return x.values if hasattr(x, "_with_values") else x
+
+
+def stored_like(x: TensorLike, values: Tensor) -> Any:
+    """`values` in the place of `stored(x)`."""
+    return x._with_values(values) if hasattr(x, "_with_values") else values
+
+
 def result_dtype(op: str, dtype: Any, family: Family) -> DType:
     """The dtype that an argument asks for, which must be of `family`."""
     dtype = dtypes.as_dtype(dtype)

@@ -10,7 +10,16 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
-from tf2jax_ctrl._ops.math._common import FLOAT, REAL, one_where, operand, reduction_axes, widened
+from tf2jax_ctrl._ops.math._common import (
+    FLOAT,
+    REAL,
+    one_where,
+    operand,
+    reduction_axes,
+    stored,
+    stored_like,
+    widened,
+)
 from tf2jax_ctrl._ops.math.arithmetic import larger, multiply, smaller
 from tf2jax_ctrl._ops.math.casts import cast
 
@@ -29,9 +38,9 @@ def clip_by_value(
     t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike, name: str | None = None
 ) -> Tensor:
     """Limits each element of `t` to the closed range between the two bounds."""
-    t = operand("clip_by_value", t, REAL)
+    given, t = t, operand("clip_by_value", stored(t), REAL)
     bounded = apply(_clip_by_value, *convert_alike("clip_by_value", t, clip_value_min, clip_value_max))
-    return _keeps_shape("clip_by_value", t, bounded)
+    return stored_like(given, _keeps_shape("clip_by_value", t, bounded))
 
 
 def _limit(clip_norm: TensorLike, like: Tensor) -> Tensor:
@@ -55,15 +64,15 @@ def clip_by_norm(
     t: TensorLike, clip_norm: TensorLike, axes: TensorLike = None, name: str | None = None
 ) -> Tensor:
     """Scales `t` down, where need be, so that its Euclidean norm over `axes` is at most `clip_norm`."""
-    t = operand("clip_by_norm", t, FLOAT)
+    given, t = t, operand("clip_by_norm", stored(t), FLOAT)
     scaled = apply(_clip_by_norm, t, _limit(clip_norm, t), axis=reduction_axes("clip_by_norm", axes, t.ndim))
-    return _keeps_shape("clip_by_norm", t, scaled)
+    return stored_like(given, _keeps_shape("clip_by_norm", t, scaled))
 
 
 def _tensors(op: str, t_list: Any) -> list[Tensor | None]:
     if not isinstance(t_list, Sequence) or isinstance(t_list, str):
         raise TypeError(f"{op}: t_list must be a list of tensors, not a {type(t_list).__name__}.")
-    return [None if t is None else operand(op, t, FLOAT) for t in t_list]
+    return [None if t is None else operand(op, stored(t), FLOAT) for t in t_list]
 
 
 @widened
@@ -95,4 +104,5 @@ def clip_by_global_norm(
     tensors = _tensors("clip_by_global_norm", t_list)
     norm = global_norm(tensors) if use_norm is None else operand("clip_by_global_norm", use_norm, FLOAT)
     scale = apply(_global_scale, norm, _limit(clip_norm, norm))
-    return [None if t is None else multiply(t, cast(scale, t.dtype)) for t in tensors], norm
+    pairs = zip(t_list, tensors)
+    return [None if t is None else stored_like(x, multiply(t, cast(scale, t.dtype))) for x, t in pairs], norm

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops import array
+from tf2jax_ctrl._ops import array, fused
 from tf2jax_ctrl._ops.linalg.products import matmul
 from tf2jax_ctrl._ops.nn import activations, embeddings, losses, normalization, pooling
 from tf2jax_ctrl._ops.nn import convolution as convolutions
@@ -99,6 +99,25 @@ def embedding_lookup(
     if isinstance(params, list | tuple) and len(params) > 1 and partition_strategy != "div":
         raise NotImplementedError('embedding_lookup: shards need partition_strategy="div". Or join them.')
     return embeddings.embedding_lookup(params, ids, max_norm)
+
+
+def fused_batch_norm(
+    x: TensorLike,
+    scale: TensorLike,
+    offset: TensorLike,
+    mean: TensorLike = None,
+    variance: TensorLike = None,
+    epsilon: float = 0.001,
+    data_format: str = "NHWC",
+    is_training: bool = True,
+    name: str | None = None,
+    exponential_avg_factor: float = 1.0,
+) -> tuple[Tensor, ...]:
+    """The normalized `x`, and the running mean and variance."""
+    if (mean is None or variance is None) and not (is_training and exponential_avg_factor == 1):
+        raise ValueError("fused_batch_norm needs a mean and a variance, unless it trains with a factor of 1.")
+    options = max(epsilon, 1.001e-5), exponential_avg_factor, data_format, is_training
+    return fused.FusedBatchNormV2(x, scale, offset, mean, variance, *options)[:3]
 
 
 def xw_plus_b(x: TensorLike, weights: TensorLike, biases: TensorLike, name: str | None = None) -> Tensor:

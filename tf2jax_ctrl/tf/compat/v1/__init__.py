@@ -194,6 +194,7 @@ from tf2jax_ctrl.tf.math import (
     zeta,
 )
 from tf2jax_ctrl.tf.math import divide_no_nan as div_no_nan
+from tf2jax_ctrl.tf.math import floordiv as floor_div
 from tf2jax_ctrl.tf.math import floormod as mod
 from tf2jax_ctrl.tf.random import gamma as random_gamma
 from tf2jax_ctrl.tf.random import normal as random_normal

@@ -17,6 +17,7 @@ from tf2jax_ctrl._ops.v1.nn import (
     depthwise_conv2d,
     dropout,
     embedding_lookup,
+    fused_batch_norm,
     max_pool,
     moments,
     pool,
