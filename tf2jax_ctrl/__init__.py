@@ -5,11 +5,25 @@ has the loops on plain arrays. Names load on first use, so importing this change
 """
 
 import importlib as _importlib
+import sys as _sys
 import typing as _typing
 
 from tf2jax_ctrl import _config
 from tf2jax_ctrl._config import JAX_MODE, use_backend
 from tf2jax_ctrl._errors import DynamicShapeError
+
+if _typing.TYPE_CHECKING:  # for editors, which do not run `__getattr__`
+    from tf2jax_ctrl import backend, tf
+    from tf2jax_ctrl._alias import install
+    from tf2jax_ctrl._core.checks import runtime_checks
+    from tf2jax_ctrl._dataclass import pytree_dataclass
+    from tf2jax_ctrl._diagnose.explain import explain
+    from tf2jax_ctrl._diagnose.verify import verify
+    from tf2jax_ctrl._interop.extract import extract
+    from tf2jax_ctrl._interop.functions import as_jax, from_jax
+    from tf2jax_ctrl._progress import ProgressBar
+    from tf2jax_ctrl._sharding import show_sharding
+    from tf2jax_ctrl.tf import *  # noqa: F403
 
 __version__ = _config.VERSION
 
@@ -25,8 +39,23 @@ _HOMES = {
     "show_sharding": "_sharding",
     "verify": "_diagnose.verify",
 }
-__all__ = ["JAX_MODE", "DynamicShapeError", "backend", "tf", "use_backend"]
-__all__ += _HOMES
+__all__ = [
+    "DynamicShapeError",
+    "JAX_MODE",
+    "ProgressBar",
+    "as_jax",
+    "backend",
+    "explain",
+    "extract",
+    "from_jax",
+    "install",
+    "pytree_dataclass",
+    "runtime_checks",
+    "show_sharding",
+    "tf",
+    "use_backend",
+    "verify",
+]
 
 
 def __getattr__(name: str) -> _typing.Any:
@@ -37,3 +66,8 @@ def __getattr__(name: str) -> _typing.Any:
     value = getattr(_importlib.import_module(f"{__name__}.{_HOMES.get(name, 'tf')}"), name)
     globals()[name] = value
     return value
+
+
+def __dir__() -> list[str]:
+    """The names of `tf` join in once it is loaded, since loading it changes a JAX setting."""
+    return sorted({*__all__, *getattr(_sys.modules.get(f"{__name__}.tf"), "__all__", ())})

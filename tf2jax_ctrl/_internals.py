@@ -38,7 +38,7 @@ def _warning(function: Function, message: str) -> Function:
 
 
 def deprecated(date: str | None, instructions: str, warn_once: bool = True) -> Function:
-    """A decorator that adds a DeprecationWarning to a function. Python's filters decide how often it shows."""
+    """A decorator that adds a DeprecationWarning to a function. Python's filters decide how often."""
     return lambda function: _warning(function, f"{function.__name__} is deprecated. {instructions}")
 
 

@@ -91,7 +91,8 @@ _AREAS = [
         "tpu experimental.dtensor config.experimental_connect_to_cluster config.experimental_connect_to_host "
         "distribute.cluster_resolver distribute.coordinator distribute.Server distribute.DistributedValues "
         "distribute.CrossDeviceOps distribute.NcclAllReduce distribute.HierarchicalCopyAllReduce "
-        "distribute.RunOptions distribute.experimental.coordinator distribute.experimental.CommunicationOptions "
+        "distribute.RunOptions distribute.experimental.coordinator "
+        "distribute.experimental.CommunicationOptions "
         "distribute.experimental.CollectiveCommunication distribute.experimental.CommunicationImplementation",
     ),
     ("Loading compiled ops", "Use jax.ffi, with tf2jax_ctrl.from_jax", "load_library load_op_library"),

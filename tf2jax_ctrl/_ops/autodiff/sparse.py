@@ -70,7 +70,7 @@ def _slices(parts: Sequence[tuple[Node, Tensor]]) -> array.IndexedSlices:
 def backpropagate_sparsely(
     nodes: Sequence[Node], targets: Sequence[Any], seeds: Sequence[Tensor], sources: Sequence[Any]
 ) -> list[Any]:
-    """`backpropagate`, stopping at those gathers. Their rows stay apart unless a dense gradient joins them."""
+    """`backpropagate`, stopping at those gathers. Their rows stay apart unless there is a dense part."""
     gathers = _gathers(nodes, sources)
     gathered = [node.outputs[0] for _, node in gathers]
     found = backpropagate(nodes, targets, seeds, [*sources, *gathered], gathered)

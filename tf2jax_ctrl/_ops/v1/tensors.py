@@ -24,6 +24,7 @@ confusion_matrix = respelled(counting.confusion_matrix, "labels predictions num_
 convert_to_tensor = respelled(
     convert.convert_to_tensor, "value dtype name preferred_dtype>dtype_hint dtype_hint"
 )
+convert_to_tensor_or_sparse_tensor = respelled(convert.convert_to_tensor, "value dtype name")
 count_nonzero = respelled(
     math.count_nonzero,
     "input_tensor>input axis keepdims dtype name reduction_indices>axis keep_dims>keepdims input",

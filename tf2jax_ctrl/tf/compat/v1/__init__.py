@@ -63,6 +63,7 @@ from tf2jax_ctrl._ops.v1.tensors import (
     confusion_matrix,
     constant,
     convert_to_tensor,
+    convert_to_tensor_or_sparse_tensor,
     count_nonzero,
     depth_to_space,
     div,
@@ -95,7 +96,6 @@ from tf2jax_ctrl._ops.v1.tensors import (
     where,
     zeros_like,
 )
-from tf2jax_ctrl._ops.v1.tensors import convert_to_tensor as convert_to_tensor_or_sparse_tensor
 from tf2jax_ctrl._ops.v1.variables import (
     Variable,
     assign,

@@ -36,4 +36,4 @@ from tf2jax_ctrl.tf.nn import max_pool as max_pool_v2
 
 # These took other parameters in TensorFlow 1, so only `tf.nn` has them.
 del batch_norm_with_global_normalization, ctc_loss, dilation2d, erosion2d, max_pool_with_argmax  # noqa: F821
-del space_to_batch  # noqa: F821
+del nce_loss, sampled_softmax_loss, space_to_batch  # noqa: F821
