@@ -99,7 +99,7 @@ def test_growth_that_depends_on_data_applies_each_assignment_once(tf):
             steps.assign_add(1)
             for j in tf.range(2):
                 array = array.write(2 * i + j, 2 * i + j)
-        return array.stack()
+        return array.stack() + 0
 
     for n in (3, 300, 1):
         assert_array_equal(count(tf.constant(n)), range(2 * n))
@@ -116,9 +116,12 @@ def test_a_growing_loop_is_still_compiled_in_the_fallback(tf):
             traces.append(i)
             return i + 1, array.write(i, i)
 
-        return tf.while_loop(lambda i, _: i < n, body, (0, tf.TensorArray(tf.int32, 0, dynamic_size=True)))[
-            1
-        ].stack()
+        return (
+            tf.while_loop(lambda i, _: i < n, body, (0, tf.TensorArray(tf.int32, 0, dynamic_size=True)))[
+                1
+            ].stack()
+            + 0
+        )
 
     with warnings.catch_warnings(action="ignore"):
         assert len(count(tf.constant(1000))) == 1000
@@ -139,3 +142,28 @@ def test_gradient_through_the_rows(tf, dynamic):
         return tape.gradient(y, x)
 
     assert_allclose(slope(tf.constant(2.0)), 1 + 2 * 2 + 3 * 4)
+
+
+@pytest.mark.jax_only
+@pytest.mark.filterwarnings("error")
+def test_a_function_that_returns_a_grown_array_stays_compiled(tf):
+    steps = tf.Variable(0)
+
+    @tf.function
+    def multiples(x, n):
+        array = tf.TensorArray(tf.float32, 0, dynamic_size=True)
+        for i in tf.range(n):
+            steps.assign_add(1)
+            array = array.write(i, x * tf.cast(i, tf.float32))
+        return array.stack()
+
+    x = tf.constant(2.0)
+    for n in (3, 300, 0, 70):
+        assert_array_equal(multiples(x, tf.constant(n)), range(0, 2 * n, 2))
+    assert steps.numpy() == 373 and multiples.experimental_get_tracing_count() == 3
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = multiples(x, tf.constant(2000))
+    assert tape.gradient(y, x).numpy() == sum(range(2000))
+    with pytest.warns(UserWarning, match="op by op"):
+        assert len(tf.function(lambda n: multiples(x, n)[1:])(tf.constant(5000))) == 4999

@@ -134,6 +134,20 @@ def test_names_that_the_loop_gives_their_first_value(tf, run):
     assert [t.numpy() for t in run(fn, [-3, -1, -2])] == [-1, -2]
 
 
+def test_a_loop_of_no_steps_may_define_a_function_that_reads_its_item(tf, run):
+    def fn(n):
+        total = 0
+        for i in tf.range(n):
+
+            def add(value):
+                return value + i  # noqa: B023
+
+            total = add(total)
+        return total
+
+    assert [int(run(fn, n)) for n in (0, 4)] == [0, 6]
+
+
 @jax_only
 def test_such_a_loop_must_take_a_step(tf):
     @tf.function

@@ -65,25 +65,31 @@ class _Statement:
     options: dict[str, Any]
 
     def run(
-        self, test: Callable[..., Any], step: Callable[..., Any], *own: Tensor, verdict: Any = None
+        self,
+        test: Callable[..., Any],
+        step: Callable[..., Any],
+        *own: Tensor,
+        verdict: Any = None,
+        most: int | None = None,
     ) -> None:
+        before, private = self.get(), self.options["own_names"]
+        # A name that only the loop reads, and that has no value yet, starts each step without one.
+        unset = [type(x) is packing.Undefined and name in private for name, x in zip(self.names, before)]
+
         def enter(state: Sequence[Any]) -> Sequence[Any]:
             self.put(state[len(own) :])
             return state[: len(own)]
 
-        start = (*own, *self.get())
-        carry = Carry.of(self.op, ["the counter"] * len(own) + list(self.names), start)
+        def take_step(state: Sequence[Any]) -> tuple[Any, ...]:
+            counters = step(*enter(state))
+            return (*counters, *(old if flag else new for flag, old, new in zip(unset, before, self.get())))
+
+        carry = Carry.of(self.op, ["the counter"] * len(own) + list(self.names), (*own, *before))
         shapes = {id(tensor): shape for tensor, shape in self.options.get("shape_invariants") or ()}
-        carry = carry.with_invariants([shapes.get(id(leaf)) for leaf in _nest.leaves(start)])
-        bound = as_bound(self.options.get("maximum_iterations"))
-        loop = While(
-            Loop(self.op, self.body),
-            lambda state: test(*enter(state)),
-            lambda state: (*step(*enter(state)), *self.get()),
-            bound,
-            verdict,
-        )
-        enter(loop.run(carry))
+        carry = carry.with_invariants([shapes.get(id(leaf)) for leaf in _nest.leaves((*own, *before))])
+        loop, bound = Loop(self.op, self.body), self.options.get("maximum_iterations")
+        bound = most if bound is None and loop.bar else bound  # a bar shows it as the total
+        enter(While(loop, lambda state: test(*enter(state)), take_step, as_bound(bound), verdict).run(carry))
 
 
 def while_stmt(
@@ -112,7 +118,8 @@ def for_stmt(
     if not is_symbolic(items):
         _unrolled(items, goes_on, body, get, put, names)
         return
-    start, has_more, item_at, stride = _counter(convert_to_tensor(items))
+    items = convert_to_tensor(items)
+    start, has_more, item_at, stride = _counter(items)
 
     def test(i: Tensor) -> Any:
         return has_more(i) if goes_on is None else has_more(i) & predicate("for", goes_on())
@@ -121,7 +128,8 @@ def for_stmt(
         body(item_at(i))
         return (i + stride,)
 
-    _Statement("for", body, get, put, names, options).run(test, step, start)
+    most = None if isinstance(items, LazyRange) else len(items)
+    _Statement("for", body, get, put, names, options).run(test, step, start, most=most)
 
 
 def _counter(items: Tensor) -> tuple[Tensor, Callable[[Tensor], Any], Callable[[Tensor], Tensor], Any]:

@@ -3,6 +3,7 @@
 import __future__
 
 import ast
+import collections
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -21,7 +22,7 @@ _NAME = "converted__"
 def transpile(fn: types.FunctionType) -> types.CodeType:
     """Code with the parameters and free variables of `fn`, and the free variable `ag__` for the operators."""
     code, tree = fn.__code__, source.tree_of(fn)
-    shared = set()
+    shared, reads = set(), _reads(tree)
     for node in ast.walk(tree):
         if hasattr(node, "lineno"):
             location = origin_info.Location(code.co_filename, node.lineno, 0)
@@ -29,7 +30,7 @@ def transpile(fn: types.FunctionType) -> types.CodeType:
         if isinstance(node, ast.Nonlocal | ast.Global):
             shared.update(node.names)
         if isinstance(node, ast.For | ast.While):
-            _take_loop_options(node)
+            _annotate_loop(node, reads)
 
     names = dict.fromkeys([*fn.__globals__, *code.co_freevars])
     info = transformer.EntityInfo(_NAME, "", code.co_filename, (), names)
@@ -63,17 +64,34 @@ def _last_function(code: types.CodeType) -> types.CodeType:
     return [const for const in code.co_consts if isinstance(const, types.CodeType)][-1]
 
 
-def _take_loop_options(loop: ast.For | ast.While) -> None:
-    """Moves a leading `set_loop_options(...)` to where malt looks for its own."""
+def _reads(tree: ast.AST) -> collections.Counter[str]:
+    """How often each name is read, or handed to an outer scope."""
+    found: collections.Counter[str] = collections.Counter()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Name(name, ast.Load()) | ast.AugAssign(ast.Name(name)):
+                found[name] += 1
+            case ast.Nonlocal(names) | ast.Global(names):
+                found.update(names)
+    return found
+
+
+def _annotate_loop(loop: ast.For | ast.While, reads: collections.Counter[str]) -> None:
+    """Gives malt the options for our operator: a leading `set_loop_options(...)`, and the loop's own names.
+
+    Malt takes a name for live on every step if a function in the body reads it.
+    """
+    own = [ast.Constant(name) for name, count in _reads(loop).items() if count == reads[name]]
+    options: dict[Any, Any] = {"own_names": ast.Tuple(own, ast.Load())}  # type: ignore[arg-type]
     match loop.body[0]:
         case ast.Expr(
             ast.Call(ast.Name("set_loop_options") | ast.Attribute(attr="set_loop_options")) as call
         ):
-            given: dict[Any, Any] = {keyword.arg: keyword.value for keyword in call.keywords}
-            given.update(zip(_OPTIONS, call.args))
-            if given and set(given) <= set(_OPTIONS):
-                anno.setanno(loop, anno.Basic.DIRECTIVES, {directives.set_loop_options: given})
+            if all(keyword.arg in _OPTIONS for keyword in call.keywords):
+                options.update(zip(_OPTIONS, call.args))
+                options.update((keyword.arg, keyword.value) for keyword in call.keywords)
                 loop.body[0] = ast.copy_location(ast.Pass(), call)
+    anno.setanno(loop, anno.Basic.DIRECTIVES, {directives.set_loop_options: options})
 
 
 def _keep_shared_names(module: ast.AST, shared: set[str]) -> None:

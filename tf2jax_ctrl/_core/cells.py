@@ -81,9 +81,13 @@ class Cell:
             frame.write(self, apply(kernels.stop_gradient, tensor) if self.dtype._differentiable else tensor)
             return
         with LOCK:
-            if context.journal is not None:
-                context.journal.note(self, self.value)
-            self.value = runtime().jax.lax.stop_gradient(tensor._value) if tensor._traced else tensor._value
+            self.store(runtime().jax.lax.stop_gradient(tensor._value) if tensor._traced else tensor._value)
+
+    def store(self, value: Array) -> None:
+        """The write itself, for a caller that holds the lock outside any frame."""
+        if context.journal is not None:
+            context.journal.note(self, self.value)
+        self.value = value
 
     def writable(self) -> bool:
         """False inside the user's own JAX transformation, which cannot carry the new value out."""

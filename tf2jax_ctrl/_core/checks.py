@@ -48,7 +48,7 @@ def _code(check: _Check) -> int:
         return _codes[check]
 
 
-def _raise_if_failed(failure: Array, live: Any = True) -> None:
+def raise_if_failed(failure: Array, live: Any = True) -> None:
     code, detail = np.asarray(failure).tolist()
     if code > 0 and live:
         raise _checks[code - 1].fail(detail)
@@ -73,9 +73,9 @@ class _FailureCell(Cell):
         if context.frame is not None and self.writable():
             super().write(tensor)
         elif not tensor._traced:
-            _raise_if_failed(tensor._value)
+            raise_if_failed(tensor._value)
         elif context.runtime_checks:
-            runtime().jax.debug.callback(_raise_if_failed, tensor._value, calculus().gate.current())
+            runtime().jax.debug.callback(raise_if_failed, tensor._value, calculus().gate.current())
 
 
 with outside_traces():

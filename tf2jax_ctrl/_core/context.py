@@ -14,6 +14,7 @@ class Context(threading.local):
     recorders: tuple[Any, ...] = ()  # tapes and forward accumulators, outermost first
     graph = False  # inside tf.function, compiled or not
     fallback: Any = None  # inside a tf.function that runs op by op on JAX: what it knows of its loops
+    room: Any = None  # for growing TensorArrays, where the call being traced can be tried again with more
     keep_origins = False  # concrete tensors remember their op too, for tf.gradients
     journal: Any = None  # what each cell held before the running call wrote to it
     created: list[Any] | None = None  # the Variables made by the running tf.function
@@ -87,7 +88,7 @@ def outside_traces() -> Iterator[None]:
     """Runs the block eagerly and unrecorded, whatever is being traced."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(setting(frame=None, recorders=(), graph=False, fallback=None))
-        stack.enter_context(setting(journal=None, created=None, keep_origins=False))
+        stack.enter_context(setting(journal=None, created=None, room=None, keep_origins=False))
         if _config.on_jax():
             stack.enter_context(runtime().evaluating())
         yield

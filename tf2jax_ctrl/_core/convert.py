@@ -135,6 +135,8 @@ def _from_python(value: Any, first: Any, dtype: DType | None, required: bool) ->
     if isinstance(first, np.generic | np.ndarray) and first.dtype.kind in "fcV" and kind != "c":
         return _hold(array, dtypes.as_dtype(first.dtype))
     if kind in "iu" and array.size and not -(2**31) <= array.min() <= array.max() < 2**31:
+        if kind == "u" and isinstance(first, int):
+            raise ValueError(f"{reprlib.repr(value)} is out of range for int64. Pass dtype=tf.uint64.")
         return _hold(array, None)
     return _hold(array, _DEFAULTS.get(kind))
 

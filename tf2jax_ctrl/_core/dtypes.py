@@ -138,7 +138,7 @@ def as_dtype(type_value: Any) -> DType:
     try:
         if isinstance(type_value, str | int | type) and type_value in _ALIASES:
             return _ALIASES[type_value]
-        if type_value is not None and not isinstance(type_value, str):
+        if type_value is not None and type_value is not int and not isinstance(type_value, str):
             found = np.dtype(type_value)
             return string if found.kind in "OSU" else BY_NUMPY[found]
     except (KeyError, TypeError, ValueError):

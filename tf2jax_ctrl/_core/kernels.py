@@ -41,6 +41,8 @@ def cast(xp: Namespace, x: Array, *, dtype: Any) -> Array:
     """`dtype` is a DType. Complex to real keeps the real part; float to integer truncates."""
     if x.dtype.kind == "c" and not dtype.is_complex:
         x = x.real
+    if dtype.is_integer and dtype.size < 4 and x.dtype.kind in "fV":
+        x = x.astype("int32")  # so that 256.0 wraps around, as in TensorFlow, where XLA would saturate
     return x.astype(dtype._numpy)
 
 

@@ -30,6 +30,8 @@ class Tensor(Operand):
     _node: Any = None  # the op that made it, when it is traced
     _memo: Any = None  # a traced tensor's value, once `origins` has worked it out
     _frame_input = False  # it differs from step to step or call to call; `_node` gives only its first value
+    _passes = 0  # how often its value has gone from the host into a compiled call
+    _copy: Any = None  # that value on the device
     dtype: DType
     device = ""
 
@@ -75,7 +77,7 @@ class Tensor(Operand):
     @property
     def numpy(self) -> Callable[[], Any]:
         """`x.numpy()` is a copy of the value. As in TensorFlow, a traced tensor lacks the method."""
-        value = self._concrete("call .numpy()")
+        value = self._concrete("call .numpy()") if self._traced else np.asarray(self._value)
         return lambda: value.copy()[()]
 
     def __jax_array__(self) -> Array:

@@ -11,7 +11,6 @@ from tf2jax_ctrl._core.operand import Reference
 from tf2jax_ctrl._core.shapes import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._ops.autodiff.sparse import kept_sparse
 from tf2jax_ctrl._ops.control import packing
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -20,11 +19,12 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 class Call(NamedTuple):
     key: Any
     tensors: Sequence[Tensor]
-    layout: packing.Layout | None  # None where the tensors are the positional arguments themselves
+    given: Arguments
 
     def arguments(self, tensors: Sequence[Tensor]) -> Arguments:
         """The arguments, with other tensors in their places."""
-        return (tuple(tensors), {}) if self.layout is None else self.layout.rebuild(tensors)
+        leaves, structure = _nest.flatten(self.given)
+        return packing.pack_leaves(structure, map(as_argument, leaves))[0].rebuild(tensors)
 
 
 class Signature:
@@ -38,27 +38,52 @@ class Signature:
             self._python = inspect.signature(lambda *args, **kwargs: None)
         parameters = self._python.parameters.values()
         self.names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-        self._has_keyword_only = any(p.kind is p.KEYWORD_ONLY for p in parameters)
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._is_plain = not any(p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_ONLY) for p in parameters)
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         """The one spelling of a call: by position where that is possible, with defaults filled in."""
-        if kwargs or len(args) != len(self.names) or self._has_keyword_only:
-            try:
-                bound = self._python.bind(*args, **kwargs)
-            except TypeError as error:
-                raise TypeError(f"{self.name}(): {error}.") from None
-            bound.apply_defaults()
-            args, kwargs = bound.args, bound.kwargs
+        if kwargs or len(args) != len(self.names) or not self._is_plain:
+            args, kwargs = self._respelled(args, kwargs)
         return (args, kwargs) if self.specs is None else (conform(self.name, self.specs, args), kwargs)
+
+    def _respelled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        # `inspect` takes longer than the compiled call itself, so it gets only the unusual cases.
+        rest, known = self.names[len(args) :], self._defaults | kwargs
+        if self._is_plain and kwargs.keys() <= set(rest) <= known.keys():
+            return (*args, *[known[name] for name in rest]), {}
+        try:
+            bound = self._python.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.name}(): {error}.") from None
+        bound.apply_defaults()
+        return bound.args, bound.kwargs
 
     def split(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         args, kwargs = self.bind(args, kwargs)
-        if not kwargs and all(type(arg) is Tensor for arg in args):
-            return Call(tuple([(t._value.shape, t.dtype) for t in args]), args, None)
-        leaves, structure = _nest.flatten((args, kwargs))
-        layout, tensors = packing.pack_leaves(structure, [as_argument(kept_sparse(x)) for x in leaves])
-        forms = tuple([_identify(f.value) if isinstance(f, packing.Static) else f for f in layout.forms])
-        return Call((structure, forms, tuple([(t._value.shape, t.dtype) for t in tensors])), tensors, layout)
+        tensors: list[Tensor] = []
+        key = [_key_of(arg, tensors, 2) for arg in args]
+        return Call((tuple(key), _key_of(kwargs, tensors, 1) if kwargs else None), tensors, (args, kwargs))
+
+
+def _key_of(value: Any, tensors: list[Tensor], depth: int) -> Any:
+    """What a trace depends on in a nest. Adds the nest's tensors to `tensors`."""
+    if isinstance(value, Tensor):
+        tensors.append(value)
+        return value._value.shape, value.dtype.name
+    level = _nest.split(value, depth)
+    if level is not None:
+        return (
+            type(value),
+            level.keys,
+            level.static,
+            *[_key_of(x, tensors, depth + 1) for x in level.children],
+        )
+    value = as_argument(value)
+    if isinstance(value, packing.Composite):
+        form, parts = value._decompose()
+        return form, *[_key_of(part, tensors, depth) for part in parts]
+    return _key_of(value, tensors, depth) if isinstance(value, Tensor) else _identify(value)
 
 
 def as_argument(leaf: Any) -> Any:

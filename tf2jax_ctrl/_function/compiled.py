@@ -1,59 +1,118 @@
 """One trace of a `tf.function`, compiled."""
 
-import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
+from tf2jax_ctrl import _nest
 from tf2jax_ctrl._core import jax_runtime, staging
-from tf2jax_ctrl._core.cells import LOCK
-from tf2jax_ctrl._core.checks import FAILURE
-from tf2jax_ctrl._core.context import context, tracing
+from tf2jax_ctrl._core.cells import LOCK, Cell
+from tf2jax_ctrl._core.checks import FAILURE, raise_if_failed
+from tf2jax_ctrl._core.context import context, setting, tracing
 from tf2jax_ctrl._core.frame import is_small_integer
 from tf2jax_ctrl._core.op import CachedOp, Flat, Indices, Op, Pullback, Reach, calculus
-from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._nest import flatten
-from tf2jax_ctrl._ops.autodiff.sparse import kept_sparse
+from tf2jax_ctrl._core.tensor import Tensor, resolve
+from tf2jax_ctrl._errors import DynamicShapeError
 from tf2jax_ctrl._ops.control import packing
+from tf2jax_ctrl._ops.control.growth import Room
+from tf2jax_ctrl._ops.control.padded import Padded, Trimmed
 from tf2jax_ctrl.backend._jax import gate
 
 
 class Compiled:
     """Traces `fn(tensors)` when it is made, and runs the trace on other tensors of the same types."""
 
-    def __init__(self, name: str, fn: Callable[[list[Tensor]], Any], tensors: Sequence[Tensor]) -> None:
+    def __init__(
+        self, name: str, fn: Callable[[list[Tensor]], Any], tensors: Sequence[Tensor], room: Room | None
+    ) -> None:
         def flat(args: list[Tensor]) -> list[Tensor]:
-            leaves, structure = flatten(fn(args))
+            leaves, structure = _nest.flatten(fn(args))
             self.layout, results = packing.pack_leaves(structure, map(_as_result, leaves))
             return results
 
-        self.program = program = staging.stage(flat, staging.like(tensors), folds=True)
+        with setting(room=room):
+            self.program = program = staging.stage(flat, staging.like(tensors), folds=True)
+        self.room = room if room and room.used else None
+        if self.room and program.has_effects:
+            raise DynamicShapeError("a TensorArray grows in a function that cannot be run twice")
         self._closure, plain = staging.as_op(name, program, len(tensors))
         self._op = _FunctionOp(plain, program.has_effects)
-        # Threads that share state take turns. A callback may need the lock from another thread.
-        locks = any(cell is not FAILURE for cell in program.written) and not program.has_effects
-        self._lock: Any = LOCK if locks else contextlib.nullcontext()
+        self._read = [cell for cell in self._closure.cells if cell is not FAILURE]
+        self._written = [cell for cell in self._closure.written if cell is not FAILURE]
         self._borrowed = [t for t in program.captures if t._traced]
-        for capture in program.captures:
-            if type(capture._value) is np.ndarray and capture.dtype._differentiable:
-                capture._value = jax_runtime.to_device(capture._value)
+        self._captured = [
+            t._value if t._traced else jax_runtime.to_device(t._value) for t in self._closure.captures
+        ]
+        self._alone = jax.jit(functools.partial(self._run_alone, len(tensors)))
 
     def is_reusable(self) -> bool:
         """False once a trace that it took values from has ended."""
+        if not self._borrowed:
+            return self.program.closed
         return self.program.closed and all(
             t._frame and t._frame.encloses(context.frame) for t in self._borrowed
         )
 
     def __call__(self, tensors: Sequence[Tensor]) -> Any:
-        with self._lock:
-            return self.layout.rebuild(self._closure.call(self._op, tensors))
+        if not self._written:
+            return self.layout.rebuild(self._call(tensors))
+        with LOCK:
+            return self.layout.rebuild(self._call(tensors))
+
+    def _call(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        if context.recorders or context.keep_origins or jax_runtime.transforming():
+            return self._closure.call(self._op, tensors)
+        # With nothing to record or trace, this is all that the funnel would do.
+        values = map(_for_device, tensors)
+        results, state, failure = self._alone(*values, *self._captured, *map(_held, self._read))
+        if self.program.has_effects:
+            self._op.finished(results)
+        if failure is not None:
+            raise_if_failed(failure)
+        for cell, value in zip(self._written, state):
+            cell.store(value)
+        return list(map(Tensor, results))
+
+    def _run_alone(self, count: int, *values: Any) -> tuple[Flat, Flat, Any]:
+        """The results, the new state, and the failed check unless no check can fail."""
+        closure, given, clean = self._closure, iter(values[count:]), jax.numpy.zeros(2, np.int32)
+        outside = [
+            clean if source is FAILURE else next(given) for source in (*closure.captures, *closure.cells)
+        ]
+        with gate.scope(True):
+            results, state = closure.run(self.program, list(values[:count]), outside, closure.state(outside))
+        written = dict(zip(closure.written, state))
+        failure = written.pop(FAILURE, clean)
+        return results, list(written.values()), None if failure is clean else failure
+
+
+def _for_device(tensor: Tensor) -> Any:
+    """A small tensor stays on the host, but one that is passed again and again is copied only once."""
+    if type(tensor._value) is not np.ndarray:
+        return (resolve(tensor) if tensor._traced else tensor)._value
+    if tensor._copy is None:
+        tensor._passes += 1
+        if tensor._passes < 3:
+            return tensor._value
+        tensor._copy = jax_runtime.to_device(tensor._value)
+    return tensor._copy
+
+
+def _held(cell: Cell) -> Any:
+    if type(cell.value) is np.ndarray and cell.dtype._differentiable:
+        with LOCK:
+            cell.value = jax_runtime.to_device(cell.value)
+    return cell.value
 
 
 def _as_result(leaf: Any) -> Any:
     """A shape that is returned stays known to the caller."""
-    leaf = packing.to_tensor(kept_sparse(leaf))
+    leaf = packing.to_tensor(leaf)
+    if isinstance(leaf, Padded):
+        return Trimmed(leaf)
     if isinstance(leaf, Tensor) and not leaf._traced and is_small_integer(leaf):
         return _Constant(np.asarray(leaf._value))
     return leaf
@@ -89,9 +148,9 @@ class _FunctionOp(CachedOp):
 
     def _run(self, values: Flat) -> Flat:
         live = gate.current()
-        return self._finished(self._open(values) if live is True else self._gated(live, values))
+        return self.finished(self._open(values) if live is True else self._gated(live, values))
 
-    def _finished(self, results: Flat) -> Flat:
+    def finished(self, results: Flat) -> Flat:
         if self._has_effects and not tracing():
             # What it prints must come before what follows, and a callback's error before any assignment.
             jax.block_until_ready(results)
@@ -124,4 +183,4 @@ class _FunctionOp(CachedOp):
             # A zero cotangent for an unused result could meet an infinity.
             return self.vjp(len(values), wrt, used).run([*values, *cotangents])
 
-        return self._finished(results), pullback
+        return self.finished(results), pullback

@@ -63,7 +63,7 @@ class ConcreteFunction:
         """A `TensorSpec` for each result. Its shape is unknown if any argument's is."""
         args, kwargs = _nest.map_leaves(example, self.structured_input_signature)
         trace = self._function._compiled_for(args, kwargs)
-        if trace is not None:
+        if trace is not None and not trace.room:
             layout, tensors = trace.layout, [Tensor(_stand_in(t)) for t in trace.program.types]
         else:
             with journaled() as journal, setting(recorders=()):

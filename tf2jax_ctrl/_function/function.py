@@ -10,7 +10,7 @@ from typing import Any
 
 from tf2jax_ctrl import _config, _nest, _progress
 from tf2jax_ctrl._core.cells import journaled
-from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting
+from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracing
 from tf2jax_ctrl._core.shapes import TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._errors import DynamicShapeError, Site
@@ -20,7 +20,9 @@ from tf2jax_ctrl._function.concrete import ConcreteFunction, example
 from tf2jax_ctrl._ops.array import IndexedSlices
 from tf2jax_ctrl._ops.autodiff.symbolic import OriginsNeeded
 from tf2jax_ctrl._ops.control import packing
+from tf2jax_ctrl._ops.control.growth import Room
 from tf2jax_ctrl._ops.control.running import Fallback
+from tf2jax_ctrl._ops.control.tensor_array import BufferFullError
 
 MOST_TRACES = 512  # for each function; the oldest is dropped
 
@@ -116,9 +118,11 @@ class Function:
             with journaled():
                 return self._run_python(call, call.tensors)
         trace = self._trace_for(call)
-        if not isinstance(trace, Fallback):
+        while not isinstance(trace, Fallback):
             try:
                 return trace(call.tensors)
+            except BufferFullError:
+                trace = self._trace_anew(call, trace.room.enlarged())
             except DynamicShapeError as error:
                 trace = self._traces[self._key(call)] = self._give_up(error)
         return self._op_by_op(call, trace)
@@ -127,26 +131,30 @@ class Function:
         return call.key, _progress.ambient(), context.observer, context.loose_shapes
 
     def _trace_for(self, call: Call) -> Any:
-        key = self._key(call)
-        trace = self._traces.get(key)
-        if trace is not None and (isinstance(trace, Fallback) or trace.is_reusable()):
-            return trace
-        with self._lock:
-            if self._traces.get(key) is not trace:
-                return self._trace_for(call)
-            try:
-                trace = self._trace(call)
-            except DynamicShapeError as error:
-                if context.frame is not None:
-                    return Fallback()  # the caller's trace may know more of the arguments
-                trace = self._give_up(error)
-            if context.observer is None:
-                self._traces[key] = trace
+        trace = self._traces.get(self._key(call))
+        if trace is None or not (isinstance(trace, Fallback) or trace.is_reusable()):
+            with self._lock:
+                if self._traces.get(self._key(call)) is trace:
+                    return self._trace_anew(call, None if self._jit_compile or tracing() else Room())
+            return self._trace_for(call)
+        # Inside another trace, a call cannot be tried again with more room.
+        return Fallback() if getattr(trace, "room", None) and tracing() else trace
+
+    def _trace_anew(self, call: Call, room: Room | None) -> Any:
+        try:
+            trace = self._trace(call, room)
+        except DynamicShapeError as error:
+            if context.frame is not None:
+                return Fallback()  # the caller's trace may know more of the arguments
+            trace = self._give_up(error)
+        if context.observer is None:
+            with self._lock:
+                self._traces[self._key(call)] = trace
                 if len(self._traces) > MOST_TRACES:
                     del self._traces[next(iter(self._traces))]
-            return trace
+        return trace
 
-    def _trace(self, call: Call) -> Any:
+    def _trace(self, call: Call, room: Room | None) -> Any:
         from tf2jax_ctrl._function.compiled import Compiled
 
         self._trace_count += 1
@@ -154,7 +162,7 @@ class Function:
         for _ in range(2):
             created: list[Any] = []
             with setting(created=created):
-                trace = Compiled(self._name, functools.partial(self._run_python, call), call.tensors)
+                trace = Compiled(self._name, functools.partial(self._run_python, call), call.tensors, room)
             if not created:
                 return trace
         raise ValueError(

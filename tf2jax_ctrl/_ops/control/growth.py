@@ -1,5 +1,6 @@
 """Room for the TensorArrays that grow in a compiled while loop."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,8 +13,22 @@ from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.control.carry import Carry, Step
 from tf2jax_ctrl._ops.control.tensor_array import TensorArray
 
-FIRST_ROOM = 64
 _MOST_STEPS = 200_000  # a longer loop is not worked out ahead
+
+
+@dataclasses.dataclass
+class Room:
+    """The rows that growing arrays get. A loop that needs more fails, and runs again with more."""
+
+    rows: int = 64
+    used: bool = False
+
+    def given_to(self, carry: Carry, sizes: dict[int, int]) -> Carry:
+        self.used = True
+        return with_room(carry, {k: max(self.rows, 1 << size.bit_length()) for k, size in sizes.items()})
+
+    def enlarged(self) -> "Room":
+        return Room(4 * self.rows)
 
 
 def growing(carry: Carry) -> dict[int, int]:

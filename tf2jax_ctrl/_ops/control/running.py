@@ -24,7 +24,7 @@ class Fallback:
     """What a `tf.function` that runs op by op has learned about its loops, so that it tries nothing twice."""
 
     stepwise: set[Hashable] = dataclasses.field(default_factory=set)
-    room: dict[Hashable, int] = dataclasses.field(default_factory=dict)  # for growing TensorArrays
+    rooms: dict[Hashable, Any] = dataclasses.field(default_factory=dict)  # for growing TensorArrays
     keep_origins: bool = False  # it calls tf.gradients
 
 

@@ -18,6 +18,7 @@ from tf2jax_ctrl._core.shapes import TensorShape, TypeSpec
 from tf2jax_ctrl._core.static import require_static, static_int, static_ints, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.control import buffers, packing
+from tf2jax_ctrl._ops.control.padded import Padded
 from tf2jax_ctrl._ops.control.slots import Slots
 
 _CLEARED = object()
@@ -137,6 +138,8 @@ class TensorArray(packing.Composite):
 
     def stack(self, name: str | None = None) -> Tensor:
         """All the elements as one tensor, with zeros for those not written."""
+        if context.room and isinstance(self._size, Tensor) and not self._size._known and self._has_shape():
+            return Padded(self._flushed(), self._size)
         size = self._static_size("stack")
         if not size:
             return filled((0, *self._known_shape()), 0, self.dtype)

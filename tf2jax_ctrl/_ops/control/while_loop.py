@@ -126,7 +126,7 @@ class While:
             return (
                 self._with_predicted_room(carry, sizes)
                 if tracing()
-                else self._with_doubling_room(carry, sizes)
+                else self._with_growing_room(carry, sizes)
             )
         except FirstStepDiffers as error:
             return self._after_first_step(carry, name=error.args[0])
@@ -147,21 +147,24 @@ class While:
 
     def _with_predicted_room(self, carry: Carry, sizes: dict[int, int]) -> Any:
         step, _, history = self._trace(growth.with_room(carry, sizes))
-        sizes = growth.predict(carry, list(sizes), step, history, self.bound)
+        try:
+            sizes = growth.predict(carry, list(sizes), step, history, self.bound)
+        except _errors.DynamicShapeError:
+            if context.room is None:
+                raise
+            return self._call(*self._trace(context.room.given_to(carry, sizes)))
         return growth.settled(carry, self._call(*self._trace(growth.with_room(carry, sizes))), {**sizes})
 
-    def _with_doubling_room(self, carry: Carry, sizes: dict[int, int]) -> Any:
-        known, key = context.fallback.room, self.loop.key
+    def _with_growing_room(self, carry: Carry, sizes: dict[int, int]) -> Any:
+        known, key = context.fallback.rooms, self.loop.key
         while True:
-            room = known.setdefault(key, growth.FIRST_ROOM)
-            rooms = {k: max(room, 1 << size.bit_length()) for k, size in sizes.items()}
-            step, test, history = self._trace(growth.with_room(carry, rooms))
+            step, test, history = self._trace(known.setdefault(key, growth.Room()).given_to(carry, sizes))
             if step.program.has_effects or test.has_effects or self.loop.bar:
                 raise _errors.DynamicShapeError("a TensorArray grows in a loop that cannot be run twice")
             try:
                 return growth.settled(carry, self._call(step, test, history), dict.fromkeys(sizes))
             except BufferFullError:
-                known[key] = 2 * room
+                known[key] = known[key].enlarged()
 
     def _trace(self, carry: Carry) -> tuple[Step, Any, list[Tensor]]:
         """The body, the condition, and the condition's traced arguments and result."""
