@@ -1,5 +1,6 @@
 """The ways to run a workload. Each makes a `Runner`, and raises if it cannot run that workload."""
 
+import contextlib
 import importlib.util
 from collections.abc import Callable
 from functools import partial
@@ -54,13 +55,17 @@ def tensorflow(work, jit_compile):
     return Runner(as_tf_function(tf, work, jit_compile=jit_compile, autograph=False)[1])
 
 
-def tfp(work):
+def tfp_namespace():
     # TensorFlow Probability 0.25 reads a table that JAX has since moved.
     if not hasattr(jax.interpreters.xla, "pytype_aval_mappings"):
         jax.interpreters.xla.pytype_aval_mappings = jax.core.pytype_aval_mappings
     from tensorflow_probability.python.internal.backend.jax.compat import v2
 
-    return on_jax(partial(work.program, v2), work)
+    return v2
+
+
+def tfp(work):
+    return on_jax(partial(work.program, tfp_namespace()), work)
 
 
 def tf2jax(work):
@@ -89,4 +94,8 @@ def installed(peers):
     found = {
         name: make for name, (module, make) in _PEERS.items() if peers and importlib.util.find_spec(module)
     }
+    if "TFP on JAX" in found:
+        # Imported after TensorFlow, it would insist on Keras. A failure shows again in each workload.
+        with contextlib.suppress(Exception):
+            tfp_namespace()
     return {FLOOR: lambda work: on_jax(work.floor, work), OURS: ours, **found}

@@ -49,7 +49,7 @@ def count_to(n, bound=None, **options):
         (0, 10, {}, ["0/10"]),
         (5, 0, {}, ["0/0"]),
         (5, None, {"freq": 2}, ["2it", "4it", "5it"]),
-        (10, None, {"count": 5}, ["1it", "2it", "4it", "8it", "10it"]),
+        (10, None, {"count": 12}, ["1it", "2it", "4it", "8it", "10it"]),
     ],
 )
 def test_while_loop_closes_at_the_true_count(n, bound, settings, expected):

@@ -42,8 +42,8 @@ class ProgressBar:
 
     Args:
         freq: Steps between updates.
-        count: The most updates over the loop's bound; 20 by default. With no bound, about that many
-            each time the step count grows a hundredfold.
+        count: The most updates over the loop's bound; 20 by default. With no bound, the interval
+            grows with the steps done, to `12 / count` of them.
         desc: A label, or `(format, function)`. The function gets `{"i", "carry", "y"}`: the steps done,
             the loop's state and the last step's output. It returns a value, a tuple or a dict for the
             format, and is traced with the loop.
@@ -74,7 +74,7 @@ class ProgressBar:
         if self.freq is not None:
             return self.freq
         count = self.count or DEFAULT_COUNT
-        return done * 5 // count if total is None else (total - 1) // count + 1
+        return done * 12 // count if total is None else (total - 1) // count + 1
 
     def _caption(self, done: Any, state: Callable[[], dict[str, Any]]) -> tuple[Caption | None, list[Any]]:
         """What `desc` shows after `done` steps."""

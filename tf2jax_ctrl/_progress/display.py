@@ -32,6 +32,11 @@ class Display:
         label: Callable[[tuple[int, ...]], str] | None,
     ) -> None:
         """Takes each `live` lane's count, and whether it has `more` steps. Other lanes have stopped."""
+        if not done.ndim and not self._style.per_lane:
+            # The common case, without NumPy's overhead, which is most of the cost of an update.
+            if bar := self._bars[()]:
+                bar.show(int(done), self._join(label(()) if label else self._style.label), "")
+            return
         known = self._done if self._done.shape == done.shape else 0
         self._done, running = np.where(live, done, known), live & more
         if self._total is not None and self._total.shape != done.shape:
@@ -46,7 +51,7 @@ class Display:
             if self._style.per_lane:
                 self._show_lane(lane, text, bool(running[lane]))
             elif bar := self._bars[()]:
-                note = f"{running.size - running.sum()}/{running.size} lanes done" if done.ndim else ""
+                note = f"{running.size - running.sum()}/{running.size} lanes done"
                 bar.show(int(self._done.max()), self._join(text), note)
 
     def _show_lane(self, lane: tuple[int, ...], text: str, running: bool) -> None:

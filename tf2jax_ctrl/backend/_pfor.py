@@ -60,7 +60,7 @@ def _lane_numbers(iters: Any) -> Any:
         import jax
 
         if jax.export.is_symbolic_dim(iters):
-            return jax.lax.iota(np.int32, iters)
+            return jax.lax.broadcasted_iota(np.int32, (iters,), 0)
     try:
         count = operator.index(iters)
     except TypeError:

@@ -54,7 +54,8 @@ class Backward:
 
         def spread(flags: list[bool]) -> list[bool]:
             def pull_once(args: Flat) -> list[bool]:
-                outs, pull = self._vjp(args[0], *split(args[1:], len(fixed)), given=flags)
+                (t,), constants, state = split(args, 1, len(fixed))
+                outs, pull = self._vjp(t, constants, state, flags)
                 return present(pull([transforms.tangent_zeros(out) for out in pick(outs, flags)]))
 
             reached[:] = transforms.dry_run(pull_once, arrays.avals([steps, *fixed, *init]))
@@ -85,6 +86,8 @@ class Backward:
             first = segment * length
             taken = jnp.minimum(steps - first, length)
             state, store = self.layout.restore(store, segment, done == 0, pick(init, self.saved), advance)
+            if length == 1:
+                return store, tape, step.pull(first, step.residuals(first, state), totals)
 
             def record(k: Array, carry: tuple[Flat, Flat]) -> tuple[Flat, Flat]:
                 state, residuals = step.record(first + k, carry[0])
@@ -160,6 +163,7 @@ class _Linearized:
         self.timed = [a and not b for a, b in zip(timed, self.recorded)]
         steady = [not flag for flag in arrays.either(timed, self.recorded)]
         self.forward = traced.only([True] * kept + self.recorded)
+        self.residuals_only = traced.only([False] * kept + self.recorded)
         self.plain = traced.only([True] * kept + [False] * len(steady))
         self.recompute = traced.only([False] * kept + self.timed)
         self.steady = fill(steady, traced.only([False] * kept + steady)([*self.consts, t, *fixed, *state]))
@@ -186,6 +190,9 @@ class _Linearized:
 
     def record(self, t: Array, saved: Flat) -> list[Flat]:
         return split(self.forward(self._inputs(t, saved)), self.kept)
+
+    def residuals(self, t: Array, saved: Flat) -> Flat:
+        return self.residuals_only(self._inputs(t, saved))
 
     def pull(self, t: Array, recorded: Flat, totals: Flat) -> Flat:
         """`totals` holds the sums for the constants, then the cotangents of the state."""

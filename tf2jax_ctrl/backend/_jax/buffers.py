@@ -81,7 +81,8 @@ def find(body: Program, first: int, read_elsewhere: Sequence[bool]) -> Buffered:
             found, after = [eqn, *found], eqn.invars[0]
         return []
 
-    outvars, writes, dropped = list(jaxpr.outvars), {}, set()
+    outvars, writes = list(jaxpr.outvars), {}
+    dropped: set[int] = set()
     for place, is_read in enumerate(read_elsewhere):
         before = jaxpr.invars[first + place]
         if not is_read and (eqns := chain(before, outvars[place])):

@@ -104,4 +104,4 @@ def _value(value: Any, rules: bool) -> Hashable:
         hash(value)
     except TypeError:
         return _Identity(value)
-    return type(value), value
+    return value.__class__, value

@@ -33,10 +33,15 @@ class Layout:
     whole: bool  # whether every segment has a slot of its own
 
     @classmethod
-    def choose(cls, state_bytes: int, step_bytes: int, most: int | None) -> "Layout":
-        """A layout for a loop of at most `most` steps, each of which has `step_bytes` of residuals."""
+    def choose(cls, state_bytes: int, step_bytes: int, most: int | None, recomputes: bool) -> "Layout":
+        """A layout for a loop of at most `most` steps, each of which has `step_bytes` of residuals.
+
+        A step that `recomputes` runs again for its own gradient, so a segment would only add a pass.
+        """
         segment = max(1, min(_SEGMENT, _SEGMENT_BYTES // max(step_bytes, 1), most or _SEGMENT))
         radices = next((radices for limit, radices in _RADICES if state_bytes <= limit), _FEWEST)
+        if recomputes and most is not None and most <= math.prod(radices):
+            segment = 1
         if most is None:
             return cls(segment, radices, whole=False)
         needed, blocks = [], -(-most // segment)

@@ -95,7 +95,8 @@ class OnEachDevice(Routine):
         return [jnp.swapaxes(out, 0, 1) for out in outs], [True] * len(outs)
 
     def jvp(self, args: Flat, tangents: Flat) -> tuple[Flat, Flat]:
-        perturbed, moving, count = present(tangents), [], len(args)
+        perturbed, count = present(tangents), len(args)
+        moving: list[bool] = []
 
         def push_block(values: Flat) -> Flat:
             primals, directions = split(values, count)

@@ -32,6 +32,7 @@ class Loop(Routine):
     saved: list[bool]  # the state whose values a replay needs
     step_bytes: int
     most: int | None  # a bound on the steps
+    recomputes: bool = False  # whether the gradient of `replay` runs it again
 
     def run(self, args: Flat) -> Flat:
         (go,), fixed, moving = split(args, 1, self.n_fixed)
@@ -91,9 +92,8 @@ class Loop(Routine):
         if not any(active_state):
             return self(args), [None] * (len(notes) + len(init))
 
-        layout = Layout.choose(
-            arrays.nbytes(arrays.avals(pick(init, self.saved))), self.step_bytes, self.most
-        )
+        state_bytes = arrays.nbytes(arrays.avals(pick(init, self.saved)))
+        layout = Layout.choose(state_bytes, self.step_bytes, self.most, self.recomputes)
         (steps,), notes, final, store = split(self._recording(layout)(args), 1, len(notes), len(init))
         backward = Backward(self._replayed, layout, self.most, self.saved, active_fixed, active_state)
         known = [steps, *fixed[1:], *notes, *init, *store]
@@ -132,7 +132,8 @@ class Loop(Routine):
             def step_once(args: Flat) -> list[bool]:
                 active = active_fixed + flags
                 tangents = fill(active, [transforms.tangent_zeros(arg) for arg in pick(args, active)])
-                return present(self._replayed_jvp(arrays.count(0), *split(args, len(constants)), tangents)[1])
+                fixed, state = split(args, len(constants))
+                return present(self._replayed_jvp(arrays.count(0), fixed, state, tangents)[1])
 
             return transforms.dry_run(step_once, arrays.avals(constants + init))
 

@@ -34,8 +34,8 @@ def describe_while(
     cond: Callable[[Flat], Array], body: Callable[[Flat], Flat], init: Flat, bound: Array | None = None
 ) -> Plan:
     """The plan for `while_loop` on the same arguments. It traces them and runs nothing."""
-    programs, consts, init = trace_while(cond, body, init)
-    loop = Analysis(*programs, 1 + len(consts))
+    (step, test), consts, init = trace_while(cond, body, init)
+    loop = Analysis(step, test, 1 + len(consts))
     trips = loop.trips(loop.arrange([True, *consts, *init]), bound)
     steps = trips.most if trips.exact else None
     rows = ", with the rows of write-only buffers set apart" if loop.buffered.writes else ""
@@ -44,7 +44,7 @@ def describe_while(
         forward = f"lax.scan of {length} steps"
         return Plan(forward, f"the same scan, in reverse{rows}", steps, loop.scan.gradient_bytes(length))
     state_bytes, step_bytes = arrays.nbytes(pick(loop.body.out_avals, loop.saved)), loop.step_bytes
-    layout = Layout.choose(state_bytes, step_bytes, rounded_up(trips.most))
+    layout = Layout.choose(state_bytes, step_bytes, rounded_up(trips.most), loop.scan.recomputes)
     return Plan(
         "lax.while_loop" if bound is None else "counted lax.while_loop",
         f"replay in segments of {layout.segment} steps, from {layout.slots} checkpoints{rows}",

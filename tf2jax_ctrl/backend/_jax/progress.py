@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from tf2jax_ctrl.backend._jax import cache
+from tf2jax_ctrl.backend._jax import cache, gate
 from tf2jax_ctrl.backend._jax.arrays import split
 from tf2jax_ctrl.backend._jax.program import Program, gate_for, trace_gated
 from tf2jax_ctrl.backend._jax.reports import Reporter
@@ -41,38 +41,40 @@ class WatchedInChunks(Watched):
         bound: Array | None,
         healthy: Callable[[Flat], Array] | None,
     ) -> Flat:
-        # The state is the run's ticket, the steps done, the last verdict of `cond`, and the carry.
         counter = jnp.result_type(int)
         total = _as_count(bound, counter)
         reporter = Reporter(self.bar, total)
-        if isinstance(total, int) or (total is None and self.bar.freq is not None):
-            steps: int | None = min(max(self.bar._interval(total, 0), 1), _LONGEST_INTERVAL)
-            chunks = None if total is None else -(-total // steps)
-        else:
-            steps, chunks = self.bar.freq, None
+        steps: int | None = None
+        if isinstance(total, int) or self.bar.freq is not None:
+            steps = min(max(self.bar._interval(total, 0), 1), _LONGEST_INTERVAL)
 
-        def advance(done: Array, carry: Flat) -> Flat:
-            more = jnp.asarray(cond(carry), bool)
-            return [done, more if total is None else more & (done < total), *carry]
+        def has_more(done: Array, carry: Flat) -> Array:
+            with gate.scope(False):  # the inner loop makes the same test
+                more = jnp.asarray(cond(carry), bool).reshape(())
+            return more if total is None else more & (done < total)
 
         def after(skip: int) -> Callable[[Flat], Array] | None:
             return None if healthy is None else lambda state: healthy(state[skip:])
 
         def chunk(state: Flat) -> Flat:
-            ticket, start, live, *_ = state
+            ticket, start, live, *carry = state
             interval = self.bar._interval(total, start.astype(jnp.float32)) if steps is None else steps
-            stop = start + jnp.clip(interval, 1, _LONGEST_INTERVAL).astype(counter)
-            done, more, *carry = self.impl.while_loop(
-                lambda inner: inner[1] & (inner[0] != stop),
-                lambda inner: advance(inner[0] + 1, body(inner[2:])),
-                state[1:],
-                steps,
-                after(2),
+            interval = jnp.clip(interval, 1, _LONGEST_INTERVAL).astype(counter)
+            stop = start + (interval if total is None else jnp.minimum(interval, total - start))
+            done, *carry = self.impl.while_loop(
+                lambda inner: jnp.logical_and(cond(inner[1:]), inner[0] != stop),
+                lambda inner: [inner[0] + 1, *body(inner[1:])],
+                [start, *carry],
+                None,
+                after(1),
             )
+            more = has_more(done, carry)
             ticket = reporter.update(ticket, live, done, more, lambda: self.view(carry, None))
             return [ticket, done, more, *carry]
 
-        first = [reporter.open(), *advance(jnp.zeros((), counter), [jnp.asarray(value) for value in init])]
+        zero, init = jnp.zeros((), counter), [jnp.asarray(value) for value in init]
+        chunks = -(-total // steps) if steps and isinstance(total, int) else None
+        first = [reporter.open(), zero, has_more(zero, init), *init]
         ticket, _, _, *carry = self.impl.while_loop(lambda state: state[2], chunk, first, chunks, after(3))
         reporter.close(ticket)
         return carry

@@ -85,10 +85,10 @@ class Reporter:
 def _send(receive: Callable[..., int], loop: _Loop, header: _Header, values: list, results: list) -> Array:
     """Calls `receive` on the host, once for all lanes. As a `jit`, it traces alike for equal loops."""
 
-    def on_host(packed: Array, values: list) -> np.ndarray:
-        fields = _Header(*np.moveaxis(np.asarray(packed), -1, 0))
-        ticket = int(fields.ticket.max(initial=0))
-        if fields.live.any():
+    def on_host(packed: Array, values: list) -> Any:
+        fields = _Header(*[row.T for row in np.asarray(packed).T])
+        ticket = int(max(fields.ticket.flat, default=0))
+        if any(fields.live.flat):
             with _lock:
                 ticket = receive(loop, ticket, fields, [np.asarray(value) for value in values])
         return np.asarray(ticket, np.int32)

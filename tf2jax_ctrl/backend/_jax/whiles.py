@@ -128,6 +128,7 @@ class _Steps:
             self.loop.saved,
             self.loop.step_bytes,
             self.most,
+            self.loop.scan.recomputes,
         )
         _, writers, final = split(loop([lanes.any_lane(started), *fixed, *notes, *state]), 2, len(places))
         for place, writer in zip(places, writers):
