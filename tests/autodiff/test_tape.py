@@ -50,6 +50,11 @@ def test_unwatched_stopped_and_integer_sources(tf, run):
     assert found == [None] * 3 and zero.numpy() == 0
 
 
+def test_a_target_is_its_own_source_even_unwatched(tf):
+    x = tf.constant(3.0)
+    assert tf.GradientTape().gradient(x, x).numpy() == 1
+
+
 def test_back_prop_false_stops_the_gradient_only_in_a_graph(tf):
     def slope(x):
         return gradient(tf, lambda x: x + power_past_10(tf, x, back_prop=False), x)[0]

@@ -85,6 +85,32 @@ def test_state_that_passes_through_stays_usable_as_a_shape(tf, run):
     assert run(fn, 1.0).shape == [3]
 
 
+def test_the_body_can_use_it_as_a_shape_too(tf, run):
+    def body(i, n, total):
+        return i + 1, n, total + tf.reduce_sum(tf.ones([n]))
+
+    start = (tf.constant(0), tf.constant(2))
+    assert run(lambda x: tf.while_loop(lambda i, *_: i < 3, body, (*start, x))[2], 1.0).numpy() == 7
+
+
+@pytest.mark.filterwarnings("ignore:.*op by op")
+def test_an_integer_that_changes_only_later_is_not_taken_for_a_constant(tf):
+    def body(i, n, total):
+        return i + 1, tf.cond(i > 0, lambda: n + 1, lambda: n), total + tf.reduce_sum(tf.ones([n]))
+
+    loop = tf.function(lambda x: tf.while_loop(lambda i, *_: i < 4, body, (0, 2, x))[2])
+    assert loop(tf.constant(0.0)).numpy() == 2 + 2 + 3 + 4
+
+
+@pytest.mark.filterwarnings("ignore:.*op by op")
+def test_state_whose_shape_comes_from_data_may_change_it(tf):
+    @tf.function
+    def last_positive(x):
+        return tf.while_loop(lambda v: tf.size(v) > 1, lambda v: [v[1:]], [tf.boolean_mask(x, x > 0)])[0]
+
+    assert last_positive(tf.constant([1, -2, 3])).numpy().tolist() == [3]
+
+
 @pytest.mark.filterwarnings("ignore:.*op by op")
 def test_shape_invariants_let_state_grow(tf):
     @tf.function

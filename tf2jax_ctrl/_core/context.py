@@ -19,6 +19,7 @@ class Context(threading.local):
     journal: Any = None  # what each cell held before the running call wrote to it
     created: list[Any] | None = None  # the Variables made by the running tf.function
     creators: tuple[Any, ...] = ()  # those of `tf.variable_creator_scope`, outermost first
+    on_mesh = False  # in the lanes of a pfor that is split over devices
     loose_shapes = False  # TensorFlow would not know every shape here, so loop variables may change theirs
     convert: Any = None  # AutoGraph's converter for functions, while it is on
     observer: Any = None  # `explain` or `verify`, which loops report to

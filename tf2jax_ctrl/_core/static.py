@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl import _config, _nest
 from tf2jax_ctrl._core import kernels, origins
-from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype, runtime
+from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype, runtime
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike, resolve
 from tf2jax_ctrl._errors import DynamicShapeError
 
@@ -20,6 +22,8 @@ def static_value(value: TensorLike) -> np.ndarray | None:
 
 def require_static(op: str, what: str, value: TensorLike) -> np.ndarray:
     """The value of an argument that decides a shape. Without one, `tf.function` falls back."""
+    if context.graph and not _config.on_jax() and any(isinstance(x, Operand) for x in _nest.leaves(value)):
+        context.loose_shapes = True  # NumPy cannot tell whether TensorFlow would know this shape
     tensor = convert_to_tensor(value)
     found = origins.evaluate(tensor) if tensor._known else runtime().peek(tensor._value)
     if found is None:

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from tf2jax_ctrl import _config
 from tf2jax_ctrl._core.context import context, outside_traces, setting
 
 
@@ -39,7 +40,10 @@ def call_in_graph(
     fn: Callable[..., Any], autograph: bool, args: Any, kwargs: Any, loose_shapes: bool = False
 ) -> Any:
     convert = _convert if autograph else None
-    with setting(graph=True, convert=convert, loose_shapes=loose_shapes or context.loose_shapes):
+    # On NumPy, what an inner function learns about shapes must hold for its caller too.
+    inherits = context.graph and not (loose_shapes or _config.on_jax())
+    shapes = {} if inherits else {"loose_shapes": loose_shapes or context.loose_shapes}
+    with setting(graph=True, convert=convert, **shapes):
         return (_convert(fn) if autograph else fn)(*args, **kwargs)
 
 

@@ -102,11 +102,18 @@ class GradientTape(Recorder):
                 "A non-persistent GradientTape can only be used to compute one set of gradients (or "
                 "jacobians). Make it with persistent=True."
             )
-        nodes = list(self._nodes)
-        keys = [key if self._tracks(key) else object() for key in map(self._key, sources)]
+        nodes, keys = list(self._nodes), [self._key(source) for source in sources]
+
+        def pull(targets: Sequence[Any], seeds: Sequence[Tensor]) -> Any:
+            # A target's gradient for itself needs no watching.
+            own = set(map(id, targets))
+            return walk(
+                nodes, targets, seeds, [k if self._tracks(k) or id(k) in own else object() for k in keys]
+            )
+
         self._warn_if_lost()
         with setting(recorders=tuple(r for r in context.recorders if r is not self or self._persistent)):
-            yield lambda targets, seeds: walk(nodes, targets, seeds, keys)
+            yield pull
         if not self._persistent:
             self.__exit__()
             self._nodes = None

@@ -1,12 +1,11 @@
 """A loop's state, and the rules for how it may change from one step to the next."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tf2jax_ctrl import _errors, _nest
 from tf2jax_ctrl._core.context import context
-from tf2jax_ctrl._core.convert import zeros_like
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.control import packing
@@ -124,61 +123,3 @@ class Carry:
             )
         if compiled:
             raise _errors.DynamicShapeError(f"the shape of {self._name_of(place)} changes from step to step")
-
-
-@dataclasses.dataclass
-class Step:
-    """A loop's body, traced for a state that it maps to one of the same layout."""
-
-    layout: packing.Layout
-    init: list[Tensor]
-    program: Any
-    args: list[Tensor]  # these and the results belong to the finished trace: only their history is of use
-    results: list[Tensor]
-
-    def final(self, tensors: Sequence[Tensor]) -> Any:
-        """The state after the loop. What the body passes through is still the tensor that went in."""
-        rows = zip(self.init, self.args, self.results, tensors)
-        return self.layout.rebuild(first if arg is result else last for first, arg, result, last in rows)
-
-
-def trace_step(
-    carry: Carry, body: Callable[..., tuple[Any, list[Tensor]]], rows: Sequence[Tensor] = ()
-) -> Step:
-    """Traces `body(state, row)`, which returns the next state and any further tensors.
-
-    It is traced once, or twice if it shows what a TensorArray's elements or a function's result are like.
-    """
-    from tf2jax_ctrl._core import staging
-
-    layout, init = carry.pack()
-    seen: list[Any] = []
-
-    def flat(args: list[Tensor]) -> list[Tensor]:
-        state, extra = body(layout.rebuild(args), args[len(init) :])
-        after, tensors = carry.followed_by(state, compiled=True).pack()
-        seen.extend([args, after, tensors])
-        return tensors + extra
-
-    program = staging.stage(flat, staging.like(init) + staging.rows_of(rows))
-    args, after, results = seen
-    pairs = list(zip(carry.leaves, carry.match(after.rebuild(results))))
-    filled = [_filled_like(*pair) for pair in pairs]
-    if any(new is not old for new, old in zip(filled, carry.leaves)):
-        leaves, structure = _nest.flatten(carry.structure.unflatten(filled))
-        return trace_step(dataclasses.replace(carry, structure=structure, leaves=leaves), body, rows)
-    sizes = [
-        (a._static_size_or_none(), b._static_size_or_none()) for a, b in pairs if isinstance(a, TensorArray)
-    ]
-    if any(a != b for a, b in sizes) or staging.like(init, False) != staging.like(results, False):
-        raise _errors.DynamicShapeError("a TensorArray changes its size or its elements' shape in a loop")
-    return Step(layout, init, program, args, results)
-
-
-def _filled_like(before: Any, after: Any) -> Any:
-    if isinstance(before, TensorArray):
-        return before._shaped_like(after)
-    if before is ABSENT and after is not ABSENT:
-        layout, tensors = packing.pack(after)
-        return layout.rebuild(map(zeros_like, tensors))
-    return before

@@ -7,7 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl import _config
 from tf2jax_ctrl._core.cells import Cell, journaled
-from tf2jax_ctrl._core.context import context, runtime
+from tf2jax_ctrl._core.context import context, runtime, setting
 from tf2jax_ctrl._core.dtypes import as_dtype
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.lanes import LANE, lane_within
@@ -60,7 +60,8 @@ def _compiled(loop: Loop, lane: Lane, xs: list[Tensor], length: int, mesh: Any) 
 
     def in_lane(args: list[Tensor]) -> Any:
         LANE.write(apply(lane_within, LANE.read(), args[0]))
-        result = lane(args[0], args[1:])
+        with setting(on_mesh=context.on_mesh or mesh is not None):
+            result = lane(args[0], args[1:])
         del context.frame.writes[LANE]
         return result
 

@@ -15,8 +15,9 @@ from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.array.allocation import require_room
 from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.carry import Carry, trace_step
+from tf2jax_ctrl._ops.control.carry import Carry
 from tf2jax_ctrl._ops.control.running import Loop, through_steps
+from tf2jax_ctrl._ops.control.step import trace_step
 
 Body = Callable[[Any, list[Tensor]], tuple[Any, Any]]  # from the state and a row to the state and an output
 

@@ -14,8 +14,9 @@ from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.control import growth, packing
-from tf2jax_ctrl._ops.control.carry import Carry, FirstStepDiffers, Step, trace_step
+from tf2jax_ctrl._ops.control.carry import Carry, FirstStepDiffers
 from tf2jax_ctrl._ops.control.running import Loop, predicate, through_steps, user_function
+from tf2jax_ctrl._ops.control.step import Step, trace_step
 from tf2jax_ctrl._ops.control.tensor_array import BufferFullError
 
 
@@ -176,7 +177,8 @@ class While:
             return state, []
 
         def test(args: list[Tensor]) -> list[Tensor]:
-            history.extend([*args, predicate(self.loop.op, self.test(step.layout.rebuild(args)))])
+            state = step.final(args)
+            history.extend([*args, predicate(self.loop.op, self.test(state))])
             return history[-1:]
 
         history: list[Tensor] = []
