@@ -95,6 +95,16 @@ def test_not_for_finished_lanes(tf, printed):
     assert sorted(printed().splitlines()) == ["a 1", "a 1", "a 2", "even"]
 
 
+@pytest.mark.jax_only
+def test_lanes_share_one_callback_also_on_a_mesh(tf, printed):
+    def grid(mesh):
+        return tf.pfor(lambda i: tf.pfor(lambda j: (tf.print(i, j), j)[1], 2), 2, mesh=mesh)
+
+    assert str(jax.make_jaxpr(lambda: grid(None))()).count("debug_callback[") == 1
+    grid(jax.make_mesh((jax.device_count(),), ("x",)))
+    assert sorted(printed().splitlines()) == ["0 0", "0 1", "1 0", "1 1"]
+
+
 def test_not_after_a_failed_check(tf, printed):
     @tf.function
     def checked(x):

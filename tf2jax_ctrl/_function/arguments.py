@@ -11,6 +11,7 @@ from tf2jax_ctrl._core.operand import Reference
 from tf2jax_ctrl._core.shapes import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._ops.autodiff.sparse import kept_sparse
 from tf2jax_ctrl._ops.control import packing
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -24,7 +25,9 @@ class Call(NamedTuple):
     def arguments(self, tensors: Sequence[Tensor]) -> Arguments:
         """The arguments, with other tensors in their places."""
         leaves, structure = _nest.flatten(self.given)
-        return packing.pack_leaves(structure, map(as_argument, leaves))[0].rebuild(tensors)
+        return packing.pack_leaves(structure, [as_argument(kept_sparse(x)) for x in leaves])[0].rebuild(
+            tensors
+        )
 
 
 class Signature:
@@ -79,7 +82,7 @@ def _key_of(value: Any, tensors: list[Tensor], depth: int) -> Any:
             level.static,
             *[_key_of(x, tensors, depth + 1) for x in level.children],
         )
-    value = as_argument(value)
+    value = as_argument(kept_sparse(value))
     if isinstance(value, packing.Composite):
         form, parts = value._decompose()
         return form, *[_key_of(part, tensors, depth) for part in parts]

@@ -16,6 +16,7 @@ from tf2jax_ctrl._core.frame import is_small_integer
 from tf2jax_ctrl._core.op import CachedOp, Flat, Indices, Op, Pullback, Reach, calculus
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._errors import DynamicShapeError
+from tf2jax_ctrl._ops.autodiff.sparse import kept_sparse
 from tf2jax_ctrl._ops.control import packing
 from tf2jax_ctrl._ops.control.growth import Room
 from tf2jax_ctrl._ops.control.padded import Padded, Trimmed
@@ -110,7 +111,7 @@ def _held(cell: Cell) -> Any:
 
 def _as_result(leaf: Any) -> Any:
     """A shape that is returned stays known to the caller."""
-    leaf = packing.to_tensor(leaf)
+    leaf = packing.to_tensor(kept_sparse(leaf))
     if isinstance(leaf, Padded):
         return Trimmed(leaf)
     if isinstance(leaf, Tensor) and not leaf._traced and is_small_integer(leaf):

@@ -12,7 +12,7 @@ import numpy as np
 
 from tf2jax_ctrl import _nest
 from tf2jax_ctrl._core.checks import FAILURE
-from tf2jax_ctrl._core.context import runtime, setting, tracing
+from tf2jax_ctrl._core.context import context, runtime, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.op import calculus
 from tf2jax_ctrl._core.operand import Operand
@@ -93,16 +93,29 @@ def _target(stream: Any) -> str | int:
 
 
 @functools.lru_cache(maxsize=1024)
-def _compiled(line: _Line) -> Callable[..., None]:
+def _compiled(line: _Line, ordered: bool) -> Callable[..., None]:
     """Kept, so that tracing the same line again gives the same jaxpr."""
     jax = runtime().jax
 
     def on_host(live: Any, *values: Any) -> None:
-        if live:
-            line.write(values)
+        arrays = [np.asarray(value) for value in values]
+        for lane in np.argwhere(np.asarray(live)):
+            line.write([array[tuple(lane)] for array in arrays])
+
+    @jax.custom_batching.custom_vmap
+    def send(*args: Any) -> tuple[()]:
+        jax.debug.callback(on_host, *args, ordered=ordered)
+        return ()
+
+    @send.def_vmap
+    def send_lanes(size: int, batched: list[bool], *args: Any) -> tuple[Any, Any]:
+        # One callback for all lanes. JAX's own rule would compile one for each.
+        return send(
+            *(x if has_lanes else jax.lax.broadcast(x, (size,)) for x, has_lanes in zip(args, batched))
+        ), ()
 
     def print_if(gate: Any, failure: Any, *values: Any) -> None:
-        jax.debug.callback(on_host, gate & (failure[0] <= 0), *jax.lax.stop_gradient(values), ordered=True)
+        send(gate & (failure[0] <= 0), *jax.lax.stop_gradient(values))
 
     return jax.jit(print_if, inline=True)
 
@@ -131,6 +144,9 @@ def print(*inputs: Any, **kwargs: Any) -> None:
     edge: Any = options["summarize"]
     line = _Line(template, 3 if edge is None else int(edge), _target(options["output_stream"]))
     if tracing():
-        _compiled(line)(calculus().gate.current(), FAILURE.read()._value, *values)
+        # JAX cannot order effects over several devices.
+        _compiled(line, ordered=not context.on_mesh)(
+            calculus().gate.current(), FAILURE.read()._value, *values
+        )
     else:
         line.write(values)

@@ -5,15 +5,16 @@ a stream is the four words that the cipher makes of `counter + i`.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.dtypes import DType
-from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._core.xp import Array, Namespace, per_backend
 
 Words = Sequence[Array]
+Maker = Callable[[Words], Sequence[Array]]
 
 # A stateful op moves its counter on by this much for each element, so that any of them can be retried.
 BLOCKS_PER_ELEMENT = 256
@@ -81,12 +82,26 @@ def group_size(dtype: DType) -> int:
     return 2 if dtype.size == 8 else 4
 
 
-def _first_blocks(xp: Namespace, stream: Array, shape: tuple[int, ...], dtype: DType) -> Words:
-    return blocks(stream, xp.arange(-(-math.prod(shape) // group_size(dtype)), dtype=_u32))
-
-
 def _laid_out(xp: Namespace, group: Sequence[Array], shape: tuple[int, ...], dtype: DType) -> Array:
     return xp.stack(group, -1).ravel()[: math.prod(shape)].reshape(shape).astype(dtype._numpy)
+
+
+@per_backend
+def _filled(xp: Namespace, stream: Array, shape: tuple[int, ...], dtype: DType, make: Maker) -> Array:
+    """The numbers that `make` gets from the stream's first blocks."""
+    words = blocks(stream, np.arange(-(-math.prod(shape) // group_size(dtype)), dtype=_u32))
+    return _laid_out(xp, make(words), shape, dtype)
+
+
+@_filled.on_jax
+def _(xp: Namespace, stream: Array, shape: tuple[int, ...], dtype: DType, make: Maker) -> Array:
+    # Each element works out its own block. That is four times as quick, as XLA does not vectorize a stack.
+    index = xp.arange(math.prod(shape), dtype=_u32).reshape(shape)
+    words = blocks(stream, index // group_size(dtype))
+    if dtype.size < 8:
+        words = [xp.where(index & 2, words[i + 2], words[i]) for i in range(2)]
+    even, odd = make(words)
+    return xp.where(index & 1, odd, even).astype(dtype._numpy)
 
 
 def fractions(words: Words, dtype: DType) -> list[Array]:
@@ -110,11 +125,11 @@ def gaussians(xp: Namespace, words: Words, dtype: DType) -> list[Array]:
 
 
 def uniform(xp: Namespace, stream: Array, *, shape: tuple[int, ...], dtype: DType) -> Array:
-    return _laid_out(xp, fractions(_first_blocks(xp, stream, shape, dtype), dtype), shape, dtype)
+    return _filled(xp, stream, shape, dtype, lambda words: fractions(words, dtype))
 
 
 def normal(xp: Namespace, stream: Array, *, shape: tuple[int, ...], dtype: DType) -> Array:
-    return _laid_out(xp, gaussians(xp, _first_blocks(xp, stream, shape, dtype), dtype), shape, dtype)
+    return _filled(xp, stream, shape, dtype, lambda words: gaussians(xp, words, dtype))
 
 
 def truncated_normal(xp: Namespace, stream: Array, *, shape: tuple[int, ...], dtype: DType) -> Array:
@@ -133,13 +148,13 @@ def truncated_normal(xp: Namespace, stream: Array, *, shape: tuple[int, ...], dt
     return _laid_out(xp, group, shape, dtype)
 
 
+def _joined(words: Words) -> list[Array]:
+    return [low.astype(np.uint64) | high.astype(np.uint64) << 32 for low, high in (words[:2], words[2:])]
+
+
 def bits(xp: Namespace, stream: Array, *, shape: tuple[int, ...], dtype: DType) -> Array:
     """Integers over the whole range of a 32-bit or 64-bit dtype."""
-    words = _first_blocks(xp, stream, shape, dtype)
-    if dtype.size == 8:
-        pairs = (words[:2], words[2:])
-        words = [low.astype(np.uint64) | high.astype(np.uint64) << np.uint64(32) for low, high in pairs]
-    return _laid_out(xp, words, shape, dtype)
+    return _filled(xp, stream, shape, dtype, _joined if dtype.size == 8 else list)
 
 
 def integers(
