@@ -39,11 +39,17 @@ def _by_dtype(logical: Callable[..., Tensor], bitwise: Callable[..., Tensor]) ->
     return operator
 
 
+def _multiply(x: TensorLike, y: TensorLike) -> Tensor:
+    """The operator, unlike `tf.multiply`, takes bools, and is then a logical and."""
+    dtype = (x if isinstance(x, Operand) else y).dtype
+    return (math.logical_and if dtype.is_bool else math.multiply)(x, y)
+
+
 OPERATORS.update(
     {
         "add": math.add,
         "sub": math.subtract,
-        "mul": math.multiply,
+        "mul": _multiply,
         "truediv": math.truediv,
         "floordiv": math.floordiv,
         "mod": math.floormod,

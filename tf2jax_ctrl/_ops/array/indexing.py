@@ -28,7 +28,7 @@ newaxis = None
 
 
 def _integer(index: Any) -> int | Tensor:
-    if isinstance(index, numbers.Integral):
+    if isinstance(index, numbers.Integral) and not isinstance(index, bool):
         return int(index)
     if hasattr(index, "dtype"):
         tensor = convert_to_tensor(index)

@@ -15,7 +15,7 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, custom_tangent, per_backend
 from tf2jax_ctrl._ops.array.arguments import convert_all, dims_of, index_tensor, static_shape
 from tf2jax_ctrl._ops.array.creation import zeros
-from tf2jax_ctrl._ops.array.gathering import locate
+from tf2jax_ctrl._ops.array.gathering import gather, locate
 from tf2jax_ctrl._ops.array.joining import concat
 
 _UFUNCS = {
@@ -165,5 +165,9 @@ def dynamic_stitch(
         )
     tail, rows = tails.pop(), np.concatenate([place.reshape(-1) for place in places])
     updates = [apply(kernels.reshape, part, shape=(place.size, *tail)) for place, part in zip(places, parts)]
-    blank = zeros((int(rows.max(initial=-1)) + 1, *tail), parts[0].dtype)
-    return scatter_into(op, "set", blank, rows, concat(updates, 0))
+    if (rows < 0).any():
+        raise invalid_argument(f"{op}: indices must not be negative.")
+    # The last of a repeated index wins, and a row that none names reads the zeros at the end.
+    sources = np.full(int(rows.max(initial=-1)) + 1, len(rows))
+    sources[rows] = np.arange(len(rows))
+    return gather(concat([*updates, zeros((1, *tail), parts[0].dtype)], 0), sources)

@@ -89,8 +89,8 @@ def qr(input: TensorLike, full_matrices: bool = False, name: str | None = None) 
 
 
 def _damped_reciprocal(x: Array) -> Array:
-    """`1 / x`, but 0 at 0, with TensorFlow's damping."""
-    return x / (x * x + 1e-20)
+    """`1 / x`, but 0 at 0, with TensorFlow's damping. The slope of 1e20 at 0 would swamp a second derivative."""
+    return x / (x * x + 1e-20) * (x != 0)
 
 
 def _inverse_gaps(values: Array) -> Array:

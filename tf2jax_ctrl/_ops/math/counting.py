@@ -46,8 +46,7 @@ def bincount(
 
     To compile, give `minlength` and `maxlength` the same value.
     """
-    op, values = "bincount", convert_to_tensor(arr)
-    values = values if values.dtype.is_integer else cast(values, dtypes.int32)
+    op, values = "bincount", cast(arr, dtypes.int64)
     if weights is not None and binary_output:
         raise ValueError(f"{op}: pass weights or binary_output, not both.")
     if axis not in (None, 0, -1):
@@ -59,16 +58,16 @@ def bincount(
         )
     least = 0 if minlength is None else static_int(op, "minlength", minlength)
     size = None if maxlength is None else static_int(op, "maxlength", maxlength)
+    if least < 0 or (size is not None and size < least):
+        raise ValueError(f"{op} needs 0 <= minlength <= maxlength, not {minlength} and {maxlength}.")
     if size is None or size > least:
         needed = max(int(require_static(op, "the length", values).max(initial=-1)) + 1, least)
         size = needed if size is None else min(size, needed)
-    if size < 0:
-        raise invalid_argument(f"{op}: maxlength must not be negative, but is {size}.")
     check(values >= 0, f"{op}: arr must hold no negative number.")
     rows = axis == -1 and values.ndim == 2
     options = {"size": size, "rows": rows, "binary": bool(binary_output)}
     shape = (*dims_of(values)[:rows], size)
-    return build(op, shape, weights.dtype, _bincount, cast(values, dtypes.int64), weights, **options)
+    return build(op, shape, weights.dtype, _bincount, values, weights, **options)
 
 
 def confusion_matrix(

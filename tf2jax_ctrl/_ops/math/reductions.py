@@ -23,6 +23,7 @@ from tf2jax_ctrl._ops.math._common import (
     Family,
     is_exact,
     named,
+    one_where,
     operand,
     reduction_axes,
     result_dtype,
@@ -127,7 +128,9 @@ def _squared_magnitude(xp: Namespace, x: Array) -> Array:
 @widened
 def _euclidean_norm(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
     total = _total(xp, _squared_magnitude(xp, x), axis, keepdims)
-    return xp.sqrt(total.astype(float) if is_exact(x) else total)
+    if is_exact(x):
+        return xp.sqrt(total.astype(float))
+    return zero_where(xp, total == 0, xp.sqrt(one_where(xp, total == 0, total)))  # the gradient at 0 is 0
 
 
 def _variance(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:

@@ -12,7 +12,7 @@ from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax, scipy
+from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax, per_backend, scipy
 from tf2jax_ctrl._ops.math._common import (
     FLOAT,
     FULL_FLOAT,
@@ -138,11 +138,26 @@ def igammac(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     return apply(_igammac, *operands("igammac", a, x, FLOAT))
 
 
+@per_backend
+def _hurwitz(xp: Namespace, x: Array, q: Array) -> Array:
+    return scipy(xp, "special").zeta(x, q)
+
+
+@_hurwitz.on_jax
+def _(xp: Namespace, x: Array, q: Array) -> Array:
+    # XLA's series is wrong for `q` far below 0, so the terms with a negative base are summed apart.
+    x, q = xp.broadcast_arrays(x, q)
+    part = q - xp.floor(q)
+    starts = xp.stack([xp.where(q < 0, part, q), 1 - part, 1 - q])
+    rest, near, far = lax().zeta(xp.broadcast_to(x, starts.shape), starts)
+    return xp.where(q < 0, rest + xp.power(-1, x) * (near - far), rest)
+
+
 @partials(None, lambda xp, t, z, x, q: t * (-x * _zeta(xp, x + 1, q)))
 @widened
 def _zeta(xp: Namespace, x: Array, q: Array) -> Array:
-    found = scipy(xp, "special").zeta(x, q) if xp is np else lax().zeta(*xp.broadcast_arrays(x, q))
-    return xp.where(x < 1, np.nan, xp.where((q == np.inf) & (x > 1), 0, found))
+    found = xp.where(_is_pole(xp, q), xp.where(x % 2 == 0, np.inf, np.nan), _hurwitz(xp, x, q))
+    return xp.where(x > 1, xp.where(q == np.inf, 0, found), xp.where(x == 1, np.inf, np.nan))
 
 
 def zeta(x: TensorLike, q: TensorLike, name: str | None = None) -> Tensor:
@@ -173,7 +188,7 @@ def _beta_density(xp: Namespace, a: Array, b: Array, x: Array) -> Array:
 @partials(None, None, lambda xp, t, z, a, b, x: t * _beta_density(xp, a, b, x))
 @widened
 def _betainc(xp: Namespace, a: Array, b: Array, x: Array) -> Array:
-    return xp.where((a <= 0) | (b <= 0), np.nan, scipy(xp, "special").betainc(a, b, x))
+    return scipy(xp, "special").betainc(a, b, x)
 
 
 def betainc(a: TensorLike, b: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
@@ -191,8 +206,9 @@ def _over_x(xp: Namespace, value: Array, x: Array, limit: float) -> Array:
     return xp.where(x == 0, limit, value / one_where(xp, x == 0, x))
 
 
-def _fresnel(part: int) -> Kernel:
-    return widened(named(lambda xp, x: scipy(xp, "special").fresnel(x)[part], "fresnel"))
+def _fresnel(wave: str) -> Kernel:
+    value = named(lambda xp, x: scipy(xp, "special").fresnel(x)[wave == "cos"], f"fresnel_{wave}")
+    return _with_slope(widened(value), lambda xp, x, z: getattr(xp, wave)(np.pi / 2 * x * x))
 
 
 _i0: Kernel = _with_slope(_library("i0"), lambda xp, x, z: _i1(xp, x))
@@ -205,8 +221,8 @@ _k0e: Kernel = _with_slope(_on_host("k0e", 0), lambda xp, x, z: z - _k1e(xp, x))
 _k1e: Kernel = _with_slope(_on_host("k1e", 0), lambda xp, x, z: z * (1 - 1 / x) - _k0e(xp, x))
 _y0: Kernel = _with_slope(_on_host("y0", 0), lambda xp, x, z: -_y1(xp, x))
 _y1: Kernel = _with_slope(_on_host("y1", 0), lambda xp, x, z: _y0(xp, x) - z / x)
-# `jax.scipy` has these three, but takes seconds to compile them or is far less accurate.
-_dawsn = _with_slope(_on_host("dawsn"), lambda xp, x, z: 1 - 2 * x * z)
+_dawsn = _with_slope(_library("dawsn"), lambda xp, x, z: 1 - 2 * x * z)
+# `jax.scipy` has these two, but they take seconds to compile.
 _expi = _on_host("expi")
 _spence = _with_slope(_on_host("spence"), lambda xp, x, z: _over_x(xp, xp.log(x), 1 - x, -1))
 
@@ -230,8 +246,8 @@ bessel_y0, bessel_y1 = _bessel("y0", _y0), _bessel("y1", _y1)
 dawsn = unary("dawsn", _dawsn, FULL_FLOAT, "Dawson's integral.")
 expint = unary("expint", _expint, FULL_FLOAT, "The exponential integral Ei. It is NaN below 0.")
 spence = unary("spence", _spence, FULL_FLOAT, "Spence's integral, the dilogarithm of `1 - x`.")
-fresnel_sin = unary("fresnel_sin", _fresnel(0), FULL_FLOAT, "Fresnel's sine integral.")
-fresnel_cos = unary("fresnel_cos", _fresnel(1), FULL_FLOAT, "Fresnel's cosine integral.")
+fresnel_sin = unary("fresnel_sin", _fresnel("sin"), FULL_FLOAT, "Fresnel's sine integral.")
+fresnel_cos = unary("fresnel_cos", _fresnel("cos"), FULL_FLOAT, "Fresnel's cosine integral.")
 
 
 def sobol_sample(

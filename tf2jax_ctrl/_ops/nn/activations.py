@@ -63,7 +63,7 @@ def leaky_relu(features: TensorLike, alpha: TensorLike = 0.2, name: str | None =
     return apply(_leaky_relu, x, cast(alpha, x.dtype))
 
 
-@partials(lambda xp, t, z, x: t * xp.where(z < 0, z + 1, 1))
+@partials(lambda xp, t, z, x: t * xp.where(z > 0, 1, z + 1))
 @widened
 def _elu(xp: Namespace, x: Array) -> Array:
     return xp.where(x < 0, xp.expm1(x), x)

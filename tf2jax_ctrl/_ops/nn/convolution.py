@@ -8,7 +8,6 @@ import numpy as np
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, per_backend
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of, static_shape
@@ -194,14 +193,11 @@ def _transposed(
 ) -> Tensor:
     x, filters = _operands(layout, input, filters)
     *window, outputs, inputs = dims_of(filters)
-    asked = static_ints(layout.op, "output_shape", output_shape)
-    if len(asked) == layout.rank == 2:
-        shape = (len(x), *asked, outputs)
-    elif len(asked) == layout.rank + 2:
-        shape = layout.channels_last(asked)
-    else:
-        raise invalid_argument(f"{layout.op}: output_shape needs {layout.rank + 2} entries, not {asked}.")
-    slide = _slide(layout, static_shape(layout.op, shape)[1:-1], tuple(window), *motion)
+    asked = static_shape(layout.op, output_shape, "output_shape")
+    if len(asked) != layout.rank + 2:
+        raise ValueError(f"{layout.op}: output_shape needs {layout.rank + 2} entries, not {asked}.")
+    shape = layout.channels_last(asked)
+    slide = _slide(layout, shape[1:-1], tuple(window), *motion)
     if dims_of(x) != (shape[0], *slide.counts(shape[1:-1]), inputs) or not outputs or shape[-1] % outputs:
         raise invalid_argument(
             f"{layout.op}: convolving output_shape {list(asked)} with filters {filters.shape} would not give "

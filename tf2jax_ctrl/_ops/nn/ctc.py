@@ -13,6 +13,8 @@ from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax
 from tf2jax_ctrl._ops.array.arguments import index_tensor
+from tf2jax_ctrl._ops.array.creation import sequence_mask
+from tf2jax_ctrl._ops.array.selection import where
 from tf2jax_ctrl._ops.array.shapes import transpose
 from tf2jax_ctrl._ops.math._common import FLOAT, operand, widened
 from tf2jax_ctrl._ops.math.reductions import log_probabilities
@@ -79,4 +81,5 @@ def ctc_loss(
     if not -count <= blank < count:
         raise invalid_argument(f"{op}: blank_index {blank} is not one of {count} classes.")
     check_indices(f"{op} (label_length)", lengths, labels.shape[1] + 1)
+    check_indices(op, where(sequence_mask(lengths, labels.shape[1]), labels, 0), count)
     return apply(_ctc_loss, logits, labels, lengths, frames, blank=blank % count)

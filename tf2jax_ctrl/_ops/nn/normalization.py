@@ -10,7 +10,6 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
-from tf2jax_ctrl._ops.array.identities import stop_gradient
 from tf2jax_ctrl._ops.array.shapes import broadcast_to, squeeze
 from tf2jax_ctrl._ops.math._common import FLOAT, operand, reduction_axes, widened
 from tf2jax_ctrl._ops.math.arithmetic import divide_no_nan, reciprocal, square, squared_difference
@@ -24,7 +23,7 @@ def _accumulable(x: Tensor) -> Tensor:
 
 
 def _finished(like: Tensor, axes: tuple[int, ...], keepdims: bool, *results: Tensor) -> Any:
-    return tuple(cast(x if keepdims or not axes else squeeze(x, axes), like.dtype) for x in results)
+    return tuple(cast(x if keepdims else squeeze(x, axes), like.dtype) for x in results)
 
 
 def moments(
@@ -34,7 +33,7 @@ def moments(
     x = convert_to_tensor(x)
     wide, axes = _accumulable(x), reduction_axes("moments", axes, x.ndim)
     mean = reduce_mean(wide, axes, keepdims=True)
-    variance = reduce_mean(squared_difference(wide, stop_gradient(mean)), axes, keepdims=True)
+    variance = reduce_mean(squared_difference(wide, mean), axes, keepdims=True)
     return _finished(x, axes, keepdims, mean, variance)
 
 

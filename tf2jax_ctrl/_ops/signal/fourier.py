@@ -41,6 +41,8 @@ def _transform(op: str, input: TensorLike, lengths: TensorLike, axes: Any, norm:
         sizes = (*sizes[:-1], max(2 * (sizes[-1] - 1), 0))
     if given is not None and len(given) != len(axes):
         raise invalid_argument(f"{op}: fft_length needs {len(axes)} entries, not {list(given)}.")
+    if "r" in kind and not (given or sizes)[-1] and (x._value.size or given):
+        raise ValueError(f"{op}: the last entry of fft_length must be positive.")
     return apply(_fft, x, kind=kind, sizes=given or sizes, axes=axes, norm=norm)
 
 
