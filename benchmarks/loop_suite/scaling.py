@@ -27,8 +27,10 @@ def loose_bound(watch):
 def more_steps(watch, scale, wanted):
     for short, long in zip(workloads.table(scale), workloads.table(10 * scale)):
         if wanted(short):
-            times = watch.best({"short": warm(short).call, "long": warm(long).call})
-            yield f"Ten times the work of: {short.name}", f"{times['long'] / times['short']:.1f}x", "15x"
+            runners = [warm(short), warm(long), *(contenders.on_jax(w.floor, w) for w in (short, long))]
+            times = watch.best({k: runner.call for k, runner in enumerate(runners)})
+            growth = f"{times[1] / times[0]:.1f}x (the floor: {times[3] / times[2]:.1f}x)"
+            yield f"Ten times the work: {short.name}", growth, "15x"
 
 
 def compile_time(watch):

@@ -76,7 +76,9 @@ def table(scale=1):
     return [
         recurrence(f"R, {s100:,} steps, bound 10,000, forward", 1.1, s100, 10_000, gradient=False),
         recurrence(f"R, {s100:,} steps, bound 10,000, gradient", 1.5, s100, 10_000),
-        recurrence("The same, x of 1 by 8", 4, s100, 10_000, rows=1, width=8),
+        recurrence(
+            f"R with x of 1 by 8, {s100:,} steps, bound 10,000, gradient", 4, s100, 10_000, rows=1, width=8
+        ),
         recurrence(f"R, {s1000:,} steps, bound {s1000:,}, gradient", 1.2, s1000, s1000),
         recurrence(f"R, {s1000:,} steps, no bound, gradient", 1.5, s1000, None),
         Workload(

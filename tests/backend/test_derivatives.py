@@ -147,3 +147,15 @@ def test_past_the_ceiling_a_second_derivative_is_nan(monkeypatch):
 
     assert curvature(np.float64(0), 20) == 4 * 20 * 19
     assert np.isnan(curvature(np.float64(0), 21))
+
+
+@pytest.mark.parametrize(
+    "setting", [jax.disable_jit, jax.checking_leaks, lambda: jax.numpy_dtype_promotion("strict")]
+)
+def test_under_jaxs_debugging_settings(setting):
+    def fn(x):
+        body = lambda y: backend.cond(y > 4, lambda: y * x, lambda: x * y)  # noqa: E731
+        return backend.while_loop(lambda y: y < 20, body, [x], maximum_iterations=4)[0]
+
+    with setting():
+        assert jax.grad(fn)(3.0) == 27

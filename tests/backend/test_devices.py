@@ -159,3 +159,25 @@ def test_a_mesh_inside_a_mesh_is_refused(on_jax):
 
     with pytest.raises(ValueError, match="one level only"):
         backend.pfor(lambda i: backend.pfor(lambda j: i + j, 2, mesh=mesh), 2, mesh=mesh)
+
+
+@pytest.mark.parametrize(
+    "diverge",
+    [
+        lambda x, w: backend.while_loop(lambda y: y < 20, lambda y: y * w, [x])[0],
+        lambda x, w: backend.cond(x > 4, lambda: x, lambda: x * w**3),
+    ],
+)
+def test_in_the_users_shard_map_a_gradient_that_would_hang_is_refused(on_jax, diverge):
+    mesh = jax.make_mesh((1,), ("d",), axis_types=(jax.sharding.AxisType.Auto,))
+
+    def slope(prepare):
+        @jax.shard_map(mesh=mesh, in_specs=(jax.P("d"), jax.P()), out_specs=jax.P("d"))
+        def fn(x, w):
+            return diverge(x[0], prepare(w))[None]
+
+        return jax.jit(jax.grad(lambda w: fn(jax.numpy.array([3.0]), w).sum()))(2.0)
+
+    with pytest.raises(ValueError, match=r"pcast\(value, \('d',\), to='varying'\)"):
+        slope(lambda w: w)
+    assert slope(lambda w: jax.lax.pcast(w, ("d",), to="varying")) == 36

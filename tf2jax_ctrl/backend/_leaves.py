@@ -17,7 +17,7 @@ def is_traced(value: Any) -> bool:
 
 def is_weak(value: Any) -> bool:
     """Whether `value` is a Python number, or what JAX made of one."""
-    return type(value) in _LITERALS or getattr(value, "weak_type", False) is True
+    return type(value) in _LITERALS or getattr(getattr(value, "aval", None), "weak_type", False)
 
 
 def kind(dtype: Any) -> str:

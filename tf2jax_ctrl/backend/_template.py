@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tf2jax_ctrl import _config, _errors, _nest
 from tf2jax_ctrl.backend import _leaves
@@ -10,6 +10,11 @@ from tf2jax_ctrl.backend._protocol import Array, Flat
 
 T = TypeVar("T")
 Invariant = tuple[int | None, ...] | None  # a shape with open dimensions, or any shape
+
+
+class _Type(NamedTuple):
+    dtype: Any
+    shape: tuple[int, ...]
 
 
 class _Retyped(Exception):
@@ -33,28 +38,32 @@ class Template:
 
     def __init__(self, op: str, name: str, value: Any, source: str = "") -> None:
         self._op, self._name, self._source = op, name, source
-        self._given, self.structure = _nest.flatten(value)
-        self._places = [k for k, leaf in enumerate(self._given) if leaf is not None]
-        self._weak = {k for k in self._places if _leaves.is_weak(self._given[k])}
-        self._invariants: dict[int, Invariant] = {}
-        self.arrays = [_leaves.as_array(self._given[k], self._where(k)) for k in self._places]
+        leaves, self.structure = _nest.flatten(value)
+        self._wheres = self.structure.paths(f"{op}: {name}")
+        self._weak = {k for k, leaf in enumerate(leaves) if _leaves.is_weak(leaf)}
+        # Each of these has an entry for the place of every leaf but the Nones.
+        self._given = {k: leaf for k, leaf in enumerate(leaves) if leaf is not None}
+        self._arrays = {k: _leaves.as_array(leaf, self._wheres[k]) for k, leaf in self._given.items()}
+        self._types = {k: _Type(array.dtype, array.shape) for k, array in self._arrays.items()}
+        self._invariants: dict[int, Invariant] = {k: array.shape for k, array in self._arrays.items()}
 
-    @functools.cached_property
-    def _paths(self) -> list[str]:
-        return self.structure.paths(f"{self._op}: {self._name}")
-
-    def _where(self, place: int) -> str:
-        return self._paths[place]
+    @property
+    def arrays(self) -> Flat:
+        """The arrays of the first value."""
+        return list(self._arrays.values())
 
     @property
     def names(self) -> list[str]:
         """What to call each array in an error."""
-        return [self._where(k) for k in self._places]
+        return [self._wheres[k] for k in self._types]
+
+    def release(self) -> None:
+        """Forgets the first value, whose tracers must not outlive their trace."""
+        self._given, self._arrays = {}, {}
 
     def pack(self, arrays: Flat) -> Any:
         """The nest that holds `arrays`."""
-        source = iter(arrays)
-        return self.structure.unflatten([None if leaf is None else next(source) for leaf in self._given])
+        return self.structure.unflatten(map(dict(zip(self._types, arrays)).get, range(len(self._wheres))))
 
     def relax(self, invariants: Any) -> None:
         """Lets shapes vary within a nest of `invariants`, on NumPy."""
@@ -64,12 +73,10 @@ class Template:
             raise ValueError(
                 f"{self._op}: shape_invariants must be nested like {self._name}: {error}."
             ) from None
-        for k, array in zip(self._places, self.arrays):
+        for k, (_, shape) in self._types.items():
             self._invariants[k] = invariant = as_invariant(shapes[k])
-            if not allows(invariant, array.shape):
-                raise ValueError(
-                    f"{self._where(k)} has shape {array.shape}, but its invariant is {invariant}."
-                )
+            if not allows(invariant, shape):
+                raise ValueError(f"{self._wheres[k]} has shape {shape}, but its invariant is {invariant}.")
 
     def match(self, value: Any) -> Flat:
         """The arrays of `value`, which must have the structure, dtypes and shapes of the template."""
@@ -80,21 +87,23 @@ class Template:
                 f"{self._op}: {self._name}{error.path} is {error.expected}, but {self._source} returns "
                 f"{error.found} there. Return the same structure."
             ) from None
-        for k, (first, later) in enumerate(zip(self._given, leaves)):
-            if (first is None) != (later is None):
-                was, now = ("None", "an array") if first is None else ("an array", "None")
-                raise ValueError(f"{self._where(k)} is {was}, but {self._source} returns {now}. Use zeros.")
-        return [self._checked(n, k, leaves[k]) for n, k in enumerate(self._places)]
+        for k, (where, leaf) in enumerate(zip(self._wheres, leaves)):
+            if (k in self._types) == (leaf is None):
+                was, now = ("an array", "None") if leaf is None else ("None", "an array")
+                raise ValueError(f"{where} is {was}, but {self._source} returns {now}. Use zeros for None.")
+        return [self._checked(k, leaves[k]) for k in self._types]
 
-    def _checked(self, number: int, place: int, leaf: Any) -> Array:
-        first, where = self.arrays[number], self._where(place)
+    def _checked(self, place: int, leaf: Any) -> Array:
+        first, where = self._types[place], self._wheres[place]
         later = _leaves.as_array(leaf, where)
         if later.dtype != first.dtype:
             if _leaves.is_weak(leaf) and _leaves.adapts(later.dtype, first.dtype):
                 later = _leaves.as_array(leaf, where, first.dtype)
             elif place in self._weak and _leaves.kind(later.dtype) == _leaves.kind(first.dtype):
                 self._weak.remove(place)
-                self.arrays[number] = _leaves.as_array(self._given[place], where, later.dtype)
+                self._types[place] = first._replace(dtype=later.dtype)
+                if place in self._given:
+                    self._arrays[place] = _leaves.as_array(self._given[place], where, later.dtype)
                 raise _Retyped
             else:
                 raise TypeError(
@@ -103,7 +112,7 @@ class Template:
                 )
         if later.shape != first.shape:
             change = f"{where} has shape {first.shape}, but {self._source} returns shape {later.shape}"
-            if not allows(self._invariants.get(place, first.shape), later.shape):
+            if not allows(self._invariants[place], later.shape):
                 raise ValueError(f"{change}. Give both the larger shape, by padding or broadcasting.")
             if _config.on_jax():
                 raise _errors.DynamicShapeError(change)
@@ -120,6 +129,7 @@ class Results:
     def match(self, value: Any) -> Flat:
         if self._template is None:
             self._template = self._new(value)
+            self._template.release()
         return self._template.match(value)
 
     def pack(self, arrays: Flat) -> Any:

@@ -31,6 +31,7 @@ class Backward:
     saved: list[bool]  # the state that the store holds; no derivative depends on the values of the rest
     active_fixed: list[bool]  # the constants and the state that depend on what is being differentiated
     active_state: list[bool]
+    diverging: frozenset[Any]  # the axes of a `shard_map` along which the trip count may differ
 
     def __call__(self, steps: Array, fixed: Flat, init: Flat, store: Flat, cotangents: Flat) -> Flat:
         """The cotangents of the constants and of the first state, from those of the last state."""
@@ -74,6 +75,7 @@ class Backward:
         """Replays one segment at a time, from the last to the first, and keeps its residuals."""
         (steps,), length = counted, self.layout.segment
         step = _Linearized(self, steps, fixed, init)
+        step.pullback.require_no_meeting(self.diverging)
         segments = lax.div(steps - 1, arrays.count(length)) + 1 if length > 1 else steps
         segments = jnp.where(steps > 0, segments, 0)
 

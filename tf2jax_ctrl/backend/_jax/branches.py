@@ -142,6 +142,8 @@ class Switch(Routine):
             switch = self._of(
                 lambda branch, values: transforms.materialize(*pull_all(branch, values), reached)
             )
+            if diverging := arrays.varying(jax.typeof(known[0])):
+                trace(switch.run, arrays.avals([known[0], *values]))[0].require_no_meeting(diverging)
             return pick(fill(reached, switch([known[0], *values]))[1:], perturbed)
 
         found = Linear(1 + n_needed, push, pull)([index, *pick(operands, needed), *directions])

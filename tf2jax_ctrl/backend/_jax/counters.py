@@ -58,7 +58,7 @@ class Trips(NamedTuple):
 
 def is_static(value: Array) -> bool:
     """Whether a compiled loop may depend on `value`. A `jax.Array` can change without compiling again."""
-    return not isinstance(value, jax.Array)
+    return not isinstance(value, jax.Array | jax.Ref | jax.core.Tracer)
 
 
 def trips(test: Program, body: Program, args: Sequence[Array]) -> Trips:

@@ -95,7 +95,10 @@ class Loop(Routine):
         state_bytes = arrays.nbytes(arrays.avals(pick(init, self.saved)))
         layout = Layout.choose(state_bytes, self.step_bytes, self.most, self.recomputes)
         (steps,), notes, final, store = split(self._recording(layout)(args), 1, len(notes), len(init))
-        backward = Backward(self._replayed, layout, self.most, self.saved, active_fixed, active_state)
+        diverging = arrays.varying(*arrays.avals(args[:1]))
+        backward = Backward(
+            self._replayed, layout, self.most, self.saved, active_fixed, active_state, diverging
+        )
         known = [steps, *fixed[1:], *notes, *init, *store]
         counts = (1, len(active_fixed), len(init), len(store))
 

@@ -81,6 +81,16 @@ class Program:
         risky = any(name == "while" or "callback" in name or "ffi" in name for name in self.primitives)
         return not risky and not self.jaxpr.effects
 
+    def require_no_meeting(self, axes: frozenset[Any]) -> None:
+        """Refuses a gradient in which devices would wait for others that go another way along `axes`."""
+        sums = (eqn for eqn in _equations(self.jaxpr) if eqn.primitive.name == "psum_invariant")
+        if axes and (shared := {axis for eqn in sums for axis in eqn.params["axes"] if axis in axes}):
+            raise ValueError(
+                "Inside shard_map, the gradient of a value that devices share cannot be summed in a loop or "
+                "branch that each device takes on its own: they would wait for ever. Before it, pass the "
+                f"value through jax.lax.pcast(value, {tuple(shared)}, to='varying'), or use pfor with mesh=."
+            )
+
     @functools.cached_property
     def footprint(self) -> int:
         """The bytes of all its intermediate values, which bound what its gradient keeps."""

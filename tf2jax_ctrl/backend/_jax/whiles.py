@@ -60,6 +60,7 @@ class _Lowered:
 
 
 def _as_count(bound: Array) -> Array:
+    bound = jnp.asarray(bound)
     largest = min(jnp.iinfo(bound.dtype).max, jnp.iinfo(arrays.count(0).dtype).max)
     return arrays.count(jnp.minimum(bound, jnp.asarray(largest, bound.dtype))).reshape(())
 
@@ -144,7 +145,13 @@ class _Steps:
                 new[place] = buffers.put(new[place], slot, row)
                 writers[number] = buffers.put(writers[number], slot, t * len(chain) + k)
         live &= self._goes_on(t + 1, fixed, new)
-        return [lanes.any_lane(live), live, taken + live, *writers, *self._hold(live, new, state)]
+        return [
+            lanes.any_lane(live),
+            live,
+            taken + arrays.count(live),
+            *writers,
+            *self._hold(live, new, state),
+        ]
 
     def _replay(self, t: Array, fixed: Flat, notes: Flat, state: Flat) -> Flat:
         (_, taken), writers = split(notes, 2)
