@@ -63,6 +63,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options, tally, seen = parser.parse_args(), collections.Counter(), set()
     tensorflow.get_logger().setLevel("ERROR")
+    jax.config.update("jax_disable_most_optimizations", True)  # compiling is most of the time
 
     @seed(options.seed)
     @settings(

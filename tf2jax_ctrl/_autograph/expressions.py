@@ -30,15 +30,9 @@ def _short_circuit(op: str, left: Any, right: Thunk, goes_on_if: bool) -> Any:
     """`right()` if the truth of `left` is `goes_on_if`, or else `left`."""
     left = convert_to_tensor(left)
     truth = predicate(f"`{op}`", left)
-    if not left.dtype.is_bool or left.ndim:
-        return cond(truth, right, lambda: left) if goes_on_if else cond(truth, lambda: left, right)
-
-    def second() -> Any:
-        return predicate(f"`{op}`", value) if is_symbolic(value := right()) else bool(value)
-
-    if left._known:
-        return convert_to_tensor(second()) if bool(left) == goes_on_if else left
-    return cond(truth, second, lambda: False) if goes_on_if else cond(truth, lambda: True, second)
+    if truth._known:
+        return right() if bool(truth) == goes_on_if else left
+    return cond(truth, right, lambda: left) if goes_on_if else cond(truth, lambda: left, right)
 
 
 def and_(a: Thunk, b: Thunk) -> Any:

@@ -87,11 +87,16 @@ def stage(
     if folds is None:
         # A fallback runs its Python again on each call, and a changed integer must not compile again.
         folds = not context.fallback if parent is None else parent.folds
+    # Under the user's own transformation, a full buffer would go unreported.
+    room = context.room if FAILURE.writable() else None
     made: list[Any] = []
 
     def inner(live: Any, *tracers: Any) -> Flat:
         frame = Frame(parent, made.pop(), folds)
-        with setting(frame=frame, recorders=(), fallback=None, keep_origins=True), gate.scope(live):
+        with (
+            setting(frame=frame, recorders=(), fallback=None, keep_origins=True, room=room),
+            gate.scope(live),
+        ):
             args = [frame.adopt(tracer, argument.start) for tracer, argument in zip(tracers, arguments)]
             results = [resolve(t) for t in fn(args)]
         made.extend([frame, args, results])

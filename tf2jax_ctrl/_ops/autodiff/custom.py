@@ -146,7 +146,8 @@ def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Callable[[
     try:
         if _tracing.depth > _MOST_ORDERS:
             raise NotImplementedError(f"Compiled custom gradients nest at most {_MOST_ORDERS} deep.")
-        program = staging.stage(flat, staging.like(results, keep=False))
+        with setting(room=None):
+            program = staging.stage(flat, staging.like(results, keep=False))
         if any(cell.owner is not None for cell in program.written):
             raise NotImplementedError(
                 "A grad_fn cannot assign to a Variable here. Return the value as a gradient."

@@ -151,7 +151,7 @@ class While:
         try:
             sizes = growth.predict(carry, list(sizes), step, history, self.bound)
         except _errors.DynamicShapeError:
-            if context.room is None:
+            if context.room is None or not FAILURE.writable():
                 raise
             return self._call(*self._trace(context.room.given_to(carry, sizes)))
         return growth.settled(carry, self._call(*self._trace(growth.with_room(carry, sizes))), {**sizes})
