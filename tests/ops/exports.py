@@ -30,7 +30,7 @@ def resolve(tf, name):
 def _default(value):
     if isinstance(value, enum.Enum) or hasattr(value, "as_numpy_dtype"):
         return value.name
-    return getattr(value, "__name__", None) or ("object" if type(value) is object else repr(value))
+    return getattr(value, "__name__", None) or repr(None if type(value) is object else value).replace(" ", "")
 
 
 def parameters(fn, without=()):

@@ -6,39 +6,82 @@ import re
 from tests.ops import exports, table
 from tf2jax_ctrl import tf
 
-# What a row cannot express, by the tests that cover it. A name stands for its v1 form too.
-TESTED_ELSEWHERE = {}
-# Functions, and keyword-only options, that TensorFlow lacks.
-OUR_FUNCTIONS = {"tf.pfor", "tf.compat.v1.pfor"}
-OUR_OPTIONS = {"progress"}
+# What a row cannot express, by the test file that covers it. A name stands for its v1 form too.
+TESTED_ELSEWHERE = {
+    "autodiff/test_custom_gradient.py": "custom_gradient grad_pass_through recompute_grad",
+    "autodiff/test_tape.py": "gradients hessians",
+    "control/test_branches.py": "case cond switch_case",
+    "control/test_scan_fold_map.py": "foldl foldr map_fn scan",
+    "control/test_vectorized_map.py": "pfor vectorized_map",
+    "control/test_while_loop.py": "while_loop",
+    "core/test_dtypes.py": "register_tensor_conversion_function",
+    "function/test_autograph.py": "do_not_convert set_loop_options",
+    "function/test_function.py": "init_scope",
+    "namespace/test_compat_v1.py": "Print",
+    "namespace/test_debugging.py": "enable_check_numerics",
+    "namespace/test_hints.py": """
+        colocate_with device disable_check_numerics disable_traceback_filtering enable_control_flow_v2
+        enable_eager_execution enable_op_determinism enable_tensor_float_32_execution
+        enable_traceback_filtering
+        experimental_functions_run_eagerly experimental_run_functions_eagerly get_experimental_options
+        get_inter_op_parallelism_threads get_intra_op_parallelism_threads get_jit get_log_device_placement
+        get_logical_device_configuration get_memory_growth get_soft_device_placement
+        is_traceback_filtering_enabled set_experimental_options set_inter_op_parallelism_threads
+        set_intra_op_parallelism_threads set_jit set_log_device_placement set_logical_device_configuration
+        set_memory_growth set_soft_device_placement set_verbosity set_visible_devices
+        tensor_float_32_execution_enabled""",
+    "namespace/test_library_needs.py": "BlockLSTMV2 FusedBatchNormV2 to_graph variable_creator_scope",
+    "namespace/test_module.py": """
+        control_dependencies get_current_name_scope get_replica_context has_strategy list_physical_devices
+        no_op""",
+    "namespace/test_nest.py": "assert_same_structure map_structure pack_sequence_as",
+    "namespace/test_print.py": "print",
+    "namespace/test_python_calls.py": "numpy_function py_function timestamp",
+    "ops/test_properties.py": "fftnd ifftnd irfftnd rfftnd",
+    "random/recorded.py": "stateless_normal stateless_truncated_normal stateless_uniform truncated_normal",
+    "random/test_distributions.py": """
+        categorical gamma poisson shuffle stateless_binomial stateless_categorical stateless_gamma
+        stateless_parameterized_truncated_normal stateless_poisson""",
+    "random/test_state.py": "get_global_generator normal set_global_generator set_seed uniform",
+}
+# What this package adds to TensorFlow: functions, and keyword-only options.
+OUR_FUNCTIONS = {"pfor"}
+OUR_OPTIONS = {"mesh", "progress"}
 
 
 def used_in_rows():
     found = set()
     for row in (row for family in table.FAMILIES for row in table.rows(family)):
         for node in ast.walk(ast.parse(row.text)):
-            if isinstance(node, ast.Attribute) and re.fullmatch(r"[\w.]+", path := ast.unparse(node)):
-                if (module := table.modules(tf).get(path.partition(".")[0])) is not None:
-                    found.add(id(exports.resolve(module, path)))
+            path = ast.unparse(node) if isinstance(node, ast.Attribute) else ""
+            if module := table.modules(tf).get(path.partition(".")[0]):
+                found.add(id(exports.resolve(module, path)))
     return found
 
 
+def last_part(name):
+    return name.rpartition(".")[2]
+
+
 def test_every_function_has_a_row_or_a_test_of_its_own():
-    patterns = [
-        re.compile(rf"tf\.(compat\.v1\.)?({p})") for names in TESTED_ELSEWHERE.values() for p in names.split()
-    ]
-    functions = exports.functions()
-    covered = used_in_rows() | {
-        id(fn) for name, fn in functions.items() if any(p.fullmatch(name) for p in patterns)
-    }
+    functions, elsewhere = exports.functions(), " ".join(TESTED_ELSEWHERE.values()).split()
+    covered = used_in_rows() | {id(fn) for name, fn in functions.items() if last_part(name) in elsewhere}
 
     assert [name for name, fn in functions.items() if id(fn) not in covered] == []
-    assert [p.pattern for p in patterns if not any(map(p.fullmatch, functions))] == []
+    assert set(elsewhere) <= set(map(last_part, functions))
 
 
 def test_parameters_are_tensorflows():
+    """In v1 only the names and their order count, since a default there is often None for "not given"."""
     recorded = dict(line.split("\t") for line in exports.SIGNATURES.read_text().splitlines())
-    ours = {name: exports.parameters(fn, OUR_OPTIONS) for name, fn in exports.functions().items()}
+    functions, wrong = exports.functions(), {}
+    for name, fn in functions.items():
+        v2_name = name.replace("compat.v1.", "")
+        ours = exports.parameters(fn, OUR_OPTIONS)
+        theirs = recorded.get(name, recorded.get(v2_name, "not recorded"))
+        if name != v2_name:
+            ours, theirs = (re.sub(r"=\S*", "", words) for words in (ours, theirs))
+        if ours != theirs and last_part(name) not in OUR_FUNCTIONS:
+            wrong[name] = ours, theirs
 
-    wrong = {name: (found, recorded.get(name)) for name, found in ours.items() if found != recorded.get(name)}
-    assert {name: pair for name, pair in wrong.items() if name not in OUR_FUNCTIONS} == {}
+    assert wrong == {}

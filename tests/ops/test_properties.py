@@ -1,4 +1,4 @@
-"""What rows cannot show: derivatives of higher order, batching, random ops, and what TensorFlow's CPU lacks."""
+"""What rows cannot show: higher derivatives, batching, random ops, and what TensorFlow's CPU lacks."""
 
 import jax
 import numpy as np

@@ -4,11 +4,22 @@ import builtins
 import functools
 import warnings
 
+import jax
 import pytest
 
 from tests.ops import table
 
 BATCH = 40  # rows in one compiled function
+
+
+@pytest.fixture
+def quick_compiles():
+    """Eager ops compile one by one, and most of that time would go into optimising them."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
+    jax.clear_caches()
 
 
 def differences(row, answer, values, gradients=None):
@@ -73,20 +84,24 @@ def check_staged(tf, cases, differentiate):
     return faults
 
 
-def recorded(family):
+def recorded(family, backend_name):
     rows, answers = table.rows(family), table.answers(family)
     assert {row.text for row in rows} == set(answers), "Record the answers again; see docs/ops.md."
-    return [(row, answers[row.text]) for row in rows]
+    return [(row, answers[row.text]) for row in rows if backend_name == "jax" or "jax" not in row.options]
 
 
 @pytest.mark.parametrize("family", table.FAMILIES)
-def test_rows_give_tensorflows_answers_eagerly(tf, backend_name, family):
-    faults = [line for case in recorded(family) for line in check_alone(tf, *case, backend_name == "jax")]
+def test_rows_give_tensorflows_answers_eagerly(tf, backend_name, family, quick_compiles):
+    faults = [
+        line
+        for case in recorded(family, backend_name)
+        for line in check_alone(tf, *case, backend_name == "jax")
+    ]
     if faults:
         pytest.fail("\n".join(faults), pytrace=False)
 
 
 @pytest.mark.parametrize("family", table.FAMILIES)
 def test_rows_give_tensorflows_answers_under_tf_function(tf, backend_name, family):
-    if faults := check_staged(tf, recorded(family), backend_name == "jax"):
+    if faults := check_staged(tf, recorded(family, backend_name), backend_name == "jax"):
         pytest.fail("\n".join(faults), pytrace=False)

@@ -36,7 +36,7 @@ def register_tensor_conversion_function(
 def convert_to_tensor(
     value: TensorLike, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
 ) -> Tensor:
-    """`value` as a tensor. A tensor keeps its dtype; anything else takes `dtype`, or `dtype_hint` if it can."""
+    """`value` as a tensor. A tensor keeps its dtype; other values take `dtype`, or try `dtype_hint`."""
     if dtype is not None:
         dtype = _usable(dtype)
     if not isinstance(value, Tensor):
@@ -130,7 +130,7 @@ def _from_python(value: Any, first: Any, dtype: DType | None, required: bool) ->
         return _hold(array, dtype)
     if dtype is not None and required:
         raise TypeError(
-            f"Cannot convert {reprlib.repr(value)} to a tensor of dtype {dtype.name}. Use tf.cast on one side."
+            f"Cannot convert {reprlib.repr(value)} to a tensor of dtype {dtype.name}. Use tf.cast."
         )
     if isinstance(first, np.generic | np.ndarray) and first.dtype.kind in "fcV" and kind != "c":
         return _hold(array, dtypes.as_dtype(first.dtype))

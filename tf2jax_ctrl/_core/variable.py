@@ -192,7 +192,7 @@ class Variable(Operand, metaclass=_Created):
         tensor = convert_to_tensor(value, self.dtype)
         if not self._shape.is_compatible_with(shape_of(tensor._value.shape)):
             raise ValueError(
-                f"Cannot assign a value of shape {tensor.shape} to {self._cell.label} of shape {self._shape}. "
+                f"Cannot assign shape {tensor.shape} to {self._cell.label} of shape {self._shape}. "
                 "Make the Variable with shape=tf.TensorShape(None) to let its shape change."
             )
         self._cell.write(tensor)

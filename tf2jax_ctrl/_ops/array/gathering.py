@@ -45,7 +45,7 @@ def _take_batched(xp: Namespace, x: Array, indices: Array, *, axis: int, batch_d
 def _check_batch(op: str, params: Tensor, indices: Tensor, batch_dims: int) -> None:
     if dims_of(params)[:batch_dims] != dims_of(indices)[:batch_dims]:
         raise invalid_argument(
-            f"{op}: params {params.shape} and indices {indices.shape} must share their first {batch_dims} sizes."
+            f"{op}: params {params.shape} and indices {indices.shape} must share {batch_dims} batch sizes."
         )
 
 
@@ -70,7 +70,7 @@ def gather(
         batch = 0  # TensorFlow sets batch_dims aside for an explicit axis 0.
     if not 0 <= batch <= min(at, indices.ndim):
         raise invalid_argument(
-            f"gather: batch_dims is {batch_dims}, and must not pass axis {at} or the rank of indices {indices.shape}."
+            f"gather: batch_dims is {batch_dims}, and must not pass axis {at} or the rank of {indices.shape}."
         )
     _check_batch("gather", params, indices, batch)
     check_indices("gather", indices, dims_of(params)[at])
@@ -95,7 +95,7 @@ def _locate(xp: Namespace, indices: Array, *, dims: Shape, batch_dims: int) -> t
 
 
 def locate(op: str, indices: Tensor, dims: Shape, policy: str = "", batch_dims: int = 0) -> Tensor:
-    """The row-major position in `dims` of each index vector. One that is out of range is just past the end."""
+    """The row-major position in `dims` of each index vector. One out of range is just past the end."""
     if policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
         raise invalid_argument(
             f'{op}: bad_indices_policy must be "DEFAULT", "ERROR" or "IGNORE", not {policy!r}.'

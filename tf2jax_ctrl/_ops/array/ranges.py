@@ -19,23 +19,9 @@ from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.arguments import dims_of
 
 # Bounds of different dtypes take the one that comes last here.
-_PROMOTION = tuple(
-    map(
-        dtypes.as_dtype,
-        [
-            "int8",
-            "int16",
-            "int32",
-            "int64",
-            "uint16",
-            "uint32",
-            "uint64",
-            "half",
-            "bfloat16",
-            "float",
-            "double",
-        ],
-    )
+_PROMOTION = (
+    *(dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64, dtypes.uint16, dtypes.uint32, dtypes.uint64),
+    *(dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64),
 )
 
 

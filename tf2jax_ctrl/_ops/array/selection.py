@@ -67,7 +67,7 @@ def dynamic_partition(
     count = static_int(op, "num_partitions", num_partitions)
     if count < 1 or dims_of(data)[: partitions.ndim] != dims_of(partitions):
         raise invalid_argument(
-            f"{op}: needs a partition or more, and data {data.shape} to start with the shape {partitions.shape}."
+            f"{op}: needs num_partitions > 0, and data {data.shape} to start with {partitions.shape}."
         )
     numbers = require_static(op, "the size of each part", partitions)
     check_indices(op, partitions, count)

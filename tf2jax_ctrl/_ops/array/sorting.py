@@ -114,6 +114,6 @@ def searchsorted(
         or sequence.shape[:-1].num_elements() != values.shape[:-1].num_elements()
     ):
         raise invalid_argument(
-            f"{op}: shapes {dims_of(sequence)} and {dims_of(values)} need a last axis, and the same axes before it."
+            f"{op}: shapes {dims_of(sequence)} and {dims_of(values)} must differ in the last axis alone."
         )
     return apply(_searchsorted, sequence, values, side=side, dtype=index_dtype(op, out_type))

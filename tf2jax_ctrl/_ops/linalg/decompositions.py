@@ -67,7 +67,7 @@ def _cholesky(xp: Namespace, a: Array) -> Array:
 
 
 def cholesky(input: TensorLike, name: str | None = None) -> Tensor:
-    """The lower factor, read from the lower triangle. It is NaN for a matrix that is not positive definite."""
+    """The lower factor, read from the lower triangle. It is NaN unless the matrix is positive definite."""
     return apply(_cholesky, square_matrix("cholesky", input))
 
 
@@ -89,7 +89,7 @@ def qr(input: TensorLike, full_matrices: bool = False, name: str | None = None) 
 
 
 def _damped_reciprocal(x: Array) -> Array:
-    """`1 / x`, but 0 at 0, with TensorFlow's damping. The slope of 1e20 at 0 would swamp a second derivative."""
+    """`1 / x`, but 0 at 0, with TensorFlow's damping. Its slope at 0 would swamp a second derivative."""
     return x / (x * x + 1e-20) * (x != 0)
 
 
@@ -287,7 +287,7 @@ def eigh_tridiagonal(
     tol: TensorLike = None,
     name: str | None = None,
 ) -> Any:
-    """Eigenvalues, and if asked vectors, of the Hermitian matrix with diagonal `alpha` and superdiagonal `beta`.
+    """Eigenvalues, and if asked vectors, for the diagonal `alpha` and the superdiagonal `beta`.
 
     It decomposes the dense matrix, at cubic cost and to full precision, so any `tol` is met.
     """

@@ -142,11 +142,10 @@ def banded_triangular_solve(
     require_matrices(op, bands, rhs)
     if not 0 < bands.shape[-2] <= bands.shape[-1] == rhs.shape[-2]:
         raise invalid_argument(
-            f"{op} takes shapes [..., k, n] and [..., n, m] with 0 < k <= n, not {bands.shape} and {rhs.shape}."
+            f"{op} takes [..., k, n] and [..., n, m] with 0 < k <= n, not {bands.shape} and {rhs.shape}."
         )
-    return _if_invertible(op, _banded_triangular_solve, bands, rhs, lower=bool(lower), adjoint=bool(adjoint))[
-        0
-    ]
+    options = {"lower": bool(lower), "adjoint": bool(adjoint)}
+    return _if_invertible(op, _banded_triangular_solve, bands, rhs, **options)[0]
 
 
 def _cholesky_solve(xp: Namespace, factor: Array, b: Array) -> Array:

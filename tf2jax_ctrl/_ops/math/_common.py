@@ -202,7 +202,7 @@ def partials(*rules: Kernel | None) -> Callable[[Kernel], Kernel]:
 
 
 def masked_slope(slope: Kernel) -> Callable[[Kernel], Kernel]:
-    """Gives a kernel of one input the derivative `slope(result)`, through which a zero gradient stays zero."""
+    """Gives a unary kernel the derivative `slope(result)`, through which a zero gradient stays zero."""
 
     def rule(xp: Namespace, tangent: Array, result: Array, x: Array) -> Array:
         return importlib.import_module("tf2jax_ctrl._ops.math._scaling").scale_tangent(tangent, slope(result))

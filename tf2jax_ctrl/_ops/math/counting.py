@@ -54,7 +54,7 @@ def bincount(
     weights = ones_like(values, dtype) if weights is None else convert_to_tensor(weights)
     if weights.shape != values.shape or (axis == -1 and values.ndim not in (1, 2)):
         raise invalid_argument(
-            f"{op}: arr {values.shape} and weights {weights.shape} need one shape, of rank 1 or 2 for axis=-1."
+            f"{op}: arr {values.shape} and weights {weights.shape} need one shape, of rank 2 for axis=-1."
         )
     least = 0 if minlength is None else static_int(op, "minlength", minlength)
     size = None if maxlength is None else static_int(op, "maxlength", maxlength)
@@ -121,7 +121,7 @@ def histogram_fixed_width_bins(
     dtype: Any = dtypes.int32,
     name: str | None = None,
 ) -> Tensor:
-    """The int32 bin of each value, whatever `dtype` says, as in TensorFlow. The end bins take the outliers."""
+    """The int32 bin of each value, whatever `dtype` says, as in TensorFlow. Outliers go to the ends."""
     return _binned("histogram_fixed_width_bins", values, value_range, nbins, wide=False)[0]
 
 

@@ -70,8 +70,8 @@ def _convolve(layout: Layout, input: TensorLike, filters: TensorLike, *motion: A
     channels = x.shape[-1]
     if not (inputs and channels) or channels % inputs or outputs % (channels // inputs):
         raise invalid_argument(
-            f"{layout.op}: filters {filters.shape} do not fit {channels} channels. Their inputs must divide the "
-            "channels into groups, and the groups must divide their outputs."
+            f"{layout.op}: filters {filters.shape} do not fit {channels} channels. Their inputs must divide "
+            "the channels into groups, and the groups must divide their outputs."
         )
     slide = _slide(layout, space_of(x, layout.rank), tuple(window), *motion)
     return layout.leave(apply(_convolution, x, filters, slide=slide))

@@ -148,8 +148,8 @@ def dct(
         or (norm and type == 1)
     ):
         raise ValueError(
-            f'dct needs a type from 1 to 4, a positive length and a norm of None or "ortho", not {type}, {size} '
-            f"and {norm!r}. Type 1 needs two elements and has no norm."
+            f'dct needs a type from 1 to 4, a positive length and a norm of None or "ortho", not {type}, '
+            f"{size} and {norm!r}. Type 1 needs two elements and has no norm."
         )
     return apply(_dct, x, type=type, size=size, ortho=bool(norm))
 

@@ -100,7 +100,6 @@ def linear_to_mel_weight_matrix(
         )
     # The mel scale's factor cancels, so it is left out.
     pitches = np.log1p(np.linspace(0, nyquist, bins) / 700)[:, None]
-    edges, width = np.linspace(
-        *np.log1p(np.array([lower_edge_hertz, upper_edge_hertz]) / 700), bands + 2, retstep=True
-    )
+    low, high = np.log1p(lower_edge_hertz / 700), np.log1p(upper_edge_hertz / 700)
+    edges, width = np.linspace(low, high, bands + 2, retstep=True)
     return convert_to_tensor(np.maximum(1 - np.abs(pitches - edges[1:-1]) / width, 0), dtype)
