@@ -30,7 +30,7 @@ class Reader:
             return False
         self._seen.append(hint)
         if isinstance(hint, str | typing.ForwardRef):
-            return self._text(getattr(hint, "__forward_arg__", hint))
+            return self._text(hint if isinstance(hint, str) else hint.__forward_arg__)
         if (origin := typing.get_origin(hint)) is not None:
             inner = (
                 typing.get_args(hint)[:1] if origin is typing.Annotated else (origin, *typing.get_args(hint))

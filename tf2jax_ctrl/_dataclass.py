@@ -78,7 +78,7 @@ class _Layout:
 
     def unflatten(self, static: Iterable[tuple[str, _Static]], children: Iterable[Any]) -> Any:
         # Not through `__init__`: `__post_init__` must not run again, least of all on placeholders.
-        instance = object.__new__(self.cls)
+        instance: Any = object.__new__(self.cls)
         for name, value in [*zip(self.carried, children), *((name, held.value) for name, held in static)]:
             object.__setattr__(instance, name, value)
         return instance

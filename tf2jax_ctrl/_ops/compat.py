@@ -37,6 +37,11 @@ def path_to_str(path: Any) -> Any:
     return os.fsdecode(path) if isinstance(path, os.PathLike) else path
 
 
+def forward_compatible(year: int, month: int, day: int) -> bool:
+    """True: no older program ever has to read what this one makes."""
+    return True
+
+
 def dimension_value(dimension: Any) -> Any:
     """The size in a Dimension. An integer or None is its own size."""
     return dimension.value if isinstance(dimension, Dimension) else dimension

@@ -42,7 +42,7 @@ def FusedBatchNormV2(
     axes, shape = ([0, 1, 2], [-1]) if data_format == "NHWC" else ([0, 2, 3], [-1, 1, 1])
     wide = math.cast(x, dtypes.float32) if x.dtype.size == 2 else x
     if is_training:
-        used = moments(wide, axes)
+        used = list(moments(wide, axes))
         count = int(np.prod([x.shape[axis] for axis in axes]))
         reported = [used[0], used[1] * (count / max(count - 1, 1))]
         if (share := exponential_avg_factor) != 1:
@@ -50,8 +50,10 @@ def FusedBatchNormV2(
             reported = [(1 - share) * old + share * new for old, new in zip(olds, reported)]
     else:
         used = reported = [array.stop_gradient(convert_to_tensor(t, wide.dtype)) for t in (mean, variance)]
-    parameters = (array.reshape(convert_to_tensor(t, wide.dtype), shape) for t in (*used, offset, scale))
-    y = math.cast(batch_normalization(wide, *parameters, epsilon), x.dtype)
+    mean, variance, offset, scale = (
+        array.reshape(convert_to_tensor(t, wide.dtype), shape) for t in (*used, offset, scale)
+    )
+    y = math.cast(batch_normalization(wide, mean, variance, offset, scale, epsilon), x.dtype)
     return _BatchNorm(y, *map(array.stop_gradient, (*reported, *used)))
 
 

@@ -22,7 +22,7 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.debugging.messages import excerpt, prefixed, show, value_now
 
-_RELATIONS = {
+_RELATIONS: dict[str, Any] = {
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,

@@ -1,5 +1,7 @@
 """`tf.compat`. `v1` and `v2` load on first use."""
 
+from typing import TYPE_CHECKING
+
 from tf2jax_ctrl._ops.compat import (
     as_bytes,
     as_str,
@@ -9,10 +11,14 @@ from tf2jax_ctrl._ops.compat import (
     complex_types,
     dimension_at_index,
     dimension_value,
+    forward_compatible,
     integral_types,
     path_to_str,
     real_types,
 )
+
+if TYPE_CHECKING:
+    from tf2jax_ctrl.tf.compat import v1, v2
 
 __all__ = [
     "as_bytes",
@@ -23,6 +29,7 @@ __all__ = [
     "complex_types",
     "dimension_at_index",
     "dimension_value",
+    "forward_compatible",
     "integral_types",
     "path_to_str",
     "real_types",
