@@ -22,10 +22,11 @@ def lanes(w, steps, mesh):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--write", action="store_true", help="update docs/devices.md")
     parser.add_argument("--quick", action="store_true", help="short loops: checks the results")
-    longest, watch = (
-        (50, measure.Stopwatch(rounds=1)) if parser.parse_args().quick else (5000, measure.Stopwatch())
-    )
+    options = parser.parse_args()
+    longest, rounds = (50, 1) if options.quick else (5000, 25)
+    watch = measure.Stopwatch(rounds=rounds)
     jax.config.update("jax_num_cpu_devices", 2)
     mesh = jax.make_mesh((2,), ("lanes",), devices=jax.devices("cpu"))
     w = np.float32(np.random.default_rng(0).normal(size=(WIDTH, WIDTH)) / 10)
@@ -45,8 +46,12 @@ def main():
             assert measure.agree(calls[mesh](), calls[None]())
             one, two = watch.best(calls).values()
             rows.append([name, kind, f"{one * 1e3:.1f}", f"{two * 1e3:.1f}", f"{one / two:.2f}x"])
-    print(f"{report.machine()}, jax {jax.__version__}\n")
-    print(report.markdown([f"{LANES} lanes", "Pass", "One device, ms", "Two, ms", "Gain"], rows))
+    report.publish(
+        report.markdown([f"{LANES} lanes", "Pass", "One device, ms", "Two, ms", "Gain"], rows),
+        "devices.md",
+        "gain",
+        options.write,
+    )
 
 
 if __name__ == "__main__":

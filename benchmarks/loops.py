@@ -4,14 +4,10 @@ import argparse
 import os
 import sys
 import time
-import warnings
-from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 from loop_suite import contenders, measure, report, scaling, workloads
-
-DOCS = Path(__file__).parents[1] / "docs"
 
 
 def parse():
@@ -34,7 +30,6 @@ def parse():
 
 def main():
     options = parse()
-    warnings.simplefilter("ignore")  # the growing TensorArray announces its fallback
     clock = time.process_time if options.cpu_time else time.perf_counter
     watch = measure.Stopwatch(clock, rounds=2 if options.quick else 25)
     field = contenders.installed(peers=not (options.quick or options.no_peers))
@@ -69,8 +64,8 @@ def main():
     for name, text in sections.items():
         print(f"\n## {name.capitalize()}\n\n{text}")
     if options.write:
-        report.rewrite(DOCS / "speed.md", sections)
-        report.plot(runs, DOCS / "speed.svg")
+        report.rewrite(report.DOCS / "speed.md", sections)
+        report.plot(runs, report.DOCS / "speed.svg")
 
 
 if __name__ == "__main__":

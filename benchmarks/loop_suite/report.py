@@ -12,6 +12,7 @@ import jax
 
 from loop_suite import FLOOR, OURS
 
+DOCS = Path(__file__).parents[2] / "docs"
 _PACKAGES = ("jax", "tensorflow", "tensorflow-probability", "tf2jax", "equinox")
 
 
@@ -105,11 +106,21 @@ def plot(runs, path):
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
 
+def publish(table, page, name, write):
+    """Prints a table under the machine's name, and with `write` puts both in a section of the docs."""
+    text = f"On {machine()}, with jax {jax.__version__}:\n\n{table}"
+    print(text)
+    if write:
+        rewrite(DOCS / page, {name: text})
+
+
 def rewrite(page, sections):
     """Puts each section between its `<!-- name -->` and `<!-- end -->` in the page."""
     text = page.read_text(encoding="utf-8")
     for name, body in sections.items():
         text = re.sub(
-            f"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", lambda m, body=body: f"{m[1]}{body}\n{m[2]}", text
+            f"(?s)(<!-- {name} -->\n).*?(<!-- end -->)",
+            lambda m, body=body: f"{m[1]}\n{body}\n\n{m[2]}",
+            text,
         )
     page.write_text(text, encoding="utf-8")

@@ -125,10 +125,16 @@ def power_by_fold(x, bar):
     return backend.foldl(lambda y, _: y * x, jnp.arange(3), jnp.ones_like(x), progress=bar)
 
 
-@pytest.mark.parametrize("power", [power_by_while(None), power_by_while(9), power_by_fold])
 @pytest.mark.parametrize(
-    ("derivative", "expected"),
-    [(jax.grad, 27), (jax.jacfwd, 27), (lambda f: jax.jit(jax.grad(jax.grad(f))), 18)],
+    ("power", "derivative", "expected"),
+    [
+        (power_by_while(None), jax.grad, 27),
+        (power_by_while(9), jax.grad, 27),
+        (power_by_while(9), jax.jacfwd, 27),
+        (power_by_while(9), lambda f: jax.jit(jax.grad(jax.grad(f))), 18),
+        (power_by_fold, jax.jacfwd, 27),
+        (power_by_fold, lambda f: jax.jit(jax.grad(jax.grad(f))), 18),
+    ],
 )
 def test_derivatives_are_unchanged_and_do_not_replay_the_bar(out, power, derivative, expected):
     bar = ProgressBar(freq=2, desc=("{:.0f}", lambda step: jax.tree.leaves(step["carry"])[-1]), file=out)

@@ -9,6 +9,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -52,6 +53,12 @@ def _write(buffer: Array, index: Array, rows: Array) -> Write:
 
 
 def put(buffer: Array, slot: Array, row: Array) -> Array:
+    # State can gain a mesh in the loop, and JAX wants the same one on both sides of an update.
+    held, given = jax.typeof(buffer).sharding, jax.typeof(row).sharding
+    if held.mesh.empty and given.mesh.explicit_axes:
+        buffer = jax.sharding.reshard(buffer, given.update(spec=jax.P(None, *given.spec)))
+    elif given.mesh.empty and held.mesh.explicit_axes:
+        row = jax.sharding.reshard(row, held.update(spec=jax.P(*held.spec[1:])))
     return lax.dynamic_update_index_in_dim(buffer, row, slot, 0, allow_negative_indices=False)
 
 
