@@ -111,16 +111,21 @@ def _transpile_or_warn(fn: types.FunctionType) -> types.CodeType | None:
         return None
 
 
-def _call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None, scope: Any = None) -> Any:
+def _callee(fn: Any) -> Any:
+    """What converted code calls in place of `fn`."""
     if isinstance(fn, type | types.BuiltinFunctionType):
-        if fn in (builtins.locals, builtins.globals, builtins.vars) and not args:
-            return sys._getframe(1).f_globals if fn is builtins.globals else _locals(sys._getframe(1), scope)
-        if fn is builtins.eval and len(args) == 1:
-            args = (*args, sys._getframe(1).f_globals, _locals(sys._getframe(1), scope))
-        fn = expressions.builtin_for(fn, args, kwargs)
-    elif context.convert:
-        fn = converted(fn)
-    return fn(*args, **(kwargs or {}))
+        return expressions.BUILTINS.get(fn, fn)
+    return converted(fn) if context.convert else fn
+
+
+def _call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None, scope: Any = None) -> Any:
+    if fn is builtins.globals:
+        return sys._getframe(1).f_globals
+    if (fn is builtins.locals or fn is builtins.vars) and not args:
+        return _locals(sys._getframe(1), scope)
+    if fn is builtins.eval and len(args) == 1:
+        args = (*args, sys._getframe(1).f_globals, _locals(sys._getframe(1), scope))
+    return _callee(fn)(*args, **(kwargs or {}))
 
 
 def _locals(frame: Any, scope: "_Scope") -> dict[str, Any]:
@@ -162,6 +167,7 @@ def _load_or_undefined(load: Callable[[], Any], name: str) -> Any:
 
 _OPERATORS = types.CellType(
     types.SimpleNamespace(
+        callee=_callee,
         converted_call=_call,
         FunctionScope=_Scope,
         with_function_scope=lambda body, name, options: body(_Scope("<lambda>", name, options)),

@@ -56,15 +56,15 @@ def _extreme(pairwise: Callable[..., Any], reduce: Callable[..., Any], *values: 
     return reduce(values[0], axis=0) if len(values) == 1 else functools.reduce(pairwise, values)
 
 
-_BUILTINS: dict[Any, Callable[..., Any]] = {
+def _either(builtin: Any, on_tensors: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return on_tensors(*args) if not kwargs and any(map(is_symbolic, args)) else builtin(*args, **kwargs)
+
+
+_ON_TENSORS: dict[Any, Callable[..., Any]] = {
     range: ranges.range,
     int: lambda x: math.cast(x, dtypes.int32),
     float: lambda x: math.cast(x, dtypes.float32),
     max: functools.partial(_extreme, math.maximum, math.reduce_max),
     min: functools.partial(_extreme, math.minimum, math.reduce_min),
 }
-
-
-def builtin_for(fn: Any, args: tuple[Any, ...], kwargs: Any) -> Callable[..., Any]:
-    """What stands for a built-in function when it is given a tensor."""
-    return _BUILTINS[fn] if fn in _BUILTINS and not kwargs and any(map(is_symbolic, args)) else fn
+BUILTINS = {builtin: functools.partial(_either, builtin, form) for builtin, form in _ON_TENSORS.items()}

@@ -1,122 +1,54 @@
-"""Rewrites a function with malt, and compiles the result under the user's own file name and lines."""
+"""Makes the converted code of a function, under the user's own file name."""
 
 import __future__
 
 import ast
-import collections
 import types
-from collections.abc import Iterator
 from typing import Any
-
-from malt.core import converter
-from malt.impl import api
-from malt.lang import directives
-from malt.pyct import anno, naming, origin_info, parser, transformer
 
 from tf2jax_ctrl._autograph import source
 
-_OPTIONS = ("parallel_iterations", "swap_memory", "maximum_iterations", "shape_invariants")
-_NAME = "converted__"
+_CONTROL_FLOW = (ast.If, ast.While, ast.For, ast.Match, ast.IfExp, ast.BoolOp, ast.Not)
+_READ_THE_FRAME = ("locals", "vars", "eval")
 
 
 def transpile(fn: types.FunctionType) -> types.CodeType:
     """Code with the parameters and free variables of `fn`, and the free variable `ag__` for the operators."""
     code, tree = fn.__code__, source.tree_of(fn)
-    shared, reads = set(), _reads(tree)
-    for node in ast.walk(tree):
-        if hasattr(node, "lineno"):
-            location = origin_info.Location(code.co_filename, node.lineno, 0)
-            anno.setanno(node, anno.Basic.ORIGIN, origin_info.OriginInfo(location, code.co_name, "", None))
-        if isinstance(node, ast.Nonlocal | ast.Global):
-            shared.update(node.names)
-        if isinstance(node, ast.For | ast.While):
-            _annotate_loop(node, reads)
+    definition: Any
+    if any(map(_needs_malt, ast.walk(tree))):
+        from tf2jax_ctrl._autograph.lowering import lower  # malt is slow to import, and to run
 
-    names = dict.fromkeys([*fn.__globals__, *code.co_freevars])
-    info = transformer.EntityInfo(_NAME, "", code.co_filename, (), names)
-    options = converter.ConversionOptions(recursive=True, optional_features=None)
-    context = transformer.Context(info, naming.Namer(names), converter.ProgramContext(options))
-    tree = api.PyToPy().transform_ast(tree, context)
-
-    if isinstance(tree, ast.FunctionDef):
-        tree.name = _NAME
-    # Malt's trees can be printed but not compiled. Printed and parsed again, they keep their statements.
-    module = ast.parse(parser.unparse(tree, include_encoding_marker=False))
-    found = [anno.getanno(node, anno.Basic.ORIGIN, default=None) for node in _statements(tree)]
-    lines = {node: origin.loc.lineno for node, origin in zip(_statements(module), found) if origin}
-    _keep_shared_names(module, shared)
+        definition = lower(fn, tree)
+    else:
+        definition = _with_callees_converted(tree)
+    if isinstance(definition, ast.FunctionDef):
+        # Under its own name it would hide the global that a recursive call means.
+        definition.name, definition.decorator_list = "converted__", []
     factory: Any = ast.parse(f"def factory({', '.join(['ag__', *code.co_freevars])}): pass")
-    factory.body[0].body = module.body
-    _relocate(factory, lines, code.co_firstlineno)
-    compiled = compile(
-        factory,
-        code.co_filename,
-        "exec",
-        flags=code.co_flags & __future__.annotations.compiler_flag,
-        dont_inherit=True,
+    factory.body[0].body = [definition]
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    compiled = _last_function(_last_function(compile(factory, code.co_filename, "exec", flags, True)))
+    return compiled.replace(co_name=code.co_name, co_qualname=code.co_qualname)
+
+
+def _needs_malt(node: ast.AST) -> bool:
+    chained = isinstance(node, ast.Compare) and len(node.ops) > 1
+    return (
+        isinstance(node, _CONTROL_FLOW)
+        or chained
+        or isinstance(node, ast.Name)
+        and node.id in _READ_THE_FRAME
     )
-    return _last_function(_last_function(compiled)).replace(
-        co_name=code.co_name, co_qualname=code.co_qualname
-    )
+
+
+def _with_callees_converted(tree: Any) -> ast.stmt:
+    for call in [node for node in ast.walk(tree) if isinstance(node, ast.Call)]:
+        operator = ast.Attribute(ast.Name("ag__", ast.Load()), "callee", ast.Load())
+        call.func = ast.Call(operator, [call.func], [])
+    definition = ast.copy_location(ast.Expr(tree), tree) if isinstance(tree, ast.Lambda) else tree
+    return ast.fix_missing_locations(definition)
 
 
 def _last_function(code: types.CodeType) -> types.CodeType:
     return [const for const in code.co_consts if isinstance(const, types.CodeType)][-1]
-
-
-def _reads(tree: ast.AST) -> collections.Counter[str]:
-    """How often each name is read, or handed to an outer scope."""
-    found: collections.Counter[str] = collections.Counter()
-    for node in ast.walk(tree):
-        match node:
-            case ast.Name(name, ast.Load()) | ast.AugAssign(ast.Name(name)):
-                found[name] += 1
-            case ast.Nonlocal(names) | ast.Global(names):
-                found.update(names)
-    return found
-
-
-def _annotate_loop(loop: ast.For | ast.While, reads: collections.Counter[str]) -> None:
-    """Gives malt the options for our operator: a leading `set_loop_options(...)`, and the loop's own names.
-
-    Malt takes a name for live on every step if a function in the body reads it.
-    """
-    own = [ast.Constant(name) for name, count in _reads(loop).items() if count == reads[name]]
-    options: dict[Any, Any] = {"own_names": ast.Tuple(own, ast.Load())}  # type: ignore[arg-type]
-    match loop.body[0]:
-        case ast.Expr(
-            ast.Call(ast.Name("set_loop_options") | ast.Attribute(attr="set_loop_options")) as call
-        ):
-            if all(keyword.arg in _OPTIONS for keyword in call.keywords):
-                options.update(zip(_OPTIONS, call.args))
-                options.update((keyword.arg, keyword.value) for keyword in call.keywords)
-                loop.body[0] = ast.copy_location(ast.Pass(), call)
-    anno.setanno(loop, anno.Basic.DIRECTIVES, {directives.set_loop_options: options})
-
-
-def _keep_shared_names(module: ast.AST, shared: set[str]) -> None:
-    """Malt drops what a branch assigns to a nonlocal name that the function does not read again."""
-    for node in ast.walk(module):
-        match node:
-            case ast.Call(
-                ast.Attribute(ast.Name("ag__"), "if_stmt"), [*_, ast.Tuple(names), ast.Constant() as count]
-            ):
-                if any(getattr(name, "value", None) in shared for name in names):
-                    count.value = len(names)
-
-
-def _statements(node: Any) -> Iterator[ast.stmt]:
-    """The statements at any depth, in order."""
-    if isinstance(node, ast.stmt):
-        yield node
-    is_list = isinstance(node, list | tuple)
-    for child in node if is_list else (getattr(node, field, None) for field in getattr(node, "_fields", ())):
-        yield from _statements(child)
-
-
-def _relocate(node: Any, lines: dict[ast.stmt, int], line: int) -> None:
-    if hasattr(node, "lineno"):
-        line = node.lineno = node.end_lineno = lines.get(node, line)
-        node.col_offset = node.end_col_offset = -1
-    for child in ast.iter_child_nodes(node):
-        _relocate(child, lines, line)

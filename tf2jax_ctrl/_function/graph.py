@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl import _config
+from tf2jax_ctrl._autograph.calls import converted
 from tf2jax_ctrl._core.context import context, outside_traces, setting
 
 
@@ -39,27 +40,21 @@ def init_scope() -> contextlib.AbstractContextManager[None]:
 def call_in_graph(
     fn: Callable[..., Any], autograph: bool, args: Any, kwargs: Any, loose_shapes: bool = False
 ) -> Any:
-    convert = _convert if autograph else None
+    convert = converted if autograph else None
     # On NumPy, what an inner function learns about shapes must hold for its caller too.
     inherits = context.graph and not (loose_shapes or _config.on_jax())
     shapes = {} if inherits else {"loose_shapes": loose_shapes or context.loose_shapes}
     with setting(graph=True, convert=convert, **shapes):
-        return (_convert(fn) if autograph else fn)(*args, **kwargs)
+        return (converted(fn) if autograph else fn)(*args, **kwargs)
 
 
 def to_graph(entity: Any, recursive: bool = True, experimental_optional_features: Any = None) -> Any:
     """`entity` with its control flow converted, and with `recursive` that of the functions it calls."""
-    fn = _convert(entity)
+    fn = converted(entity)
 
     @functools.wraps(entity)
     def call(*args: Any, **kwargs: Any) -> Any:
-        with setting(convert=_convert if recursive else None):
+        with setting(convert=converted if recursive else None):
             return fn(*args, **kwargs)
 
     return call
-
-
-def _convert(fn: Callable[..., Any]) -> Callable[..., Any]:
-    from tf2jax_ctrl._autograph.calls import converted  # malt takes a while to import
-
-    return converted(fn)
