@@ -29,7 +29,8 @@ def compile_inline(run: Run, name: str) -> Run:
         return run(values)
 
     named.__name__ = name
-    return jax.jit(named, inline=True)
+    # An unused argument may be all that says which mesh the results belong on.
+    return jax.jit(named, inline=True, keep_unused=True)
 
 
 def conjugate(values: Any) -> Flat:
