@@ -70,6 +70,14 @@ def counted(i):
 backend.pfor(counted, 4, mesh=mesh)
 jax.effects_barrier()
 report["steps"] = len(steps)
+
+from tf2jax_ctrl import tf
+def taped(mesh):
+    w = tf.Variable(2.0)
+    with tf.GradientTape() as tape:
+        total = tf.reduce_sum(tf.vectorized_map(lambda x: tf.sin(x * w), tf.range(3.0), mesh=mesh))
+    return float(tape.gradient(total, w))
+report["tape"] = taped(mesh), taped(None), None
 print(json.dumps(report))
 """
 TWO_PROCESSES = """
@@ -120,7 +128,17 @@ def report():
 
 @pytest.mark.parametrize(
     "case",
-    ["auto", "auto, uneven", "explicit", "explicit, uneven", "mixed", "further loops", "hessian", "vmap"],
+    [
+        "auto",
+        "auto, uneven",
+        "explicit",
+        "explicit, uneven",
+        "mixed",
+        "further loops",
+        "hessian",
+        "vmap",
+        "tape",
+    ],
 )
 def test_results_and_gradients_equal_the_unsharded_ones(report, case):
     found, expected, _ = report[case]
