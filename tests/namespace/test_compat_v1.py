@@ -90,3 +90,7 @@ def test_print_passes_its_input_on_and_logging_is_pythons(v1, capsys, caplog):
     assert v1.Print(5, [v1.range(2)], "seen ") == 5
     v1.logging.warning("%d left", 3)
     assert (capsys.readouterr().err, caplog.messages) == ("seen [0 1]\n", ["3 left"])
+
+
+def test_code_that_asks_about_compatibility_takes_its_newer_path(tf):
+    assert tf.compat.forward_compatible(2020, 1, 1)

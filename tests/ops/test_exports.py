@@ -17,7 +17,7 @@ TESTED_ELSEWHERE = {
     "core/test_dtypes.py": "register_tensor_conversion_function",
     "function/test_autograph.py": "do_not_convert set_loop_options",
     "function/test_function.py": "init_scope",
-    "namespace/test_compat_v1.py": "Print",
+    "namespace/test_compat_v1.py": "Print forward_compatible",
     "namespace/test_debugging.py": "enable_check_numerics",
     "namespace/test_hints.py": """
         colocate_with device disable_check_numerics disable_traceback_filtering enable_control_flow_v2

@@ -33,7 +33,7 @@ from tf2jax_ctrl._core.variable import Variable, VariableAggregation, VariableSy
 from tf2jax_ctrl._function.function import function
 from tf2jax_ctrl._function.graph import executing_eagerly, init_scope, inside_function
 from tf2jax_ctrl._function.vectorized import pfor, vectorized_map
-from tf2jax_ctrl._ops import operators as _operators
+from tf2jax_ctrl._ops import operators as _operators  # noqa: F401 (gives tensors their operators)
 from tf2jax_ctrl._ops.absent import explain_absences as _explain_absences
 from tf2jax_ctrl._ops.array import (
     IndexedSlices,
