@@ -18,10 +18,26 @@ def fresh_hints(monkeypatch):
     [
         (config.set_soft_device_placement, config.get_soft_device_placement, False),
         (config.optimizer.set_jit, config.optimizer.get_jit, "autoclustering"),
-        (config.optimizer.set_experimental_options, config.optimizer.get_experimental_options, {"remapping": True}),
-        (config.threading.set_inter_op_parallelism_threads, config.threading.get_inter_op_parallelism_threads, 2),
-        (config.threading.set_intra_op_parallelism_threads, config.threading.get_intra_op_parallelism_threads, 3),
-        (config.experimental.enable_tensor_float_32_execution, config.experimental.tensor_float_32_execution_enabled, False),
+        (
+            config.optimizer.set_experimental_options,
+            config.optimizer.get_experimental_options,
+            {"remapping": True},
+        ),
+        (
+            config.threading.set_inter_op_parallelism_threads,
+            config.threading.get_inter_op_parallelism_threads,
+            2,
+        ),
+        (
+            config.threading.set_intra_op_parallelism_threads,
+            config.threading.get_intra_op_parallelism_threads,
+            3,
+        ),
+        (
+            config.experimental.enable_tensor_float_32_execution,
+            config.experimental.tensor_float_32_execution_enabled,
+            False,
+        ),
         (config.experimental_run_functions_eagerly, config.experimental_functions_run_eagerly, True),
         (debugging.set_log_device_placement, debugging.get_log_device_placement, True),
     ],

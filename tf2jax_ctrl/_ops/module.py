@@ -107,5 +107,7 @@ def _leaves(
         try:
             found = list(nest.with_paths(attributes[name], expand_composites))
         except (TypeError, ValueError) as error:
-            raise ValueError(f"Cannot search {type(module).__name__}.{name} for Variables: {error}") from error
+            raise ValueError(
+                f"Cannot search {type(module).__name__}.{name} for Variables: {error}"
+            ) from error
         yield from (((*prefix, name, *path), leaf) for path, leaf in found)
