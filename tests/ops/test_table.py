@@ -12,13 +12,10 @@ from tests.ops import table
 BATCH = 40  # rows in one compiled function
 
 
-@pytest.fixture
-def quick_compiles():
-    """Eager ops compile one by one, and most of that time would go into optimising them."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
+@pytest.fixture(scope="module", autouse=True)
+def release_executables():
+    """The table compiles thousands of small programs, which later tests need not keep in memory."""
     yield
-    jax.config.update("jax_disable_most_optimizations", before)
     jax.clear_caches()
 
 
@@ -91,12 +88,15 @@ def recorded(family, backend_name):
 
 
 @pytest.mark.parametrize("family", table.FAMILIES)
-def test_rows_give_tensorflows_answers_eagerly(tf, backend_name, family, quick_compiles):
-    faults = [
-        line
-        for case in recorded(family, backend_name)
-        for line in check_alone(tf, *case, backend_name == "jax")
-    ]
+def test_rows_give_tensorflows_answers_eagerly(tf, backend_name, family):
+    # Each eager gradient is a compilation, so an op takes only one here. The other test takes the rest.
+    differentiated, faults = set(), []
+    for row, answer in recorded(family, backend_name):
+        op = row.text.partition("(")[0]
+        differentiate = backend_name == "jax" and (op not in differentiated or "eager" in row.options)
+        if answer[1] != table.NO_GRADIENT:
+            differentiated.add(op)
+        faults += check_alone(tf, row, answer, differentiate)
     if faults:
         pytest.fail("\n".join(faults), pytrace=False)
 
