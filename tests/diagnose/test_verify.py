@@ -81,3 +81,34 @@ def test_catches_a_wrong_gradient_of_a_variable(tf):
     with pytest.raises(AssertionError, match="'w:0'"):
         verify(lambda x: x * w * tf.stop_gradient(w), np.float32(3))
     assert w.numpy() == 2
+
+
+def test_no_gradient_is_expected_through_an_assignment(tf):
+    mean = tf.Variable(1.0)
+
+    def model(xs, slope=1.0):
+        skewed = tf.custom_gradient(lambda x: (x, lambda dy: slope * dy))
+        return tf.map_fn(lambda x: skewed(x) * mean.assign(0.5 * (mean + x)), xs)
+
+    verify(model, np.float32([1, 2, 4]))
+    with pytest.raises(AssertionError, match=r"args\[0\]"):
+        verify(model, np.float32([1, 2, 4]), 1.5)
+    assert mean.numpy() == 1
+
+
+def test_a_training_step_is_checked_against_jax_op_by_op(tf):
+    w = tf.Variable(2.0)
+
+    def train(xs, rates):
+        rates = iter(rates)
+        for x in xs:
+            with tf.GradientTape() as tape:
+                loss = (w * x - 1.0) ** 2
+            w.assign_sub(next(rates) * tape.gradient(loss, w))
+        return w * w
+
+    with pytest.warns(UserWarning, match="op by op"):
+        verify(train, np.float32([1, 2]), [0.1, 0.1])
+        with pytest.raises(AssertionError, match="on JAX op by op"):
+            verify(train, np.float32([1, 2]), [0.1, 0.2])
+    assert w.numpy() == 2

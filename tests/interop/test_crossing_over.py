@@ -128,6 +128,36 @@ def test_random_state_goes_in_by_key(tf):
 
 
 @jax_only
+@pytest.mark.filterwarnings("ignore:.*op by op")
+def test_without_jit_a_transformation_keeps_checks(tf):
+    pick = as_jax(tf.function(lambda x, i: tf.gather(x, i)))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="index 5"):
+        jax.grad(pick)(np.float32([1, 2]), np.int32(5))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="index 5"):
+        jax.vmap(pick, (None, 0))(np.float32([1, 2]), np.int32([0, 5]))
+    window = as_jax(tf.function(lambda x, i: tf.reduce_sum(x[i : i + 2])))
+    assert_array_equal(jax.grad(window)(np.float32([1, 2]), np.int32(1)), [0, 1])
+
+
+@jax_only
+def test_a_variable_that_jax_code_closes_over_gets_its_gradient(tf):
+    w = tf.Variable(5.0)
+    slope = tf.function(from_jax(jax.grad(as_jax(lambda x: w * x * x))))
+    with tf.GradientTape() as tape:
+        y = slope(tf.constant(3.0))
+    assert (y.numpy(), tape.gradient(y, w).numpy()) == (30, 6)
+
+
+@jax_only
+def test_export_with_a_symbolic_length(tf):
+    def fn(xs):
+        return tf.scan(tf.add, tf.vectorized_map(tf.square, xs) + tf.zeros_like(xs), 0.0)
+
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
+    assert_array_equal(jax.export.export(jax.jit(as_jax(fn)))(spec).call(np.float32([1, 2, 3])), [1, 5, 14])
+
+
+@jax_only
 def test_loops_and_checks_survive_jax_export(tf):
     @tf.function
     def grow(x, rates):

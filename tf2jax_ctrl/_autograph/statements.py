@@ -128,7 +128,7 @@ def for_stmt(
         body(item_at(i))
         return (i + stride,)
 
-    most = None if isinstance(items, LazyRange) else len(items)
+    most = None if isinstance(items, LazyRange) else items._value.shape[0]
     _Statement("for", body, get, put, names, options).run(test, step, start, most=most)
 
 

@@ -80,8 +80,9 @@ class Cell:
         if frame is not None:
             frame.write(self, apply(kernels.stop_gradient, tensor) if self.dtype._differentiable else tensor)
             return
+        value = runtime().jax.lax.stop_gradient(tensor._value) if tensor._traced else tensor._value
         with LOCK:
-            self.store(runtime().jax.lax.stop_gradient(tensor._value) if tensor._traced else tensor._value)
+            self.store(context.observer.assigning(self, value) if context.observer else value)
 
     def store(self, value: Array) -> None:
         """The write itself, for a caller that holds the lock outside any frame."""

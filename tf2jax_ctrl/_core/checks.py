@@ -65,16 +65,20 @@ class _FailureCell(Cell):
 
     def read(self) -> Tensor:
         # Where nothing could raise it, a failure must not be noted either, or it would cut loops short.
-        if not self.writable() and not context.runtime_checks:
+        if not self.writable() and not self._raises_by_callback():
             return Tensor(np.array([-1, 0], np.int32))
         return super().read()
+
+    def _raises_by_callback(self) -> bool:
+        # Under jax.grad or jax.vmap alone, a callback is just a call.
+        return context.runtime_checks or not runtime().staging()
 
     def write(self, tensor: Tensor) -> None:
         if context.frame is not None and self.writable():
             super().write(tensor)
         elif not tensor._traced:
             raise_if_failed(tensor._value)
-        elif context.runtime_checks:
+        elif self._raises_by_callback():
             runtime().jax.debug.callback(raise_if_failed, tensor._value, calculus().gate.current())
 
 

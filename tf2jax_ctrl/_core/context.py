@@ -61,10 +61,14 @@ def can_run_op_by_op() -> bool:
     return context.frame is None and not (tracing() and runtime().staging())
 
 
+class NeedsJaxError(NotImplementedError):
+    """The NumPy backend was asked for a derivative."""
+
+
 def require_jax(what: str) -> None:
     """Refuses `what` on the NumPy backend."""
     if not _config.on_jax():
-        raise NotImplementedError(
+        raise NeedsJaxError(
             f"{what} needs JAX, and this thread runs on NumPy. Set JAX_MODE=1, or call it under "
             'tf2jax_ctrl.use_backend("jax").'
         )

@@ -51,7 +51,7 @@ class Program:
         self._slots = [slots.get(id(const)) or _Slot("fixed", const) for const in traced.consts]
         self.captures: list[Tensor] = [slot.source for slot in self._slots if slot.kind == "capture"]
         self.cells, self.written = list(frame.entries), list(frame.writes)
-        self.count = len(results)
+        self.count, self.size = len(results), len(self._jaxpr.eqns)
         self.types = like(results, keep=False)
         self.has_effects = bool(self._jaxpr.effects)
         self.closed = not any(s.kind == "fixed" and jax_runtime.is_tracer(s.source) for s in self._slots)
@@ -75,7 +75,8 @@ def _sources(frame: Frame, args: list[Tensor], results: list[Tensor]) -> list[se
     for node in origins.ancestry(results, lambda t: id(t) in found or not t.dtype._differentiable):
         reach, inputs = node.op.reach(node), [of(t) for t in node.inputs]
         for j, output in enumerate(node.outputs):
-            found[id(output)] = set().union(*(inputs if reach is None else (inputs[i] for i in reach[j])))
+            used = inputs if reach is None else [inputs[i] for i in reach[j]]
+            found[id(output)] = set().union(*used) if node.op.closed else everything
     return [of(t) for t in results]
 
 

@@ -18,6 +18,8 @@ from tf2jax_ctrl._ops.control.running import Loop
 class Observer:
     """Takes no notice of anything."""
 
+    op_by_op = False  # nothing is compiled while it watches
+
     def start(self, loop: Loop) -> None:
         """A loop begins, or is about to be traced."""
 
@@ -27,6 +29,10 @@ class Observer:
     def backend(self, loop: Loop, impl: Any) -> Any:
         """The backend on which to lower it."""
         return impl
+
+    def assigning(self, cell: Cell, value: Any) -> Any:
+        """The value that code which runs op by op stores in a cell."""
+        return value
 
     def gave_up(self, loop: Loop, error: DynamicShapeError) -> None:
         """It runs as a Python loop."""

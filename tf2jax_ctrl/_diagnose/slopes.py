@@ -1,15 +1,17 @@
 """Checks a function's gradient against finite differences."""
 
+import collections
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tf2jax_ctrl import _nest
+from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._diagnose.observer import rehearsal, results_by_path
+from tf2jax_ctrl._diagnose.observer import Observer, rehearsal, results_by_path
 from tf2jax_ctrl._ops.autodiff.tape import GradientTape
 
 # By the bytes of a float. Several steps are tried, since a long one may change a trip count.
@@ -21,7 +23,28 @@ def _is_checked(value: Any) -> bool:
     return isinstance(value, Tensor | Variable) and value.dtype.is_floating and value.dtype.size in _STEPS
 
 
-def check_gradients(function: Any, args: Any) -> None:
+class _Assignments(Observer):
+    """Notes what is assigned to float Variables, or makes a run assign what an earlier one did.
+
+    No gradient passes through an assignment, so finite differences must not either. A Variable's
+    gradient is the sum over its reads, so a shift of it stays through its assignments.
+    """
+
+    op_by_op = True
+
+    def __init__(self, earlier: "_Assignments | None" = None, shifts: dict[Cell, Any] | None = None) -> None:
+        self.values: dict[Cell, list[Any]] = collections.defaultdict(list)
+        self._earlier, self._shifts = earlier.values if earlier else {}, shifts or {}
+
+    def assigning(self, cell: Cell, value: Any) -> Any:
+        earlier, turn = self._earlier.get(cell, ()), len(self.values[cell])
+        if cell.dtype.is_floating and turn < len(earlier):
+            value = np.asarray(earlier[turn] + self._shifts.get(cell, 0), value.dtype)
+        self.values[cell].append(value)
+        return value
+
+
+def check_gradients(function: Any, args: Any, assigns: bool) -> None:
     """Compares the slopes of a random mix of each output along a random direction in each input."""
     leaves, structure = _nest.flatten(args)
     with rehearsal(), GradientTape(persistent=True) as tape:
@@ -32,17 +55,25 @@ def check_gradients(function: Any, args: Any) -> None:
     random = np.random.default_rng(0)
 
     def check(name: str, source: Any, path: str, y: Tensor) -> None:
-        def output_at(value: np.ndarray) -> np.ndarray:
+        def output_at(value: np.ndarray, earlier: _Assignments | None = None) -> np.ndarray:
+            is_variable = isinstance(source, Variable)
+            observer = earlier and _Assignments(earlier, {source._cell: value - x} if is_variable else {})
             with rehearsal():
-                moved = source.assign(value) if isinstance(source, Variable) else convert_to_tensor(value)
-                result = function(*structure.unflatten(moved if x is source else x for x in leaves))
-                return np.asarray(results_by_path(result)[path], np.float64)
+                moved = source.assign(value) if is_variable else convert_to_tensor(value)
+                with rehearsal(observer):
+                    result = function(*structure.unflatten(moved if a is source else a for a in leaves))
+                    return np.asarray(results_by_path(result)[path], np.float64)
 
         x, value = np.asarray(source), np.asarray(y)
         direction = random.standard_normal(x.shape) * np.isfinite(x) * np.fmax(np.nan_to_num(abs(x)), 0.1)
         weights = random.standard_normal(value.shape).astype(value.dtype) * np.isfinite(value)
         gradient = np.asarray(tape.gradient(y, source, weights, "zero"), np.float64)
-        if found := _disagreement(output_at, x, direction, gradient, weights):
+        found = _disagreement(output_at, x, direction, gradient, weights)
+        if found and assigns:
+            with rehearsal(earlier := _Assignments()):
+                function(*args)
+            found = _disagreement(lambda value: output_at(value, earlier), x, direction, gradient, weights)
+        if found:
             raise AssertionError(
                 f"verify: the gradient of {path} for {name} gives the slope "
                 f"{np.sum(gradient * direction):.6g}, but finite differences give {found}. If the function "

@@ -69,7 +69,7 @@ def first_difference(found: Steps, wanted: Steps, differ: Callable[[Any, Any], s
             f" of its run number {call}" if call > 1 else ""
         )
         if key not in found.states or key not in wanted.states:
-            return f"{place}, which only {'JAX' if key in found.states else 'NumPy'} takes."
+            return f"{place}, which only the {'compiled loop' if key in found.states else 'reference'} takes."
         for path, value in wanted.states[key].items():
             if path in found.states[key] and (how := differ(found.states[key][path], value)):
                 return f"{place}: {path} {how}."

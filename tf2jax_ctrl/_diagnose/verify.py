@@ -1,12 +1,14 @@
 """`verify`: compiled JAX against the NumPy reference, and its gradient against finite differences."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tf2jax_ctrl import _config
+from tf2jax_ctrl._core.context import NeedsJaxError
 from tf2jax_ctrl._diagnose import steps
 from tf2jax_ctrl._diagnose.observer import Observer, as_function, rehearsal, results_by_path
 from tf2jax_ctrl._diagnose.slopes import check_gradients
@@ -29,39 +31,54 @@ def verify(
     Variable against finite differences; turn that off if `fn` stops or replaces a gradient on purpose.
     Variables and random state are left as they were.
     """
-    function, differ = as_function(fn), functools.partial(_difference, rtol=rtol, atol=atol)
-    args = with_tensors(args)
+    function, args = as_function(fn), with_tensors(args)
 
-    def outcome(backend: str, observer: Observer | None = None) -> dict[Any, np.ndarray]:
+    def outcome(
+        backend: str, observer: Observer | None = None, op_by_op: bool = False
+    ) -> dict[Any, np.ndarray]:
+        if op_by_op:
+            observer = observer or Observer()
+            observer.op_by_op = True
         with _config.use_backend(backend), rehearsal(observer) as journal:
             found = {path: np.asarray(t) for path, t in results_by_path(function(*args)).items()}
             return {**found, **{cell: np.asarray(cell.value) for cell in journal if cell.owner is not None}}
 
-    found, wanted = outcome("jax"), outcome("numpy")
+    found, reference, name = outcome("jax"), "numpy", "NumPy"
+    try:
+        wanted = outcome(reference)
+    except NeedsJaxError:
+        warnings.warn(
+            f"verify: {function.name} takes a gradient, so the reference is JAX op by op.", stacklevel=2
+        )
+        reference, name = "jax", "JAX op by op"
+        wanted = outcome(reference, op_by_op=True)
+    differ = functools.partial(_difference, reference=name, rtol=rtol, atol=atol)
     for key in {**wanted, **found}:
         # A Variable that one side did not assign has the value that it has now.
-        pair = (
-            side.get(key, None if isinstance(key, str) else np.asarray(key.value)) for side in (found, wanted)
-        )
-        if how := differ(*pair):
-            on_jax, on_numpy = steps.Steps(), steps.Steps()
-            outcome("jax", on_jax), outcome("numpy", on_numpy)
-            cause = steps.first_difference(on_jax, on_numpy, differ) or "No loop differs."
+        now = None if isinstance(key, str) else np.asarray(key.value)
+        if how := differ(found.get(key, now), wanted.get(key, now)):
+            compiled, stepwise = steps.Steps(), steps.Steps()
+            outcome("jax", compiled)
+            outcome(reference, stepwise, op_by_op=True)
+            cause = steps.first_difference(compiled, stepwise, differ) or "No loop differs."
             raise AssertionError(f"verify: {getattr(key, 'label', key)} {how}. {cause}")
     if gradients:
         with _config.use_backend("jax"):
-            check_gradients(function, args)
+            check_gradients(function, args, assigns=not all(isinstance(key, str) for key in found))
 
 
 def _real_bytes(dtype: Any) -> int:
     return dtype.itemsize // (2 if dtype.kind == "c" else 1)
 
 
-def _difference(found: Any, wanted: Any, rtol: float | None, atol: float | None) -> str | None:
+def _difference(
+    found: Any, wanted: Any, reference: str, rtol: float | None, atol: float | None
+) -> str | None:
     if found is None or wanted is None:
-        return f"is a tensor only on {'NumPy' if found is None else 'JAX'}"
+        return f"is a tensor only on {reference if found is None else 'JAX'}"
     if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
-        return f"is {found.dtype}{list(found.shape)} on JAX but {wanted.dtype}{list(wanted.shape)} on NumPy"
+        one, other = (f"{x.dtype}{list(x.shape)}" for x in (found, wanted))
+        return f"is {one} on JAX but {other} on {reference}"
     close = found == wanted
     if found.dtype.kind not in "biu":
         default = _TOLERANCE[_real_bytes(found.dtype)]
@@ -72,4 +89,6 @@ def _difference(found: Any, wanted: Any, rtol: float | None, atol: float | None)
     if close.all():
         return None
     at = tuple(np.argwhere(~np.asarray(close))[0].tolist())
-    return f"is {found[at]!s} on JAX but {wanted[at]!s} on NumPy" + (f", at index {list(at)}" if at else "")
+    return f"is {found[at]!s} on JAX but {wanted[at]!s} on {reference}" + (
+        f", at index {list(at)}" if at else ""
+    )

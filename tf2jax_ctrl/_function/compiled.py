@@ -22,6 +22,9 @@ from tf2jax_ctrl._ops.control.growth import Room
 from tf2jax_ctrl._ops.control.padded import Padded, Trimmed
 from tf2jax_ctrl.backend._jax import gate
 
+# XLA takes quadratic time to compile a long chain of ops that returns every link. It is run twice instead.
+_MOST_RECORDED = 100
+
 
 class Compiled:
     """Traces `fn(tensors)` when it is made, and runs the trace on other tensors of the same types."""
@@ -40,7 +43,7 @@ class Compiled:
         if self.room and program.has_effects:
             raise DynamicShapeError("a TensorArray grows in a function that cannot be run twice")
         self._closure, plain = staging.as_op(name, program, len(tensors))
-        self._op = _FunctionOp(plain, program.has_effects)
+        self._op = _FunctionOp(plain, program)
         self._read = [cell for cell in self._closure.cells if cell is not FAILURE]
         self._written = [cell for cell in self._closure.written if cell is not FAILURE]
         self._borrowed = [t for t in program.captures if t._traced]
@@ -133,9 +136,10 @@ class _Constant(packing.Composite):
 class _FunctionOp(CachedOp):
     """Under an eager tape it keeps its residuals, so that the gradient does not run it a second time."""
 
-    def __init__(self, plain: Op, has_effects: bool) -> None:
+    def __init__(self, plain: Op, program: staging.Program) -> None:
         super().__init__(plain.name, plain.run, plain._reach)
-        self.closed, self.run, self._has_effects = plain.closed, self._run, has_effects
+        self.closed, self.run, self._has_effects = plain.closed, self._run, program.has_effects
+        self._keeps_residuals = program.size <= _MOST_RECORDED
         self._gated = jax.jit(self._behind_gate, inline=True)
         self._open = calculus().compile_inline(lambda values: self._behind_gate(True, values), self.name)
         self._recording = jax.jit(self._record, static_argnums=1)
@@ -174,7 +178,7 @@ class _FunctionOp(CachedOp):
         if tracing():
             return calculus().linearize(self, values, wrt)
         affected = self._affected(wrt)
-        if not affected:
+        if not (affected and self._keeps_residuals):
             return self.run(values), None
         results, pull = self._recording(values, wrt)
 

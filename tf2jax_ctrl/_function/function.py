@@ -141,6 +141,8 @@ class Function:
         return Fallback() if getattr(trace, "room", None) and tracing() else trace
 
     def _trace_anew(self, call: Call, room: Room | None) -> Any:
+        if context.observer and context.observer.op_by_op:
+            return Fallback()
         try:
             trace = self._trace(call, room)
         except DynamicShapeError as error:

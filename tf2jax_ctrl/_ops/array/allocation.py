@@ -2,6 +2,7 @@
 
 import functools
 import math
+import numbers
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -25,10 +26,15 @@ def _memory(on_jax: bool) -> int:
     return max(host, local) * jax.process_count()
 
 
+def _exceeds(size: Any, limit: int) -> bool:
+    """False for a symbolic size of `jax.export`."""
+    return isinstance(size, numbers.Integral) and int(size) > limit
+
+
 def require_room(op: str, shape: Sequence[int], dtype: DType) -> None:
     """Refuses a tensor that cannot fit, before the system starts to swap or ends the process."""
     needed = math.prod(shape) * dtype.size
-    if needed > _memory(_config.on_jax()):
+    if _exceeds(needed, _memory(_config.on_jax())):
         raise _errors.ResourceExhaustedError(
             None,
             None,
@@ -46,7 +52,7 @@ def build(
     op: str, shape: Sequence[int], dtype: DType, kernel: Kernel, /, *inputs: Tensor, **options: Any
 ) -> Tensor:
     """`apply`, for a result of this shape and dtype. On JAX, NumPy never computes a large one."""
-    if math.prod(shape) > SMALL:
+    if not isinstance(size := math.prod(shape), int) or size > SMALL:
         require_room(op, shape, dtype)
         kernel = _unfolded(kernel)
     return apply(kernel, *inputs, **options)

@@ -48,7 +48,7 @@ def constant(value: TensorLike, dtype: Any = None, shape: Any = None, name: str 
 def _uniform(op: str, shape: Shape, value: bool, dtype: Any, layout: Any) -> Tensor:
     refuse_layout(op, layout)
     scalar = convert_to_tensor(value, dtypes.as_dtype(dtype))
-    if math.prod(shape) <= SMALL:
+    if isinstance(size := math.prod(shape), int) and size <= SMALL:
         return Tensor(np.full(shape, scalar._value))
     return _spread(op, scalar, shape)
 

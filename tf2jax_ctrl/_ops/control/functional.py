@@ -53,7 +53,7 @@ def _accumulate(loop: Loop, fn: Any, elems: Any, initializer: Any, reverse: bool
     structure, xs, length = elements(loop.op, elems)
     seeded = initializer is None
     if seeded:
-        if not length:
+        if length == 0:
             error = _errors.InvalidArgumentError if loop.strict else _errors.OutOfRangeError
             raise error(
                 None, None, f"{loop.op}: elems is empty, so it has no first element. Pass an initializer."
@@ -70,7 +70,7 @@ def _accumulate(loop: Loop, fn: Any, elems: Any, initializer: Any, reverse: bool
             state = _like_initializer(carry, state, loop.strict)
         return state, state if keeps else None
 
-    if not len(xs[0]) and not loop.strict:
+    if not loop.strict and not len(xs[0]):
         final, stacked = packing.to_tensors(carry.value), _as_rows(carry.value, 0) if keeps else None
     else:
         final, stacked = scan_rows(loop, body, carry, xs, reverse)
@@ -183,7 +183,7 @@ def map_fn(
             ) from None
         return state, wanted.unflatten(map(_as_declared, wanted.paths("result"), leaves, specs))
 
-    if not length and not loop.strict:
+    if not loop.strict and not length:
         return wanted.unflatten(filled((0, *(n or 0 for n in s.shape or ())), 0, s.dtype) for s in specs)
     return scan_rows(loop, body, Carry.of(loop.op, "state", ()), xs)[1]
 

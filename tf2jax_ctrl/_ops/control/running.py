@@ -44,6 +44,8 @@ class Loop:
         fallback = context.fallback
         if self.observer:
             self.observer.start(self)
+            if self.observer.op_by_op:
+                return stepwise()
         with _progress.inside_loop():
             if not (always or fallback or tracing()) or (fallback and self.key in fallback.stepwise):
                 return stepwise()
