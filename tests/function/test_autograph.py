@@ -148,6 +148,23 @@ def test_a_loop_of_no_steps_may_define_a_function_that_reads_its_item(tf, run):
     assert [int(run(fn, n)) for n in (0, 4)] == [0, 6]
 
 
+def test_a_name_that_is_set_after_a_continue_and_read_by_a_function(tf, run):
+    def fn(xs):
+        total = 0
+        for x in xs:
+            if x < 0:
+                continue
+            twice = 2 * x
+            total += tf.cond(x > 1, lambda: twice, lambda: x)  # noqa: B023
+
+            def unused():
+                return twice  # noqa: B023
+
+        return total
+
+    assert int(run(fn, [-1, 1, 3])) == 7
+
+
 @jax_only
 def test_such_a_loop_must_take_a_step(tf):
     @tf.function
@@ -254,11 +271,25 @@ def test_a_value_on_one_path_only_is_an_error(tf):
             y = x
         return y
 
+    def compared(x):
+        if x > 0:
+            y = x
+        return tf.constant(y is None)
+
+    def attribute(x):
+        if x > 0:
+            attribute.y = x
+
     def returned(x):
         if x > 0:
             return x
 
-    for fn, words in [(named, "`y`"), (returned, "return value")]:
+    for fn, words in [
+        (named, "`y`"),
+        (compared, "`y`"),
+        (attribute, "attribute.y"),
+        (returned, "return value"),
+    ]:
         with pytest.raises(ValueError, match=words):
             tf.function(fn)(tf.constant(1))
 

@@ -154,7 +154,7 @@ class _Scope:
 
 def _load(value: Any) -> Any:
     if type(value) is Undefined and value is not ABSENT:
-        raise UnboundLocalError(f"{value.name!r} is used before it has a value.")
+        raise value.error()
     return value
 
 

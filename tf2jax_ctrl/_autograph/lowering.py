@@ -38,6 +38,8 @@ def lower(fn: types.FunctionType, tree: Any) -> ast.stmt:
     found = [anno.getanno(node, anno.Basic.ORIGIN, default=None) for node in _statements(tree)]
     lines = {node: origin.loc.lineno for node, origin in zip(_statements(module), found) if origin}
     _keep_shared_names(module, shared)
+    _CheckedReads(module).visit(module)
+    ast.fix_missing_locations(module)
     _relocate(module, lines, code.co_firstlineno)
     return module.body[0]
 
@@ -81,6 +83,27 @@ def _keep_shared_names(module: ast.AST, shared: set[str]) -> None:
             ):
                 if any(getattr(name, "value", None) in shared for name in names):
                     count.value = len(names)
+
+
+class _CheckedReads(ast.NodeTransformer):
+    """Checks every read of a name that may have no value. Malt misses some, such as a call's arguments."""
+
+    def __init__(self, module: ast.AST) -> None:
+        self._names, self._getters = set(), set()
+        for node in ast.walk(module):
+            match node:
+                case ast.Call(ast.Attribute(ast.Name("ag__"), "Undefined"), [ast.Constant(name)]):
+                    self._names.add(name)
+                case ast.Call(ast.Attribute(ast.Name("ag__"), "if_stmt" | "for_stmt" | "while_stmt"), args):
+                    self._getters.add(ast.unparse(args[-4]))
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        return node if node.name in self._getters else self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if node.id not in self._names or not isinstance(node.ctx, ast.Load):
+            return node
+        return ast.Call(ast.Attribute(ast.Name("ag__", ast.Load()), "ld", ast.Load()), [node], [])
 
 
 def _statements(node: Any) -> Iterator[ast.stmt]:

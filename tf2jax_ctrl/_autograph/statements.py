@@ -44,6 +44,10 @@ def if_stmt(
     after = choose(
         "if", predicate("if", condition), [lambda: outputs_of(orelse), lambda: outputs_of(body)], labels
     )
+    for name, value in zip(names, after):
+        # Reads of a plain name are checked, but those of an attribute or item cannot be.
+        if isinstance(value, packing.Undefined) and value.in_a_branch and not name.isidentifier():
+            raise value.error()
     put([*(new if new is old else _as_tensors(new) for new, old in zip(after, before)), *before[n_out:]])
 
 

@@ -93,8 +93,11 @@ def _unify(op: str, name: str, results: Sequence[_Result], slots: list[list[int 
     def differ(path: str, one: str, other: str, advice: str) -> str:
         return f"{op}: {name}{path} is {one} in one branch and {other} in another. {advice}"
 
-    if len({any(isinstance(leaf, Undefined) for leaf in r.leaves) for r in present}) > 1:
-        raise ValueError(f"{op}: {name} gets a value in only one branch. Set it in both, or before them.")
+    # That is an error only if the name is read, which malt often just suspects.
+    unset = [r.leaves[0] for r in present if r.structure.cls is None and isinstance(r.leaves[0], Undefined)]
+    if unset:
+        undefined = unset[0] if len(unset) == len(present) else Undefined(name, in_a_branch=True)
+        return packing.Layout(_nest.LEAF, (packing.Static(undefined),))
     try:
         for result in present:
             model.structure.match(result.structure.unflatten(result.leaves))

@@ -51,6 +51,18 @@ class Undefined:
     """What AutoGraph holds for a name that has no value yet."""
 
     name: str
+    in_a_branch: bool = False  # it has one after some branches, but not after all
+
+    def error(self) -> Exception:
+        if self.in_a_branch:
+            return _UndefinedError(
+                f"{self.name} gets a value in only one branch. Set it in both, or before them."
+            )
+        return _UndefinedError(f"`{self.name}` is used before it has a value.")
+
+
+class _UndefinedError(UnboundLocalError, ValueError):
+    """Python raises the one, and TensorFlow the other."""
 
 
 ABSENT = Undefined("the return value")  # it is never read, so zeros can stand for it
