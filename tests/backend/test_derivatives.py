@@ -134,6 +134,7 @@ def compound(rate, n):
     return backend.while_loop(lambda i, _: i < n, lambda i, x: (i + 1, x * (1 + rate)), (0, 1.0))[1]
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator takes minutes for so many steps")
 def test_a_first_derivative_has_no_ceiling():
     steps = backward.CEILING + 10**6
 

@@ -13,9 +13,10 @@ BATCH = 40  # rows in one compiled function
 
 
 @pytest.fixture(scope="module", autouse=True)
-def release_executables():
-    """The table compiles thousands of small programs, which later tests need not keep in memory."""
-    yield
+def full_precision_and_no_leftovers():
+    """The answers come from a CPU. Later tests need not keep the table's thousands of programs in memory."""
+    with jax.default_matmul_precision("highest"):
+        yield
     jax.clear_caches()
 
 

@@ -26,6 +26,10 @@ class LanesInTurn:
     def __getattr__(self, name):
         return getattr(tensorflow, name)
 
+    def map_fn(self, fn, *args, **options):
+        # Its AutoGraph, which is on even in an eager map_fn, fails on some `for` loops there.
+        return tensorflow.map_fn(tensorflow.autograph.experimental.do_not_convert(fn), *args, **options)
+
     def vectorized_map(self, fn, elems):
         nest = tensorflow.nest
         rows = [

@@ -46,6 +46,7 @@ class Cell:
     # stacked last values. Without it, lanes that write the cell must run one after another.
     merge: Kernel | None = None
     owner: Any = None  # the Variable
+    last_passed: Tensor | None = None  # the host value that a compiled call last took from it
 
     def __init__(self, value: Array, label: str) -> None:
         self.value, self.label, self.serial = value, label, next(_serials)

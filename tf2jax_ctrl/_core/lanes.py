@@ -7,6 +7,8 @@ import numpy as np
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.xp import Array, Namespace
 
+_OUTSIDE = np.zeros((), np.uint32)
+
 
 class _LaneCell(Cell):
     """A uint32 scalar, zero outside `pfor`. Each thread has its own, and only `pfor` sets it."""
@@ -15,14 +17,14 @@ class _LaneCell(Cell):
 
     @property
     def value(self) -> Array:
-        return getattr(self._local, "value", np.zeros((), np.uint32))
+        return getattr(self._local, "value", _OUTSIDE)
 
     @value.setter
     def value(self, value: Array) -> None:
         self._local.value = value
 
 
-LANE = _LaneCell(np.zeros((), np.uint32), "the lane")
+LANE = _LaneCell(_OUTSIDE, "the lane")
 
 
 def lane_within(xp: Namespace, outer: Array, index: Array) -> Array:

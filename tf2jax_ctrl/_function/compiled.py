@@ -106,10 +106,12 @@ def _for_device(tensor: Tensor) -> Any:
 
 
 def _held(cell: Cell) -> Any:
-    if type(cell.value) is np.ndarray and cell.dtype._differentiable:
-        with LOCK:
-            cell.value = jax_runtime.to_device(cell.value)
-    return cell.value
+    value, last = cell.value, cell.last_passed
+    if type(value) is not np.ndarray:
+        return value
+    if last is None or last._value is not value:
+        last = cell.last_passed = Tensor(value)
+    return _for_device(last)
 
 
 def _as_result(leaf: Any) -> Any:

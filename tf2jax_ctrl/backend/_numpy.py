@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl.backend import _checks
+from tf2jax_ctrl.backend import _memory
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 
@@ -51,5 +51,5 @@ def pfor(lane: Callable[[Flat], Flat], xs: Flat, length: int, mesh: Any = None) 
 
 def _room_for(row: Array, length: int) -> Array:
     row = np.asarray(row)
-    _checks.require_memory(length * row.nbytes, length)
+    _memory.require_for_stack(length * row.nbytes, length)
     return np.empty((length, *row.shape), row.dtype)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _config, _errors, _progress
-from tf2jax_ctrl.backend import _checks, _leaves, _select
+from tf2jax_ctrl.backend import _checks, _leaves, _memory, _select
 from tf2jax_ctrl.backend._template import Results, until_settled
 from tf2jax_ctrl.backend._watched import watched
 
@@ -67,7 +67,7 @@ def _lane_numbers(iters: Any) -> Any:
         raise TypeError(f"pfor: iters must be an integer scalar, not {iters!r}.") from None
     if count < 0:
         raise ValueError(f"pfor: iters must be 0 or more, not {count}.")
-    _checks.require_memory(4 * count, count)
+    _memory.require_for_stack(4 * count, count)
     if count >= 2**31:
         raise ValueError(f"pfor: iters is {count}, but lanes are numbered in int32. Work in batches.")
     return jax.lax.iota(np.int32, count) if _config.on_jax() else np.arange(count, dtype=np.int32)

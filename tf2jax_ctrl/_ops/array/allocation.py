@@ -2,45 +2,22 @@
 
 import functools
 import math
-import numbers
-import os
 from collections.abc import Sequence
 from typing import Any
 
-from tf2jax_ctrl import _config, _errors
-from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import SMALL, apply, never_folded
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Kernel
-
-
-@functools.cache
-def _memory(on_jax: bool) -> int:
-    """The most bytes that one tensor could take: the host's memory, or that of all devices together."""
-    host = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**40
-    if not on_jax:
-        return host
-    jax = runtime().jax
-    local = sum((device.memory_stats() or {}).get("bytes_limit", 0) for device in jax.local_devices())
-    return max(host, local) * jax.process_count()
-
-
-def _exceeds(size: Any, limit: int) -> bool:
-    """False for a symbolic size of `jax.export`."""
-    return isinstance(size, numbers.Integral) and int(size) > limit
+from tf2jax_ctrl.backend import _memory
 
 
 def require_room(op: str, shape: Sequence[int], dtype: DType) -> None:
     """Refuses a tensor that cannot fit, before the system starts to swap or ends the process."""
     needed = math.prod(shape) * dtype.size
-    if _exceeds(needed, _memory(_config.on_jax())):
-        raise _errors.ResourceExhaustedError(
-            None,
-            None,
-            f"{op}: a {dtype.name} tensor of shape {list(shape)} needs {needed:,} bytes, which is more "
-            "memory than there is. Check the shape, or work in parts.",
-        )
+    if not _memory.fits(needed):
+        what = f"{op}: a {dtype.name} tensor of shape {list(shape)}"
+        raise _memory.refusal(what, needed, "Check the shape, or work in parts.")
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._core import kernels
-from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.context import invalid_argument, runtime
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.static import require_static
@@ -41,6 +41,11 @@ def _combine(xp: Namespace, x: Array, rows: Array, updates: Array, *, how: str) 
 
 @_combine.on_jax
 def _(xp: Namespace, x: Array, rows: Array, updates: Array, *, how: str) -> Array:
+    if how == "set" and len(rows) != 1 and runtime().jax.default_backend() != "cpu":
+        # Of the updates to one row the last must stay, and an accelerator makes them in any order.
+        turn = xp.arange(len(rows))
+        last = xp.zeros(len(x), turn.dtype).at[rows].max(turn, mode="drop")
+        rows = xp.where(last[rows] == turn, rows, len(x))
     return getattr(x.at[rows], how)(updates, mode="drop", unique_indices=len(rows) == 1)
 
 

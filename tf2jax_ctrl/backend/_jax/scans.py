@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tf2jax_ctrl.backend._jax import arrays, buffers, cache, memory, tracing
+from tf2jax_ctrl.backend import _memory
+from tf2jax_ctrl.backend._jax import arrays, buffers, cache, tracing
 from tf2jax_ctrl.backend._jax.arrays import split
 from tf2jax_ctrl.backend._jax.branches import recomputed
 from tf2jax_ctrl.backend._jax.counters import Counter
@@ -26,7 +27,7 @@ def scan(
         return [*carry, *ys]
 
     [program], consts, init = tracing.trace_loop([flat], init, tracing.row_avals(xs))
-    memory.require(arrays.size(length) * arrays.nbytes(program.out_avals[len(init) :]), length)
+    _memory.require_for_stack(arrays.size(length) * arrays.nbytes(program.out_avals[len(init) :]), length)
     args = [gate_for(program), *consts, *init, *xs]
     lowered = cache.lowering(_compile, [program], (1 + len(consts), len(init), length, reverse), args)
     carry, ys = split(lowered(args), len(init))

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tf2jax_ctrl.backend import _checks
-from tf2jax_ctrl.backend._jax import arrays, cache, devices, memory, tracing
+from tf2jax_ctrl.backend import _checks, _memory
+from tf2jax_ctrl.backend._jax import arrays, cache, devices, tracing
 from tf2jax_ctrl.backend._jax.arrays import split
 from tf2jax_ctrl.backend._jax.program import Program, gate_for, trace_gated
 from tf2jax_ctrl.backend._protocol import Array, Flat
@@ -19,7 +19,7 @@ def pfor(lane: Callable[[Flat], Flat], xs: Flat, length: int, mesh: Any = None) 
     if mesh is not None:
         xs = [devices.placed(x, mesh, length % mesh.size == 0) for x in xs]
     program, consts = trace_gated(lane, tracing.row_avals(xs))
-    memory.require(arrays.size(length) * arrays.nbytes(program.out_avals), length)
+    _memory.require_for_stack(arrays.size(length) * arrays.nbytes(program.out_avals), length)
     if mesh is not None and "shard_map" in program.primitives:
         raise ValueError("pfor: the lanes use a mesh themselves. Pass mesh= to one level only.")
     args = [gate_for(program), *consts, *xs]
