@@ -90,6 +90,15 @@ class InvalidArgumentError(OpError):
     _code = 3
 
 
+class NotCompilableError(DynamicShapeError, InvalidArgumentError):
+    """The same under `jit_compile=True`, with the class that TensorFlow's XLA raises."""
+
+    def __init__(self, cause: str, site: Site) -> None:
+        self.cause, self.site = cause, site
+        InvalidArgumentError.__init__(self, None, None, str(self))
+        self.args = cause, site
+
+
 class DeadlineExceededError(OpError):
     """A deadline passed."""
 

@@ -59,6 +59,8 @@ def test_bad_arguments(tf):
     with pytest.raises(TypeError, match="integer scalar"):
         tf.switch_case(0.5, [int])
     with pytest.raises(ValueError, match="reduce_any"):
+        tf.cond(tf.ones([2]) > 0, int, int)
+    with pytest.raises(ValueError, match="reduce_any"):
         tf.function(lambda x: tf.cond(x > 0, lambda: x, lambda: x))(tf.ones([2]))
 
 

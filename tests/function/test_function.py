@@ -163,8 +163,9 @@ def test_the_fallback_warns_once_at_the_line_and_assigns_once(tf):
     assert found == [[1], [3, 4], [5, 7]] and calls.numpy() == 3
     line = positives.python_function.__code__.co_firstlineno + 3
     assert [(w.filename, w.lineno) for w in caught] == [(__file__, line)]
-    with pytest.raises(DynamicShapeError, match=f"test_function.py:{line}"):
+    with pytest.raises(DynamicShapeError, match=f"test_function.py:{line}") as refused:
         tf.function(positives.python_function, jit_compile=True)(tf.constant([1]))
+    assert isinstance(refused.value, tf.errors.InvalidArgumentError)
     assert calls.numpy() == 3
 
 

@@ -13,7 +13,7 @@ from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracing
 from tf2jax_ctrl._core.shapes import TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._errors import DynamicShapeError, Site
+from tf2jax_ctrl._errors import DynamicShapeError, NotCompilableError, Site
 from tf2jax_ctrl._function import graph
 from tf2jax_ctrl._function.arguments import Call, Signature
 from tf2jax_ctrl._function.concrete import ConcreteFunction, example
@@ -177,7 +177,9 @@ class Function:
         return _nest.map_leaves(lambda x: x if isinstance(x, IndexedSlices) else packing.to_tensor(x), result)
 
     def _give_up(self, error: DynamicShapeError) -> Fallback:
-        if self._jit_compile or not can_run_op_by_op():
+        if self._jit_compile:
+            raise NotCompilableError(error.cause, error.site).with_traceback(error.__traceback__) from None
+        if not can_run_op_by_op():
             raise error
         if context.observer:
             context.observer.fell_back(self._name, error)

@@ -22,6 +22,10 @@ class LengthError(_errors.InvalidArgumentError, ValueError):
     """Elements of unequal lengths. TensorFlow raises either class, depending on the op and the mode."""
 
 
+class _ScalarError(ValueError, IndexError):
+    """Likewise, for elements that have no rows."""
+
+
 def elements(op: str, elems: Any, broadcasts: bool = False) -> tuple[_nest.Structure, list[Tensor], int]:
     """The structure of `elems`, its tensors and their common length."""
     leaves, structure = _nest.flatten(elems)
@@ -30,7 +34,7 @@ def elements(op: str, elems: Any, broadcasts: bool = False) -> tuple[_nest.Struc
         raise ValueError(f"{op}: elems holds no tensor. Pass a tensor, or a nest of them.")
     for path, x in zip(paths, xs):
         if not x.ndim:
-            raise ValueError(
+            raise _ScalarError(
                 f"{op}: {path} is a scalar, which has no rows. A Python list is a nest of separate inputs; "
                 "to go through its items, pass tf.constant(...)."
             )

@@ -68,8 +68,8 @@ class _UndefinedError(UnboundLocalError, ValueError):
 ABSENT = Undefined("the return value")  # it is never read, so zeros can stand for it
 
 
-class StructureError(TypeError, ValueError):
-    """Two steps or branches give different kinds of value. TensorFlow raises either class."""
+class StructureError(TypeError, ValueError, AssertionError):
+    """Two steps or branches give different kinds of value. TensorFlow raises any of these classes."""
 
 
 def same(a: Any, b: Any) -> bool:

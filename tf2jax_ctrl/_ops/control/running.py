@@ -8,7 +8,7 @@ import numpy as np
 
 from tf2jax_ctrl import _errors, _progress
 from tf2jax_ctrl._core import kernels
-from tf2jax_ctrl._core.context import can_run_op_by_op, context, invalid_argument, setting, tracing
+from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import Flat, Op, Reach
@@ -110,7 +110,7 @@ def predicate(op: str, value: Any) -> Tensor:
     """`value` as a boolean scalar. Any single number will do."""
     tensor = convert_to_tensor(value)
     if tensor._value.size != 1:
-        raise invalid_argument(
+        raise ValueError(
             f"{op}: the condition must be a scalar, not of shape {tensor.shape}. Reduce it with "
             "tf.reduce_any or tf.reduce_all, or use tf.where."
         )
