@@ -96,5 +96,5 @@ def test_a_traced_tensor_has_no_value(tf, ask, error):
 
 
 def test_a_tensor_too_large_for_memory_is_refused_before_it_is_made(tf):
-    with pytest.raises(tf.errors.ResourceExhaustedError, match="bytes"):
+    with pytest.raises(tf.errors.ResourceExhaustedError, match="GiB of memory"):
         tf.zeros([10**8, 10**8])
