@@ -16,6 +16,8 @@ from tf2jax_ctrl._core.shapes import TensorShape, shape_of
 Array = Any  # a NumPy array, a JAX array or a tracer
 TensorLike = Any  # whatever `convert_to_tensor` takes
 
+_CONCRETE: set[type] = {np.ndarray}  # the classes of array that are known not to be tracers
+
 
 class SymbolicValueError(_errors.OperatorNotAllowedInGraphError, NotImplementedError, AttributeError):
     """TensorFlow raises one or another of these, depending on how the value is asked for."""
@@ -40,8 +42,11 @@ class Tensor(Operand):
         self.dtype = BY_NUMPY[value.dtype]
         if context.frame is not None:
             self._frame = context.frame
-        if type(value) is not np.ndarray and runtime().is_tracer(value):
-            self._traced, self._known = True, False
+        if type(value) not in _CONCRETE:
+            if runtime().is_tracer(value):
+                self._traced, self._known = True, False
+            else:
+                _CONCRETE.add(type(value))
 
     @property
     def shape(self) -> TensorShape:  # type: ignore[override]

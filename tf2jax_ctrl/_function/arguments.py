@@ -1,9 +1,10 @@
 """Splits a call's arguments into the tensors that a trace takes and the key that picks the trace."""
 
 import contextlib
+import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from tf2jax_ctrl import _nest
 from tf2jax_ctrl._core.convert import convert_to_tensor
@@ -17,7 +18,8 @@ from tf2jax_ctrl._ops.control import packing
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
-class Call(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Call:
     key: Any
     tensors: Sequence[Tensor]
     given: Arguments

@@ -46,7 +46,9 @@ class Compiled:
         self._op = _FunctionOp(plain, program)
         self._read = [cell for cell in self._closure.cells if cell is not FAILURE]
         self._written = [cell for cell in self._closure.written if cell is not FAILURE]
+        self._is_single = self.layout == packing.Layout(_nest.LEAF, (packing.TENSOR,))
         self._borrowed = [t for t in program.captures if t._traced]
+        self.fits_any_call = program.closed and not (self._borrowed or self.room)
         self._captured = [
             t._value if t._traced else jax_runtime.to_device(t._value) for t in self._closure.captures
         ]
@@ -61,10 +63,12 @@ class Compiled:
         )
 
     def __call__(self, tensors: Sequence[Tensor]) -> Any:
-        if not self._written:
-            return self.layout.rebuild(self._call(tensors))
-        with LOCK:
-            return self.layout.rebuild(self._call(tensors))
+        if self._written:
+            with LOCK:
+                results = self._call(tensors)
+        else:
+            results = self._call(tensors)
+        return results[0] if self._is_single else self.layout.rebuild(results)
 
     def _call(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         if context.recorders or context.keep_origins or jax_runtime.transforming():

@@ -117,7 +117,9 @@ class Function:
         if not _config.on_jax():
             with journaled():
                 return self._run_python(call, call.tensors)
-        trace = self._trace_for(call)
+        trace = self._traces.get(self._key(call))
+        if trace is None or not trace.fits_any_call:
+            trace = self._trace_for(call)
         while not isinstance(trace, Fallback):
             try:
                 return trace(call.tensors)

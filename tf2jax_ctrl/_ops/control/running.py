@@ -26,6 +26,7 @@ class Fallback:
     stepwise: set[Hashable] = dataclasses.field(default_factory=set)
     rooms: dict[Hashable, Any] = dataclasses.field(default_factory=dict)  # for growing TensorArrays
     keep_origins: bool = False  # it calls tf.gradients
+    fits_any_call = True
 
 
 class Loop:
