@@ -90,3 +90,10 @@ def test_sampled_classes_follow_zipfs_law(tf):
     hits = np.mean([loss().numpy() == 0 for _ in range(400)])
 
     assert abs(hits - np.log(2) / np.log(8)) < 0.07
+
+
+@pytest.mark.jax_only
+def test_the_last_update_of_a_row_stays_on_an_accelerator_too(tf, monkeypatch):
+    monkeypatch.setattr("jax.default_backend", lambda: "gpu")
+    found = tf.tensor_scatter_nd_update(tf.zeros([11]), [[2], [0], [2], [2], [0]], [1.0, 2.0, 3.0, 4.0, 5.0])
+    assert found.numpy().tolist() == [5, 0, 4] + [0] * 8
