@@ -22,6 +22,7 @@ def python(tmp_path):
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
         env = {**os.environ, "JAX_MODE": mode, "PYTHONPATH": str(Path(tf2jax_ctrl.__file__).parents[1])}
+        env.pop("PYTHONSAFEPATH", None)  # Bazel sets it, which takes the current folder off the path
         done = subprocess.run([sys.executable, *args], cwd=tmp_path, env=env, capture_output=True, text=True)
         return done.returncode, done.stdout, done.stderr
 
