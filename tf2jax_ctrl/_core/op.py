@@ -95,8 +95,8 @@ class _Derivative(CachedOp):
         return calculus().data_flow(self._plain, types)
 
 
-def _listed(result: Any) -> Flat:
-    return list(result) if isinstance(result, tuple | list) else [result]
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, tuple | list) else [value]
 
 
 class KernelOp(CachedOp):
@@ -110,11 +110,11 @@ class KernelOp(CachedOp):
         self._differentiable = getattr(kernel, "differentiable", True)
 
     def _on_jax(self, values: Flat) -> Flat:
-        return _listed(self.kernel(runtime().jnp, *values, **self.options))
+        return listed(self.kernel(runtime().jnp, *values, **self.options))
 
     def evaluate(self, values: Flat) -> Flat:
         with np.errstate(all="ignore"):
-            return list(map(np.asarray, _listed(self.kernel(np, *map(np.asarray, values), **self.options))))
+            return list(map(np.asarray, listed(self.kernel(np, *map(np.asarray, values), **self.options))))
 
     def reach(self, node: "Node") -> Reach | None:
         return None if self._differentiable else [frozenset()] * len(node.outputs)

@@ -7,6 +7,7 @@ from tf2jax_ctrl._core.backprop import backpropagate
 from tf2jax_ctrl._core.context import context, require_jax
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.op import listed
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._ops.autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
@@ -17,10 +18,6 @@ from tf2jax_ctrl._ops.control.running import Loop
 
 class OriginsNeeded(Exception):
     """A `tf.function` that runs op by op must start again, and keep each tensor's history."""
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _key(source: Any) -> Any:
@@ -55,14 +52,14 @@ def gradients(
 
     `gate_gradients` and `aggregation_method` are hints.
     """
-    zeros, sources, targets = wants_zeros(unconnected_gradients), _listed(xs), _listed(ys)
-    given = [None] * len(targets) if grad_ys is None else _listed(grad_ys)
+    zeros, sources, targets = wants_zeros(unconnected_gradients), listed(xs), listed(ys)
+    given = [None] * len(targets) if grad_ys is None else listed(grad_ys)
     if len(given) != len(targets):
         raise ValueError(f"gradients: {len(given)} grad_ys for {len(targets)} ys.")
     pairs = [(resolve(convert_to_tensor(y)), seed) for y, seed in zip(targets, given)]
     targets = [y for y, _ in pairs if y.dtype._differentiable]
     seeds = [derivative_for("An item of grad_ys", seed, y) for y, seed in pairs if y.dtype._differentiable]
-    constants = [] if stop_gradients is None else [_key(t) for t in _listed(stop_gradients)]
+    constants = [] if stop_gradients is None else [_key(t) for t in listed(stop_gradients)]
     found = backpropagate(_history(targets), targets, seeds, [_key(x) for x in sources], constants)
     return [zeros_for(x) if g is None and zeros else g for g, x in zip(found, sources)]
 
@@ -88,5 +85,5 @@ def hessians(
         return apply(kernels.reshape, rows, shape=shape + shape)
 
     return [
-        hessian(x, slope) for x, slope in zip(_listed(xs), gradients(ys, xs, unconnected_gradients="zero"))
+        hessian(x, slope) for x, slope in zip(listed(xs), gradients(ys, xs, unconnected_gradients="zero"))
     ]
