@@ -8,7 +8,7 @@ import importlib as _importlib
 import sys as _sys
 import typing as _typing
 
-from tf2jax_ctrl import _config
+from tf2jax_ctrl import _config, _moved  # noqa: F401 (`_moved` serves the paths in old pickles)
 from tf2jax_ctrl._config import JAX_MODE, use_backend
 from tf2jax_ctrl._errors import DynamicShapeError
 

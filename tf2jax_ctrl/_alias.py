@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from tf2jax_ctrl import _internals, tf
-from tf2jax_ctrl._ops import absent
+from tf2jax_ctrl._compat import absent
 
 
 def _child(parent: Any, name: str) -> Any:

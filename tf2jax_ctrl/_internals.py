@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tf2jax_ctrl import tf
-from tf2jax_ctrl._ops import absent
+from tf2jax_ctrl._compat import absent
 
 Function = Callable[..., Any]
 

@@ -18,7 +18,7 @@ sys.path.insert(0, str(ROOT))
 
 import tf2jax_ctrl  # noqa: E402
 from tf2jax_ctrl import backend, tf  # noqa: E402
-from tf2jax_ctrl._ops import absent  # noqa: E402
+from tf2jax_ctrl._compat import absent  # noqa: E402
 
 INTRODUCTION = """\
 # Supported symbols

@@ -10,7 +10,7 @@ CPU = config.list_physical_devices()[0]
 
 @pytest.fixture(autouse=True)
 def fresh_hints(monkeypatch):
-    monkeypatch.setattr("tf2jax_ctrl._ops.config._hints", {})
+    monkeypatch.setattr("tf2jax_ctrl._compat.config._hints", {})
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from typing import Any
 
 from tf2jax_ctrl._autograph import expressions, statements
 from tf2jax_ctrl._autograph.transpile import transpile
+from tf2jax_ctrl._control.packing import ABSENT, Undefined
 from tf2jax_ctrl._core.context import context
-from tf2jax_ctrl._ops.control.packing import ABSENT, Undefined
 
 # These do not branch on tensors, or do so on purpose.
 _LIBRARIES = frozenset(

@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from tf2jax_ctrl._control.conditionals import cond
+from tf2jax_ctrl._control.running import graph_semantics, predicate
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._ops import math
 from tf2jax_ctrl._ops.array import ranges
-from tf2jax_ctrl._ops.control.conditionals import cond
-from tf2jax_ctrl._ops.control.running import graph_semantics, predicate
 
 Thunk = Callable[[], Any]
 

@@ -6,17 +6,17 @@ from typing import Any
 
 from tf2jax_ctrl import _nest
 from tf2jax_ctrl._autograph.expressions import Thunk, is_symbolic
+from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control.branching import choose
+from tf2jax_ctrl._control.carry import Carry
+from tf2jax_ctrl._control.running import Loop, predicate
+from tf2jax_ctrl._control.while_loop import While, as_bound
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.array.ranges import LazyRange
-from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.branching import choose
-from tf2jax_ctrl._ops.control.carry import Carry
-from tf2jax_ctrl._ops.control.running import Loop, predicate
-from tf2jax_ctrl._ops.control.while_loop import While, as_bound
 
 Getter = Callable[[], tuple[Any, ...]]
 Setter = Callable[[Sequence[Any]], None]

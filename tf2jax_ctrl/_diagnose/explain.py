@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl import _config
+from tf2jax_ctrl._control.running import Loop
 from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._diagnose.observer import Observer, as_function, rehearsal
 from tf2jax_ctrl._errors import DynamicShapeError
-from tf2jax_ctrl._ops.control.running import Loop
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Any
 
 import tf2jax_ctrl.tf  # noqa: F401 (it gives tensors their operators)
 from tf2jax_ctrl import _nest
+from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control.running import Loop
 from tf2jax_ctrl._core.cells import Cell, journaled
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._errors import DynamicShapeError
 from tf2jax_ctrl._function.function import Function, function
-from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.running import Loop
 
 
 class Observer:

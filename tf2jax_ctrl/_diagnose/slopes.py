@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _nest
+from tf2jax_ctrl._autodiff.tape import GradientTape
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._diagnose.observer import Observer, rehearsal, results_by_path
-from tf2jax_ctrl._ops.autodiff.tape import GradientTape
 
 # By the bytes of a float. Several steps are tried, since a long one may change a trip count.
 _TOLERANCE = {4: 2e-2, 8: 1e-5}

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _nest
+from tf2jax_ctrl._control.running import Loop
 from tf2jax_ctrl._core.context import runtime, tracing
 from tf2jax_ctrl._core.lanes import LANE
 from tf2jax_ctrl._core.op import calculus
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._diagnose.observer import Observer
-from tf2jax_ctrl._ops.control.running import Loop
 
 State = dict[str, np.ndarray]  # by path
 

@@ -8,18 +8,19 @@ import jax
 import numpy as np
 
 from tf2jax_ctrl import _nest
-from tf2jax_ctrl._core import jax_runtime, staging
+from tf2jax_ctrl._autodiff.sparse import kept_sparse
+from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control.growth import Room
+from tf2jax_ctrl._control.padded import Padded, Trimmed
+from tf2jax_ctrl._core import jax_runtime
 from tf2jax_ctrl._core.cells import LOCK, Cell
 from tf2jax_ctrl._core.checks import FAILURE, raise_if_failed
 from tf2jax_ctrl._core.context import context, setting, tracing
-from tf2jax_ctrl._core.frame import is_small_integer
 from tf2jax_ctrl._core.op import CachedOp, Flat, Indices, Op, Pullback, Reach, calculus
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._errors import DynamicShapeError
-from tf2jax_ctrl._ops.autodiff.sparse import kept_sparse
-from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.growth import Room
-from tf2jax_ctrl._ops.control.padded import Padded, Trimmed
+from tf2jax_ctrl._tracing import staging
+from tf2jax_ctrl._tracing.frame import is_small_integer
 from tf2jax_ctrl.backend._jax import gate
 
 # XLA takes quadratic time to compile a long chain of ops that returns every link. It is run twice instead.

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _nest
+from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.shapes import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._function.arguments import Signature, as_argument, conform
-from tf2jax_ctrl._ops.control import packing
 
 
 def example(leaf: Any) -> Any:

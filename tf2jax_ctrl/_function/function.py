@@ -9,6 +9,11 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from tf2jax_ctrl import _config, _nest, _progress
+from tf2jax_ctrl._autodiff.symbolic import OriginsNeeded
+from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control.growth import Room
+from tf2jax_ctrl._control.running import Fallback
+from tf2jax_ctrl._control.tensor_array import BufferFullError
 from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracing
 from tf2jax_ctrl._core.shapes import TensorSpec, TypeSpec
@@ -18,11 +23,6 @@ from tf2jax_ctrl._function import graph
 from tf2jax_ctrl._function.arguments import Call, Signature
 from tf2jax_ctrl._function.concrete import ConcreteFunction, example
 from tf2jax_ctrl._ops.array import IndexedSlices
-from tf2jax_ctrl._ops.autodiff.symbolic import OriginsNeeded
-from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.growth import Room
-from tf2jax_ctrl._ops.control.running import Fallback
-from tf2jax_ctrl._ops.control.tensor_array import BufferFullError
 
 MOST_TRACES = 512  # for each function; the oldest is dropped
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from tf2jax_ctrl._control.functional import elements
+from tf2jax_ctrl._control.mapping import map_lanes
+from tf2jax_ctrl._control.running import Loop, user_function
+from tf2jax_ctrl._control.scanning import row
 from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._function.graph import call_in_graph
-from tf2jax_ctrl._ops.control.functional import elements
-from tf2jax_ctrl._ops.control.mapping import map_lanes
-from tf2jax_ctrl._ops.control.running import Loop, user_function
-from tf2jax_ctrl._ops.control.scanning import row
 
 
 def _in_graph(op: str, fn: Any) -> Callable[[Any], Any]:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl import _config, _nest
+from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control.running import stage_nest
 from tf2jax_ctrl._core.cells import LOCK, Cell, journaled
 from tf2jax_ctrl._core.checks import FAILURE
 from tf2jax_ctrl._core.context import context, runtime, setting
@@ -12,8 +14,6 @@ from tf2jax_ctrl._core.tensor import Tensor, release
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._function.graph import call_in_graph
 from tf2jax_ctrl._interop.functions import as_array, with_tensors
-from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.running import stage_nest
 from tf2jax_ctrl._ops.random.state import is_keyed, state_from_key
 
 Values = dict[Cell, Any]
@@ -91,7 +91,7 @@ def _require_purity(written: Any, values: Values, key: Any) -> None:
 
 
 def _on_jax(run: Callable[[], Any], values: Values, key: Any) -> tuple[Any, Values]:
-    from tf2jax_ctrl._core import staging
+    from tf2jax_ctrl._tracing import staging
 
     program, layout = stage_nest(lambda _: run())
     _require_purity(program.written, values, key)

@@ -8,6 +8,7 @@ import numpy as np
 
 import tf2jax_ctrl.tf  # noqa: F401 (it gives tensors their operators)
 from tf2jax_ctrl import _config, _nest
+from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._core.context import runtime, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import BY_NUMPY
@@ -15,7 +16,6 @@ from tf2jax_ctrl._core.funnel import call
 from tf2jax_ctrl._core.op import Flat, Op
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.tensor import Tensor, release
-from tf2jax_ctrl._ops.control import packing
 
 
 def is_array(leaf: Any) -> bool:

@@ -1,6 +1,16 @@
 """The drop-in for `tensorflow`."""
 
 from tf2jax_ctrl import _config
+from tf2jax_ctrl._autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
+from tf2jax_ctrl._autodiff.sources import AggregationMethod, UnconnectedGradients
+from tf2jax_ctrl._autodiff.symbolic import gradients, hessians
+from tf2jax_ctrl._autodiff.tape import GradientTape
+from tf2jax_ctrl._compat.absent import explain_absences as _explain_absences
+from tf2jax_ctrl._compat.logs import get_logger
+from tf2jax_ctrl._control.conditionals import case, cond, switch_case
+from tf2jax_ctrl._control.functional import foldl, foldr, map_fn, scan
+from tf2jax_ctrl._control.tensor_array import TensorArray, TensorArraySpec
+from tf2jax_ctrl._control.while_loop import while_loop
 from tf2jax_ctrl._core.convert import convert_to_tensor, register_tensor_conversion_function
 from tf2jax_ctrl._core.dtypes import (
     DType,
@@ -34,7 +44,6 @@ from tf2jax_ctrl._function.function import function
 from tf2jax_ctrl._function.graph import executing_eagerly, init_scope, inside_function
 from tf2jax_ctrl._function.vectorized import pfor, vectorized_map
 from tf2jax_ctrl._ops import operators as _operators  # noqa: F401 (gives tensors their operators)
-from tf2jax_ctrl._ops.absent import explain_absences as _explain_absences
 from tf2jax_ctrl._ops.array import (
     IndexedSlices,
     argsort,
@@ -103,14 +112,6 @@ from tf2jax_ctrl._ops.array import (
 )
 from tf2jax_ctrl._ops.array.blocks import batch_to_space, required_space_to_batch_paddings, space_to_batch_nd
 from tf2jax_ctrl._ops.array.blocks import space_to_batch_nd as space_to_batch
-from tf2jax_ctrl._ops.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
-from tf2jax_ctrl._ops.autodiff.sources import AggregationMethod, UnconnectedGradients
-from tf2jax_ctrl._ops.autodiff.symbolic import gradients, hessians
-from tf2jax_ctrl._ops.autodiff.tape import GradientTape
-from tf2jax_ctrl._ops.control.conditionals import case, cond, switch_case
-from tf2jax_ctrl._ops.control.functional import foldl, foldr, map_fn, scan
-from tf2jax_ctrl._ops.control.tensor_array import TensorArray, TensorArraySpec
-from tf2jax_ctrl._ops.control.while_loop import while_loop
 from tf2jax_ctrl._ops.initializers import (
     constant_initializer,
     ones_initializer,
@@ -122,7 +123,6 @@ from tf2jax_ctrl._ops.linalg.decompositions import eig, eigvals
 from tf2jax_ctrl._ops.linalg.functions import sqrtm as matrix_square_root
 from tf2jax_ctrl._ops.linalg.norms import norm
 from tf2jax_ctrl._ops.linalg.products import einsum, matmul, tensordot
-from tf2jax_ctrl._ops.logs import get_logger
 from tf2jax_ctrl._ops.math import (
     abs,
     acos,
@@ -189,7 +189,6 @@ from tf2jax_ctrl._ops.math import (
     truncatemod,
 )
 from tf2jax_ctrl._ops.math.counting import histogram_fixed_width, histogram_fixed_width_bins
-from tf2jax_ctrl._ops.module import Module
 from tf2jax_ctrl._ops.nn.pooling import extract_volume_patches
 from tf2jax_ctrl._ops.printing import print
 from tf2jax_ctrl._ops.python_calls import numpy_function, py_function, timestamp
@@ -203,6 +202,7 @@ from tf2jax_ctrl._ops.scopes import (
     tuple,
     variable_creator_scope,
 )
+from tf2jax_ctrl._tracking.module import Module
 from tf2jax_ctrl.tf import (
     autodiff,
     autograph,

@@ -1,5 +1,5 @@
 """`tf.raw_ops`: only the fused kernels that have no public op."""
 
-from tf2jax_ctrl._ops.fused import BlockLSTMV2, FusedBatchNormV2
+from tf2jax_ctrl._compat.fused import BlockLSTMV2, FusedBatchNormV2
 
 __all__ = ["BlockLSTMV2", "FusedBatchNormV2"]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tf2jax_ctrl._ops.compat import (
+from tf2jax_ctrl._compat.helpers import (
     as_bytes,
     as_str,
     as_str_any,

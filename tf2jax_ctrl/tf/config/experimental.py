@@ -1,7 +1,7 @@
 """`tf.config.experimental`."""
 
-from tf2jax_ctrl._ops.config import LogicalDeviceConfiguration as VirtualDeviceConfiguration
-from tf2jax_ctrl._ops.config import (
+from tf2jax_ctrl._compat.config import LogicalDeviceConfiguration as VirtualDeviceConfiguration
+from tf2jax_ctrl._compat.config import (
     enable_op_determinism,
     enable_tensor_float_32_execution,
     get_memory_growth,
@@ -12,8 +12,8 @@ from tf2jax_ctrl._ops.config import (
     set_visible_devices,
     tensor_float_32_execution_enabled,
 )
-from tf2jax_ctrl._ops.config import get_logical_device_configuration as get_virtual_device_configuration
-from tf2jax_ctrl._ops.config import set_logical_device_configuration as set_virtual_device_configuration
+from tf2jax_ctrl._compat.config import get_logical_device_configuration as get_virtual_device_configuration
+from tf2jax_ctrl._compat.config import set_logical_device_configuration as set_virtual_device_configuration
 
 __all__ = [
     "VirtualDeviceConfiguration",

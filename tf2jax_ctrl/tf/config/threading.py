@@ -1,6 +1,6 @@
 """`tf.config.threading`."""
 
-from tf2jax_ctrl._ops.config import (
+from tf2jax_ctrl._compat.config import (
     get_inter_op_parallelism_threads,
     get_intra_op_parallelism_threads,
     set_inter_op_parallelism_threads,

@@ -1,6 +1,6 @@
 """`tf.distribute`."""
 
-from tf2jax_ctrl._ops.distribute import (
+from tf2jax_ctrl._compat.distribute import (
     InputContext,
     MirroredStrategy,
     MultiWorkerMirroredStrategy,

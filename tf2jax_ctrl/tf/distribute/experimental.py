@@ -1,6 +1,6 @@
 """`tf.distribute.experimental`."""
 
-from tf2jax_ctrl._ops.distribute import (
+from tf2jax_ctrl._compat.distribute import (
     CentralStorageStrategy,
     MultiWorkerMirroredStrategy,
     ParameterServerStrategy,

@@ -5,12 +5,10 @@
 from tf2jax_ctrl.tf import *
 
 # isort: split
-from tf2jax_ctrl._core.shapes import Dimension
-from tf2jax_ctrl._errors import OpError
-from tf2jax_ctrl._ops.absent import explain_absences as _explain_absences
-from tf2jax_ctrl._ops.compat import dimension_at_index, dimension_value
-from tf2jax_ctrl._ops.v1.assertions import assert_all_finite as verify_tensor_all_finite
-from tf2jax_ctrl._ops.v1.assertions import (
+from tf2jax_ctrl._compat.absent import explain_absences as _explain_absences
+from tf2jax_ctrl._compat.helpers import dimension_at_index, dimension_value
+from tf2jax_ctrl._compat.v1.assertions import assert_all_finite as verify_tensor_all_finite
+from tf2jax_ctrl._compat.v1.assertions import (
     assert_equal,
     assert_greater,
     assert_greater_equal,
@@ -27,8 +25,8 @@ from tf2jax_ctrl._ops.v1.assertions import (
     assert_rank_in,
     assert_scalar,
 )
-from tf2jax_ctrl._ops.v1.flow import cond, gradients, hessians, while_loop
-from tf2jax_ctrl._ops.v1.initializers import (
+from tf2jax_ctrl._compat.v1.flow import cond, gradients, hessians, while_loop
+from tf2jax_ctrl._compat.v1.initializers import (
     constant_initializer,
     glorot_normal_initializer,
     glorot_uniform_initializer,
@@ -40,7 +38,7 @@ from tf2jax_ctrl._ops.v1.initializers import (
     variance_scaling_initializer,
     zeros_initializer,
 )
-from tf2jax_ctrl._ops.v1.program import (
+from tf2jax_ctrl._compat.v1.program import (
     Print,
     colocate_with,
     device,
@@ -51,10 +49,10 @@ from tf2jax_ctrl._ops.v1.program import (
     py_func,
     tuple,
 )
-from tf2jax_ctrl._ops.v1.program import enable_v2_behavior as enable_control_flow_v2
-from tf2jax_ctrl._ops.v1.program import enable_v2_behavior as enable_resource_variables
-from tf2jax_ctrl._ops.v1.program import enable_v2_behavior as enable_v2_tensorshape
-from tf2jax_ctrl._ops.v1.tensors import (
+from tf2jax_ctrl._compat.v1.program import enable_v2_behavior as enable_control_flow_v2
+from tf2jax_ctrl._compat.v1.program import enable_v2_behavior as enable_resource_variables
+from tf2jax_ctrl._compat.v1.program import enable_v2_behavior as enable_v2_tensorshape
+from tf2jax_ctrl._compat.v1.tensors import (
     argmax,
     argmin,
     batch_gather,
@@ -96,7 +94,7 @@ from tf2jax_ctrl._ops.v1.tensors import (
     where,
     zeros_like,
 )
-from tf2jax_ctrl._ops.v1.variables import (
+from tf2jax_ctrl._compat.v1.variables import (
     Variable,
     assign,
     assign_add,
@@ -108,6 +106,8 @@ from tf2jax_ctrl._ops.v1.variables import (
     scatter_sub,
     scatter_update,
 )
+from tf2jax_ctrl._core.shapes import Dimension
+from tf2jax_ctrl._errors import OpError
 from tf2jax_ctrl.tf import batch_to_space as batch_to_space_nd
 from tf2jax_ctrl.tf import linspace as lin_space
 from tf2jax_ctrl.tf import reverse as reverse_v2

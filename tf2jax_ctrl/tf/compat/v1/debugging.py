@@ -5,7 +5,7 @@
 from tf2jax_ctrl.tf.debugging import *
 
 # isort: split
-from tf2jax_ctrl._ops.v1.assertions import (
+from tf2jax_ctrl._compat.v1.assertions import (
     assert_all_finite,
     assert_equal,
     assert_greater,

@@ -5,5 +5,5 @@
 from tf2jax_ctrl.tf.linalg import *
 
 # isort: split
-from tf2jax_ctrl._ops.v1.tensors import norm
+from tf2jax_ctrl._compat.v1.tensors import norm
 from tf2jax_ctrl.tf.linalg import matrix_transpose as transpose

@@ -2,7 +2,7 @@
 
 from logging import DEBUG, ERROR, FATAL, INFO, WARN
 
-from tf2jax_ctrl._ops.logs import get_logger as _get_logger
+from tf2jax_ctrl._compat.logs import get_logger as _get_logger
 
 _logger = _get_logger()
 debug, info, warning, error, fatal = (

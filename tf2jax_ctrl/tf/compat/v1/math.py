@@ -5,7 +5,7 @@
 from tf2jax_ctrl.tf.math import *
 
 # isort: split
-from tf2jax_ctrl._ops.v1.tensors import (
+from tf2jax_ctrl._compat.v1.tensors import (
     argmax,
     argmin,
     bincount,

@@ -5,7 +5,7 @@
 from tf2jax_ctrl.tf.nn import *
 
 # isort: split
-from tf2jax_ctrl._ops.v1.nn import (
+from tf2jax_ctrl._compat.v1.nn import (
     avg_pool,
     conv1d,
     conv2d,
@@ -29,8 +29,8 @@ from tf2jax_ctrl._ops.v1.nn import (
     weighted_moments,
     xw_plus_b,
 )
-from tf2jax_ctrl._ops.v1.nn import avg_pool as avg_pool2d
-from tf2jax_ctrl._ops.v1.tensors import depth_to_space, in_top_k, log_softmax, softmax, space_to_depth
+from tf2jax_ctrl._compat.v1.nn import avg_pool as avg_pool2d
+from tf2jax_ctrl._compat.v1.tensors import depth_to_space, in_top_k, log_softmax, softmax, space_to_depth
 from tf2jax_ctrl.tf.nn import avg_pool as avg_pool_v2
 from tf2jax_ctrl.tf.nn import max_pool as max_pool_v2
 

@@ -5,6 +5,6 @@
 from tf2jax_ctrl.tf.random import *
 
 # isort: split
-from tf2jax_ctrl._ops.v1.tensors import multinomial, stateless_multinomial
-from tf2jax_ctrl._ops.v1.tensors import random_poisson as poisson
+from tf2jax_ctrl._compat.v1.tensors import multinomial, stateless_multinomial
+from tf2jax_ctrl._compat.v1.tensors import random_poisson as poisson
 from tf2jax_ctrl.tf.random import set_seed as set_random_seed

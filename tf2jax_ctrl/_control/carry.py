@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control.packing import ABSENT, Undefined
+from tf2jax_ctrl._control.tensor_array import TensorArray
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.packing import ABSENT, Undefined
-from tf2jax_ctrl._ops.control.tensor_array import TensorArray
 
 
 class FirstStepDiffers(Exception):

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control.branching import choose
+from tf2jax_ctrl._control.running import graph_semantics, predicate, user_function
 from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
-from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.branching import choose
-from tf2jax_ctrl._ops.control.running import graph_semantics, predicate, user_function
 
 
 def _run(op: str, index: Tensor, fns: Sequence[Callable[[], Any]]) -> Any:

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tf2jax_ctrl import _nest
+from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control.carry import Carry
+from tf2jax_ctrl._control.packing import ABSENT
+from tf2jax_ctrl._control.tensor_array import TensorArray
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import zeros_like
 from tf2jax_ctrl._core.funnel import SMALL
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._errors import DynamicShapeError
-from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.carry import Carry
-from tf2jax_ctrl._ops.control.packing import ABSENT
-from tf2jax_ctrl._ops.control.tensor_array import TensorArray
 
 Body = Callable[
     [Any, list[Tensor]], tuple[Any, list[Tensor]]
@@ -56,7 +56,7 @@ def trace_step(carry: Carry, body: Body, rows: Sequence[Tensor] = ()) -> Step:
 
 
 def _trace(carry: Carry, body: Body, rows: Sequence[Tensor], constants: list[Tensor]) -> Step:
-    from tf2jax_ctrl._core import staging
+    from tf2jax_ctrl._tracing import staging
 
     layout, init = carry.pack()
     seen: list[Any] = []

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tf2jax_ctrl import _errors
+from tf2jax_ctrl._control import buffers, packing
 from tf2jax_ctrl._core.context import context, runtime
 from tf2jax_ctrl._core.tensor import Array, Tensor
-from tf2jax_ctrl._ops.control import buffers, packing
 
 
 class Padded(Tensor):

@@ -8,15 +8,15 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tf2jax_ctrl._autodiff.backprop import backpropagate
+from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.backprop import backpropagate
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.op import IDENTITY, Node
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array.gathering import gather_rows
-from tf2jax_ctrl._ops.control import packing
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,6 +6,10 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _errors, _nest, _progress
+from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control.carry import Carry
+from tf2jax_ctrl._control.running import Loop, through_steps
+from tf2jax_ctrl._control.step import trace_step
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import setting
@@ -14,10 +18,6 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.array.allocation import require_room
-from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.carry import Carry
-from tf2jax_ctrl._ops.control.running import Loop, through_steps
-from tf2jax_ctrl._ops.control.step import trace_step
 
 Body = Callable[[Any, list[Tensor]], tuple[Any, Any]]  # from the state and a row to the state and an output
 
@@ -90,7 +90,7 @@ class _StackError(_errors.InvalidArgumentError, ValueError):
 
 
 def _compiled(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: bool) -> tuple[Any, Any]:
-    from tf2jax_ctrl._core import staging
+    from tf2jax_ctrl._tracing import staging
 
     layouts: list[packing.Layout] = []
 

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl._control import buffers, packing
+from tf2jax_ctrl._control.carry import Carry
+from tf2jax_ctrl._control.running import Loop, user_function
+from tf2jax_ctrl._control.scanning import row, scan_rows
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.convert import convert_to_tensor, filled
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.shapes import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._ops.control import buffers, packing
-from tf2jax_ctrl._ops.control.carry import Carry
-from tf2jax_ctrl._ops.control.running import Loop, user_function
-from tf2jax_ctrl._ops.control.scanning import row, scan_rows
 
 
 class LengthError(_errors.InvalidArgumentError, ValueError):

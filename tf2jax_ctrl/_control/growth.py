@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _errors
+from tf2jax_ctrl._control.carry import Carry
+from tf2jax_ctrl._control.step import Step
+from tf2jax_ctrl._control.tensor_array import TensorArray
 from tf2jax_ctrl._core import origins
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._ops.control.carry import Carry
-from tf2jax_ctrl._ops.control.step import Step
-from tf2jax_ctrl._ops.control.tensor_array import TensorArray
 
 _MOST_STEPS = 200_000  # a longer loop is not worked out ahead
 

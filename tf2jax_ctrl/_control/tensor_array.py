@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _errors
+from tf2jax_ctrl._control import buffers, packing
+from tf2jax_ctrl._control.padded import Padded
+from tf2jax_ctrl._control.slots import Slots
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.checks import check, check_indices
 from tf2jax_ctrl._core.context import context, invalid_argument, tracing
@@ -17,9 +20,6 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.shapes import TensorShape, TypeSpec
 from tf2jax_ctrl._core.static import require_static, static_int, static_ints, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops.control import buffers, packing
-from tf2jax_ctrl._ops.control.padded import Padded
-from tf2jax_ctrl._ops.control.slots import Slots
 
 _CLEARED = object()
 

@@ -7,17 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl import _config, _nest
+from tf2jax_ctrl._autodiff.recorder import Recorder
+from tf2jax_ctrl._autodiff.sources import derivative_for
+from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control.running import graph_semantics, stage_nest, user_function
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import context, runtime, setting, tracing
 from tf2jax_ctrl._core.convert import zeros_like
 from tf2jax_ctrl._core.funnel import record
 from tf2jax_ctrl._core.op import Flat, Node, Op, calculus
-from tf2jax_ctrl._core.recorder import Recorder
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._ops.autodiff.sources import derivative_for
-from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.running import graph_semantics, stage_nest, user_function
 
 Backward = Callable[[list[Any]], list[Any]]
 _MOST_ORDERS = 3  # a gradient may use the function that it belongs to, so tracing ahead must stop somewhere
@@ -132,7 +132,7 @@ def _as_custom_vjp(inputs: list[Tensor], results: list[Tensor], backward: Backwa
 
 def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Callable[[Flat, Flat], Flat]]:
     """`backward` as a function of arrays, and what it closes over. Its errors wait until it is needed."""
-    from tf2jax_ctrl._core import staging
+    from tf2jax_ctrl._tracing import staging
 
     floats = [t.dtype._differentiable for t in results]
     given: list[bool] = []
@@ -196,7 +196,7 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
         fn = user_function("recompute_grad", "f", f)
         if context.frame is None:
             return fn(*args, **kwargs)
-        from tf2jax_ctrl._core import staging
+        from tf2jax_ctrl._tracing import staging
 
         program, layout = stage_nest(lambda _: fn(*args, **kwargs))
         closure, op = staging.as_op("recompute_grad", program, 0)

@@ -2,18 +2,18 @@
 
 from typing import Any
 
+from tf2jax_ctrl._autodiff.backprop import backpropagate
+from tf2jax_ctrl._autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
+from tf2jax_ctrl._autodiff.tape import basis
+from tf2jax_ctrl._control.mapping import map_lanes
+from tf2jax_ctrl._control.running import Loop
 from tf2jax_ctrl._core import kernels, origins
-from tf2jax_ctrl._core.backprop import backpropagate
 from tf2jax_ctrl._core.context import context, require_jax
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import listed
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._ops.autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
-from tf2jax_ctrl._ops.autodiff.tape import basis
-from tf2jax_ctrl._ops.control.mapping import map_lanes
-from tf2jax_ctrl._ops.control.running import Loop
 
 
 class OriginsNeeded(Exception):

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from tf2jax_ctrl._autodiff import symbolic
+from tf2jax_ctrl._compat.v1.respelling import Function, respelled
+from tf2jax_ctrl._control import conditionals
+from tf2jax_ctrl._control.while_loop import while_loop as _while_loop
 from tf2jax_ctrl._core.tensor import TensorLike
-from tf2jax_ctrl._ops.autodiff import symbolic
-from tf2jax_ctrl._ops.control import conditionals
-from tf2jax_ctrl._ops.control.while_loop import while_loop as _while_loop
-from tf2jax_ctrl._ops.v1.respelling import Function, respelled
 
 gradients = respelled(
     symbolic.gradients,

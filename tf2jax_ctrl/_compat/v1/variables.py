@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from tf2jax_ctrl._compat.v1.respelling import Function
 from tf2jax_ctrl._core import variable
 from tf2jax_ctrl._core.tensor import TensorLike
 from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlices
-from tf2jax_ctrl._ops.v1.respelling import Function
 
 
 class Variable(variable.Variable):

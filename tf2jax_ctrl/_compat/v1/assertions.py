@@ -4,9 +4,9 @@ import functools
 import inspect
 from typing import Any
 
+from tf2jax_ctrl._compat.v1.respelling import Function, respelled
 from tf2jax_ctrl._ops.debugging import shapes, values
 from tf2jax_ctrl._ops.debugging.messages import with_data
-from tf2jax_ctrl._ops.v1.respelling import Function, respelled
 
 
 def _taking_data(assertion: Function, operands: str) -> Function:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl._compat.v1.respelling import Function, respelled
 from tf2jax_ctrl._core import convert, dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -12,7 +13,6 @@ from tf2jax_ctrl._ops.array import blocks
 from tf2jax_ctrl._ops.linalg import norms
 from tf2jax_ctrl._ops.math import counting
 from tf2jax_ctrl._ops.random import stateful, stateless
-from tf2jax_ctrl._ops.v1.respelling import Function, respelled
 
 _REDUCTION = "input_tensor axis keepdims name reduction_indices>axis keep_dims>keepdims"
 

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from tf2jax_ctrl._compat import fused
+from tf2jax_ctrl._compat.v1.respelling import respelled
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops import array, fused
+from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.linalg.products import matmul
 from tf2jax_ctrl._ops.nn import activations, embeddings, losses, normalization, pooling
 from tf2jax_ctrl._ops.nn import convolution as convolutions
 from tf2jax_ctrl._ops.nn.dropout import dropout as _dropout
-from tf2jax_ctrl._ops.v1.respelling import respelled
 
 _POOL = "value>input ksize strides padding data_format name input"
 _TRANSPOSE = (

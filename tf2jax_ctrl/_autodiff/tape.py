@@ -6,20 +6,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tf2jax_ctrl import _nest
+from tf2jax_ctrl._autodiff.backprop import backpropagate
+from tf2jax_ctrl._autodiff.recorder import Recorder
+from tf2jax_ctrl._autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
+from tf2jax_ctrl._autodiff.sparse import backpropagate_sparsely
+from tf2jax_ctrl._control import mapping
+from tf2jax_ctrl._control.running import Loop
 from tf2jax_ctrl._core import kernels
-from tf2jax_ctrl._core.backprop import backpropagate
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import context, setting
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import Indices, Node
-from tf2jax_ctrl._core.recorder import Recorder
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace
-from tf2jax_ctrl._ops.autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
-from tf2jax_ctrl._ops.autodiff.sparse import backpropagate_sparsely
-from tf2jax_ctrl._ops.control import mapping
-from tf2jax_ctrl._ops.control.running import Loop
 
 
 class GradientTape(Recorder):

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control.packing import ABSENT, StructureError, Undefined
+from tf2jax_ctrl._control.tensor_array import TensorArray
 from tf2jax_ctrl._core.context import can_run_op_by_op, runtime
 from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._ops.control import packing
-from tf2jax_ctrl._ops.control.packing import ABSENT, StructureError, Undefined
-from tf2jax_ctrl._ops.control.tensor_array import TensorArray
 from tf2jax_ctrl.backend import _select
 
 Branch = Callable[[], Sequence[Any]]  # returns a nest for each name
@@ -35,7 +35,7 @@ class _Result:
 
 
 def _trace(branch: Branch) -> tuple[Any, list[_Result]]:
-    from tf2jax_ctrl._core import staging
+    from tf2jax_ctrl._tracing import staging
 
     results: list[_Result] = []
 
@@ -56,7 +56,7 @@ def _trace(branch: Branch) -> tuple[Any, list[_Result]]:
 
 
 def _compiled(op: str, index: Tensor, branches: Sequence[Branch], names: Sequence[str]) -> list[Any]:
-    from tf2jax_ctrl._core import staging
+    from tf2jax_ctrl._tracing import staging
 
     programs, results = zip(*map(_trace, branches))
     slots: list[list[int | None]] = []  # for each output, each branch's number for it, or None for zeros

@@ -10,10 +10,10 @@ from tf2jax_ctrl._core import jax_runtime, origins
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.checks import FAILURE
 from tf2jax_ctrl._core.context import context, setting
-from tf2jax_ctrl._core.frame import Frame
 from tf2jax_ctrl._core.funnel import call
 from tf2jax_ctrl._core.op import Flat, Op, Reach
 from tf2jax_ctrl._core.tensor import Tensor, resolve
+from tf2jax_ctrl._tracing.frame import Frame
 from tf2jax_ctrl.backend._jax import gate
 
 

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _errors, _nest, _progress
+from tf2jax_ctrl._control import growth, packing
+from tf2jax_ctrl._control.carry import Carry, FirstStepDiffers
+from tf2jax_ctrl._control.running import Loop, predicate, through_steps, user_function
+from tf2jax_ctrl._control.step import Step, trace_step
+from tf2jax_ctrl._control.tensor_array import BufferFullError
 from tf2jax_ctrl._core.checks import FAILURE, check
 from tf2jax_ctrl._core.context import context, runtime, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops.control import growth, packing
-from tf2jax_ctrl._ops.control.carry import Carry, FirstStepDiffers
-from tf2jax_ctrl._ops.control.running import Loop, predicate, through_steps, user_function
-from tf2jax_ctrl._ops.control.step import Step, trace_step
-from tf2jax_ctrl._ops.control.tensor_array import BufferFullError
 
 
 def while_loop(
@@ -169,7 +169,7 @@ class While:
 
     def _trace(self, carry: Carry) -> tuple[Step, Any, list[Tensor]]:
         """The body, the condition, and the condition's traced arguments and result."""
-        from tf2jax_ctrl._core import staging
+        from tf2jax_ctrl._tracing import staging
 
         def body(state: Any, _: Any) -> tuple[Any, list[Tensor]]:
             state = self.step(state)
@@ -186,7 +186,7 @@ class While:
         return step, staging.stage(test, staging.like(step.init)), history
 
     def _call(self, step: Step, test: Any, _: list[Tensor]) -> Any:
-        from tf2jax_ctrl._core import staging
+        from tf2jax_ctrl._tracing import staging
 
         # After a failed check the state may be nonsense, on which the loop might never end.
         after_check = context.frame is not None and context.frame.has_written(FAILURE)

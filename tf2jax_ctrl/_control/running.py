@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tf2jax_ctrl import _errors, _progress
+from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import Flat, Op, Reach
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._ops.control import packing
 from tf2jax_ctrl.backend import _select, _watched
 
 T = TypeVar("T")
@@ -136,7 +136,7 @@ def stage_nest(
     fn: Callable[[list[Tensor]], Any], arguments: Sequence[Any] = ()
 ) -> tuple[Any, packing.Layout]:
     """Traces a function that returns a nest. Gives its program, and the layout of the program's results."""
-    from tf2jax_ctrl._core import staging
+    from tf2jax_ctrl._tracing import staging
 
     layouts = []
 

@@ -3,14 +3,14 @@
 from typing import Any
 
 from tf2jax_ctrl import _nest
+from tf2jax_ctrl._autodiff.recorder import Recorder
+from tf2jax_ctrl._autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
+from tf2jax_ctrl._autodiff.tape import GradientTape
 from tf2jax_ctrl._core.context import context, setting
 from tf2jax_ctrl._core.convert import zeros_like
 from tf2jax_ctrl._core.funnel import call
 from tf2jax_ctrl._core.op import IDENTITY, Indices, Node
-from tf2jax_ctrl._core.recorder import Recorder
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._ops.autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
-from tf2jax_ctrl._ops.autodiff.tape import GradientTape
 
 
 class ForwardAccumulator(Recorder):

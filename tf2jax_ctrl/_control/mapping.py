@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _config
+from tf2jax_ctrl._control.running import Loop, stage_nest
+from tf2jax_ctrl._control.scanning import no_rows, require_room_for, row, stack_outputs
 from tf2jax_ctrl._core.cells import Cell, journaled
 from tf2jax_ctrl._core.context import context, runtime, setting
 from tf2jax_ctrl._core.dtypes import as_dtype
@@ -14,8 +16,6 @@ from tf2jax_ctrl._core.lanes import LANE, lane_within
 from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.array.allocation import require_room
-from tf2jax_ctrl._ops.control.running import Loop, stage_nest
-from tf2jax_ctrl._ops.control.scanning import no_rows, require_room_for, row, stack_outputs
 
 Lane = Callable[[Tensor, list[Tensor]], Any]  # from the lane's number and its rows
 
@@ -56,7 +56,7 @@ def in_turn(loop: Loop, lane: Lane, xs: list[Tensor], length: int) -> Any:
 
 
 def _compiled(loop: Loop, lane: Lane, xs: list[Tensor], length: int, mesh: Any) -> Any:
-    from tf2jax_ctrl._core import staging
+    from tf2jax_ctrl._tracing import staging
 
     def in_lane(args: list[Tensor]) -> Any:
         LANE.write(apply(lane_within, LANE.read(), args[0]))

@@ -1,0 +1,1 @@
+"""Frames, traced programs and closures: all that knows of jaxprs above `backend`. It imports jax."""

@@ -1,0 +1,1 @@
+"""Objects that own state, and how it is found, saved and restored."""
