@@ -21,6 +21,7 @@ _MODULES = {
     "_ops.fused": "_compat.fused",
     "_ops.logs": "_compat.logs",
     "_ops.module": "_tracking.module",
+    "_ops.nest": "_structure.nest",
     "_ops.v1": "_compat.v1",
 }
 

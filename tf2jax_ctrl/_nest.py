@@ -22,9 +22,11 @@ class Level(NamedTuple):
     keys: tuple[Hashable, ...]  # an index, a mapping's key or a field's name for each child
     rebuild: Callable[[list[Any]], Any]
     static: tuple[tuple[str, Any], ...] = ()  # named, hashable values that are part of the structure
+    spec: Any = None  # a composite's TypeSpec
 
 
 Splitter = Callable[[Any], Level]
+Split = Callable[[Any, int], Level | None]  # `split`, or one that opens more
 _splitters: dict[type, Splitter | None] = {}
 _leaf_classes: list[type] = []
 
@@ -148,6 +150,7 @@ class Structure:
     children: tuple["Structure", ...] = ()
     static: tuple[tuple[str, Any], ...] = ()
     rebuild: Callable[[list[Any]], Any] = dataclasses.field(default=list, compare=False)
+    spec: Any = None
 
     def unflatten(self, leaves: Iterable[Any]) -> Any:
         """The nest that holds `leaves`."""
@@ -223,19 +226,19 @@ class Structure:
 LEAF = Structure(None)
 
 
-def flatten(value: Any) -> tuple[list[Any], Structure]:
+def flatten(value: Any, split: Split = split) -> tuple[list[Any], Structure]:
     """The leaves of `value`, and its structure."""
     found: list[Any] = []
-    return found, _flatten(value, found, 0)
+    return found, _flatten(value, found, 0, split)
 
 
-def _flatten(value: Any, found: list[Any], depth: int) -> Structure:
+def _flatten(value: Any, found: list[Any], depth: int, split: Split) -> Structure:
     level = split(value, depth)
     if level is None:
         found.append(value)
         return LEAF
-    children = tuple([_flatten(child, found, depth + 1) for child in level.children])
-    return Structure(type(value), level.keys, children, level.static, level.rebuild)
+    children = tuple([_flatten(child, found, depth + 1, split) for child in level.children])
+    return Structure(type(value), level.keys, children, level.static, level.rebuild, level.spec)
 
 
 def leaves(value: Any) -> list[Any]:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._ops import math, nest, scopes
+from tf2jax_ctrl._ops import math, scopes
+from tf2jax_ctrl._structure import nest
 
 
 class ReduceOp(enum.Enum):

@@ -14,8 +14,8 @@ from tf2jax_ctrl._control.scanning import row, scan_rows
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.convert import convert_to_tensor, filled
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.shapes import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._structure.specs import TensorSpec
 
 
 class LengthError(_errors.InvalidArgumentError, ValueError):

@@ -17,9 +17,10 @@ from tf2jax_ctrl._core.checks import check, check_indices
 from tf2jax_ctrl._core.context import context, invalid_argument, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor, filled
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.shapes import TensorShape, TypeSpec
+from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import require_static, static_int, static_ints, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._structure.specs import TypeSpec
 
 _CLEARED = object()
 
@@ -40,6 +41,9 @@ class TensorArraySpec(TypeSpec):
     ) -> None:
         self.shape, self.dtype = TensorShape(element_shape), dtypes.as_dtype(dtype)
         self.dynamic_size, self.infer_shape = dynamic_size, infer_shape
+
+    def _serialize(self) -> tuple[Any, ...]:
+        return self.shape, self.dtype, self.dynamic_size, self.infer_shape
 
 
 @dataclasses.dataclass(frozen=True)

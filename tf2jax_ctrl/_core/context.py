@@ -11,6 +11,7 @@ from tf2jax_ctrl import _config, _errors
 
 class Context(threading.local):
     frame: Any = None  # the Frame of the function being traced
+    recording: Any = None  # the Graph that ops are being recorded in
     recorders: tuple[Any, ...] = ()  # tapes and forward accumulators, outermost first
     graph = False  # inside tf.function, compiled or not
     fallback: Any = None  # inside a tf.function that runs op by op on JAX: what it knows of its loops

@@ -1,11 +1,11 @@
-"""`TensorShape` and `TensorSpec`: shapes that may be partly unknown."""
+"""`TensorShape`: a shape that may be partly unknown."""
 
 import math
 import operator
 from collections.abc import Iterator
 from typing import Any
 
-from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl import _moved
 
 
 class Dimension(int):
@@ -183,32 +183,4 @@ def shape_of(dims: tuple[int, ...]) -> TensorShape:
     return shape
 
 
-class TypeSpec:
-    """The base of the descriptions of values."""
-
-
-class TensorSpec(TypeSpec):
-    """A tensor's dtype and what is known of its shape."""
-
-    def __init__(self, shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> None:
-        self.shape, self.dtype, self.name = TensorShape(shape), dtypes.as_dtype(dtype), name
-
-    @classmethod
-    def from_tensor(cls, tensor: Any, name: str | None = None) -> "TensorSpec":
-        return cls(tensor.shape, tensor.dtype, name)
-
-    @classmethod
-    def from_spec(cls, spec: Any, name: str | None = None) -> "TensorSpec":
-        return cls(spec.shape, spec.dtype, name or spec.name)
-
-    def is_compatible_with(self, spec_or_tensor: Any) -> bool:
-        return self.dtype == spec_or_tensor.dtype and self.shape.is_compatible_with(spec_or_tensor.shape)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, TensorSpec) and vars(self) == vars(other)
-
-    def __hash__(self) -> int:
-        return hash((self.shape, self.dtype))
-
-    def __repr__(self) -> str:
-        return f"TensorSpec(shape={self.shape}, dtype={self.dtype!r}, name={self.name!r})"
+__getattr__ = _moved.forwarding(__name__, "tf2jax_ctrl._structure.specs", "TypeSpec", "TensorSpec")

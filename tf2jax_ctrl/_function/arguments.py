@@ -11,9 +11,9 @@ from tf2jax_ctrl._autodiff.sparse import kept_sparse
 from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import Reference
-from tf2jax_ctrl._core.shapes import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._structure.specs import TensorSpec
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 

@@ -10,9 +10,9 @@ from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.convert import filled
-from tf2jax_ctrl._core.shapes import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._function.arguments import Signature, as_argument, conform
+from tf2jax_ctrl._structure.specs import TensorSpec
 
 
 def example(leaf: Any) -> Any:

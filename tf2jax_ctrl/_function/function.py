@@ -16,13 +16,13 @@ from tf2jax_ctrl._control.running import Fallback
 from tf2jax_ctrl._control.tensor_array import BufferFullError
 from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracing
-from tf2jax_ctrl._core.shapes import TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._errors import DynamicShapeError, NotCompilableError, Site
 from tf2jax_ctrl._function import graph
 from tf2jax_ctrl._function.arguments import Call, Signature
 from tf2jax_ctrl._function.concrete import ConcreteFunction, example
 from tf2jax_ctrl._ops.array import IndexedSlices
+from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec
 
 MOST_TRACES = 512  # for each function; the oldest is dropped
 

@@ -15,9 +15,9 @@ from tf2jax_ctrl import _errors, _nest
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.shapes import TensorSpec
 from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._structure.specs import TensorSpec
 
 Function = Callable[..., Any]
 

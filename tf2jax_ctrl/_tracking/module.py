@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._ops import nest, scopes
+from tf2jax_ctrl._ops import scopes
+from tf2jax_ctrl._structure import nest
 
 # Before a capital that follows a small letter or a digit, or that starts a word after other characters.
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])")

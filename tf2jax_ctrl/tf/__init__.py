@@ -36,7 +36,7 @@ from tf2jax_ctrl._core.dtypes import (
     uint64,
     variant,
 )
-from tf2jax_ctrl._core.shapes import TensorShape, TensorSpec, TypeSpec
+from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tensor import load_jax as _load_jax
 from tf2jax_ctrl._core.variable import Variable, VariableAggregation, VariableSynchronization
@@ -202,6 +202,7 @@ from tf2jax_ctrl._ops.scopes import (
     tuple,
     variable_creator_scope,
 )
+from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec
 from tf2jax_ctrl._tracking.module import Module
 from tf2jax_ctrl.tf import (
     autodiff,

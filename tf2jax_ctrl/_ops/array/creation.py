@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import SMALL, apply
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import require_static, static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -53,6 +54,7 @@ def _uniform(op: str, shape: Shape, value: bool, dtype: Any, layout: Any) -> Ten
     return _spread(op, scalar, shape)
 
 
+@recordable
 def zeros(
     shape: TensorLike, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -60,6 +62,7 @@ def zeros(
     return _uniform("zeros", static_shape("zeros", shape), False, dtype, layout)
 
 
+@recordable
 def ones(
     shape: TensorLike, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -67,18 +70,21 @@ def ones(
     return _uniform("ones", static_shape("ones", shape), True, dtype, layout)
 
 
+@recordable
 def zeros_like(input: TensorLike, dtype: Any = None, name: str | None = None, layout: Any = None) -> Tensor:
     """Zeros in the shape of `input`, and by default in its dtype."""
     like = convert_to_tensor(input)
     return _uniform("zeros_like", dims_of(like), False, like.dtype if dtype is None else dtype, layout)
 
 
+@recordable
 def ones_like(input: TensorLike, dtype: Any = None, name: str | None = None, layout: Any = None) -> Tensor:
     """Ones in the shape of `input`, and by default in its dtype."""
     like = convert_to_tensor(input)
     return _uniform("ones_like", dims_of(like), True, like.dtype if dtype is None else dtype, layout)
 
 
+@recordable
 def fill(dims: TensorLike, value: TensorLike, name: str | None = None, layout: Any = None) -> Tensor:
     """A tensor with the scalar `value` everywhere."""
     refuse_layout("fill", layout)
@@ -93,6 +99,7 @@ def _eye(xp: Namespace, *, shape: Shape, dtype: DType) -> Array:
     return xp.broadcast_to(xp.eye(*shape[-2:], dtype=dtype._numpy), shape)
 
 
+@recordable
 def eye(
     num_rows: TensorLike,
     num_columns: TensorLike = None,
@@ -117,6 +124,7 @@ def _one_hot(xp: Namespace, indices: Array, on: Array, off: Array, *, depth: int
     return xp.where(xp.expand_dims(indices, axis) == classes, on, off)
 
 
+@recordable
 def one_hot(
     indices: TensorLike,
     depth: TensorLike,
@@ -154,6 +162,7 @@ def _sequence_mask(xp: Namespace, lengths: Array, *, maxlen: int, counter: np.dt
     return (xp.arange(maxlen, dtype=counter) < lengths.astype(counter)[..., None]).astype(dtype._numpy)
 
 
+@recordable
 def sequence_mask(
     lengths: TensorLike, maxlen: TensorLike = None, dtype: Any = dtypes.bool, name: str | None = None
 ) -> Tensor:
@@ -178,6 +187,7 @@ def _grid(xp: Namespace, x: Array, *, axis: int, shape: Shape) -> Array:
     return xp.broadcast_to(x.reshape(x.size, *[1] * (len(shape) - axis - 1)), shape)
 
 
+@recordable
 def meshgrid(*args: TensorLike, **kwargs: Any) -> list[Tensor]:
     """Each vector, repeated over the grid of them all. `indexing` is "xy" (the default) or "ij"."""
     if unknown := kwargs.keys() - {"indexing", "name"}:

@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.checks import check, check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, dynamic_slice
@@ -49,6 +50,7 @@ def _check_batch(op: str, params: Tensor, indices: Tensor, batch_dims: int) -> N
         )
 
 
+@recordable
 def gather(
     params: TensorLike,
     indices: TensorLike,
@@ -118,6 +120,7 @@ def _gather_nd(xp: Namespace, x: Array, rows: Array, *, depth: int, zero_bad: bo
     return xp.where((rows < len(x)).reshape(rows.shape + (1,) * (x.ndim - 1)), found, xp.zeros((), x.dtype))
 
 
+@recordable
 def gather_nd(
     params: TensorLike,
     indices: TensorLike,
@@ -146,6 +149,7 @@ def _unravel(xp: Namespace, indices: Array, *, dims: Shape) -> Array:
     return xp.stack([indices // math.prod(dims[i + 1 :]) % size for i, size in enumerate(dims)])
 
 
+@recordable
 def unravel_index(indices: TensorLike, dims: TensorLike, name: str | None = None) -> Tensor:
     """The coordinates of row-major positions in the shape `dims`, one row for each axis."""
     op = "unravel_index"

@@ -11,9 +11,11 @@ from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.array.arguments import dims_of, index_tensor
 from tf2jax_ctrl._ops.array.scattering import scatter_nd
+from tf2jax_ctrl._structure.composites import CompositeTensor
+from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec
 
 
-class IndexedSlices:
+class IndexedSlices(CompositeTensor):
     """Row `indices[i]` is `values[i]`, and repeats add up. Ops take it as the dense tensor.
 
     A Variable's scatter methods take one, and a tape gives one for a Variable that is only gathered from.
@@ -31,6 +33,14 @@ class IndexedSlices:
     @property
     def shape(self) -> TensorShape:
         return TensorShape(None if self.dense_shape is None else static_value(self.dense_shape))
+
+    @property
+    def _type_spec(self) -> "IndexedSlicesSpec":
+        values, indices = convert_to_tensor(self.values), convert_to_tensor(self.indices)
+        shape = TensorShape([None]).concatenate(values.shape[1:])
+        dense_dtype = None if self.dense_shape is None else convert_to_tensor(self.dense_shape).dtype
+        known = shape.merge_with(self.shape)
+        return IndexedSlicesSpec(known, values.dtype, indices.dtype, dense_dtype, indices.shape)
 
     def _with_values(self, values: Tensor) -> "IndexedSlices":
         return IndexedSlices(values, self.indices, self.dense_shape)
@@ -50,3 +60,41 @@ class IndexedSlices:
 
     def __repr__(self) -> str:
         return f"IndexedSlices(indices={self.indices}, values={self.values}, dense_shape={self.dense_shape})"
+
+
+class IndexedSlicesSpec(TypeSpec):
+    """The dense shape of an IndexedSlices, its dtypes, and the shape of its indices."""
+
+    def __init__(
+        self,
+        shape: Any = None,
+        dtype: Any = dtypes.float32,
+        indices_dtype: Any = dtypes.int64,
+        dense_shape_dtype: Any = None,
+        indices_shape: Any = None,
+    ) -> None:
+        self._shape, self._indices_shape = TensorShape(shape), TensorShape(indices_shape).with_rank(1)
+        self._dtype, self._indices_dtype = dtypes.as_dtype(dtype), dtypes.as_dtype(indices_dtype)
+        self._dense_dtype = None if dense_shape_dtype is None else dtypes.as_dtype(dense_shape_dtype)
+
+    @property
+    def value_type(self) -> Any:
+        return IndexedSlices
+
+    def _serialize(self) -> tuple[Any, ...]:
+        return self._shape, self._dtype, self._indices_dtype, self._dense_dtype, self._indices_shape
+
+    @property
+    def _component_specs(self) -> tuple[TensorSpec, ...]:
+        values = TensorSpec(self._indices_shape.concatenate(self._shape[1:]), self._dtype)
+        dense = [] if self._dense_dtype is None else [TensorSpec([self._shape.rank], self._dense_dtype)]
+        return values, TensorSpec(self._indices_shape, self._indices_dtype), *dense
+
+    def _to_components(self, value: IndexedSlices) -> tuple[Any, ...]:
+        return value.values, value.indices, *([] if value.dense_shape is None else [value.dense_shape])
+
+    def _from_components(self, components: Any) -> IndexedSlices:
+        values, indices, *dense = components
+        if dense and isinstance(dense[0], Tensor) and not dense[0]._known and self._shape.is_fully_defined():
+            dense = [convert_to_tensor(self._shape, self._dense_dtype)]  # so that the shape stays static
+        return IndexedSlices(values, indices, *dense)

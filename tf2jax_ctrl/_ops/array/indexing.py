@@ -15,6 +15,7 @@ from tf2jax_ctrl._core.context import invalid_argument, setting
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.operand import OPERATORS
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_difference, static_int, static_ints, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable
@@ -173,6 +174,7 @@ def getitem(operand: Tensor | Variable, key: Any) -> Tensor:
 OPERATORS["getitem"] = getitem
 
 
+@recordable
 def strided_slice(
     input_: TensorLike,
     begin: TensorLike,
@@ -210,6 +212,7 @@ def strided_slice(
     return _subscript(convert_to_tensor(input_), items, var)
 
 
+@recordable
 def slice(input_: TensorLike, begin: TensorLike, size: TensorLike, name: str | None = None) -> Tensor:
     """`size[i]` entries from `begin[i]` along each axis; -1 means all the rest. `begin` may be traced."""
     tensor, sizes = convert_to_tensor(input_), static_ints("slice", "the size", size)

@@ -12,6 +12,7 @@ from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import require_static, static_axis, static_difference, static_int, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
@@ -99,6 +100,7 @@ def _steps(start: Tensor, limit: Tensor, delta: Tensor) -> int | None:
     return -1 if count < 0 else math.ceil(count)
 
 
+@recordable
 def range(
     start: TensorLike,
     limit: TensorLike = None,
@@ -132,6 +134,7 @@ def _linspace(xp: Namespace, start: Array, stop: Array, *, num: int, axis: int, 
     return xp.concatenate([start, inner, stop], axis)[(slice(None),) * axis + (slice(num),)]
 
 
+@recordable
 def linspace(
     start: TensorLike, stop: TensorLike, num: TensorLike, name: str | None = None, axis: int = 0
 ) -> Tensor:

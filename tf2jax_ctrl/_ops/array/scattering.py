@@ -10,6 +10,7 @@ from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import invalid_argument, runtime
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, custom_tangent, per_backend
@@ -91,6 +92,7 @@ def scatter_into(
     return apply(scatter, tensor, locate(op, indices, dims[:depth], policy), updates, depth=depth, how=how)
 
 
+@recordable
 def scatter_nd(
     indices: TensorLike,
     updates: TensorLike,
@@ -104,6 +106,7 @@ def scatter_nd(
     return scatter_into("scatter_nd", "add", blank, indices, updates, bad_indices_policy)
 
 
+@recordable
 def tensor_scatter_nd_update(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -111,6 +114,7 @@ def tensor_scatter_nd_update(
     return scatter_into("tensor_scatter_nd_update", "set", tensor, indices, updates)
 
 
+@recordable
 def tensor_scatter_nd_add(
     tensor: TensorLike,
     indices: TensorLike,
@@ -122,6 +126,7 @@ def tensor_scatter_nd_add(
     return scatter_into("tensor_scatter_nd_add", "add", tensor, indices, updates, bad_indices_policy)
 
 
+@recordable
 def tensor_scatter_nd_sub(
     tensor: TensorLike,
     indices: TensorLike,
@@ -133,6 +138,7 @@ def tensor_scatter_nd_sub(
     return scatter_into("tensor_scatter_nd_sub", "subtract", tensor, indices, updates, bad_indices_policy)
 
 
+@recordable
 def tensor_scatter_nd_min(
     tensor: TensorLike,
     indices: TensorLike,
@@ -144,6 +150,7 @@ def tensor_scatter_nd_min(
     return scatter_into("tensor_scatter_nd_min", "min", tensor, indices, updates, bad_indices_policy)
 
 
+@recordable
 def tensor_scatter_nd_max(
     tensor: TensorLike,
     indices: TensorLike,
@@ -155,6 +162,7 @@ def tensor_scatter_nd_max(
     return scatter_into("tensor_scatter_nd_max", "max", tensor, indices, updates, bad_indices_policy)
 
 
+@recordable
 def dynamic_stitch(
     indices: Sequence[TensorLike], data: Sequence[TensorLike], name: str | None = None
 ) -> Tensor:

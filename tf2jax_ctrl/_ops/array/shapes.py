@@ -11,6 +11,7 @@ from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.recordable import composed, recordable
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_axis, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -36,11 +37,13 @@ def _sizes(op: str, sizes: Any, out_type: Any) -> Tensor:
         ) from None
 
 
+@composed
 def shape(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """The sizes of the axes, as a vector. It is a constant even in compiled code."""
     return _sizes("shape", dims_of(convert_to_tensor(input)), out_type)
 
 
+@composed
 def shape_n(
     input: Sequence[TensorLike], out_type: Any = dtypes.int32, name: str | None = None
 ) -> list[Tensor]:
@@ -48,6 +51,7 @@ def shape_n(
     return [shape(x, out_type) for x in convert_all("shape_n", input)]
 
 
+@composed
 def size(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """The number of elements."""
     count = convert_to_tensor(input)._value.size
@@ -56,11 +60,13 @@ def size(input: TensorLike, out_type: Any = None, name: str | None = None) -> Te
     return _sizes("size", count, out_type)
 
 
+@composed
 def rank(input: TensorLike, name: str | None = None) -> Tensor:
     """The number of axes."""
     return _sizes("rank", convert_to_tensor(input).ndim, None)
 
 
+@recordable
 def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
     """The same elements in another shape. One size may be -1, to be worked out."""
     tensor, asked = convert_to_tensor(tensor), static_ints("reshape", "the shape", shape)
@@ -78,6 +84,7 @@ def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> T
     return apply(kernels.reshape, tensor, shape=dims)
 
 
+@recordable
 def squeeze(input: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """Drops the given axes of size one, or all of them."""
     tensor = convert_to_tensor(input)
@@ -89,6 +96,7 @@ def squeeze(input: TensorLike, axis: TensorLike = None, name: str | None = None)
     return apply(kernels.reshape, tensor, shape=kept)
 
 
+@recordable
 def expand_dims(input: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """Adds an axis of size one."""
     tensor = convert_to_tensor(input)
@@ -100,6 +108,7 @@ def _transpose(xp: Namespace, x: Array, *, perm: Shape, conjugate: bool) -> Arra
     return xp.transpose(xp.conj(x) if conjugate else x, perm)
 
 
+@recordable
 def transpose(
     a: TensorLike, perm: TensorLike = None, conjugate: bool = False, name: str | None = "transpose"
 ) -> Tensor:
@@ -111,6 +120,7 @@ def transpose(
     return apply(_transpose, a, perm=axes, conjugate=bool(conjugate) and a.dtype.is_complex)
 
 
+@recordable
 def broadcast_to(input: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
     """Repeats `input` along new leading axes, and along those of size one."""
     tensor, dims = convert_to_tensor(input), static_shape("broadcast_to", shape)
@@ -134,6 +144,7 @@ def broadcast_static_shape(shape_x: TensorShape, shape_y: TensorShape) -> Tensor
     return TensorShape(dims)
 
 
+@recordable
 def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike) -> Tensor:
     """The shape that two shapes broadcast to, as a vector."""
     op = "broadcast_dynamic_shape"
@@ -149,6 +160,7 @@ class _ShapeError(_errors.InvalidArgumentError, ValueError):
     """TensorFlow raises one or the other, by whether it knew the shape while it built the graph."""
 
 
+@composed
 def ensure_shape(x: TensorLike, shape: Any, name: str | None = None) -> Tensor:
     """`x`, after a check that it has `shape`, in which None matches anything."""
     x, expected = convert_to_tensor(x), TensorShape(shape)

@@ -9,6 +9,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import require_static, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.debugging.messages import prefixed, with_data
@@ -33,6 +34,7 @@ def _wrong_rank(shape: tuple[int, ...], wanted: str, message: Any) -> ValueError
     return ValueError(prefixed(message, text))
 
 
+@recordable
 def assert_rank(x: TensorLike, rank: TensorLike, message: Any = None, name: str | None = None) -> None:
     """Raises ValueError unless `x` has this rank."""
     shape, rank = _shape(x), _rank("assert_rank", rank)
@@ -40,6 +42,7 @@ def assert_rank(x: TensorLike, rank: TensorLike, message: Any = None, name: str 
         raise _wrong_rank(shape, str(rank), message)
 
 
+@recordable
 def assert_rank_at_least(
     x: TensorLike, rank: TensorLike, message: Any = None, name: str | None = None
 ) -> None:
@@ -49,6 +52,7 @@ def assert_rank_at_least(
         raise _wrong_rank(shape, f"at least {rank}", message)
 
 
+@recordable
 def assert_rank_in(
     x: TensorLike, ranks: Iterable[TensorLike], message: Any = None, name: str | None = None
 ) -> None:
@@ -58,6 +62,7 @@ def assert_rank_in(
         raise _wrong_rank(shape, f"in {allowed}", message)
 
 
+@recordable
 def assert_scalar(tensor: TensorLike, message: Any = None, name: str | None = None) -> None:
     """Raises ValueError unless `tensor` has rank 0."""
     if shape := _shape(tensor):
@@ -83,6 +88,7 @@ def _symbols_and_sizes(shape: tuple[int, ...], spec: Any, message: Any) -> list[
     return list(zip(symbols, sizes[len(sizes) - len(symbols) :]))
 
 
+@recordable
 def assert_shapes(
     shapes: Any, data: Any = None, summarize: int | None = None, message: Any = None, name: str | None = None
 ) -> None:

@@ -17,6 +17,7 @@ from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor, filled
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply, apply_many
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -94,6 +95,7 @@ def _compare_to_zero(op: str, relation: str, x: TensorLike, message: Any, summar
     _require(_related(op, relation, x, filled((), 0, x.dtype)), f"x {relation} 0", message, summarize, x=x)
 
 
+@recordable
 def Assert(
     condition: TensorLike, data: Sequence[Any], summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -112,6 +114,7 @@ def Assert(
     check(ok, text)
 
 
+@recordable
 def assert_equal(
     x: TensorLike, y: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -119,6 +122,7 @@ def assert_equal(
     _compare("assert_equal", "==", x, y, message, summarize)
 
 
+@recordable
 def assert_none_equal(
     x: TensorLike, y: TensorLike, summarize: int | None = None, message: Any = None, name: str | None = None
 ) -> None:
@@ -126,6 +130,7 @@ def assert_none_equal(
     _compare("assert_none_equal", "!=", x, y, message, summarize)
 
 
+@recordable
 def assert_less(
     x: TensorLike, y: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -133,6 +138,7 @@ def assert_less(
     _compare("assert_less", "<", x, y, message, summarize)
 
 
+@recordable
 def assert_less_equal(
     x: TensorLike, y: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -140,6 +146,7 @@ def assert_less_equal(
     _compare("assert_less_equal", "<=", x, y, message, summarize)
 
 
+@recordable
 def assert_greater(
     x: TensorLike, y: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -147,6 +154,7 @@ def assert_greater(
     _compare("assert_greater", ">", x, y, message, summarize)
 
 
+@recordable
 def assert_greater_equal(
     x: TensorLike, y: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -154,6 +162,7 @@ def assert_greater_equal(
     _compare("assert_greater_equal", ">=", x, y, message, summarize)
 
 
+@recordable
 def assert_positive(
     x: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -161,6 +170,7 @@ def assert_positive(
     _compare_to_zero("assert_positive", ">", x, message, summarize)
 
 
+@recordable
 def assert_negative(
     x: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -168,6 +178,7 @@ def assert_negative(
     _compare_to_zero("assert_negative", "<", x, message, summarize)
 
 
+@recordable
 def assert_non_negative(
     x: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -175,6 +186,7 @@ def assert_non_negative(
     _compare_to_zero("assert_non_negative", ">=", x, message, summarize)
 
 
+@recordable
 def assert_non_positive(
     x: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -186,6 +198,7 @@ def _near(xp: Namespace, x: Array, y: Array, rtol: Array, atol: Array) -> Array:
     return xp.abs(x - y) < atol + rtol * xp.abs(y)
 
 
+@recordable
 def assert_near(
     x: TensorLike,
     y: TensorLike,
@@ -211,6 +224,7 @@ def _finiteness(xp: Namespace, x: Array) -> tuple[Array, Array]:
     return ~xp.any(xp.isnan(x)), ~xp.any(xp.isinf(x))
 
 
+@recordable
 def check_numerics(tensor: TensorLike, message: str, name: str | None = None) -> Tensor:
     """Returns `tensor`, having asserted that it is finite. TensorFlow checks its gradient too."""
     tensor = convert_to_tensor(tensor)
@@ -225,6 +239,7 @@ def check_numerics(tensor: TensorLike, message: str, name: str | None = None) ->
     return apply(kernels.identity, tensor)
 
 
+@recordable
 def assert_all_finite(x: TensorLike, message: str, name: str | None = None) -> Tensor:
     """Returns `x`, having asserted that it holds no NaN or infinity."""
     return check_numerics(x, message)

@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_int, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -86,6 +87,7 @@ def _diag(xp: Namespace, packed: Array, padding: Array, *, band: Band, rows: int
     return band.unpack(xp, packed, padding, rows, columns)
 
 
+@recordable
 def diag(
     diagonal: TensorLike,
     name: str | None = "diag",
@@ -120,6 +122,7 @@ def _diag_part(xp: Namespace, matrix: Array, padding: Array, *, band: Band) -> A
     return band.pack(xp, matrix, padding)
 
 
+@recordable
 def diag_part(
     input: TensorLike,
     name: str | None = "diag_part",
@@ -137,6 +140,7 @@ def _set_diag(xp: Namespace, matrix: Array, packed: Array, *, band: Band) -> Arr
     return band.unpack(xp, packed, matrix, *matrix.shape[-2:])
 
 
+@recordable
 def set_diag(
     input: TensorLike,
     diagonal: TensorLike,
@@ -163,6 +167,7 @@ def _within(xp: Namespace, below: Array, above: Array, *, rows: int, columns: in
     return (below <= rows) & (above <= columns)
 
 
+@recordable
 def band_part(
     input: TensorLike, num_lower: TensorLike, num_upper: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -187,6 +192,7 @@ def _tensor_diag(xp: Namespace, x: Array) -> Array:
     return xp.diag(x.reshape(-1)).reshape(x.shape * 2)
 
 
+@recordable
 def tensor_diag(diagonal: TensorLike, name: str | None = None) -> Tensor:
     """A tensor of twice the rank, with `result[i, ..., i, ...] = diagonal[i, ...]` and zeros elsewhere."""
     (diagonal,) = numbers("tensor_diag", diagonal)
@@ -200,6 +206,7 @@ def _tensor_diag_part(xp: Namespace, x: Array) -> Array:
     return xp.diagonal(x.reshape(math.prod(shape), math.prod(shape))).reshape(shape)
 
 
+@recordable
 def tensor_diag_part(input: TensorLike, name: str | None = None) -> Tensor:
     """Undoes `tensor_diag`."""
     (x,) = numbers("tensor_diag_part", input)
@@ -213,6 +220,7 @@ def _trace(xp: Namespace, x: Array) -> Array:
     return xp.sum(diagonal_of(xp, x), axis=-1, dtype=x.dtype)
 
 
+@recordable
 def trace(x: TensorLike, name: str | None = None) -> Tensor:
     """The sum of each matrix's main diagonal."""
     (x,) = numbers("trace", x)
@@ -224,6 +232,7 @@ def _matrix_transpose(xp: Namespace, x: Array, *, conjugate: bool) -> Array:
     return hermitian_transpose(xp, x) if conjugate else x.mT
 
 
+@recordable
 def matrix_transpose(a: TensorLike, name: str | None = "matrix_transpose", conjugate: bool = False) -> Tensor:
     """Swaps the last two axes."""
     a = convert_to_tensor(a)
@@ -232,6 +241,7 @@ def matrix_transpose(a: TensorLike, name: str | None = "matrix_transpose", conju
     return apply(_matrix_transpose, a, conjugate=bool(conjugate))
 
 
+@recordable
 def adjoint(matrix: TensorLike, name: str | None = None) -> Tensor:
     """Swaps the last two axes and conjugates."""
     return matrix_transpose(matrix, conjugate=True)

@@ -11,6 +11,7 @@ import numpy as np
 from tf2jax_ctrl._core.context import invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, custom_tangent, lax, scipy
 from tf2jax_ctrl._ops.linalg.common import (
@@ -58,6 +59,7 @@ def _det(xp: Namespace, a: Array) -> Array:
     return xp.linalg.det(a)
 
 
+@recordable
 def det(input: TensorLike, name: str | None = None) -> Tensor:
     """The determinant of each matrix."""
     return apply(_det, square_matrix("det", input))
@@ -81,11 +83,13 @@ class LogMatrixDeterminant(NamedTuple):
     log_abs_determinant: Tensor
 
 
+@recordable
 def slogdet(input: TensorLike, name: str | None = None) -> LogMatrixDeterminant:
     """The sign of each determinant, and the logarithm of its absolute value."""
     return LogMatrixDeterminant(*apply_many(_slogdet, square_matrix("slogdet", input)))
 
 
+@recordable
 def logdet(matrix: TensorLike, name: str | None = None) -> Tensor:
     """The logarithm of each determinant's absolute value."""
     return apply_many(_slogdet, square_matrix("logdet", matrix))[1]
@@ -99,6 +103,7 @@ def _expm(xp: Namespace, a: Array) -> Array:
     return xp.where(finite, scipy(xp, "linalg").expm(xp.where(finite, a, 0), **options), np.nan)
 
 
+@recordable
 def expm(input: TensorLike, name: str | None = None) -> Tensor:
     """The matrix exponential."""
     matrix = convert_to_tensor(input)
@@ -146,6 +151,7 @@ def _sqrtm(xp: Namespace, a: Array) -> Array:
     return _on_host(xp, "sqrtm", a)
 
 
+@recordable
 def sqrtm(input: TensorLike, name: str | None = None) -> Tensor:
     """The principal square root, or NaN for a real matrix whose root is complex. SciPy computes it."""
     return apply(_sqrtm, square_matrix("sqrtm", input))
@@ -160,6 +166,7 @@ def _logm(xp: Namespace, a: Array) -> Array:
     return xp.where(xp.linalg.slogdet(a)[0][..., None, None] == 0, np.nan, _on_host(xp, "logm", a))
 
 
+@recordable
 def logm(input: TensorLike, name: str | None = None) -> Tensor:
     """The principal logarithm of complex matrices, or NaN for a singular one. SciPy computes it."""
     matrix = square_matrix("logm", input)

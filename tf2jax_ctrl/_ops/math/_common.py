@@ -14,6 +14,7 @@ from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax
@@ -136,7 +137,7 @@ def unary(op: str, kernel: Kernel, family: Family, doc: str) -> Unary:
     def function(x: TensorLike, name: str | None = None) -> Tensor:
         return apply(kernel, operand(op, x, family))
 
-    return named(function, op, doc)
+    return recordable(named(function, op, doc))
 
 
 def binary(op: str, kernel: Kernel, family: Family, doc: str) -> Binary:
@@ -146,7 +147,7 @@ def binary(op: str, kernel: Kernel, family: Family, doc: str) -> Binary:
         x, y = operands(op, x, y, family)
         return apply(kernel, x, y)
 
-    return named(function, op, doc)
+    return recordable(named(function, op, doc))
 
 
 def is_half(x: Array) -> bool:

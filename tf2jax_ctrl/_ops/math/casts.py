@@ -9,12 +9,14 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, no_gradient, per_backend
 from tf2jax_ctrl._ops.math._common import ANY, FULL_FLOAT, NUMERIC, operand, result_dtype
 from tf2jax_ctrl._ops.math.arithmetic import larger, smaller
 
 
+@recordable
 def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
     """`x` with another dtype. Floats truncate to integers, and complex numbers lose the imaginary part.
 
@@ -37,6 +39,7 @@ def _complex_on_jax(xp: Namespace, real: Array, imag: Array) -> Array:
     return lax().complex(*xp.broadcast_arrays(real, imag))
 
 
+@recordable
 def complex(real: TensorLike, imag: TensorLike, name: str | None = None) -> Tensor:
     """The complex numbers with these parts."""
     real, imag = convert_to_tensor(real), convert_to_tensor(imag)
@@ -66,6 +69,7 @@ def _saturate(xp: Namespace, x: Array, *, dtype: DType) -> Array:
     return larger(xp, smaller(xp, x, high), low).astype(dtype._numpy)
 
 
+@recordable
 def saturate_cast(value: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
     """`cast`, after limiting `value` to the range of `dtype`."""
     value, dtype = convert_to_tensor(value), result_dtype("saturate_cast", dtype, ANY)
@@ -79,6 +83,7 @@ def _bitcast(xp: Namespace, x: Array, *, dtype: DType, shape: tuple[int, ...]) -
     return x.ravel().view(dtype._numpy).reshape(shape)
 
 
+@recordable
 def bitcast(input: TensorLike, type: Any, name: str | None = None) -> Tensor:
     """The same bytes read as another dtype. A narrower one adds a last axis, and a wider one takes it."""
     x, dtype = operand("bitcast", input, NUMERIC), result_dtype("bitcast", type, NUMERIC)

@@ -8,6 +8,7 @@ import numpy as np
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.recordable import composed, recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.math._common import (
@@ -34,6 +35,7 @@ def _clip_by_value(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
     return larger(xp, smaller(xp, x, high), low)
 
 
+@recordable
 def clip_by_value(
     t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -60,6 +62,7 @@ def _clip_by_norm(xp: Namespace, x: Array, limit: Array, *, axis: tuple[int, ...
     return xp.where(unlimited, x, x * limit / larger(xp, norm, limit))
 
 
+@recordable
 def clip_by_norm(
     t: TensorLike, clip_norm: TensorLike, axes: TensorLike = None, name: str | None = None
 ) -> Tensor:
@@ -80,6 +83,7 @@ def _global_norm(xp: Namespace, *xs: Array) -> Array:
     return xp.sqrt(sum(xp.sum(x * x) for x in xs))
 
 
+@composed
 def global_norm(t_list: Sequence[TensorLike], name: str | None = None) -> Tensor:
     """The Euclidean norm of all the tensors' elements together. None is skipped."""
     tensors = [t for t in _tensors("global_norm", t_list) if t is not None]
@@ -94,6 +98,7 @@ def _global_scale(xp: Namespace, norm: Array, limit: Array) -> Array:
     return xp.where(xp.isfinite(norm), scale, np.nan)
 
 
+@composed
 def clip_by_global_norm(
     t_list: Sequence[TensorLike], clip_norm: TensorLike, use_norm: TensorLike = None, name: str | None = None
 ) -> tuple[list[Tensor | None], Tensor]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from tf2jax_ctrl._core.convert import convert_to_tensor, zeros_like
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, no_gradient, scipy
 from tf2jax_ctrl._ops.math._common import (
@@ -47,6 +48,7 @@ _rint = no_gradient(shared("rint"))
 rint = unary("rint", _rint, FULL_FLOAT, "The nearest whole number. Halves go to the even one.")
 
 
+@recordable
 def round(x: TensorLike, name: str | None = None) -> Tensor:
     """The nearest whole number. Halves go to the even one."""
     x = convert_to_tensor(x)
@@ -105,11 +107,13 @@ sigmoid = unary("sigmoid", _sigmoid, INEXACT, "`1 / (1 + exp(-x))`.")
 log_sigmoid = unary("log_sigmoid", _log_sigmoid, FLOAT, "`log(sigmoid(x))`, without underflow.")
 
 
+@recordable
 def softplus(features: TensorLike, name: str | None = None) -> Tensor:
     """`log(1 + exp(features))`, without overflow."""
     return apply(_softplus, operand("softplus", features, FLOAT))
 
 
+@recordable
 def softsign(features: TensorLike, name: str | None = None) -> Tensor:
     """`features / (1 + |features|)`."""
     return apply(_softsign, operand("softsign", features, FLOAT))
@@ -125,18 +129,21 @@ def _number(op: str, x: TensorLike) -> Tensor:
     return x
 
 
+@recordable
 def real(input: TensorLike, name: str | None = None) -> Tensor:
     """The real part."""
     x = _number("real", input)
     return apply(_real, x) if x.dtype.is_complex else x
 
 
+@recordable
 def imag(input: TensorLike, name: str | None = None) -> Tensor:
     """The imaginary part: zeros for real input."""
     x = convert_to_tensor(input)
     return apply(_imag, x) if x.dtype.is_complex else zeros_like(x)
 
 
+@recordable
 def conj(x: TensorLike, name: str | None = None) -> Tensor:
     """The complex conjugate."""
     x = _number("conj", x)
@@ -152,6 +159,7 @@ def _angle_of_real(xp: Namespace, x: Array) -> Array:
     return zero_where(xp, ~(x < 0), xp.asarray(np.pi, x.dtype))
 
 
+@recordable
 def angle(input: TensorLike, name: str | None = None) -> Tensor:
     """The argument of a complex number, in `[-pi, pi]`."""
     x = convert_to_tensor(input)

@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_axis
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, no_gradient, stop_gradient
@@ -53,7 +54,7 @@ def _reduction(op: str, kernel: Kernel, family: Family, doc: str) -> Reduction:
         x = operand(op, input_tensor, family)
         return apply(kernel, x, axis=reduction_axes(op, axis, x.ndim), keepdims=bool(keepdims))
 
-    return named(function, op, doc)
+    return recordable(named(function, op, doc))
 
 
 def _count(x: Array, axis: Axes) -> int:
@@ -158,6 +159,7 @@ def _inexact(op: str, x: TensorLike) -> Tensor:
     return operand(op, x, INEXACT)
 
 
+@recordable
 def reduce_variance(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -166,6 +168,7 @@ def reduce_variance(
     return apply(_variance, x, axis=reduction_axes("reduce_variance", axis, x.ndim), keepdims=bool(keepdims))
 
 
+@recordable
 def reduce_std(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -178,6 +181,7 @@ def _count_nonzero(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool, dtype
     return xp.sum(x != 0, axis, keepdims=keepdims).astype(dtype._numpy)
 
 
+@recordable
 def count_nonzero(
     input: TensorLike,
     axis: TensorLike = None,
@@ -196,6 +200,7 @@ def _zero_fraction(xp: Namespace, x: Array) -> Array:
     return xp.sum(x == 0).astype(np.float32) / np.float32(x.size)
 
 
+@recordable
 def zero_fraction(value: TensorLike, name: str | None = None) -> Tensor:
     """The share of elements that are zero, as float32. It is NaN for an empty tensor."""
     return apply(_zero_fraction, convert_to_tensor(value))
@@ -220,11 +225,13 @@ def _over_classes(op: str, kernel: Kernel, logits: TensorLike, axis: TensorLike)
     return apply(kernel, x, axis=(static_axis(op, -1 if axis is None else axis, x.ndim),))
 
 
+@recordable
 def softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """`exp(logits)`, scaled to sum to 1 along `axis`, by default the last."""
     return _over_classes("softmax", _softmax, logits, axis)
 
 
+@recordable
 def log_softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """The logarithm of `softmax`, without underflow."""
     return _over_classes("log_softmax", log_probabilities, logits, axis)
@@ -235,6 +242,7 @@ def _l2_normalize(xp: Namespace, x: Array, epsilon: Array, *, axis: Axes) -> Arr
     return x * inverse_root(xp, larger(xp, total, epsilon))
 
 
+@recordable
 def l2_normalize(
     x: TensorLike,
     axis: TensorLike = None,

@@ -9,6 +9,7 @@ from tf2jax_ctrl import _errors
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import require_static, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace
@@ -121,7 +122,9 @@ def _sorted(op: str, kernel: Kernel, family: Family, doc: str) -> Sorted:
             raise _errors.InvalidArgumentError(None, None, message)
         return _reduce(op, kernel, data, ids, int(known.max(initial=-1)) + 1)
 
-    return named(function, op, f"{doc} The ids must be sorted, and decide the length of the result.")
+    return recordable(
+        named(function, op, f"{doc} The ids must be sorted, and decide the length of the result.")
+    )
 
 
 def _unsorted(op: str, kernel: Kernel, family: Family, doc: str) -> Unsorted:
@@ -135,7 +138,7 @@ def _unsorted(op: str, kernel: Kernel, family: Family, doc: str) -> Unsorted:
         check_indices(op, ids, count, low=int(ids.dtype.min))
         return _reduce(op, kernel, data, ids, count)
 
-    return named(function, op, f"{doc} Rows with a negative id are left out.")
+    return recordable(named(function, op, f"{doc} Rows with a negative id are left out."))
 
 
 segment_sum = _sorted("segment_sum", segment_total, NUMERIC, "Each segment's sum.")
@@ -157,6 +160,7 @@ unsorted_segment_min = _unsorted(
 _unsorted_mean = _unsorted("unsorted_segment_mean", _mean, INEXACT, "")
 
 
+@recordable
 def unsorted_segment_mean(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:

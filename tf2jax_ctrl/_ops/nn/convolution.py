@@ -8,6 +8,7 @@ import numpy as np
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, per_backend
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of, static_shape
@@ -77,6 +78,7 @@ def _convolve(layout: Layout, input: TensorLike, filters: TensorLike, *motion: A
     return layout.leave(apply(_convolution, x, filters, slide=slide))
 
 
+@recordable
 def convolution(
     input: TensorLike,
     filters: TensorLike,
@@ -91,6 +93,7 @@ def convolution(
     return _convolve(layout, input, filters, strides, padding, dilations)
 
 
+@recordable
 def conv1d(
     input: TensorLike,
     filters: TensorLike,
@@ -104,6 +107,7 @@ def conv1d(
     return _convolve(Layout("conv1d", 1, data_format), input, filters, stride, padding, dilations)
 
 
+@recordable
 def conv2d(
     input: TensorLike,
     filters: TensorLike,
@@ -117,6 +121,7 @@ def conv2d(
     return _convolve(Layout("conv2d", 2, data_format), input, filters, strides, padding, dilations)
 
 
+@recordable
 def conv3d(
     input: TensorLike,
     filters: TensorLike,
@@ -130,6 +135,7 @@ def conv3d(
     return _convolve(Layout("conv3d", 3, data_format), input, filters, strides, padding, dilations)
 
 
+@recordable
 def atrous_conv2d(
     value: TensorLike, filters: TensorLike, rate: int, padding: str, name: str | None = None
 ) -> Tensor:
@@ -137,6 +143,7 @@ def atrous_conv2d(
     return _convolve(Layout("atrous_conv2d", 2, None), value, filters, 1, padding, rate)
 
 
+@recordable
 def depthwise_conv2d(
     input: TensorLike,
     filter: TensorLike,
@@ -159,6 +166,7 @@ def depthwise_conv2d(
     return layout.leave(apply(_convolution, x, grouped, slide=slide))
 
 
+@recordable
 def separable_conv2d(
     input: TensorLike,
     depthwise_filter: TensorLike,
@@ -206,6 +214,7 @@ def _transposed(
     return layout.leave(apply(_conv_transpose, x, filters, slide=slide, shape=shape))
 
 
+@recordable
 def conv_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -221,6 +230,7 @@ def conv_transpose(
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
+@recordable
 def conv1d_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -236,6 +246,7 @@ def conv1d_transpose(
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
+@recordable
 def conv2d_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -251,6 +262,7 @@ def conv2d_transpose(
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
+@recordable
 def conv3d_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -266,6 +278,7 @@ def conv3d_transpose(
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
+@recordable
 def atrous_conv2d_transpose(
     value: TensorLike,
     filters: TensorLike,

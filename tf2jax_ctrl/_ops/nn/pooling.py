@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply, apply_many
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax
 from tf2jax_ctrl._ops.array.arguments import dims_of, index_dtype
@@ -85,6 +86,7 @@ def _across_channels(op: str, x: Tensor, window: tuple[int, ...], strides: tuple
     return reshape(pooled, (*dims_of(x)[:-1], x.shape[-1] // size))
 
 
+@recordable
 def pool(
     input: TensorLike,
     window_shape: Any,
@@ -129,7 +131,9 @@ def _pooling(op: str, default: str | None) -> Pooling:
         layout = Layout(op, (len(default) if default else x.ndim) - 2, data_format)
         return _pool(layout, x, largest, ksize, strides, padding, 1)
 
-    return named(function, op, f"The {'maximum' if largest else 'mean'} of each window. Padding is left out.")
+    return recordable(
+        named(function, op, f"The {'maximum' if largest else 'mean'} of each window. Padding is left out.")
+    )
 
 
 max_pool, avg_pool = _pooling("max_pool", None), _pooling("avg_pool", None)
@@ -156,6 +160,7 @@ def _channels_last_only(op: str, data_format: str) -> Layout:
     return Layout(op, 2, data_format)
 
 
+@recordable
 def max_pool_with_argmax(
     input: TensorLike,
     ksize: Any,
@@ -182,6 +187,7 @@ def _dilation(xp: Namespace, x: Array, filters: Array, *, slide: Slide) -> Array
     return _first_largest(xp, xp.where(inside, sums, _lowest(x)))[0]
 
 
+@recordable
 def dilation2d(
     input: TensorLike,
     filters: TensorLike,
@@ -206,6 +212,7 @@ def dilation2d(
     return apply(_dilation, x, filters, slide=plan(layout.op, space_of(x, 2), dims_of(filters)[:2], *motion))
 
 
+@recordable
 def erosion2d(
     value: TensorLike,
     filters: TensorLike,
@@ -225,6 +232,7 @@ def _volume_patches(xp: Namespace, x: Array, *, slide: Slide) -> Array:
     return patches.reshape(*patches.shape[:-2], math.prod(patches.shape[-2:]))
 
 
+@recordable
 def extract_volume_patches(
     input: TensorLike, ksizes: Any, strides: Any, padding: str, name: str | None = None
 ) -> Tensor:

@@ -7,6 +7,7 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.linalg.products import einsum
@@ -61,6 +62,7 @@ def _labels(op: str, labels: TensorLike, num_true: int) -> Tensor:
     return labels
 
 
+@recordable
 def nce_loss(
     weights: TensorLike,
     biases: TensorLike,
@@ -80,6 +82,7 @@ def nce_loss(
     return math.reduce_sum(sigmoid_cross_entropy_with_logits(*pair), 1)
 
 
+@recordable
 def sampled_softmax_loss(
     weights: TensorLike,
     biases: TensorLike,

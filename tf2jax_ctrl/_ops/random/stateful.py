@@ -4,11 +4,13 @@ from typing import Any
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.random import draws
 from tf2jax_ctrl._ops.random.state import source
 
 
+@recordable
 def uniform(
     shape: TensorLike,
     minval: TensorLike = 0,
@@ -24,6 +26,7 @@ def uniform(
     return draws.uniform("random.uniform", source(seed, "uniform", dtype), shape, minval, maxval, dtype)
 
 
+@recordable
 def normal(
     shape: TensorLike,
     mean: TensorLike = 0.0,
@@ -37,6 +40,7 @@ def normal(
     return draws.normal("random.normal", streams, shape, mean, stddev, dtype)
 
 
+@recordable
 def truncated_normal(
     shape: TensorLike,
     mean: TensorLike = 0.0,
@@ -50,6 +54,7 @@ def truncated_normal(
     return draws.normal("random.truncated_normal", streams, shape, mean, stddev, dtype, truncated=True)
 
 
+@recordable
 def gamma(
     shape: TensorLike,
     alpha: TensorLike,
@@ -62,6 +67,7 @@ def gamma(
     return draws.gamma("random.gamma", source(seed, "gamma"), shape, alpha, beta, dtype, leading=True)
 
 
+@recordable
 def poisson(
     shape: TensorLike,
     lam: TensorLike,
@@ -73,6 +79,7 @@ def poisson(
     return draws.poisson("random.poisson", source(seed, "poisson"), shape, lam, dtype, leading=True)
 
 
+@recordable
 def categorical(
     logits: TensorLike,
     num_samples: TensorLike,
@@ -84,6 +91,7 @@ def categorical(
     return draws.categorical("random.categorical", source(seed, "categorical"), logits, num_samples, dtype)
 
 
+@recordable
 def shuffle(value: TensorLike, seed: int | None = None, name: str | None = None) -> Tensor:
     """The rows of `value` in a random order."""
     value = convert_to_tensor(value)

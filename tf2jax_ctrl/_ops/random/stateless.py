@@ -7,6 +7,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.math._common import INDEX, operand
 from tf2jax_ctrl._ops.random import draws, philox
@@ -40,6 +41,7 @@ def _seeded(op: str, seed: TensorLike, alg: Any = None) -> draws.Source:
     return lambda size: apply(philox.from_seed, seed)
 
 
+@recordable
 def stateless_uniform(
     shape: TensorLike,
     seed: TensorLike,
@@ -54,6 +56,7 @@ def stateless_uniform(
     return draws.uniform(op, _seeded(op, seed, alg), shape, minval, maxval, dtype)
 
 
+@recordable
 def stateless_normal(
     shape: TensorLike,
     seed: TensorLike,
@@ -68,6 +71,7 @@ def stateless_normal(
     return draws.normal(op, _seeded(op, seed, alg), shape, mean, stddev, dtype)
 
 
+@recordable
 def stateless_truncated_normal(
     shape: TensorLike,
     seed: TensorLike,
@@ -82,6 +86,7 @@ def stateless_truncated_normal(
     return draws.normal(op, _seeded(op, seed, alg), shape, mean, stddev, dtype, truncated=True)
 
 
+@recordable
 def stateless_parameterized_truncated_normal(
     shape: TensorLike,
     seed: TensorLike,
@@ -96,6 +101,7 @@ def stateless_parameterized_truncated_normal(
     return draws.bounded_normal(op, _seeded(op, seed), shape, means, stddevs, minvals, maxvals)
 
 
+@recordable
 def stateless_gamma(
     shape: TensorLike,
     seed: TensorLike,
@@ -109,6 +115,7 @@ def stateless_gamma(
     return draws.gamma(op, _seeded(op, seed), shape, alpha, beta, dtype, leading=False)
 
 
+@recordable
 def stateless_poisson(
     shape: TensorLike, seed: TensorLike, lam: TensorLike, dtype: Any = dtypes.int32, name: str | None = None
 ) -> Tensor:
@@ -117,6 +124,7 @@ def stateless_poisson(
     return draws.poisson(op, _seeded(op, seed), shape, lam, dtype, leading=False)
 
 
+@recordable
 def stateless_binomial(
     shape: TensorLike,
     seed: TensorLike,
@@ -130,6 +138,7 @@ def stateless_binomial(
     return draws.binomial(op, _seeded(op, seed), shape, counts, probs, output_dtype)
 
 
+@recordable
 def stateless_categorical(
     logits: TensorLike,
     num_samples: TensorLike,
@@ -142,6 +151,7 @@ def stateless_categorical(
     return draws.categorical(op, _seeded(op, seed), logits, num_samples, dtype)
 
 
+@recordable
 def stateless_shuffle(
     value: TensorLike, seed: TensorLike, alg: Any = "auto_select", name: str | None = None
 ) -> Tensor:
@@ -149,12 +159,14 @@ def stateless_shuffle(
     return draws.shuffle(_seeded("stateless_shuffle", seed, alg), value)
 
 
+@recordable
 def split(seed: TensorLike, num: TensorLike = 2, alg: Any = "auto_select") -> Tensor:
     """`num` new seeds, as rows."""
     seed = convert_to_tensor(seed)
     return draws.full_integers("split", _seeded("split", seed, alg), [num, 2], seed.dtype)
 
 
+@recordable
 def fold_in(seed: TensorLike, data: TensorLike, alg: Any = "auto_select") -> Tensor:
     """A new seed that depends on `seed` and on the integer `data`."""
     data = operand("fold_in", data, INDEX)

@@ -9,6 +9,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -69,7 +70,7 @@ class General(Protocol):
 
 def _described(function: Any, op: str, axes: str) -> Any:
     inverse, real = "inverse " * op.startswith("i"), " of a real signal" * ("r" in op)
-    return named(function, op, f"The {inverse}discrete Fourier transform{real}, over {axes}.")
+    return recordable(named(function, op, f"The {inverse}discrete Fourier transform{real}, over {axes}."))
 
 
 def _complex(op: str, rank: int) -> Complex:
@@ -108,11 +109,13 @@ def _shift(op: str, x: TensorLike, axes: Any, sign: int) -> Tensor:
     return roll(x, [sign * (dims_of(x)[axis] // 2) for axis in axes], axes)
 
 
+@recordable
 def fftshift(x: TensorLike, axes: Any = None, name: str | None = None) -> Tensor:
     """Moves the zero frequency to the middle of each axis."""
     return _shift("fftshift", x, axes, 1)
 
 
+@recordable
 def ifftshift(x: TensorLike, axes: Any = None, name: str | None = None) -> Tensor:
     """Undoes `fftshift`."""
     return _shift("ifftshift", x, axes, -1)
@@ -133,6 +136,7 @@ def _dct(xp: Namespace, x: Array, *, type: int, size: int, ortho: bool) -> Array
     return xp.fft.irfft(x * (2 * size * scale * turns).astype(dtype), 2 * size)[..., :size]
 
 
+@recordable
 def dct(
     input: TensorLike, type: int = 2, n: Any = None, axis: int = -1, norm: Any = None, name: str | None = None
 ) -> Tensor:
@@ -154,6 +158,7 @@ def dct(
     return apply(_dct, x, type=type, size=size, ortho=bool(norm))
 
 
+@recordable
 def idct(
     input: TensorLike, type: int = 2, n: Any = None, axis: int = -1, norm: Any = None, name: str | None = None
 ) -> Tensor:

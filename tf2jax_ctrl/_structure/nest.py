@@ -5,18 +5,13 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 from tf2jax_ctrl import _nest
-from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlices
+from tf2jax_ctrl._structure import composites
 
 Path = tuple[Hashable, ...]
 
 
 def _level(value: Any, expand_composites: bool, depth: int) -> _nest.Level | None:
-    if isinstance(value, IndexedSlices):
-        if not expand_composites:
-            return None
-        parts = [value.values, value.indices] + ([] if value.dense_shape is None else [value.dense_shape])
-        return _nest.Level(parts, tuple(range(len(parts))), lambda new: IndexedSlices(*new))
-    return _nest.split(value, depth)
+    return (composites.split if expand_composites else _nest.split)(value, depth)
 
 
 def with_paths(value: Any, expand_composites: bool = False, path: Path = ()) -> Iterator[tuple[Path, Any]]:

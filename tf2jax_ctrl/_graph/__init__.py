@@ -1,0 +1,1 @@
+"""The graph of a `tf.function`: recording, static shapes and replay."""
