@@ -5,6 +5,9 @@ from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
 DISPLAY = ["rich>=13", "tqdm>=4.66"]
+KERAS = ["keras>=3.8"]
+IO = ["google-crc32c>=1.5", "pillow>=10", "protobuf>=3.20"]
+ALL = DISPLAY + KERAS + IO
 TOOLS = [
     "attrs",
     "build",
@@ -36,6 +39,6 @@ setup(
         "numpy>=2.0",
         "scipy>=1.13",
     ],
-    extras_require={"display": DISPLAY, "dev": DISPLAY + TOOLS},
+    extras_require={"display": DISPLAY, "keras": KERAS, "io": IO, "all": ALL, "dev": ALL + TOOLS},
     entry_points={"console_scripts": ["tf2jax-ctrl = tf2jax_ctrl._cli:main"]},
 )

@@ -6,16 +6,12 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from tf2jax_ctrl import _internals, tf
+from tf2jax_ctrl import tf
 from tf2jax_ctrl._compat import absent
 
 
-def _child(parent: Any, name: str) -> Any:
-    return _internals.python if parent is tf and name == "python" else getattr(parent, name)
-
-
 def _module(name: str) -> Any:
-    return functools.reduce(_child, name.split(".")[1:], tf)
+    return functools.reduce(getattr, name.split(".")[1:], tf)
 
 
 class _Finder:
@@ -64,7 +60,7 @@ def lookup(dotted: str) -> str | None:
     found: Any = tf
     for name in dotted.split(".")[1:]:
         try:
-            found = _child(found, name)
+            found = getattr(found, name)
         except AttributeError as error:
             provided = isinstance(found, ModuleType)
             return str(error) if provided else f"tf2jax_ctrl does not provide {dotted}: {error}."

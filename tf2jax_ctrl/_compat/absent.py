@@ -157,6 +157,12 @@ def _placeholder(path: str, reason: str) -> Placeholder:
     return _placeholders[path]
 
 
+def private_placeholder(module: str, name: str) -> Any:
+    """For the module of this `__name__` under `tf/`: a name that libraries import but can do without."""
+    path = module.replace("tf2jax_ctrl.tf", "tensorflow", 1)
+    return _placeholder(f"{path}.{name}", "This private part of TensorFlow is out of scope for tf2jax_ctrl.")
+
+
 def public_names(module: ModuleType) -> list[str]:
     """What a module of the namespace provides."""
     members = vars(module)
@@ -179,16 +185,29 @@ def _missing(module: ModuleType, path: str, name: str) -> str:
     )
 
 
+def _has_submodule(module: ModuleType, name: str) -> bool:
+    spec = name.isidentifier() and importlib.machinery.PathFinder.find_spec(name, module.__path__)
+    return bool(spec and spec.loader)
+
+
+def _loaded(name: str, path: str) -> ModuleType:
+    """A submodule, on its first use."""
+    module = importlib.import_module(name)
+    if "__getattr__" not in vars(module):
+        explain_absences(module, path)
+    return module
+
+
 def explain_absences(module: ModuleType | str, path: str) -> None:
     """Has `module`, which programs call `path`, and its submodules answer for the names they lack."""
     module = sys.modules[module] if isinstance(module, str) else module
     members = vars(module)
 
     def absent(name: str) -> Any:
-        if name.startswith("_"):
+        if name.startswith("_") and name != "__internal__":
             raise AttributeError(f"module {path!r} has no attribute {name!r}")
-        if name in members.get("__all__", ()):  # a submodule that loads on first use
-            return importlib.import_module(f"{module.__name__}.{name}")
+        if name in members.get("__all__", ()) or _has_submodule(module, name):
+            return _loaded(f"{module.__name__}.{name}", f"{path}.{name}")
         full = f"{path}.{name}".replace(".compat.v2", "")
         reason = _REASONS.get(full.replace(".compat.v1", "").removeprefix("tf."))
         if reason is None:
@@ -199,5 +218,6 @@ def explain_absences(module: ModuleType | str, path: str) -> None:
     members.setdefault("__path__", [])
     for name in public_names(module):
         member = members.get(name)
-        if isinstance(member, ModuleType) and "__getattr__" not in vars(member):
-            explain_absences(member, f"{path}.{name}")
+        ours = isinstance(member, ModuleType) and member.__name__.startswith("tf2jax_ctrl.")
+        if ours and "__getattr__" not in vars(member):
+            explain_absences(members[name], f"{path}.{name}")

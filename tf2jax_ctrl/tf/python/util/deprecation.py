@@ -1,0 +1,5 @@
+"""`tensorflow.python.util.deprecation`."""
+
+from tf2jax_ctrl._compat.private.decorators import deprecated, deprecated_alias
+
+__all__ = ["deprecated", "deprecated_alias"]
