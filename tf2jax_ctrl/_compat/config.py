@@ -6,6 +6,8 @@ TensorFlow's code sees one CPU, since libraries that see a GPU call kernels that
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tf2jax_ctrl._core import tier
+
 
 class PhysicalDevice(NamedTuple):
     name: str
@@ -79,7 +81,11 @@ def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
 
 
 def enable_op_determinism() -> None:
-    """A hint. On a GPU, XLA has a flag for this."""
+    """Has an op's shapes alone choose between NumPy and XLA, which differ in the last bits.
+
+    On a GPU, XLA has a flag of its own for this.
+    """
+    tier.pin()
 
 
 def tensor_float_32_execution_enabled() -> bool:

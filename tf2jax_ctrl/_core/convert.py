@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _config, _errors, _nest
-from tf2jax_ctrl._core import dtypes, kernels
+from tf2jax_ctrl._core import dtypes, kernels, tier
 from tf2jax_ctrl._core.context import context, invalid_dtype, runtime
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import SMALL, apply
@@ -86,14 +86,15 @@ def _convert(value: Any, dtype: DType | None, required: bool) -> Tensor:
 
 
 def _hold(array: np.ndarray, dtype: DType | None) -> Tensor:
-    """A tensor that owns a copy of `array`. Large ones go to the device once, here."""
+    """A tensor that owns a copy of `array`. One that XLA will read goes to the device once, here."""
     dtype = _usable(dtype or array.dtype)
     if array.dtype == dtype._numpy:
         array = np.array(array)
     else:
         with np.errstate(all="ignore"):
             array = np.asarray(kernels.cast(np, array, dtype=dtype))
-    return Tensor(runtime().to_device(array) if array.size > SMALL and _config.on_jax() else array)
+    stays = array.size <= SMALL or not _config.on_jax() or tier.keeps(array)
+    return Tensor(array if stays else runtime().to_device(array))
 
 
 def _from_jax(value: Any, dtype: DType | None, required: bool) -> Tensor:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _config
-from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl import _config, _errors
+from tf2jax_ctrl._core import dtypes, tier
 from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.op import Flat, KernelOp, Node, Op, kernel_op
 from tf2jax_ctrl._core.tensor import Tensor, resolve
@@ -31,17 +31,18 @@ def call(op: Op, inputs: Sequence[Tensor], run: Callable[[Flat], Flat] | None = 
     frame, recorders = context.frame, context.recorders
     inputs = [t if t._frame is frame else resolve(t) for t in inputs]
     values = [t._value for t in inputs]
-    pullback, wrt = None, ()
+    pullback, wrt, on_host = None, (), False
     if isinstance(op, KernelOp):
-        results = _run_kernel(op, values)
+        results, on_host = _run_kernel(op, values)
     elif run is None and (wrt := _taped(recorders, inputs)):
         results, pullback = op.linearize(values, wrt)
     else:
         results = (run or op.run)(values)
-    outputs = [Tensor(result) for result in results]
-    node = Node(op, inputs, outputs)
-    node.pullback, node.wrt = pullback, wrt
-    record(node)
+    outputs = list(map(Tensor, results))
+    if recorders or context.keep_origins or not on_host or frame is not None:
+        node = Node(op, inputs, outputs)
+        node.pullback, node.wrt = pullback, wrt
+        record(node)
     return outputs
 
 
@@ -70,22 +71,33 @@ def _taped(recorders: Sequence[Any], inputs: Sequence[Tensor]) -> Any:
     return tapes and tuple(i for i, t in enumerate(inputs) if any(tape._tracks(t) for tape in tapes))
 
 
-def _foldable(values: Flat) -> bool:
+def _foldable(op: KernelOp, values: Flat) -> bool:
+    if type(op.result_size) is not int or op.result_size > SMALL or not getattr(op.kernel, "foldable", True):
+        return False
     return all(type(v) is np.ndarray and v.dtype.kind in "biu" and v.size <= SMALL for v in values)
 
 
-def _run_kernel(op: KernelOp, values: Flat) -> Flat:
+def _run_kernel(op: KernelOp, values: Flat) -> tuple[Flat, bool]:
+    """The results, and whether NumPy gave them."""
     try:
         if not _config.on_jax():
-            return _narrow(op.evaluate(values))
-        if getattr(op.kernel, "foldable", True) and _foldable(values):
-            results = op.evaluate(values)
+            return _narrow(op.evaluate(values)), True
+        if (arrays := tier.host_arrays(op, values)) is not None:
+            return _narrow(op.on_numpy(arrays)), True
+        if _foldable(op, values):
+            results = op.on_numpy(values)
             if all(result.size <= SMALL for result in results):
-                return _narrow(results)
-        return op.run(values)
+                return _narrow(results), True
+        return op.run(values), False
     except (TypeError, ValueError, IndexError) as error:
-        found = ", ".join(f"{value.dtype}{list(value.shape)}" for value in values)
-        raise invalid_argument(f"{op.name} cannot take {found or 'these arguments'}: {error}") from error
+        raise invalid_argument(f"{op.name} cannot take {_described(values)}: {error}") from error
+    except MemoryError as error:
+        message = f"{op.name} of {_described(values)} needs more memory than there is: {error}"
+        raise _errors.ResourceExhaustedError(None, None, message) from error
+
+
+def _described(values: Flat) -> str:
+    return ", ".join(f"{value.dtype}{list(value.shape)}" for value in values) or "these arguments"
 
 
 def _narrow(results: Flat) -> Flat:
@@ -95,6 +107,6 @@ def _narrow(results: Flat) -> Flat:
 
 
 def never_folded(kernel: Kernel) -> Kernel:
-    """Marks a kernel that may make much from a few integers, so that NumPy does not try it first."""
+    """Marks a kernel that may make much from a few integers, so that a trace does not try it on NumPy."""
     vars(kernel)["foldable"] = False
     return kernel

@@ -1,5 +1,6 @@
 """The few things that tensors need from JAX itself. Importing this turns on JAX's 64-bit mode."""
 
+import functools
 from typing import Any
 
 import jax
@@ -19,7 +20,31 @@ with evaluating():
 
 def transforming() -> bool:
     """Whether any JAX transformation is under way."""
-    return trace_state() != EAGER
+    return not EAGER.__eq__(trace_state())  # the class has no `__ne__`, which makes `!=` slow
+
+
+@functools.cache
+def on_cpu() -> bool:
+    """Whether JAX computes on this process's own CPU unless it is told otherwise."""
+    return jax.default_backend() == "cpu" and jax.process_count() == 1
+
+
+def eager_on_cpu() -> bool:
+    return EAGER.__eq__(trace_state()) and on_cpu()
+
+
+@functools.cache
+def _one_device() -> bool:
+    return jax.device_count() == 1
+
+
+def is_plain(array: Any) -> bool:
+    """Whether a JAX array is concrete, and neither sharded nor put on a chosen one of several devices."""
+    if isinstance(array, _Tracer):
+        return False
+    return type(array.sharding) is jax.sharding.SingleDeviceSharding and (
+        _one_device() or not array.committed
+    )
 
 
 def staging() -> bool:

@@ -1,11 +1,14 @@
 """`Op`, a function of arrays that the funnel can run and differentiate, and `Node`, one call of it."""
 
+import contextvars
 import functools
 import importlib
 import itertools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from tf2jax_ctrl._core import kernels
@@ -18,6 +21,8 @@ Indices = tuple[int, ...]
 Reach = Sequence[frozenset[int]]
 # From the numbers of some outputs and their cotangents to the cotangents of chosen inputs.
 Pullback = Callable[[Indices, Flat], Flat]
+
+_MOST_PROGRAMS = 512  # each holds about 1 MB
 
 
 def calculus() -> Any:
@@ -59,17 +64,29 @@ class Op:
         return Op(f"{self.name} tangent", calculus().jvp(self.run, count, wrt, used), closed=self.closed)
 
 
+@functools.lru_cache(maxsize=_MOST_PROGRAMS)
+def _program(op: "CachedOp", types: tuple[Any, ...]) -> Callable[[Flat], Flat]:
+    """A `jit` for these shapes alone. JAX frees what it compiled when the cache lets go of it."""
+    return calculus().compile_inline(op._plain, op.name)
+
+
 class CachedOp(Op):
     """An op that is used again and again, so it and its derivatives are compiled once for each shape."""
+
+    _any_shape = False  # it meets shapes without end, so its programs share one bounded cache
 
     def __init__(self, name: str, plain: Callable[[Flat], Flat], reach: Reach | None = None) -> None:
         super().__init__(name, self._compile_and_run, reach)
         self._plain = plain
+        self._compiled: Callable[[Flat], Flat] | None = None
         self._derivatives: dict[Any, Op] = {}
 
     def _compile_and_run(self, values: Flat) -> Flat:
-        self.run = calculus().compile_inline(self._plain, self.name)
-        return self.run(values)
+        if self._any_shape and not runtime().transforming():
+            return _program(self, tuple([(value.shape, value.dtype) for value in values]))(values)
+        if self._compiled is None:
+            self._compiled = calculus().compile_inline(self._plain, self.name)
+        return self._compiled(values)
 
     def linearize(self, values: Flat, wrt: Indices) -> tuple[Flat, Pullback | None]:
         return self.run(values), None
@@ -77,7 +94,8 @@ class CachedOp(Op):
     def _derivative(self, kind: str, *key: Any) -> Op:
         if (kind, key) not in self._derivatives:
             plain = getattr(calculus(), kind)(self._plain, *key)
-            self._derivatives[kind, key] = _Derivative(f"{self.name} {kind}", plain)
+            self._derivatives[kind, key] = derivative = _Derivative(f"{self.name} {kind}", plain)
+            derivative._any_shape = self._any_shape
         return self._derivatives[kind, key]
 
     def vjp(self, count: int, wrt: Indices, used: Indices) -> Op:
@@ -99,10 +117,33 @@ def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, tuple | list) else [value]
 
 
+class _Underflow(threading.local):
+    seen = False
+
+    def __call__(self, *_: Any) -> None:
+        self.seen = True
+
+
+# NumPy keeps its handling of floating-point errors in a context variable. Running a kernel in a copy of this
+# context costs a tenth of what `np.errstate` does.
+_underflow, _quiet = _Underflow(), contextvars.Context()
+_quiet.run(np.seterr, all="ignore", under="call")
+_quiet.run(np.seterrcall, _underflow)
+
+
+def _flushed(x: np.ndarray) -> np.ndarray:
+    """On a CPU, TensorFlow and XLA give zero for a result that is too small to be a normal float."""
+    if x.dtype.kind not in "fcV" or x.dtype == np.float16:
+        return x
+    return np.where(np.abs(x) < ml_dtypes.finfo(x.dtype).tiny, x * np.zeros((), x.dtype), x)
+
+
 class KernelOp(CachedOp):
     """A kernel with its options. It runs on either backend."""
 
     kernel: Kernel
+    result_size: Any = 0  # how many elements it makes, where that may be far more than it takes
+    _any_shape = True
 
     def __init__(self, kernel: Kernel, **options: Any) -> None:
         super().__init__(kernel.__name__.lstrip("_"), self._on_jax)
@@ -113,14 +154,31 @@ class KernelOp(CachedOp):
         return listed(self.kernel(runtime().jnp, *values, **self.options))
 
     def evaluate(self, values: Flat) -> Flat:
-        with np.errstate(all="ignore"):
-            return list(map(np.asarray, listed(self.kernel(np, *map(np.asarray, values), **self.options))))
+        return self.on_numpy([np.asarray(value) for value in values])
+
+    def on_numpy(self, arrays: Flat) -> Flat:
+        found = _quiet.copy().run(self.kernel, np, *arrays, **self.options)
+        results = [found] if type(found) is np.ndarray else list(map(np.asarray, listed(found)))
+        if _underflow.seen:
+            results = [_quiet.copy().run(_flushed, result) for result in results]
+            _underflow.seen = False
+        return results
 
     def reach(self, node: "Node") -> Reach | None:
         return None if self._differentiable else [frozenset()] * len(node.outputs)
 
 
 kernel_op = functools.lru_cache(maxsize=8192, typed=True)(KernelOp)
+
+
+@functools.lru_cache(maxsize=2048, typed=True)
+def sized_op(kernel: Kernel, result_size: Any, /, **options: Any) -> KernelOp:
+    """`kernel_op`, for a kernel that makes so many elements."""
+    op = KernelOp(kernel, **options)
+    op.result_size = result_size
+    return op
+
+
 IDENTITY = kernel_op(kernels.identity)
 _serials = itertools.count()
 

@@ -1,12 +1,12 @@
 """Runs the ops whose results can be far larger than their inputs."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from tf2jax_ctrl._core.dtypes import DType
-from tf2jax_ctrl._core.funnel import SMALL, apply, never_folded
+from tf2jax_ctrl._core.funnel import SMALL, apply, call
+from tf2jax_ctrl._core.op import sized_op
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Kernel
 from tf2jax_ctrl.backend import _memory
@@ -20,16 +20,11 @@ def require_room(op: str, shape: Sequence[int], dtype: DType) -> None:
         raise _memory.refusal(what, needed, "Check the shape, or work in parts.")
 
 
-@functools.cache
-def _unfolded(kernel: Kernel) -> Kernel:
-    return never_folded(functools.wraps(kernel)(functools.partial(kernel)))
-
-
 def build(
     op: str, shape: Sequence[int], dtype: DType, kernel: Kernel, /, *inputs: Tensor, **options: Any
 ) -> Tensor:
-    """`apply`, for a result of this shape and dtype. On JAX, NumPy never computes a large one."""
-    if not isinstance(size := math.prod(shape), int) or size > SMALL:
-        require_room(op, shape, dtype)
-        kernel = _unfolded(kernel)
-    return apply(kernel, *inputs, **options)
+    """`apply`, for a result of this shape and dtype, whose size then counts in the choice of NumPy or XLA."""
+    if isinstance(size := math.prod(shape), int) and size <= SMALL:
+        return apply(kernel, *inputs, **options)
+    require_room(op, shape, dtype)
+    return call(sized_op(kernel, size, **options), inputs)[0]

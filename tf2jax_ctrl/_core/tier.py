@@ -1,0 +1,103 @@
+"""Which eager ops run their NumPy kernel on the JAX backend, so that a new shape costs no compile.
+
+XLA takes some 30 ms to compile one op for one shape, and NumPy runs a small op faster than XLA can start
+it. So an op's work is reckoned from its sizes and its kernel. Up to `_LIGHT` it always runs on NumPy. Past
+that it runs there until its work at these shapes adds up to about one compile, and on XLA from then on.
+No clock is read, so a program gives the same numbers on every run. The two differ in the last bits, and
+`pin` makes the sizes alone decide. Accelerators, sharded arrays and tracers are never brought to the host.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl import _config
+from tf2jax_ctrl._core.context import context, runtime
+from tf2jax_ctrl._core.op import Flat, KernelOp
+
+# Work is counted in the time that NumPy takes to add one pair of floats.
+_LIGHT = 1 << 20
+_ONE_COMPILE = 1 << 25
+
+# NumPy's work for each element, by the kernel's name. Those that cost nothing make a view or read a few rows.
+_COSTS = {
+    0: "identity stop_gradient reshape row slice between unstack split",
+    1: """add subtract multiply divide negative add_n cast square squared_difference abs sign sqrt exp log
+        tanh relu larger smaller where equal not_equal less less_equal greater greater_equal logical_and
+        logical_or logical_not isnan isfinite sum mean max min all any stack concatenate broadcast_to
+        transpose matrix_transpose bias_add matmul matvec tensordot in_range range pad tile""",
+    32: "convolution conv_transpose max_pool avg_pool max_and_place dilation gelu erf erfc gamma",
+}
+_USUAL_COST, _MOST_COST, _HALF_PRECISION = 8, 32, 8
+_COST_OF = {name: cost for cost, names in _COSTS.items() for name in names.split()}
+_GATHERS = {"gather_rows", "take", "gather_nd", "rows"}
+_TINY = _LIGHT // _MOST_COST // _HALF_PRECISION
+
+_pinned = False
+
+
+def pin() -> None:
+    """From now on an op runs the same way each time that it meets the same shapes."""
+    global _pinned
+    _pinned = True
+
+
+def is_pinned() -> bool:
+    return _pinned
+
+
+def is_open() -> bool:
+    """Whether ops run at once and on a CPU, where NumPy may take them."""
+    return not _config.on_jax() or (context.frame is None and runtime().eager_on_cpu())
+
+
+def keeps(array: np.ndarray) -> bool:
+    """Whether a new tensor's array stays on the host, since NumPy is likely to be what reads it."""
+    return array.size <= _LIGHT and runtime().on_cpu()
+
+
+def within_reach(value: Any) -> bool:
+    """Whether NumPy can read an array in place, with nothing lost of where JAX has put it."""
+    return type(value) is np.ndarray or runtime().is_plain(value)
+
+
+def host_arrays(op: KernelOp, values: Flat) -> Flat | None:
+    """The inputs as NumPy arrays if `op` is to run on them, or None if it goes to XLA."""
+    if context.frame is not None or not runtime().eager_on_cpu():
+        return None
+    largest, on_host = op.result_size, True
+    for value in values:
+        if type(value) is not np.ndarray:
+            if not runtime().is_plain(value):
+                return None
+            on_host = False
+        if value.size > largest:
+            largest = value.size
+    if largest > _TINY and _repays_a_compile(op, values, largest):
+        return None
+    return values if on_host else [np.asarray(value) for value in values]
+
+
+def _work(op: KernelOp, values: Flat, largest: int) -> int:
+    if op.name in _GATHERS and values[0].size:
+        table, indices = values
+        axis = op.options.get("axis", 0)
+        return indices.size * table.size // math.prod(table.shape[axis : axis + op.options.get("depth", 1)])
+    halves = any(value.dtype.itemsize == 2 and value.dtype.kind in "fV" for value in values)
+    return largest * _COST_OF.get(op.name, _USUAL_COST) * (_HALF_PRECISION if halves else 1)
+
+
+@functools.lru_cache(maxsize=4096)
+def _account(op: KernelOp, shapes: tuple[tuple[int, ...], ...]) -> list[int]:
+    return [0]
+
+
+def _repays_a_compile(op: KernelOp, values: Flat, largest: int) -> bool:
+    work = _work(op, values, largest)
+    if work <= _LIGHT or _pinned:
+        return work > _LIGHT
+    spent = _account(op, tuple(value.shape for value in values))
+    spent[0] += work
+    return spent[0] > _ONE_COMPILE
