@@ -97,7 +97,7 @@ def test_a_jax_array_keeps_its_dtype_unless_jax_made_it_from_a_python_number(tf)
 
 @pytest.mark.parametrize(
     ("value", "error"),
-    [([[1], [2, 3]], ValueError), (None, ValueError), (3**40, ValueError), ("text", NotImplementedError)],
+    [([[1], [2, 3]], ValueError), (None, ValueError), (3**40, ValueError)],
 )
 def test_values_that_cannot_be_tensors(tf, value, error):
     with pytest.raises(error):

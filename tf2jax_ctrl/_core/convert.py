@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _config, _errors, _nest
-from tf2jax_ctrl._core import dtypes, kernels, tier
+from tf2jax_ctrl._core import dtypes, kernels, text, tier
 from tf2jax_ctrl._core.context import context, invalid_dtype, runtime
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import SMALL, apply
@@ -15,10 +15,6 @@ from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 
-_NO_STRINGS = (
-    "String tensors are out of scope for tf2jax_ctrl, since JAX has none. Keep text in Python or NumPy, "
-    "and pass integer ids."
-)
 _DEFAULTS = {"b": dtypes.bool, "i": dtypes.int32, "u": dtypes.int32, "f": dtypes.float32}
 _conversions: list[tuple[int, Any, Callable[..., Any]]] = []
 
@@ -51,15 +47,13 @@ def convert_to_tensor(
 
 def _usable(dtype: Any) -> DType:
     dtype = dtypes.as_dtype(dtype)
-    if dtype is dtypes.string:
-        raise NotImplementedError(_NO_STRINGS)
-    if not (dtype.is_numeric or dtype.is_bool):
-        raise TypeError(f"No tensor has dtype {dtype.name} here. Pass a numeric dtype or tf.bool.")
+    if not (dtype.is_numeric or dtype.is_bool or dtype is dtypes.string):
+        raise TypeError(f"No array has dtype {dtype.name}. Pass a numeric dtype, tf.bool or tf.string.")
     return dtype if dtypes.X64 else dtypes.narrowed(dtype)
 
 
 def _convert(value: Any, dtype: DType | None, required: bool) -> Tensor:
-    if type(value) in (float, int, bool, complex):
+    if type(value) in (float, int, bool, complex, str, bytes):
         return _from_python(value, value, dtype, required)
     for _, base_type, conversion in _conversions:
         if isinstance(value, base_type):
@@ -77,12 +71,33 @@ def _convert(value: Any, dtype: DType | None, required: bool) -> Tensor:
         return _from_python(list(value), 0, dtype if dtype or len(value) else dtypes.int32, required)
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
         return _from_sequence(value, dtype, required)
-    if hasattr(value, "__array__"):
-        array = np.asarray(value)
-        return (
-            _from_sequence(array.tolist(), dtype, required) if array.dtype == object else _hold(array, dtype)
-        )
+    if hasattr(value, "__array__") and not isinstance(value, str | bytes):
+        return _from_array(np.asarray(value), dtype, required)
     return _from_python(value, value, dtype, required)
+
+
+def _from_array(array: np.ndarray, dtype: DType | None, required: bool) -> Tensor:
+    kind = array.dtype.kind
+    if kind in "SUT" or (kind == "O" and (not array.size or isinstance(array.flat[0], str | bytes))):
+        return _from_strings(array, dtype, required)
+    if kind == "O":
+        return _from_sequence(array.tolist(), dtype, required)
+    if dtype is dtypes.string and array.size:
+        if required:
+            raise ValueError(f"Cannot convert an array of {array.dtype} to strings. Use tf.as_string.")
+        dtype = None
+    return _hold(array, dtype)
+
+
+def _from_strings(value: Any, dtype: DType | None, required: bool) -> Tensor:
+    array = text.array(value)
+    if dtype is None or dtype is dtypes.string or (array.size and not required):
+        return Tensor(array)
+    if not array.size:
+        return _hold(array, dtype)
+    raise TypeError(
+        f"Cannot convert {reprlib.repr(value)} to a tensor of dtype {dtype.name}. Use tf.strings.to_number."
+    )
 
 
 def _hold(array: np.ndarray, dtype: DType | None) -> Tensor:
@@ -109,30 +124,33 @@ def _from_jax(value: Any, dtype: DType | None, required: bool) -> Tensor:
 
 
 def _fits(kind: str, dtype: DType) -> bool:
+    if dtype is dtypes.string:
+        return False
     if kind == "c":
         return dtype.is_complex
     return dtype._differentiable if kind in "fV" else kind == "b" or not dtype.is_bool
 
 
 def _from_python(value: Any, first: Any, dtype: DType | None, required: bool) -> Tensor:
+    if isinstance(first, str | bytes) or (isinstance(first, np.ndarray) and first.dtype.kind in "SUO"):
+        return _from_strings(value, dtype, required)
     try:
         array = np.array(value)
     except ValueError:
         raise ValueError(f"Can't convert non-rectangular {reprlib.repr(value)} to a tensor.") from None
     kind = array.dtype.kind
     if kind in "SU":
-        raise NotImplementedError(_NO_STRINGS)
+        raise ValueError(f"Can't convert {reprlib.repr(value)}, a sequence of mixed types, to a tensor.")
     if kind == "O":
         raise ValueError(
             f"Attempt to convert a value ({reprlib.repr(value)}) with an unsupported type ({type(value)}) "
-            "to a Tensor. Pass numbers, arrays or tensors."
+            "to a Tensor. Pass numbers, strings, arrays or tensors."
         )
     if dtype is not None and (not array.size or _fits(kind, dtype)):
         return _hold(array, dtype)
     if dtype is not None and required:
-        raise TypeError(
-            f"Cannot convert {reprlib.repr(value)} to a tensor of dtype {dtype.name}. Use tf.cast."
-        )
+        way = "tf.as_string" if dtype is dtypes.string else "tf.cast"
+        raise TypeError(f"Cannot convert {reprlib.repr(value)} to a tensor of dtype {dtype.name}. Use {way}.")
     if isinstance(first, np.generic | np.ndarray) and first.dtype.kind in "fcV" and kind != "c":
         return _hold(array, dtypes.as_dtype(first.dtype))
     if kind in "iu" and array.size and not -(2**31) <= array.min() <= array.max() < 2**31:
@@ -175,7 +193,7 @@ def _pack(value: Any, dtype: DType, cast: bool) -> Tensor:
     if not _is_tensor_like(value):
         return convert_to_tensor(value, dtype)
     tensor = convert_to_tensor(value)
-    if tensor.dtype is not dtype and not cast:
+    if tensor.dtype is not dtype and (not cast or dtypes.string in (dtype, tensor.dtype)):
         raise invalid_dtype(
             f"Cannot pack tensors of dtypes {dtype.name} and {tensor.dtype.name} into one. Use tf.cast."
         )
@@ -203,8 +221,8 @@ class _MixedDtypeError(_errors.InvalidArgumentError, TypeError):
 
 
 def filled(shape: Sequence[int], value: Any, dtype: DType) -> Tensor:
-    """A tensor of `shape` with one value everywhere."""
-    scalar = Tensor(np.asarray(value, _usable(dtype)._numpy))
+    """A tensor of `shape` with one value everywhere. The zero of strings is the empty one."""
+    scalar = Tensor(np.asarray((value or b"") if dtype is dtypes.string else value, _usable(dtype)._numpy))
     return apply(kernels.broadcast_to, scalar, shape=tuple(shape)) if len(shape) else scalar
 
 

@@ -44,7 +44,7 @@ class DType:
 
     @property
     def size(self) -> int:
-        return self._numpy.itemsize
+        return 0 if self._numpy.hasobject else self._numpy.itemsize
 
     @property
     def min(self) -> Any:
@@ -117,8 +117,8 @@ uint16 = _define("uint16", 17)
 uint32 = _define("uint32", 22)
 uint64 = _define("uint64", 23)
 bool = _define("bool", 10)
-# These can be named and compared, as libraries do on import, but no tensor has them.
-string = _define("string", 7, np.object_)
+string = BY_NUMPY[np.dtype(object)] = _define("string", 7, object)
+# These can be named and compared, as libraries do on import, but no array has them.
 resource = _define("resource", 20, np.object_)
 variant = _define("variant", 21, np.object_)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _config, _errors
-from tf2jax_ctrl._core import dtypes, tier
+from tf2jax_ctrl._core import dtypes, origins, tier
 from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.op import Flat, KernelOp, Node, Op, kernel_op
 from tf2jax_ctrl._core.tensor import Tensor, resolve
@@ -33,7 +33,7 @@ def call(op: Op, inputs: Sequence[Tensor], run: Callable[[Flat], Flat] | None = 
     values = [t._value for t in inputs]
     pullback, wrt, on_host = None, (), False
     if isinstance(op, KernelOp):
-        results, on_host = _run_kernel(op, values)
+        results, on_host = _run_kernel(op, values, inputs)
     elif run is None and (wrt := _taped(recorders, inputs)):
         results, pullback = op.linearize(values, wrt)
     else:
@@ -77,7 +77,14 @@ def _foldable(op: KernelOp, values: Flat) -> bool:
     return all(type(v) is np.ndarray and v.dtype.kind in "biu" and v.size <= SMALL for v in values)
 
 
-def _run_kernel(op: KernelOp, values: Flat) -> tuple[Flat, bool]:
+def _run_on_strings(op: KernelOp, inputs: Sequence[Tensor]) -> Flat:
+    """JAX has no strings, so NumPy runs the kernel, also under a trace."""
+    if not all(t._known for t in inputs):
+        raise _errors.DynamicShapeError(f"{op.name} takes strings, and so runs on the host")
+    return _narrow(op.on_numpy([origins.evaluate(t) for t in inputs]))
+
+
+def _run_kernel(op: KernelOp, values: Flat, inputs: Sequence[Tensor]) -> tuple[Flat, bool]:
     """The results, and whether NumPy gave them."""
     try:
         if not _config.on_jax():
@@ -88,6 +95,8 @@ def _run_kernel(op: KernelOp, values: Flat) -> tuple[Flat, bool]:
             results = op.on_numpy(values)
             if all(result.size <= SMALL for result in results):
                 return _narrow(results), True
+        if any(t.dtype is dtypes.string for t in inputs):
+            return _run_on_strings(op, inputs), True
         return op.run(values), False
     except (TypeError, ValueError, IndexError) as error:
         raise invalid_argument(f"{op.name} cannot take {_described(values)}: {error}") from error

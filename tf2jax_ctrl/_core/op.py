@@ -11,7 +11,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core import kernels, text
 from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._core.xp import Array, Kernel
 
@@ -158,7 +158,10 @@ class KernelOp(CachedOp):
 
     def on_numpy(self, arrays: Flat) -> Flat:
         found = _quiet.copy().run(self.kernel, np, *arrays, **self.options)
-        results = [found] if type(found) is np.ndarray else list(map(np.asarray, listed(found)))
+        if isinstance(found, (np.ndarray, np.generic)) and not found.dtype.hasobject:
+            results = [np.asarray(found)]
+        else:
+            results = [text.settled(result, arrays) for result in listed(found)]
         if _underflow.seen:
             results = [_quiet.copy().run(_flushed, result) for result in results]
             _underflow.seen = False

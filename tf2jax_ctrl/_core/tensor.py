@@ -125,7 +125,7 @@ _nest.register_leaf(Operand)
 def resolve(tensor: Tensor) -> Tensor:
     """The tensor that stands for `tensor` in the code that is now running or being traced."""
     frame = context.frame
-    if tensor._frame is frame:
+    if tensor._frame is frame or tensor.dtype._numpy.hasobject:  # a string is never traced
         return tensor
     if tensor._traced and tensor._frame is not None and not tensor._frame.encloses(frame):
         if not tensor._known:

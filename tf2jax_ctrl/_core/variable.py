@@ -123,12 +123,15 @@ class Variable(Operand, metaclass=_Created):
         )
         self._synchronization, self._aggregation = synchronization, aggregation
         self._cell = cell = Cell(value, f"Variable {self._name!r}")
-        cell.owner, cell.fixed_shape = self, declared.is_fully_defined()
+        cell.owner, cell.fixed_shape = self, self._is_traceable()
         cell.trainable = (
             synchronization != VariableSynchronization.ON_READ if trainable is None else trainable
         )
         if context.created is not None:
             context.created.append(self)
+
+    def _is_traceable(self) -> bool:
+        return self._shape.is_fully_defined() and not self.dtype._numpy.hasobject
 
     @property
     def name(self) -> str:
@@ -219,7 +222,7 @@ class Variable(Operand, metaclass=_Created):
     def _update(self, op: str, kernel: Kernel, delta: TensorLike, read_value: bool) -> Any:
         with LOCK, setting(recorders=()):
             current, delta = self._cell.read(), convert_to_tensor(delta, self.dtype)
-            if current.shape != delta.shape or self.dtype.is_bool:
+            if current.shape != delta.shape or not self.dtype.is_numeric:
                 raise invalid_argument(
                     f"{op}: {self._cell.label} is {self.dtype.name} of shape {current.shape}, so it cannot "
                     f"change by a tensor of shape {delta.shape}."
@@ -260,7 +263,7 @@ class Variable(Operand, metaclass=_Created):
         vars(self).update(state)
         with outside_traces():
             self._cell = cell = Cell(convert_to_tensor(value)._value, f"Variable {self._name!r}")
-        cell.owner, cell.fixed_shape, cell.trainable = self, self._shape.is_fully_defined(), trainable
+        cell.owner, cell.fixed_shape, cell.trainable = self, self._is_traceable(), trainable
 
     def __repr__(self) -> str:
         head = f"<tf.Variable {self._name!r} shape={self._shape} dtype={self.dtype.name}"

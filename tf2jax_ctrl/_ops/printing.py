@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf2jax_ctrl import _nest
+from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import FAILURE
 from tf2jax_ctrl._core.context import context, runtime, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.op import calculus
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.tensor import resolve
+from tf2jax_ctrl._core.text import quoted
 
 _HOLE = "\0\1"  # where a tensor goes in the text
 _LOG_LEVELS = {
@@ -29,6 +31,8 @@ _LOG_LEVELS = {
 
 def _number(x: Any) -> str:
     """As TensorFlow writes it: few digits if they give the same float back, and else all."""
+    if isinstance(x, bytes):
+        return quoted(x)
     if x.dtype.kind in "biu":
         return str(int(x))
     if x.dtype.kind == "c":
@@ -42,7 +46,7 @@ def _number(x: Any) -> str:
 def _summary(x: np.ndarray, edge: int) -> str:
     """The first and last `edge` entries of each dimension, or all if it is negative."""
     if not x.ndim:
-        return _number(x)
+        return _number(x[()])
     return _rows(x, edge, 1) if x.size else "[]"
 
 
@@ -55,8 +59,11 @@ def _rows(x: np.ndarray, edge: int, depth: int) -> str:
 
 
 class _Hole:
+    def __init__(self, text: str = _HOLE) -> None:
+        self.text = text
+
     def __repr__(self) -> str:
-        return _HOLE
+        return self.text
 
 
 class _Line(NamedTuple):
@@ -126,23 +133,26 @@ def print(*inputs: Any, **kwargs: Any) -> None:
     The keywords are `output_stream` (sys.stderr), `summarize` (3 entries at each end of a dimension, or -1
     for all), `sep`, `end` and `name`.
     """
-    options = {"output_stream": sys.stderr, "summarize": 3, "sep": " ", "end": "\n", "name": None}
+    options: Any = {"output_stream": sys.stderr, "summarize": 3, "sep": " ", "end": "\n", "name": None}
     if unknown := kwargs.keys() - options.keys():
         raise ValueError(f"print takes the keywords {', '.join(options)}, not {', '.join(sorted(unknown))}.")
     options |= kwargs
-    values = []
+    values, edge = [], 3 if options["summarize"] is None else int(options["summarize"])
 
     def set_aside(leaf: Any) -> Any:
         if not (isinstance(leaf, Operand) or hasattr(leaf, "aval")):
             return leaf
-        values.append(resolve(convert_to_tensor(leaf))._value)
+        tensor = resolve(convert_to_tensor(leaf))
+        if tensor.dtype is dtypes.string:
+            alone = len(inputs) == 1 and inputs[0] is leaf and not tensor.ndim
+            return _Hole(tensor.numpy().decode(errors="replace") if alone else _summary(tensor._value, edge))
+        values.append(tensor._value)
         return _Hole()
 
     with setting(recorders=()):
         texts = [x if isinstance(x, str) else pprint.pformat(_nest.map_leaves(set_aside, x)) for x in inputs]
     template = f"{str(options['sep']).join(texts)}{options['end']}"
-    edge: Any = options["summarize"]
-    line = _Line(template, 3 if edge is None else int(edge), _target(options["output_stream"]))
+    line = _Line(template, edge, _target(options["output_stream"]))
     if tracing():
         # JAX cannot order effects over several devices.
         _compiled(line, ordered=not context.on_mesh)(

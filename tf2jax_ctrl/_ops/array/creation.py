@@ -48,7 +48,8 @@ def constant(value: TensorLike, dtype: Any = None, shape: Any = None, name: str 
 
 def _uniform(op: str, shape: Shape, value: bool, dtype: Any, layout: Any) -> Tensor:
     refuse_layout(op, layout)
-    scalar = convert_to_tensor(value, dtypes.as_dtype(dtype))
+    dtype = dtypes.as_dtype(dtype)
+    scalar = convert_to_tensor(b"" if dtype is dtypes.string and not value else value, dtype)
     if isinstance(size := math.prod(shape), int) and size <= SMALL:
         return Tensor(np.full(shape, scalar._value))
     return _spread(op, scalar, shape)
@@ -139,7 +140,7 @@ def one_hot(
     on, off = (v if v is None else convert_to_tensor(v, dtype_hint=dtype) for v in (on_value, off_value))
     found = {v.dtype for v in (on, off) if v is not None}
     if dtype is not None:
-        found.add(convert_to_tensor(False, dtype).dtype)
+        found.add(zeros((), dtype).dtype)
     if len(found) > 1:
         names = " and ".join(sorted(d.name for d in found))
         raise TypeError(f"one_hot: on_value, off_value and dtype must agree, but are {names}.")

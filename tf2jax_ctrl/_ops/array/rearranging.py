@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
@@ -105,7 +105,7 @@ def pad(
             raise invalid_argument(f"pad: to mirror, each of {widths} must be {limit} its size in {dims}.")
         return apply(_mirror_pad, tensor, widths=widths, mode=mode)
     if isinstance(constant_values, int | float) and constant_values == 0:
-        constant_values = False  # a zero that fits every dtype
+        constant_values = b"" if tensor.dtype is dtypes.string else False  # fits every other dtype
     _, value = convert_alike("pad", tensor, constant_values)
     if value.ndim:
         raise invalid_argument(f"pad: constant_values must be a scalar, not of shape {value.shape}.")

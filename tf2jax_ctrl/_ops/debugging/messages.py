@@ -20,8 +20,8 @@ def value_now(tensor: Tensor) -> np.ndarray | None:
 
 def excerpt(value: np.ndarray, summarize: int | None) -> str:
     count = _SUMMARIZE if summarize is None else value.size if summarize < 0 else summarize
-    items = [*map(str, value.ravel()[:count]), *["..."] * (value.size > count)]
-    return f"[{' '.join(items)}]" if value.ndim else str(value)
+    items = [*(show(item, None) for item in value.ravel()[:count]), *["..."] * (value.size > count)]
+    return f"[{' '.join(items)}]" if value.ndim else show(value[()], None)
 
 
 def show(item: Any, summarize: int | None) -> str:

@@ -34,6 +34,7 @@ SIGNED = SIGNED_INTEGER | INEXACT
 REAL = INTEGER | FLOAT
 NUMERIC = REAL | COMPLEX
 ANY = NUMERIC | BOOL
+STRING = frozenset({"string"})
 
 
 def refusal(op: str, dtype: DType, family: Family) -> Exception:

@@ -25,6 +25,7 @@ from tf2jax_ctrl._ops.math._common import (
     NUMERIC,
     REAL,
     SIGNED,
+    STRING,
     Binary,
     Family,
     binary,
@@ -42,7 +43,7 @@ from tf2jax_ctrl._ops.math._common import (
     zero_where,
 )
 
-add = binary("add", kernels.add, NUMERIC, "`x + y`.")
+add = binary("add", kernels.add, NUMERIC | STRING, "`x + y`. Strings are joined.")
 subtract = binary("subtract", kernels.subtract, NUMERIC, "`x - y`.")
 multiply = binary("multiply", kernels.multiply, NUMERIC, "`x * y`.")
 negative = unary("negative", kernels.negative, SIGNED, "`-x`.")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl import _errors
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
@@ -12,7 +13,7 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, no_gradient, per_backend
-from tf2jax_ctrl._ops.math._common import ANY, FULL_FLOAT, NUMERIC, operand, result_dtype
+from tf2jax_ctrl._ops.math._common import ANY, FULL_FLOAT, NUMERIC, STRING, operand, result_dtype
 from tf2jax_ctrl._ops.math.arithmetic import larger, smaller
 
 
@@ -22,8 +23,15 @@ def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
 
     As in TensorFlow, a Python float becomes float32 first.
     """
-    x, dtype = convert_to_tensor(x), result_dtype("cast", dtype, ANY)
-    return x if x.dtype is dtype else apply(kernels.cast, x, dtype=dtype)
+    x, dtype = convert_to_tensor(x), result_dtype("cast", dtype, ANY | STRING)
+    if x.dtype is dtype:
+        return x
+    if x.dtype is dtypes.string or dtype is dtypes.string:
+        message = (
+            f"cast cannot turn {x.dtype.name} into {dtype.name}. See tf.strings.to_number, tf.as_string."
+        )
+        raise _errors.UnimplementedError(None, None, message)
+    return apply(kernels.cast, x, dtype=dtype)
 
 
 @per_backend

@@ -5,10 +5,21 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
-from tf2jax_ctrl._ops.math._common import ANY, BOOL, FLOAT, REAL, binary, operand, operands, shared, unary
+from tf2jax_ctrl._ops.math._common import (
+    ANY,
+    BOOL,
+    FLOAT,
+    REAL,
+    STRING,
+    binary,
+    operand,
+    operands,
+    shared,
+    unary,
+)
 
-equal = binary("equal", shared("equal"), ANY, "`x == y`. Shapes that do not broadcast are an error.")
-not_equal = binary("not_equal", shared("not_equal"), ANY, "`x != y`, likewise.")
+equal = binary("equal", shared("equal"), ANY | STRING, "`x == y`. Shapes that do not broadcast are an error.")
+not_equal = binary("not_equal", shared("not_equal"), ANY | STRING, "`x != y`, likewise.")
 less = binary("less", shared("less"), REAL, "`x < y`.")
 less_equal = binary("less_equal", shared("less_equal"), REAL, "`x <= y`.")
 greater = binary("greater", shared("greater"), REAL, "`x > y`.")
