@@ -35,7 +35,6 @@ _AREAS = [
         "parse_example parse_single_example parse_single_sequence_example decode_raw read_file "
         "make_ndarray make_tensor_proto",
     ),
-    ("tf.image", "Use jax.image or dm-pix", "image"),
     (
         "tf.train (checkpoints, Example protos and v1 optimizers)",
         "Use Orbax for checkpoints, Grain for records and Optax for optimizers",

@@ -1,0 +1,60 @@
+"""What rows of the op table cannot say of `tf.image`."""
+
+import numpy as np
+import pytest
+
+IMAGE = np.linspace(0, 1, 60, dtype=np.float32).reshape(4, 5, 3) ** 2
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "corner"),
+    [
+        ("random_brightness", [0.3], [-0.061111, 0.255468, 0.269523, -0.110614]),
+        ("random_contrast", [0.5, 1.5], [0.034638, -0.142478, -0.150341, 0.062333]),
+        ("random_crop", [[2, 2, 3]], [0.014076, 0.393278, 0.103706, 0.028727]),
+        ("random_flip_left_right", [], [0.048549, 0.000287, 0.000287, 0.048549]),
+        ("random_flip_up_down", [], [0.607871, 0.000287, 0.000287, 0.607871]),
+        ("random_hue", [0.3], [0.000711, 0.0, 0.0, 0.001052]),
+        ("random_saturation", [0.2, 0.9], [0.000737, 0.000419, 0.000404, 0.000787]),
+    ],
+)
+def test_a_seed_gives_tensorflows_random_image(tf, name, arguments, corner):
+    tf.random.set_seed(3)
+
+    results = [getattr(tf.image, name)(IMAGE, *arguments, seed=5)[0, 0, 1] for _ in corner]
+
+    np.testing.assert_allclose(results, corner, atol=1e-5)
+
+
+def test_a_seed_gives_tensorflows_random_box(tf):
+    tf.random.set_seed(3)
+
+    begin, size, _ = tf.image.sample_distorted_bounding_box([40, 50, 3], [[[0.0, 0.0, 1.0, 1.0]]], seed=5)
+
+    assert [begin.numpy().tolist(), size.numpy().tolist()] == [[0, 1, 0], [39, 38, -1]]
+
+
+def test_each_step_of_a_loop_crops_elsewhere(tf, run):
+    tf.random.set_seed(0)
+
+    corners = run(lambda: tf.map_fn(lambda _: tf.image.random_crop(IMAGE, [2, 2, 3])[0, 0, 0], tf.zeros(200)))
+
+    assert set(corners.numpy().tolist()) == set(IMAGE[:3, :4, 0].ravel().tolist())
+
+
+@pytest.mark.parametrize("method", ["bicubic", "area", "lanczos3"])
+def test_a_nan_spoils_only_the_pixels_near_it(tf, method):
+    image = np.ones((40, 40, 1), np.float32)
+    image[0, 0] = np.nan
+
+    resized = tf.image.resize(image, [30, 30], method, antialias=True).numpy()
+
+    assert np.isnan(resized[0, 0, 0])
+    np.testing.assert_allclose(resized[6:], 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("noise", ["uniform", "gaussian"])
+def test_a_glimpse_outside_the_image_is_noise_in_its_range(tf, noise):
+    glimpse = tf.image.extract_glimpse(IMAGE[None] + 2, [6, 6], [[9.0, 9.0]], noise=noise).numpy()
+
+    assert 2 <= glimpse.min() < glimpse.max() <= 3

@@ -1,0 +1,66 @@
+"""Conversions and checks that the image ops share."""
+
+from typing import Any
+
+from tf2jax_ctrl._core.checks import check
+from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.static import static_ints
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+
+
+def as_images(op: str, value: TensorLike, ranks: tuple[int, ...] | None = (3, 4)) -> Tensor:
+    """`value` as a tensor with pixels in it, and with one of `ranks`. None stands for 3 or more."""
+    images = convert_to_tensor(value)
+    if (rank := images.shape.rank) is None:
+        return images
+    if rank < 3 or (ranks and rank not in ranks):
+        wanted = " or ".join(map(str, ranks)) if ranks else "3 or more"
+        raise ValueError(
+            f"{op} takes a tensor of rank {wanted} that ends in height, width and channels, not shape "
+            f"{images.shape}. Add a missing axis with tf.newaxis."
+        )
+    if 0 in images.shape.as_list()[-3:]:
+        raise ValueError(f"{op}: an image of shape {images.shape} has no pixels.")
+    return images
+
+
+def require_rank(op: str, what: str, tensor: Tensor, rank: int) -> None:
+    if tensor.shape.rank not in (rank, None):
+        raise invalid_argument(f"{op}: {what} must have rank {rank}, not shape {tensor.shape}.")
+
+
+def positive_size(op: str, what: str, size: TensorLike) -> tuple[int, int]:
+    found = static_ints(op, what, size)
+    if len(found) != 2 or min(found) < 1:
+        raise invalid_argument(f"{op}: {what} must be a positive height and width, not {list(found)}.")
+    return found[0], found[1]
+
+
+@recordable
+def _check(condition: TensorLike, message: str) -> tuple[()]:
+    check(convert_to_tensor(condition), message)
+    return ()
+
+
+def require(condition: Any, message: str) -> None:
+    """As in TensorFlow, a false Python condition raises ValueError, and a tensor InvalidArgumentError."""
+    if isinstance(condition, Operand) or hasattr(condition, "aval"):
+        _check(condition, message)
+    elif not condition:
+        raise ValueError(message)
+
+
+def known(size: Any) -> int | None:
+    """An entry for a static shape."""
+    return None if isinstance(size, Operand) or hasattr(size, "aval") else int(size)
+
+
+def with_size(result: Tensor, images: Tensor, height: Any, width: Any) -> Tensor:
+    """`result`, which is known to have the shape of `images` but for its height and width."""
+    if images.shape.rank is not None:
+        *batch, _, _, channels = images.shape
+        result.set_shape([*batch, known(height), known(width), channels])
+    return result
