@@ -10,13 +10,18 @@ from tf2jax_ctrl._structure import composites
 Path = tuple[Hashable, ...]
 
 
-def _level(value: Any, expand_composites: bool, depth: int) -> _nest.Level | None:
-    return (composites.split if expand_composites else _nest.split)(value, depth)
+def level_of(value: Any, expand_composites: bool = False, depth: int = 0) -> _nest.Level | None:
+    """One container taken apart, or None for a leaf. A composite's only key is the name of its class."""
+    level = (composites.split if expand_composites else _nest.split)(value, depth)
+    if level is None or level.spec is None:
+        return level
+    cls = level.spec.value_type if value is level.spec else type(value)
+    return level._replace(keys=(getattr(cls, "__name__", "components"),))
 
 
 def with_paths(value: Any, expand_composites: bool = False, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Each leaf, after the keys that lead to it."""
-    level = _level(value, expand_composites, len(path))
+    level = level_of(value, expand_composites, len(path))
     if level is None:
         yield path, value
         return
@@ -26,7 +31,7 @@ def with_paths(value: Any, expand_composites: bool = False, path: Path = ()) -> 
 
 def is_nested(seq: Any) -> bool:
     """Whether `seq` is a container, and not a leaf."""
-    return _level(seq, False, 0) is not None
+    return level_of(seq, False, 0) is not None
 
 
 def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
@@ -34,16 +39,16 @@ def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
     return [leaf for _, leaf in with_paths(structure, expand_composites)]
 
 
-def _fill(structure: Any, leaves: Iterator[Any], expand_composites: bool) -> Any:
-    level = _level(structure, expand_composites, 0)
+def fill(structure: Any, leaves: Iterator[Any], expand_composites: bool) -> Any:
+    level = level_of(structure, expand_composites, 0)
     if level is None:
         return next(leaves)
-    return level.rebuild([_fill(child, leaves, expand_composites) for child in level.children])
+    return level.rebuild([fill(child, leaves, expand_composites) for child in level.children])
 
 
 def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool = False) -> Any:
     """A nest like `structure` whose leaves are the items of `flat_sequence`."""
-    if not is_nested(flat_sequence):
+    if level_of(flat_sequence, expand_composites) is None:
         raise TypeError(
             f"pack_sequence_as: flat_sequence must be a list or a tuple, not {type(flat_sequence).__name__}."
         )
@@ -53,37 +58,51 @@ def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool
             f"pack_sequence_as: the structure {reprlib.repr(structure)} has {count} leaves, but "
             f"flat_sequence has {len(flat_sequence)} items. Pass one item for each leaf."
         )
-    return _fill(structure, iter(flat_sequence), expand_composites)
+    return fill(structure, iter(flat_sequence), expand_composites)
 
 
-def _same_class(first: Any, second: Any) -> bool:
+def same_class(first: Any, second: Any) -> bool:
     if hasattr(first, "_fields") and hasattr(second, "_fields"):
         return (type(first).__name__, first._fields) == (type(second).__name__, second._fields)
     both = (isinstance(first, kind) and isinstance(second, kind) for kind in (list, Mapping))
     return type(first) is type(second) or any(both)
 
 
-def _describe(value: Any, level: _nest.Level | None) -> str:
+def specs_join(first: _nest.Level, second: _nest.Level) -> bool:
+    """Whether two composites, or specs, could be the same value at different sizes."""
+    if first.spec is None or second.spec is None:
+        return False
+    return first.spec.most_specific_common_supertype([second.spec]) is not None
+
+
+def describe(value: Any, level: _nest.Level | None) -> str:
+    if level and level.spec is not None:
+        return repr(level.spec)
     return str(_nest.Structure(type(value), level.keys) if level else _nest.LEAF)
 
 
 def _compare(first: Any, second: Any, check_types: bool, expand_composites: bool, path: Path) -> None:
-    one, other = (_level(value, expand_composites, len(path)) for value in (first, second))
+    one, other = (level_of(value, expand_composites, len(path)) for value in (first, second))
 
     def differ(error: type[Exception], way_out: str = "Pass nests of one structure") -> Exception:
         place = "".join(f"[{key!r}]" for key in path) or "the top level"
         return error(
             f"The two structures don't have the same nested structure: at {place} the first is "
-            f"{_describe(first, one)} and the second is {_describe(second, other)}. {way_out}."
+            f"{describe(first, one)} and the second is {describe(second, other)}. {way_out}."
         )
 
     if one is None and other is None:
         return
     if one is None or other is None:
         raise differ(ValueError)
-    if check_types and not _same_class(first, second):
+    if check_types and (one.spec is None or other.spec is None) and not same_class(first, second):
         raise differ(TypeError, "Use one kind of container, or pass check_types=False")
-    if len(one.keys) != len(other.keys) or (check_types and one.keys != other.keys):
+    if one.spec is not None or other.spec is not None:
+        if not specs_join(one, other):
+            raise differ(ValueError, "Incompatible CompositeTensor TypeSpecs: only shapes may differ")
+    elif len(one.keys) != len(other.keys) or (check_types and one.keys != other.keys):
+        raise differ(ValueError)
+    elif isinstance(first, Mapping) and isinstance(second, Mapping) and one.keys != other.keys:
         raise differ(ValueError)
     if check_types and one.static != other.static:
         raise differ(ValueError, f"Their static parts differ: {one.static} and {other.static}")
@@ -110,4 +129,4 @@ def map_structure(func: Callable[..., Any], *structure: Any, **kwargs: Any) -> A
     for other in structure[1:]:
         assert_same_structure(structure[0], other, check_types, expand_composites)
     results = [func(*leaves) for leaves in zip(*(flatten(each, expand_composites) for each in structure))]
-    return _fill(structure[0], iter(results), expand_composites)
+    return fill(structure[0], iter(results), expand_composites)

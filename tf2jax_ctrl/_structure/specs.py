@@ -51,7 +51,7 @@ class TypeSpec(metaclass=abc.ABCMeta):  # noqa: B024 (a subclass needs only the 
 
     def is_compatible_with(self, spec_or_value: Any) -> bool:
         """Whether some value could fit both."""
-        other = spec_or_value if isinstance(spec_or_value, TypeSpec) else spec_or_value._type_spec
+        other = getattr(spec_or_value, "_type_spec", spec_or_value)
         return type(self) is type(other) and _combined(self._serialize(), other._serialize(), _meet)[0]
 
     def is_subtype_of(self, other: Any) -> bool:
@@ -74,6 +74,12 @@ class TypeSpec(metaclass=abc.ABCMeta):  # noqa: B024 (a subclass needs only the 
         if joined is None:
             raise ValueError(f"No TypeSpec is compatible with both {self} and {other}.")
         return joined
+
+    def _without_tensor_names(self) -> Self:
+        def unnamed(part: Any) -> Any:
+            return part._without_tensor_names() if isinstance(part, TypeSpec) else part
+
+        return self._deserialize(_nest.map_leaves(unnamed, self._serialize()))
 
     def _with_tensor_ranks_only(self) -> Self:
         def relaxed(part: Any) -> Any:
@@ -170,6 +176,9 @@ class DenseSpec(TypeSpec):
 
     def _serialize(self) -> tuple[Any, ...]:
         return self.shape, self.dtype, self.name
+
+    def _without_tensor_names(self) -> Self:
+        return self._deserialize((self.shape, self.dtype, None, *self._serialize()[3:]))
 
     @property
     def _component_specs(self) -> Any:
