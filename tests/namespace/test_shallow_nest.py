@@ -25,7 +25,12 @@ def test_paths(tf):
 
 @pytest.mark.parametrize(
     ("top", "deep", "error"),
-    [([0], 1, TypeError), ([0], (1,), TypeError), ([0], [1, 2], ValueError), ({"a": 0}, {"b": 0}, ValueError)],
+    [
+        ([0], 1, TypeError),
+        ([0], (1,), TypeError),
+        ([0], [1, 2], ValueError),
+        ({"a": 0}, {"b": 0}, ValueError),
+    ],
 )
 def test_a_tree_that_is_not_the_top_of_another(top, deep, error):
     with pytest.raises(error, match="the top level"):

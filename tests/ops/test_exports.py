@@ -19,6 +19,10 @@ TESTED_ELSEWHERE = {
     "function/test_function.py": "init_scope",
     "namespace/test_compat_v1.py": "Print forward_compatible",
     "namespace/test_debugging.py": "enable_check_numerics",
+    "namespace/test_extension_type.py": """
+        as_dict dispatch_for_api dispatch_for_binary_elementwise_apis type_spec_from_value
+        dispatch_for_binary_elementwise_assert_apis dispatch_for_unary_elementwise_apis
+        unregister_dispatch_for""",
     "namespace/test_hints.py": """
         colocate_with device disable_check_numerics disable_traceback_filtering enable_control_flow_v2
         enable_eager_execution enable_op_determinism enable_tensor_float_32_execution

@@ -101,11 +101,6 @@ _AREAS = [
         "xla sysconfig experimental.tensorrt",
     ),
     ("tf.experimental.numpy", "Use jax.numpy, with tf2jax_ctrl.from_jax", "experimental.numpy"),
-    (
-        "tf.experimental.ExtensionType",
-        "Use tf2jax_ctrl.pytree_dataclass",
-        "experimental.ExtensionType experimental.BatchableExtensionType experimental.extension_type",
-    ),
     ("tf.app", "Use absl.app and absl.flags", "app flags"),
     ("tf.test", "Use pytest or absltest, with numpy.testing", "test"),
 ]

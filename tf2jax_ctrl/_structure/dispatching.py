@@ -66,12 +66,15 @@ def _by_name(api: Function, signature: Any) -> dict[str, Any]:
 
 def _form(api: Function, target: Function, hints: Mapping[str, Any]) -> Function:
     signature, own = inspect.signature(api), inspect.signature(target).parameters
-    takes_all = {p.kind for p in own.values()} == {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}
+    takes_all = {p.kind for p in own.values()} == {
+        inspect.Parameter.VAR_POSITIONAL,
+        inspect.Parameter.VAR_KEYWORD,
+    }
     wanted = [name for name in signature.parameters if name != "name" or name in own]
     if not takes_all and list(own) != wanted:
         raise ValueError(
-            f"Dispatch function's signature ({', '.join(own)}) does not match that of {api.__name__}: give it "
-            f"the parameters ({', '.join(wanted)})."
+            f"Dispatch function's signature ({', '.join(own)}) does not match that of {api.__name__}. "
+            f"Give it the parameters ({', '.join(wanted)})."
         )
 
     def form(*args: Any, **kwargs: Any) -> Any:
@@ -167,7 +170,9 @@ def unregister_dispatch_for(dispatch_target: Function) -> None:
     """Undoes each of the decorators above on `dispatch_target`."""
     found = [each for each in _installed if each[0] is dispatch_target]
     if not found:
-        raise ValueError(f"Function {dispatch_target} was not registered using a `@dispatch_for_*` decorator.")
+        raise ValueError(
+            f"Function {dispatch_target} was not registered using a `@dispatch_for_*` decorator."
+        )
     for _, forms, entry in found:
         forms.remove(entry)
     _installed[:] = [each for each in _installed if each[0] is not dispatch_target]

@@ -20,8 +20,20 @@ from tf2jax_ctrl._structure.specs import BatchableTypeSpec, TypeSpec
 
 _BUILDING = "_tf_extension_type_building"  # counts the constructors that are running on an object
 _RESERVED = frozenset(
-    "self Spec _type_spec value_type is_compatible_with most_specific_compatible_type _to_components "
-    "_from_components _component_specs _serialize _deserialize _with_tensor_ranks_only".split()
+    [
+        "self",
+        "Spec",
+        "_type_spec",
+        "value_type",
+        "is_compatible_with",
+        "most_specific_compatible_type",
+        "_to_components",
+        "_from_components",
+        "_component_specs",
+        "_serialize",
+        "_deserialize",
+        "_with_tensor_ranks_only",
+    ]
 )
 _resolved: dict[type, dict[str, Any]] = {}
 
@@ -49,7 +61,9 @@ class _Record:
         """Runs after the constructor, on the converted fields. Override it to check them."""
 
     def _tf_extension_type_guard(self, name: str) -> None:
-        if name != "_keras_mask" and not (vars(self).get(_BUILDING) and name in self._tf_extension_type_hints()):
+        if name != "_keras_mask" and not (
+            vars(self).get(_BUILDING) and name in self._tf_extension_type_hints()
+        ):
             raise AttributeError(
                 f"Cannot mutate attribute `{name}` outside the custom constructor of ExtensionType. Make a "
                 f"new {type(self).__qualname__}, and annotate each of its fields."
@@ -158,7 +172,9 @@ class ExtensionTypeSpec(_Record, TypeSpec):
         if len(components) != len(self._component_specs):
             raise ValueError(f"{self} has {len(self._component_specs)} components, not {len(components)}.")
         rest = iter(components)
-        return _assemble(self.value_type, _mapped(lambda x: next(rest) if isinstance(x, TypeSpec) else x, self))
+        return _assemble(
+            self.value_type, _mapped(lambda x: next(rest) if isinstance(x, TypeSpec) else x, self)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _assemble, (type(self), as_dict(self))

@@ -48,7 +48,9 @@ def check_annotation(hint: Any, where: str, is_key: bool = False) -> None:
         return
     if hint is TensorShape or _holds_tensors(hint):
         if is_key:
-            raise TypeError(f"{where}: a {hint.__name__} cannot be the key of a Mapping. Use a str or an int.")
+            raise TypeError(
+                f"{where}: a {hint.__name__} cannot be the key of a Mapping. Use a str or an int."
+            )
     elif origin in (tuple, *UNIONS, collections.abc.Mapping):
         for index, part in enumerate(parts):
             if part is not Ellipsis:
@@ -84,12 +86,17 @@ def convert(value: Any, hint: Any, path: str, for_spec: bool) -> Any:
         parts = parts[:1] * len(value) if parts[1:] == (Ellipsis,) else parts
         if len(parts) != len(value):
             raise misfit()
-        return tuple(convert(x, part, f"{path}[{i}]", for_spec) for i, (x, part) in enumerate(zip(value, parts)))
+        return tuple(
+            convert(x, part, f"{path}[{i}]", for_spec) for i, (x, part) in enumerate(zip(value, parts))
+        )
     if origin is collections.abc.Mapping:
         if not isinstance(value, Mapping):
             raise misfit()
         return FrozenMapping(
-            (convert(key, parts[0], f"{path}'s key", for_spec), convert(x, parts[1], f"{path}[{key!r}]", for_spec))
+            (
+                convert(key, parts[0], f"{path}'s key", for_spec),
+                convert(x, parts[1], f"{path}[{key!r}]", for_spec),
+            )
             for key, x in value.items()
         )
     if for_spec and _holds_tensors(hint):

@@ -102,8 +102,6 @@ def _compare(first: Any, second: Any, check_types: bool, expand_composites: bool
             raise differ(ValueError, "Incompatible CompositeTensor TypeSpecs: only shapes may differ")
     elif len(one.keys) != len(other.keys) or (check_types and one.keys != other.keys):
         raise differ(ValueError)
-    elif isinstance(first, Mapping) and isinstance(second, Mapping) and one.keys != other.keys:
-        raise differ(ValueError)
     if check_types and one.static != other.static:
         raise differ(ValueError, f"Their static parts differ: {one.static} and {other.static}")
     for key, mine, theirs in zip(one.keys, one.children, other.children):

@@ -73,7 +73,9 @@ def flatten_with_joined_string_paths(
     return [(separator.join(map(str, path)), leaf) for path, leaf in found]
 
 
-def _up_to(shallow: Any, deep: Any, check_types: bool, expand: bool, path: Path) -> Iterator[tuple[Path, Any]]:
+def _up_to(
+    shallow: Any, deep: Any, check_types: bool, expand: bool, path: Path
+) -> Iterator[tuple[Path, Any]]:
     top = level_of(shallow, expand, len(path))
     if top is None:
         yield path, deep

@@ -43,6 +43,7 @@ from tf2jax_ctrl._core.variable import Variable, VariableAggregation, VariableSy
 from tf2jax_ctrl._function.function import function
 from tf2jax_ctrl._function.graph import executing_eagerly, init_scope, inside_function
 from tf2jax_ctrl._function.vectorized import pfor, vectorized_map
+from tf2jax_ctrl._ops import elementwise_ops as _elementwise_ops  # noqa: F401 (declares them for dispatch)
 from tf2jax_ctrl._ops import operators as _operators  # noqa: F401 (gives tensors their operators)
 from tf2jax_ctrl._ops.array import (
     IndexedSlices,
@@ -112,6 +113,7 @@ from tf2jax_ctrl._ops.array import (
 )
 from tf2jax_ctrl._ops.array.blocks import batch_to_space, required_space_to_batch_paddings, space_to_batch_nd
 from tf2jax_ctrl._ops.array.blocks import space_to_batch_nd as space_to_batch
+from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlicesSpec
 from tf2jax_ctrl._ops.initializers import (
     constant_initializer,
     ones_initializer,
@@ -202,6 +204,7 @@ from tf2jax_ctrl._ops.scopes import (
     tuple,
     variable_creator_scope,
 )
+from tf2jax_ctrl._structure.composites import type_spec_from_value
 from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec
 from tf2jax_ctrl._tracking.module import Module
 from tf2jax_ctrl.tf import (
@@ -234,6 +237,7 @@ __all__ = [
     "DType",
     "GradientTape",
     "IndexedSlices",
+    "IndexedSlicesSpec",
     "Module",
     "Tensor",
     "TensorArray",
@@ -451,6 +455,7 @@ __all__ = [
     "truncatediv",
     "truncatemod",
     "tuple",
+    "type_spec_from_value",
     "types",
     "uint16",
     "uint32",
