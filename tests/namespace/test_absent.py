@@ -24,7 +24,7 @@ def test_a_missing_name_says_so_and_suggests_another():
     [
         (lambda: tf.keras.layers.Dense(3), "Keras 3"),
         (lambda: tf.data.Dataset.range(3), "Grain"),
-        (lambda: tf.train.Checkpoint(), "Orbax"),
+        (lambda: tf.compat.v1.train.Saver(), "tf.train.Checkpoint"),
         (lambda: tf.compat.v1.Session(), "tf.function"),
         (lambda: tf.compat.v2.image.resize(0), "jax.image"),
         (lambda: tf.experimental.numpy.sum(0), "jax.numpy"),

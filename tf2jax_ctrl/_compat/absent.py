@@ -36,9 +36,11 @@ _AREAS = [
         "make_ndarray make_tensor_proto",
     ),
     (
-        "tf.train (checkpoints, Example protos and v1 optimizers)",
-        "Use Orbax for checkpoints, Grain for records and Optax for optimizers",
-        "train",
+        "TensorFlow 1's training API",
+        "Use tf.keras.optimizers, a tf.GradientTape and tf.train.Checkpoint",
+        "compat.v1.train.* train.Coordinator train.ClusterSpec train.ClusterDef train.JobDef train.ServerDef "
+        "train.experimental.MaxShardSizePolicy train.experimental.ShardByTaskPolicy "
+        "train.experimental.ShardableTensor train.experimental.ShardingCallback",
     ),
     (
         "SavedModel and TFLite export",
@@ -204,6 +206,7 @@ def explain_absences(module: ModuleType | str, path: str) -> None:
             return _loaded(f"{module.__name__}.{name}", f"{path}.{name}")
         full = f"{path}.{name}".replace(".compat.v2", "")
         reason = _REASONS.get(full.replace(".compat.v1", "").removeprefix("tf."))
+        reason = reason or _REASONS.get(f"{path}.*".removeprefix("tf."))
         if reason is None:
             raise AttributeError(_missing(module, path, name), name=name, obj=None)
         return _placeholder(full, reason)

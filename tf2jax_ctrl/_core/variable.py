@@ -17,6 +17,7 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import OPERATORS, Operand
 from tf2jax_ctrl._core.shapes import TensorShape, shape_of
 from tf2jax_ctrl._core.tensor import Array, Tensor, TensorLike
+from tf2jax_ctrl._core.trackable import Trackable
 from tf2jax_ctrl._core.xp import Kernel
 
 
@@ -83,7 +84,7 @@ class _Created(abc.ABCMeta):
         return create(**{name: value for name, value in bound.arguments.items() if name != "self"})
 
 
-class Variable(Operand, metaclass=_Created):
+class Variable(Operand, Trackable, metaclass=_Created):
     """A named tensor that changes.
 
     `caching_device`, `synchronization`, `aggregation` and `experimental_enable_variable_lifting` are
@@ -254,6 +255,21 @@ class Variable(Operand, metaclass=_Created):
         raise RuntimeError("An operator such as += would not change the Variable. Use assign_add or assign.")
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse_in_place
+
+    @property
+    def _shared_name(self) -> str:
+        return self._name.removesuffix(":0")
+
+    @property
+    def _unique_id(self) -> str:
+        return f"{self._shared_name}_{self._cell.serial}"
+
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        with setting(recorders=()):
+            return {"VARIABLE_VALUE": self.read_value()}
+
+    def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> Any:
+        return self.assign(restored_tensors["VARIABLE_VALUE"])
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_cell": (np.asarray(self._cell.value), self._cell.trainable)}

@@ -5,15 +5,17 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tf2jax_ctrl._core.trackable import LINKS, Links
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._ops import scopes
 from tf2jax_ctrl._structure import nest
+from tf2jax_ctrl._tracking.attributes import AutoTrackable, track_attributes
 
 # Before a capital that follows a small letter or a digit, or that starts a word after other characters.
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])")
 
 
-class Module:
+class Module(AutoTrackable):
     """Finds the Variables and modules in its attributes, also inside lists, tuples and dicts.
 
     They come in the order of the attributes' sorted names, a module's own before its submodules'.
@@ -29,6 +31,9 @@ class Module:
         self._name = name
         with scopes.name_scope(name) as prefix:
             self._name_scope = scopes.name_scope(prefix)
+
+    def _maybe_initialize_trackable(self) -> Links:
+        return track_attributes(self)
 
     @property
     def name(self) -> str:
@@ -103,7 +108,7 @@ def _leaves(
 ) -> Iterator[tuple[nest.Path, Any]]:
     attributes = vars(module)
     for name in sorted(attributes, key=order):
-        if name in module._TF_MODULE_IGNORED_PROPERTIES:
+        if name == LINKS or name in module._TF_MODULE_IGNORED_PROPERTIES:
             continue
         try:
             found = list(nest.with_paths(attributes[name], expand_composites))

@@ -450,6 +450,7 @@ __all__ = [
     "tensordot",
     "tile",
     "timestamp",
+    "train",
     "transpose",
     "truediv",
     "truncatediv",

@@ -14,6 +14,7 @@ from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.lanes import LANE
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.trackable import Trackable
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops import array, math, scopes
@@ -67,7 +68,7 @@ def _step(xp: Namespace, delta: Array) -> Array:
     return xp.stack([delta << 8, delta >> 24]).astype(np.uint32)
 
 
-class Generator:
+class Generator(Trackable):
     """Gives TensorFlow's numbers for the same state, but for `binomial`. Make one with `from_seed`."""
 
     def __init__(self, copy_from: "Generator | None" = None, state: Any = None, alg: Any = None) -> None:
@@ -86,6 +87,9 @@ class Generator:
 
     def _mark_random(self) -> None:
         self._state_var._cell.is_random, self._state_var._cell.merge = True, furthest
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        return {"_state_var": self._state_var}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -1,0 +1,8 @@
+"""`tf.compat.v1.train`: the checkpoints of `tf.train`. Its optimizers, savers and hooks are out of scope."""
+
+# ruff: noqa: F401, F403
+from tf2jax_ctrl.tf.train import *
+
+# isort: split
+from tf2jax_ctrl._tracking.bundle import CheckpointReader as NewCheckpointReader
+from tf2jax_ctrl._tracking.directory import checkpoint_exists

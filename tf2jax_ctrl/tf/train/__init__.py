@@ -1,0 +1,30 @@
+"""`tf.train`."""
+
+from tf2jax_ctrl._tracking.averages import ExponentialMovingAverage
+from tf2jax_ctrl._tracking.checkpoint import Checkpoint, CheckpointManager, CheckpointOptions
+from tf2jax_ctrl._tracking.directory import (
+    checkpoints_iterator,
+    get_checkpoint_state,
+    latest_checkpoint,
+    list_variables,
+    load_checkpoint,
+    load_variable,
+)
+from tf2jax_ctrl._tracking.object_graph import CheckpointView, TrackableView
+from tf2jax_ctrl.tf.train import experimental
+
+__all__ = [
+    "Checkpoint",
+    "CheckpointManager",
+    "CheckpointOptions",
+    "CheckpointView",
+    "ExponentialMovingAverage",
+    "TrackableView",
+    "checkpoints_iterator",
+    "experimental",
+    "get_checkpoint_state",
+    "latest_checkpoint",
+    "list_variables",
+    "load_checkpoint",
+    "load_variable",
+]
