@@ -1,7 +1,7 @@
 """Objects to save, written for any `tf`. Run with real TensorFlow, it writes the files that the tests read:
 
-    python -m tests.checkpoints.subjects            # write tests/checkpoints/recorded
-    python -m tests.checkpoints.subjects FOLDER     # check what the test of interchange left in FOLDER
+python -m tests.checkpoints.subjects            # write tests/checkpoints/recorded
+python -m tests.checkpoints.subjects FOLDER     # check what the test of interchange left in FOLDER
 """
 
 import collections

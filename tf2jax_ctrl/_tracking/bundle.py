@@ -95,8 +95,8 @@ def write(prefix: str, arrays: Mapping[str, Any]) -> None:
     single, first, second = _data_file(prefix, 0, 1), _data_file(prefix, 0, 2), _data_file(prefix, 1, 2)
     with files.translated_errors(f"Cannot write the checkpoint {prefix}"):
         os.makedirs(os.path.dirname(prefix) or ".", exist_ok=True)
-        for kind in ("index", "data-00000-of-00001"):  # what a killed process left
-            for path in glob.glob(glob.escape(f"{prefix}.{kind}{files.UNFINISHED}") + "*"):
+        for kind in ("index", "data-?????-of-?????"):  # what a killed process left
+            for path in glob.glob(f"{glob.escape(prefix)}.{kind}{files.UNFINISHED}*"):
                 files.remove(path)
         with files.staged(single, chunks()) as data:
             # Only the index can be swapped at a stroke. So where the old one names the data file that the new

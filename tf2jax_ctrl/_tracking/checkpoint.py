@@ -22,7 +22,7 @@ from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._structure.specs import TensorSpec
 from tf2jax_ctrl._tracking import bundle, files, object_graph
 from tf2jax_ctrl._tracking.attributes import AutoTrackable
-from tf2jax_ctrl._tracking.containers import as_trackable
+from tf2jax_ctrl._tracking.containers import as_trackable, wrap
 from tf2jax_ctrl._tracking.directory import get_checkpoint_state, record
 from tf2jax_ctrl._tracking.restoring import CheckpointLoadStatus, Restoration
 
@@ -67,12 +67,13 @@ class Checkpoint(AutoTrackable):
         top = None if root is None else _node("root", root)
         counter = None if top is None else top._lookup_dependency("save_counter")
         vars(self).update(_root=top, _save_counter=counter)
-        for name, value in sorted({**kwargs, **({} if root is None else {"root": root})}.items()):
+        for name, value in sorted({**kwargs, **({} if root is None else {"root": top})}.items()):
+            value = wrap(value)
             node = _node(name, value)
             if top is not None and (own := top._lookup_dependency(name)) is not None and own is not node:
                 raise ValueError(f"Checkpoint: root has another child named {name!r}. Use a new name.")
-            setattr(self, name, top if name == "root" else value)
-            self._track_trackable(top if name == "root" else node, name, overwrite=True)
+            setattr(self, name, value)
+            self._track_trackable(node, name, overwrite=True)
 
     def _top(self) -> tuple[Trackable, object_graph.Children]:
         return (self, {}) if self._root is None else (self._root, self._trackable_children())
