@@ -1,0 +1,1 @@
+"""Files, records, codecs and summaries."""

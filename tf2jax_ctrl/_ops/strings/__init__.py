@@ -1,0 +1,1 @@
+"""`tf.strings`. Every op here runs on the host."""
