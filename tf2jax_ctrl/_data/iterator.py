@@ -1,0 +1,124 @@
+"""Iterators over datasets."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl import _errors
+from tf2jax_ctrl._core.context import can_run_op_by_op, context
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._data.base import DatasetBase, Pipeline
+from tf2jax_ctrl._data.elements import Element, ElementsSpec, Layout
+from tf2jax_ctrl._data.optional import Optional
+from tf2jax_ctrl._graph.host import HANDLE, on_host
+from tf2jax_ctrl._structure.composites import CompositeTensor
+
+
+class Cursor:
+    """The host's side of an iterator: one pass over a pipeline, which threads may share."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._stream, self._lock = pipeline.open(), threading.RLock()
+
+    def next_or_none(self) -> Element | None:
+        with self._lock:
+            element = next(self._stream, None)
+            if element is None:
+                self._stream = iter(())  # frees the stages, and ends their threads
+            return element
+
+    def next(self) -> Element:
+        element = self.next_or_none()
+        if element is None:
+            raise _errors.OutOfRangeError(None, None, "End of sequence")
+        return element
+
+
+def _is_plainly_eager() -> bool:
+    return not (context.graph or context.recorders or context.recording) and can_run_op_by_op()
+
+
+class Iterator(CompositeTensor):
+    """One pass over a dataset: the result of `iter(dataset)`."""
+
+    def __init__(self, handle: Tensor, layout: Layout) -> None:
+        self._handle, self._layout = handle, layout
+
+    @staticmethod
+    def _over(dataset: DatasetBase) -> "Iterator":
+        [handle] = on_host("iter", lambda source: [Cursor(source)], [dataset._handle], [HANDLE], True)
+        return Iterator(handle, dataset._layout)
+
+    @property
+    def element_spec(self) -> Any:
+        return self._layout.spec
+
+    @property
+    def _type_spec(self) -> "IteratorSpec":
+        return IteratorSpec(self._layout.spec)
+
+    def __iter__(self) -> "Iterator":
+        return self
+
+    def __next__(self) -> Any:
+        handle: Any = self._handle
+        if _is_plainly_eager():
+            element = handle.target.next_or_none()
+            if element is None:
+                raise StopIteration
+            return self._layout.value(element)
+        if context.graph:
+            return self.get_next()
+        try:
+            return self.get_next()
+        except _errors.OutOfRangeError:
+            raise StopIteration from None
+
+    next = __next__
+
+    def get_next(self) -> Any:
+        """The next element. At the end it raises OutOfRangeError."""
+        layout = self._layout
+        return layout.rebuild(on_host("Iterator.get_next", Cursor.next, [self._handle], layout.specs, True))
+
+    def get_next_as_optional(self) -> Optional:
+        """The next element, or at the end an empty Optional."""
+        [found] = on_host("Iterator.get_next", lambda at: [at.next_or_none()], [self._handle], [HANDLE], True)
+        return Optional(found, self._layout.spec, self._layout)
+
+
+class IteratorSpec(ElementsSpec):
+    """The spec of an iterator."""
+
+    value_type = Iterator
+
+    def _from_components(self, components: Tensor) -> Iterator:
+        return Iterator(components, Layout(self._element_spec))
+
+
+def _read_only(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value.numpy() if hasattr(value, "numpy") else value
+    array = np.asarray(value._value).view()
+    array.flags.writeable = False
+    return array[()]
+
+
+class NumpyIterator:
+    """One pass over a dataset, with read-only NumPy arrays in place of tensors."""
+
+    def __init__(self, dataset: DatasetBase) -> None:
+        self._iterator = Iterator._over(dataset)
+
+    def __iter__(self) -> "NumpyIterator":
+        return self
+
+    def __next__(self) -> Any:
+        structure = self._iterator._layout.structure
+        return structure.unflatten(map(_read_only, structure.match(next(self._iterator), shallow=True)))
+
+    next = __next__
+
+    def __repr__(self) -> str:
+        return f"NumpyIterator(iterator={self._iterator!r})"

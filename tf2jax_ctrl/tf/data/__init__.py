@@ -1,0 +1,26 @@
+"""`tf.data`."""
+
+from tf2jax_ctrl._compat.absent import explain_absences as _explain_absences
+from tf2jax_ctrl._data.base import AUTOTUNE, DatasetSpec
+from tf2jax_ctrl._data.base import INFINITE as INFINITE_CARDINALITY
+from tf2jax_ctrl._data.base import UNKNOWN as UNKNOWN_CARDINALITY
+from tf2jax_ctrl._data.dataset import DatasetV2 as Dataset
+from tf2jax_ctrl._data.iterator import Iterator, IteratorSpec, NumpyIterator
+from tf2jax_ctrl._data.options import Options, ThreadingOptions
+from tf2jax_ctrl.tf.data import experimental
+
+__all__ = [
+    "AUTOTUNE",
+    "INFINITE_CARDINALITY",
+    "UNKNOWN_CARDINALITY",
+    "Dataset",
+    "DatasetSpec",
+    "Iterator",
+    "IteratorSpec",
+    "NumpyIterator",
+    "Options",
+    "ThreadingOptions",
+    "experimental",
+]
+
+_explain_absences(__name__, "tf.data")
