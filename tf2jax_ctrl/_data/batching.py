@@ -106,7 +106,9 @@ def rebatch(
 
     def make(source: Pipeline, sizes: np.ndarray, drop: np.ndarray) -> Pipeline:
         turns = [positive("rebatch", "batch_size", size) for size in sizes.flat]
-        return Pipeline(lambda: _batches(_rows(source, before, row), itertools.cycle(turns), bool(drop), stack))
+        return Pipeline(
+            lambda: _batches(_rows(source, before, row), itertools.cycle(turns), bool(drop), stack)
+        )
 
     return build("Rebatch", layout, make, self, sizes, drop)
 

@@ -19,7 +19,9 @@ from tf2jax_ctrl._structure.specs import TensorSpec
 def _only_element(source: Pipeline) -> Element:
     found = list(itertools.islice(source.open(), 2))
     if len(found) != 1:
-        raise invalid(f"get_single_element: the dataset {'has more than one element' if found else 'is empty'}.")
+        raise invalid(
+            f"get_single_element: the dataset {'has more than one element' if found else 'is empty'}."
+        )
     return found[0]
 
 
@@ -101,7 +103,9 @@ class DatasetV2(DatasetBase):
     def get_single_element(self, name: str | None = None) -> Any:
         """The element of a dataset that has exactly one."""
         layout = self._layout
-        return layout.rebuild(on_host("get_single_element", _only_element, [self._handle], layout.specs, True))
+        return layout.rebuild(
+            on_host("get_single_element", _only_element, [self._handle], layout.specs, True)
+        )
 
     def apply(self, transformation_func: Callable[["DatasetV2"], "DatasetV2"]) -> "DatasetV2":
         """`transformation_func(self)`."""

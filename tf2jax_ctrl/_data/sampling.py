@@ -96,7 +96,9 @@ def sample_from_datasets(
         return choose_from_datasets(datasets, choices, stop_on_empty_dataset)
     given = convert_to_tensor([1.0] * len(datasets) if weights is None else weights)
     if not given.shape.is_compatible_with([len(datasets)]):
-        raise ValueError(f"sample_from_datasets: {len(datasets)} datasets, but weights of shape {given.shape}.")
+        raise ValueError(
+            f"sample_from_datasets: {len(datasets)} datasets, but weights of shape {given.shape}."
+        )
     if given.dtype not in (dtypes.float32, dtypes.float64):
         raise TypeError(f"sample_from_datasets: weights must be float32 or float64, not {given.dtype!r}.")
     # A dataset that is never drawn never ends, and the sampling would wait for that for ever.
@@ -106,7 +108,9 @@ def sample_from_datasets(
     if len(datasets) == 1:
         return datasets[0]
     logits = given if weights is None else math.log(given)
-    choices = shuffling.random(seed, rerandomize_each_iteration).batch(2).map(lambda seed: _draw(logits, seed))
+    choices = (
+        shuffling.random(seed, rerandomize_each_iteration).batch(2).map(lambda seed: _draw(logits, seed))
+    )
     return choose_from_datasets(datasets, choices, stop_on_empty_dataset)
 
 

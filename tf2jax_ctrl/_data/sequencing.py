@@ -71,7 +71,9 @@ def skip(self: DatasetBase, count: Any, name: str | None = None) -> "DatasetV2":
         count, size = int(count), source.size
         if count < 0:
             return Pipeline(lambda: iter(()), min(size, 0))
-        return Pipeline(lambda: _where(count.__le__, source.open()), size if size < 0 else max(size - count, 0))
+        return Pipeline(
+            lambda: _where(count.__le__, source.open()), size if size < 0 else max(size - count, 0)
+        )
 
     return build("Skip", self._layout, make, self, integer("skip", "count", count))
 
@@ -126,7 +128,9 @@ def repeat(self: DatasetBase, count: Any = None, name: str | None = None) -> "Da
             return source if count else Pipeline.of([])
         return Pipeline(lambda: _repeated(source, count), size if size < 0 else size * count)
 
-    return build("Repeat", self._layout, make, self, integer("repeat", "count", -1 if count is None else count))
+    return build(
+        "Repeat", self._layout, make, self, integer("repeat", "count", -1 if count is None else count)
+    )
 
 
 def concatenate(self: DatasetBase, dataset: DatasetBase, name: str | None = None) -> "DatasetV2":
@@ -197,7 +201,9 @@ def prefetch(self: DatasetBase, buffer_size: Any, name: str | None = None) -> "D
 
     def make(source: Pipeline, capacity: Any) -> Pipeline:
         capacity = positive("prefetch", "buffer_size", capacity, 0, AUTOTUNE)
-        return Pipeline(lambda: threads.prefetched(source.open(), capacity), source.size) if capacity else source
+        return (
+            Pipeline(lambda: threads.prefetched(source.open(), capacity), source.size) if capacity else source
+        )
 
     capacity = integer("prefetch", "buffer_size", AUTOTUNE if buffer_size is None else buffer_size)
     return build("Prefetch", self._layout, make, self, capacity)

@@ -60,7 +60,9 @@ def from_list(elements: Sequence[Any], name: str | None = None) -> "DatasetV2":
     layout = layouts[0]
     for other in layouts[1:]:
         if (joined := layout.joined(other)) is None:
-            raise TypeError(f"from_list: items of {layout.spec} and of {other.spec} cannot be in one dataset.")
+            raise TypeError(
+                f"from_list: items of {layout.spec} and of {other.spec} cannot be in one dataset."
+            )
         layout = joined
 
     def make(*flat: Any) -> Pipeline:

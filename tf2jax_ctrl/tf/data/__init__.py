@@ -1,6 +1,5 @@
 """`tf.data`."""
 
-from tf2jax_ctrl._compat.absent import explain_absences as _explain_absences
 from tf2jax_ctrl._data.base import AUTOTUNE, DatasetSpec
 from tf2jax_ctrl._data.base import INFINITE as INFINITE_CARDINALITY
 from tf2jax_ctrl._data.base import UNKNOWN as UNKNOWN_CARDINALITY
@@ -22,5 +21,3 @@ __all__ = [
     "ThreadingOptions",
     "experimental",
 ]
-
-_explain_absences(__name__, "tf.data")

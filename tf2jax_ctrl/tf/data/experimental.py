@@ -3,6 +3,35 @@
 from tf2jax_ctrl._data.base import AUTOTUNE
 from tf2jax_ctrl._data.base import INFINITE as INFINITE_CARDINALITY
 from tf2jax_ctrl._data.base import UNKNOWN as UNKNOWN_CARDINALITY
+from tf2jax_ctrl._data.experimental import (
+    Counter,
+    RandomDataset,
+    assert_cardinality,
+    at,
+    bucket_by_sequence_length,
+    cardinality,
+    choose_from_datasets,
+    copy_to_device,
+    enumerate_dataset,
+    get_next_as_optional,
+    get_single_element,
+    get_structure,
+    group_by_reducer,
+    group_by_window,
+    ignore_errors,
+    map_and_batch,
+    pad_to_cardinality,
+    parallel_interleave,
+    prefetch_to_device,
+    rejection_resample,
+    sample_from_datasets,
+    scan,
+    shuffle_and_repeat,
+    take_while,
+    unbatch,
+    unique,
+)
+from tf2jax_ctrl._data.grouping import Reducer
 from tf2jax_ctrl._data.optional import Optional
 from tf2jax_ctrl._data.options import (
     AutoShardPolicy,
@@ -14,6 +43,7 @@ from tf2jax_ctrl._data.options import (
     ServiceOptions,
     ThreadingOptions,
 )
+from tf2jax_ctrl._data.sources import from_list
 
 __all__ = [
     "AUTOTUNE",
@@ -22,10 +52,38 @@ __all__ = [
     "AutoShardPolicy",
     "AutotuneAlgorithm",
     "AutotuneOptions",
+    "Counter",
     "DistributeOptions",
     "ExternalStatePolicy",
     "OptimizationOptions",
     "Optional",
+    "RandomDataset",
+    "Reducer",
     "ServiceOptions",
     "ThreadingOptions",
+    "assert_cardinality",
+    "at",
+    "bucket_by_sequence_length",
+    "cardinality",
+    "choose_from_datasets",
+    "copy_to_device",
+    "enumerate_dataset",
+    "from_list",
+    "get_next_as_optional",
+    "get_single_element",
+    "get_structure",
+    "group_by_reducer",
+    "group_by_window",
+    "ignore_errors",
+    "map_and_batch",
+    "pad_to_cardinality",
+    "parallel_interleave",
+    "prefetch_to_device",
+    "rejection_resample",
+    "sample_from_datasets",
+    "scan",
+    "shuffle_and_repeat",
+    "take_while",
+    "unbatch",
+    "unique",
 ]
