@@ -74,7 +74,10 @@ def batch(
 
 
 def _rows(source: Pipeline, batch: Layout, row: Layout) -> Stream:
-    return flattened(map(lambda element: stacking.rows_of(batch, row, element)[1](), source.open()))  # noqa: C417
+    def slices(element: Element) -> Stream:
+        return stacking.rows_of(batch, row, element).open()
+
+    return flattened(map(slices, source.open()))
 
 
 def unbatch(self: DatasetBase, name: str | None = None) -> "DatasetV2":

@@ -7,7 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl import _errors
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.convert import convert_to_tensor, filled
+from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._data import grouping, sequencing
 from tf2jax_ctrl._data.base import AUTOTUNE, Pipeline, integer

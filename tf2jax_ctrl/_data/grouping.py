@@ -16,7 +16,7 @@ from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._data.base import DatasetBase, DatasetSpec, Pipeline, build, flag, integer, positive, stream
 from tf2jax_ctrl._data.elements import Element, Layout, Stream
 from tf2jax_ctrl._data.functions import ElementFunction, with_state
-from tf2jax_ctrl._data.mapping import flattened
+from tf2jax_ctrl._data.mapping import flattened, opened
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.debugging.values import assert_less
 from tf2jax_ctrl._structure.specs import TensorSpec
@@ -125,8 +125,7 @@ def group_by_window(
 
     def make(source: Pipeline, key_of: Any, size_of: Any, reducer: Any) -> Pipeline:
         def open() -> Stream:
-            groups, reduce = _groups(source.open(), key_of.start(), size_of.start()), reducer.start()
-            return flattened(map(lambda group: reduce(group)[0].open(), groups))  # noqa: C417
+            return flattened(opened(_groups(source.open(), key_of.start(), size_of.start()), reducer))
 
         return Pipeline(open)
 

@@ -1,8 +1,9 @@
 """The transformations that call a function on each element."""
 
 import builtins
+import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tf2jax_ctrl._core import dtypes
@@ -69,7 +70,7 @@ def take_while(self: DatasetBase, predicate: Function, name: str | None = None) 
     return _tested("TakeWhile", "take_while", self, predicate, itertools.takewhile)
 
 
-def flattened(streams: Any) -> Stream:
+def flattened(streams: Iterator[Stream]) -> Stream:
     """The elements of each of an iterator's streams in turn."""
     current: Stream = iter(())
 
@@ -82,9 +83,13 @@ def flattened(streams: Any) -> Stream:
     return stream(step)
 
 
-def _opened(source: Pipeline, fn: Any) -> Any:
-    call = fn.start()
-    return builtins.map(lambda element: call(element)[0].open(), source.open())
+def _open(result: Element) -> Stream:
+    return result[0].open()
+
+
+def opened(source: Stream, fn: Any) -> Iterator[Stream]:
+    """A pass over each of the datasets that a function makes of the elements."""
+    return builtins.map(_open, builtins.map(fn.start(), source))
 
 
 def flat_map(self: DatasetBase, map_func: Function, name: str | None = None) -> "DatasetV2":
@@ -92,12 +97,12 @@ def flat_map(self: DatasetBase, map_func: Function, name: str | None = None) -> 
     traced = ElementFunction("flat_map", map_func, self._layout)
 
     def make(source: Pipeline, fn: Any) -> Pipeline:
-        return Pipeline(lambda: flattened(_opened(source, fn)))
+        return Pipeline(lambda: flattened(opened(source.open(), fn)))
 
     return build("FlatMap", traced.inner_layout(), make, self, traced.handle)
 
 
-def interleaved(streams: Any, cycle_length: int, block_length: int) -> Stream:
+def interleaved(streams: Iterator[Stream], cycle_length: int, block_length: int) -> Stream:
     """Blocks from `cycle_length` of an iterator's streams in turn. The next stream replaces a spent one."""
     cycle: list[Stream | None] = [None] * cycle_length
     turn = taken = 0
@@ -145,9 +150,11 @@ def interleave(
             cycle = calls if calls > 0 and num_parallel_calls is not None else threads.cores()
 
         def open() -> Stream:
-            streams = _opened(source, fn)
+            streams = opened(source.open(), fn)
             if calls != 1:
-                streams = builtins.map(lambda s: threads.prefetched(s, 2 * block, at_once=True), streams)
+                streams = builtins.map(
+                    functools.partial(threads.prefetched, capacity=2 * block, at_once=True), streams
+                )
             return interleaved(streams, cycle, block)
 
         return Pipeline(open)

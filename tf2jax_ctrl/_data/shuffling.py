@@ -94,7 +94,7 @@ def shuffle(
     reshuffle_each_iteration: bool | None = True,
     name: str | None = None,
 ) -> "DatasetV2":
-    """Draws each element from a buffer of `buffer_size`. A seed, or a global one, gives TensorFlow's order."""
+    """Draws each element from a buffer of `buffer_size`. Any seed gives TensorFlow's order."""
 
     def make(source: Pipeline, size: Any, start: np.ndarray, own: np.ndarray) -> Pipeline:
         size = positive("shuffle", "buffer_size", size, UNKNOWN)

@@ -44,12 +44,9 @@ def from_tensor_slices(tensors: Any, name: str | None = None) -> "DatasetV2":
         return from_list(tensors)
     whole, components = _described(tensors)
     row = stacking.unbatched("from_tensor_slices", whole)
-
-    def make(*element: Any) -> Pipeline:
-        count, rows = stacking.rows_of(whole, row, list(element))
-        return Pipeline(rows, count)
-
-    return build("TensorSlice", row, make, *components)
+    return build(
+        "TensorSlice", row, lambda *element: stacking.rows_of(whole, row, list(element)), *components
+    )
 
 
 def from_list(elements: Sequence[Any], name: str | None = None) -> "DatasetV2":

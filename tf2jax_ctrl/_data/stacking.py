@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._data.base import invalid
-from tf2jax_ctrl._data.elements import Element, Layout, Stream
+from tf2jax_ctrl._data.base import Pipeline, invalid
+from tf2jax_ctrl._data.elements import Element, Layout
 from tf2jax_ctrl._structure.specs import BatchableTypeSpec
 
 Stack = Callable[[Sequence[Element]], Element]
@@ -71,7 +71,7 @@ def count_rows(arrays: Sequence[Any]) -> int:
     return size
 
 
-def rows_of(batch: Layout, row: Layout, element: Element) -> tuple[int, Callable[[], Stream]]:
-    """How many rows an element has, and a function that goes through them."""
+def rows_of(batch: Layout, row: Layout, element: Element) -> Pipeline:
+    """The slices of an element along its first axis."""
     count = count_rows(element)
-    return count, lambda: ([array[at, ...] for array in element] for at in range(count))
+    return Pipeline(lambda: ([array[at, ...] for array in element] for at in range(count)), count)
