@@ -23,7 +23,7 @@ def test_a_missing_name_says_so_and_suggests_another():
     ("use", "route"),
     [
         (lambda: tf.keras.layers.Dense(3), "Keras 3"),
-        (lambda: tf.data.Dataset.range(3), "Grain"),
+        (lambda: tf.queue.FIFOQueue(3), "tf.data"),
         (lambda: tf.compat.v1.train.Saver(), "tf.train.Checkpoint"),
         (lambda: tf.compat.v1.Session(), "tf.function"),
         (lambda: tf.compat.v2.image.resize(0), "jax.image"),

@@ -15,6 +15,12 @@ TESTED_ELSEWHERE = {
     "control/test_vectorized_map.py": "pfor vectorized_map",
     "control/test_while_loop.py": "while_loop",
     "core/test_dtypes.py": "register_tensor_conversion_function",
+    "data/test_table.py": """
+        Counter assert_cardinality at bucket_by_sequence_length cardinality choose_from_datasets
+        copy_to_device enumerate_dataset from_list get_next_as_optional get_single_element get_structure
+        group_by_reducer group_by_window ignore_errors map_and_batch pad_to_cardinality parallel_interleave
+        prefetch_to_device rejection_resample sample_from_datasets shuffle_and_repeat take_while unbatch
+        unique""",
     "function/test_autograph.py": "do_not_convert set_loop_options",
     "function/test_function.py": "init_scope",
     "namespace/test_compat_v1.py": "Print forward_compatible",

@@ -23,9 +23,9 @@ _AREAS = [
         "nn.RNNCellDeviceWrapper nn.RNNCellDropoutWrapper nn.RNNCellResidualWrapper",
     ),
     (
-        "tf.data",
-        "Feed NumPy arrays, or use Grain",
-        "data queue experimental.Optional distribute.DistributedDataset "
+        "Input from queues, databases, services and other replicas",
+        "Use tf.data.Dataset, with from_generator for a source of your own",
+        "queue data.experimental.service data.experimental.SqlDataset distribute.DistributedDataset "
         "distribute.DistributedIterator distribute.InputOptions",
     ),
     (

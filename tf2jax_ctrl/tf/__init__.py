@@ -40,6 +40,7 @@ from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tensor import load_jax as _load_jax
 from tf2jax_ctrl._core.variable import Variable, VariableAggregation, VariableSynchronization
+from tf2jax_ctrl._data.optional import OptionalSpec
 from tf2jax_ctrl._function.function import function
 from tf2jax_ctrl._function.graph import executing_eagerly, init_scope, inside_function
 from tf2jax_ctrl._function.vectorized import pfor, vectorized_map
@@ -239,6 +240,7 @@ __all__ = [
     "IndexedSlices",
     "IndexedSlicesSpec",
     "Module",
+    "OptionalSpec",
     "Tensor",
     "TensorArray",
     "TensorArraySpec",
@@ -286,8 +288,8 @@ __all__ = [
     "clip_by_value",
     "compat",
     "complex",
-    "complex128",
     "complex64",
+    "complex128",
     "concat",
     "cond",
     "config",
@@ -299,6 +301,7 @@ __all__ = [
     "cosh",
     "cumsum",
     "custom_gradient",
+    "data",
     "debugging",
     "device",
     "distribute",
@@ -347,10 +350,10 @@ __all__ = [
     "image",
     "init_scope",
     "inside_function",
+    "int8",
     "int16",
     "int32",
     "int64",
-    "int8",
     "is_symbolic_tensor",
     "is_tensor",
     "less",
@@ -458,10 +461,10 @@ __all__ = [
     "tuple",
     "type_spec_from_value",
     "types",
+    "uint8",
     "uint16",
     "uint32",
     "uint64",
-    "uint8",
     "unique",
     "unique_with_counts",
     "unravel_index",

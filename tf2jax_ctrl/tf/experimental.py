@@ -1,3 +1,5 @@
-"""`tf.experimental`, none of which is provided. Each part says what to use in its place."""
+"""`tf.experimental`."""
 
-__all__: list[str] = []
+from tf2jax_ctrl._data.optional import Optional
+
+__all__ = ["Optional"]
