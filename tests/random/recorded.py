@@ -90,6 +90,12 @@ def op_seeds(tf):
     return drawn
 
 
+def shuffles(tf):
+    tf.random.set_seed(3)
+    drawn = [tf.random.experimental.stateless_shuffle(tf.range(n), [n, 1]) for n in (1, 2, 3, 70)]
+    return drawn + [tf.random.shuffle(tf.range(n), seed) for seed in (None, 4) for n in (6, 1, 5, 9)]
+
+
 CASES = [
     stateless_floats,
     stateless_scaled,
@@ -100,6 +106,7 @@ CASES = [
     generator_states,
     global_seed,
     op_seeds,
+    shuffles,
 ]
 
 

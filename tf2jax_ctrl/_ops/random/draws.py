@@ -26,7 +26,7 @@ from tf2jax_ctrl._ops.array.arguments import Shape, dims_of, static_shape
 from tf2jax_ctrl._ops.math._common import FLOAT, INDEX, operand, result_dtype
 from tf2jax_ctrl._ops.random import philox, samplers
 
-Source = Callable[[int], Tensor]
+Source = Callable[[Any], Tensor]
 
 _WORDS = INDEX | {"uint32", "uint64"}
 _COUNTS = FLOAT | INDEX
@@ -157,5 +157,7 @@ def categorical(op: str, source: Source, logits: TensorLike, num_samples: Tensor
 
 def shuffle(source: Source, value: TensorLike) -> Tensor:
     rows = convert_to_tensor(value)
-    stream = source(len(rows) if rows.ndim else 1)
+    # TensorFlow moves on by one word for each swap, which is a fraction of an element's usual share.
+    blocks = (len(rows) + 2) // 4 if rows.ndim else 0
+    stream = source(blocks / philox.BLOCKS_PER_ELEMENT)
     return apply(samplers.shuffled, stream, rows) if rows.ndim else rows

@@ -188,5 +188,21 @@ def categorical(xp: Namespace, stream: Array, logits: Array, *, shape: Shape, dt
 
 
 def shuffled(xp: Namespace, stream: Array, rows: Array) -> Array:
-    """Sorts by 64 random bits, so that ties are too rare to matter."""
-    return rows[xp.lexsort(philox.blocks(stream, xp.arange(len(rows), dtype=np.uint32))[:2])]
+    """Fisher and Yates's shuffle, in which step `i` swaps rows `i` and `target[i]`, with no loop over rows.
+
+    Step `i` takes from its target what the last earlier step with that target left there, if there is
+    one. That step left what it had found at its own place, which is traced back in the same way.
+    """
+    count = len(rows)
+    if count < 2:
+        return rows
+    steps = xp.arange(count, dtype=np.uint32)
+    target = steps + philox.bits(xp, stream, shape=(count,), dtype=dtypes.uint32) % (count - steps)
+    order = xp.argsort(target, stable=True).astype(np.uint32)
+    targets = target[order]
+    last = xp.maximum(xp.searchsorted(targets, steps, side="right") - 1, 0)
+    found = xp.where(targets[last] == steps, order[last], steps)
+    for _ in range(count.bit_length()):
+        found = found[found]
+    follows = (targets == xp.roll(targets, 1)) & (steps > 0)
+    return rows[xp.where(follows, found[xp.roll(order, 1)], targets)[xp.argsort(order)]]
