@@ -1,13 +1,43 @@
-"""Reverse mode over recorded nodes. Each step goes through the funnel, so outer tapes record it too."""
+"""Reverse mode over recorded nodes. Each step goes through the funnel, so outer tapes record it too.
 
-from collections.abc import Sequence
+An op that ran on NumPy steps back by its rule, which costs no compile. Any other takes JAX's derivative.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tf2jax_ctrl._core import kernels
-from tf2jax_ctrl._core.context import context
+import numpy as np
+
+from tf2jax_ctrl import _config
+from tf2jax_ctrl._autodiff.rules import rule_for
+from tf2jax_ctrl._autodiff.rules.table import Rows, Rule
+from tf2jax_ctrl._autodiff.rules.tools import dense, summed_to
+from tf2jax_ctrl._core import kernels, tier
+from tf2jax_ctrl._core.context import NeedsJaxError, context, setting
+from tf2jax_ctrl._core.convert import zeros_like
 from tf2jax_ctrl._core.funnel import apply, call
-from tf2jax_ctrl._core.op import IDENTITY, Indices, Node
+from tf2jax_ctrl._core.op import IDENTITY, Indices, Node, listed
 from tf2jax_ctrl._core.tensor import Tensor
+
+
+class _Sums:
+    """The gradient so far of each tensor or cell."""
+
+    def __init__(self) -> None:
+        self._whole: dict[int, Tensor] = {}
+        self._rows: dict[int, list[Rows]] = {}
+
+    def add(self, receiver: Any, gradient: Tensor | Rows | None) -> None:
+        if type(gradient) is Rows:
+            self._rows.setdefault(id(receiver), []).append(gradient)
+        elif gradient is not None:
+            earlier = self._whole.get(id(receiver))
+            self._whole[id(receiver)] = gradient if earlier is None else apply(kernels.add, earlier, gradient)
+
+    def get(self, receiver: Any, keep: bool = True) -> Tensor | None:
+        if self._rows and (parts := self._rows.pop(id(receiver), None)):
+            self.add(receiver, dense(parts, receiver._value.shape))
+        return self._whole.get(id(receiver)) if keep else self._whole.pop(id(receiver), None)
 
 
 def backpropagate(
@@ -24,37 +54,53 @@ def backpropagate(
     varying, stopped = set(map(id, sources)), set(map(id, constants))
     path = []
     for node in nodes:
-        if wrt := tuple(i for i, t in enumerate(node.inputs) if id(t) in varying and t.dtype._differentiable):
+        if wrt := tuple([i for i, t in enumerate(node.inputs) if id(t) in varying and t.dtype._differentiable]):
             affected = [j for j in node.affected(wrt) if id(node.outputs[j]) not in stopped]
-            varying.update(id(node.outputs[j]) for j in affected)
+            varying.update([id(node.outputs[j]) for j in affected])
             path.append((node, wrt, affected))
 
-    gradients: dict[int, Tensor] = {}
-    wanted = set(map(id, sources))
-
-    def add(receiver: Any, gradient: Tensor | None) -> None:
-        if gradient is not None:
-            earlier = gradients.get(id(receiver))
-            gradients[id(receiver)] = gradient if earlier is None else apply(kernels.add, earlier, gradient)
-
+    sums, wanted, eager = _Sums(), set(map(id, sources)), rules_apply()
     for target, seed in zip(targets, seeds):
-        add(target, seed)
+        sums.add(target, seed)
     for node, wrt, affected in reversed(path):
-        keys = {j: id(node.outputs[j]) for j in affected if id(node.outputs[j]) in gradients}
-        cotangents = {j: gradients[key] if key in wanted else gradients.pop(key) for j, key in keys.items()}
+        cotangents = {
+            j: found
+            for j in affected
+            if (found := sums.get(node.outputs[j], id(node.outputs[j]) in wanted)) is not None
+        }
         if cotangents:
-            for i, gradient in _pull(node, wrt, cotangents):
-                add(node.inputs[i], gradient)
-    return [gradients.get(id(source)) for source in sources]
+            for i, gradient in _pull(node, wrt, cotangents, eager):
+                sums.add(node.inputs[i], gradient)
+    return [sums.get(source) for source in sources]
 
 
-def _pull(node: Node, wrt: Indices, cotangents: dict[int, Tensor]) -> Any:
+def rules_apply() -> bool:
+    """Whether ops run at once, and may do so on NumPy."""
+    return context.recording is None and tier.is_open()
+
+
+def rule_of(node: Node) -> Rule | None:
+    """The rule by which to differentiate a node, where `rules_apply`. Without one, JAX does it."""
+    kernel = node.op.kernel
+    if kernel is not None and type(node.outputs[0]._value) is np.ndarray and (rule := rule_for(kernel)):
+        return rule
+    if not _config.on_jax():
+        raise NeedsJaxError(
+            f"{node.op.name} has no gradient on NumPy. Put its inputs under tf.stop_gradient, or run on JAX: "
+            'set JAX_MODE=1, or use tf2jax_ctrl.use_backend("jax").'
+        )
+    return None
+
+
+def _pull(node: Node, wrt: Indices, cotangents: dict[int, Tensor], eager: bool) -> Iterable[tuple[int, Any]]:
     """Pairs of an input's number and its gradient."""
     if node.op is IDENTITY:
         return [(0, cotangents[0])]
     if node.backward is not None:
         found = node.backward([cotangents.get(j) for j in range(len(node.outputs))])
         return [(i, found[i]) for i in wrt]
+    if eager and (rule := rule_of(node)):
+        return zip(wrt, by_rule(rule, node, wrt, [cotangents.get(j) for j in range(len(node.outputs))]))
     used, count = tuple(cotangents), len(node.inputs)
     if (reach := node.op.reach(node)) is not None:
         wrt = tuple(i for i in wrt if any(i in reach[j] for j in used))
@@ -68,3 +114,47 @@ def _pull(node: Node, wrt: Indices, cotangents: dict[int, Tensor]) -> Any:
         return [found[i] for i in wrt]
 
     return zip(wrt, call(op, inputs, from_residuals))
+
+
+def by_rule(rule: Rule, node: Node, wrt: Indices, cotangents: list[Any]) -> list[Tensor | Rows]:
+    """The gradients of the inputs `wrt`, from a cotangent or None for each output."""
+    inputs = node.inputs
+    if rule.pull is not None:
+        found = rule.pull(node, wrt, cotangents)
+    elif (restate := rule.restate) is not None:
+        # One tensor may be two of the inputs, and each needs a gradient of its own.
+        copies = {i: apply(kernels.identity, inputs[i]) for i in wrt}
+        given, options = [copies.get(i, x) for i, x in enumerate(inputs)], vars(node.op)["options"]
+        found = through(lambda: restate(*given, **options), list(copies.values()), cotangents)
+    else:
+        push, tangents = rule.push, [zeros_like(x) for x in inputs]
+        assert push
+        found = through(lambda: push(node, tangents), [tangents[i] for i in wrt], cotangents)
+    return [
+        zeros_like(inputs[i]) if g is None else g if type(g) is Rows else summed_to(g, inputs[i]._value.shape)
+        for i, g in zip(wrt, found)
+    ]
+
+
+class _Nodes(list[Node]):
+    """A recorder that keeps every node."""
+
+    _runs_ops = False
+    _record = list.append
+    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+
+    def _tracks(self, tensor: Any) -> bool:
+        return False
+
+    def _lose(self, tensor: Any) -> None:
+        pass
+
+
+def through(fn: Callable[[], Any], sources: Sequence[Tensor], seeds: Sequence[Any]) -> list[Tensor | None]:
+    """The gradients of `sources`, for a seed or None on each of the tensors that `fn()` gives."""
+    nodes = _Nodes()
+    with setting(recorders=(*context.recorders, nodes)):
+        results = listed(fn())
+    pairs = [(y, seed) for y, seed in zip(results, seeds) if y is not None and seed is not None]
+    seeds = [seed if seed.dtype is y.dtype else apply(kernels.cast, seed, dtype=y.dtype) for y, seed in pairs]
+    return backpropagate(nodes, [y for y, _ in pairs], seeds, sources)

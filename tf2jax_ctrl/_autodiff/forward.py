@@ -1,15 +1,19 @@
 """`tf.autodiff.ForwardAccumulator`."""
 
+from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl import _nest
+from tf2jax_ctrl._autodiff.backprop import by_rule, rule_of, rules_apply
 from tf2jax_ctrl._autodiff.recorder import Recorder
+from tf2jax_ctrl._autodiff.rules.table import Rows
+from tf2jax_ctrl._autodiff.rules.tools import dense, spread
 from tf2jax_ctrl._autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
 from tf2jax_ctrl._autodiff.tape import GradientTape
 from tf2jax_ctrl._core.context import context, setting
 from tf2jax_ctrl._core.convert import zeros_like
 from tf2jax_ctrl._core.funnel import call
-from tf2jax_ctrl._core.op import IDENTITY, Indices, Node
+from tf2jax_ctrl._core.op import IDENTITY, Indices, Node, listed
 from tf2jax_ctrl._core.tensor import Tensor
 
 
@@ -57,18 +61,36 @@ class ForwardAccumulator(Recorder):
             place = context.recorders.index(self)
             watching = tuple(r for k, r in enumerate(context.recorders) if k < place or not r._runs_ops)
             with setting(recorders=watching):
-                if node.backward is None:
-                    tangents = call(node.op.jvp(len(node.inputs), wrt, affected), [*node.inputs, *tangents])
-                else:
-                    tangents = _transposed(node, wrt, affected, tangents)
+                tangents = _pushed(node, wrt, affected, tangents)
         self._tangents.update(zip((id(node.outputs[j]) for j in affected), tangents))
 
 
-def _transposed(node: Node, wrt: Indices, affected: Indices, tangents: list[Tensor]) -> list[Tensor]:
-    """A custom gradient is linear in its cotangents, so its own gradient is the forward derivative."""
-    assert node.backward
-    cotangents = [zeros_like(output) for output in node.outputs]
+def _pushed(node: Node, wrt: Indices, affected: Indices, tangents: list[Tensor]) -> list[Tensor]:
+    """The tangents of the outputs `affected`, from those of the inputs `wrt`."""
+    if (backward := node.backward) is not None:
+        return _transposed(node, affected, tangents, lambda g: list(map(backward(g).__getitem__, wrt)))
+    if not (rules_apply() and (rule := rule_of(node))):
+        return call(node.op.jvp(len(node.inputs), wrt, affected), [*node.inputs, *tangents])
+    if rule.push is None:
+
+        def pull(cotangents: list[Any]) -> list[Any]:
+            found = zip(wrt, by_rule(rule, node, wrt, cotangents))
+            return [dense([g], node.inputs[i]._value.shape) if isinstance(g, Rows) else g for i, g in found]
+
+        return _transposed(node, affected, tangents, pull)
+    given = dict(zip(wrt, tangents))
+    found = listed(rule.push(node, [given.get(i) for i in range(len(node.inputs))]))
+    pairs = [(found[j], node.outputs[j]) for j in affected]
+    return [zeros_like(y) if t is None else spread(t, y._value.shape) for t, y in pairs]
+
+
+def _transposed(
+    node: Node, affected: Indices, tangents: list[Tensor], pull: Callable[[list[Any]], list[Any]]
+) -> list[Tensor]:
+    """A gradient is linear in its cotangents, so its own gradient is the forward derivative."""
+    cotangents = [zeros_like(y) if y.dtype._differentiable else None for y in node.outputs]
+    sources = [cotangents[j] for j in affected]
     with GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(cotangents)
-        gradients = node.backward(list(cotangents))
-    return tape.gradient([gradients[i] for i in wrt], [cotangents[j] for j in affected], tangents, "zero")
+        tape.watch(sources)
+        gradients = pull(list(cotangents))
+    return tape.gradient(gradients, sources, tangents, "zero")

@@ -3,8 +3,8 @@
 import warnings
 from typing import Any, Self
 
-from tf2jax_ctrl import _errors
-from tf2jax_ctrl._core.context import context, require_jax, runtime
+from tf2jax_ctrl import _config, _errors
+from tf2jax_ctrl._core.context import context, runtime
 from tf2jax_ctrl._core.op import Indices, Node
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
@@ -20,10 +20,9 @@ class Recorder:
         self._lost_at: _errors.Site | None = None
 
     def __enter__(self) -> Self:
-        require_jax("A gradient")
         if self in context.recorders:
             raise ValueError(f"This {type(self).__name__} is already recording. Leave its block first.")
-        self._frame, self._trace_state = context.frame, runtime().trace_state()
+        self._frame, self._trace_state = context.frame, runtime().trace_state() if _config.on_jax() else None
         context.recorders += (self,)
         return self
 
