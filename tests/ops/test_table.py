@@ -90,19 +90,13 @@ def recorded(family, backend_name):
 
 @pytest.mark.parametrize("family", table.FAMILIES)
 def test_rows_give_tensorflows_answers_eagerly(tf, backend_name, family):
-    # Each eager gradient is a compilation, so an op takes only one here. The other test takes the rest.
-    differentiated, faults = set(), []
-    for row, answer in recorded(family, backend_name):
-        op = row.text.partition("(")[0]
-        differentiate = backend_name == "jax" and (op not in differentiated or "eager" in row.options)
-        if answer[1] != table.NO_GRADIENT:
-            differentiated.add(op)
-        faults += check_alone(tf, row, answer, differentiate)
+    cases = recorded(family, backend_name)
+    faults = [line for case in cases for line in check_alone(tf, *case, differentiate=True)]
     if faults:
         pytest.fail("\n".join(faults), pytrace=False)
 
 
 @pytest.mark.parametrize("family", table.FAMILIES)
 def test_rows_give_tensorflows_answers_under_tf_function(tf, backend_name, family):
-    if faults := check_staged(tf, recorded(family, backend_name), backend_name == "jax"):
+    if faults := check_staged(tf, recorded(family, backend_name), differentiate=True):
         pytest.fail("\n".join(faults), pytrace=False)

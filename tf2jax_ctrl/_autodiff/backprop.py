@@ -54,7 +54,9 @@ def backpropagate(
     varying, stopped = set(map(id, sources)), set(map(id, constants))
     path = []
     for node in nodes:
-        if wrt := tuple([i for i, t in enumerate(node.inputs) if id(t) in varying and t.dtype._differentiable]):
+        if wrt := tuple(
+            [i for i, t in enumerate(node.inputs) if id(t) in varying and t.dtype._differentiable]
+        ):
             affected = [j for j in node.affected(wrt) if id(node.outputs[j]) not in stopped]
             varying.update([id(node.outputs[j]) for j in affected])
             path.append((node, wrt, affected))

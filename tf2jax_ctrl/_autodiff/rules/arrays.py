@@ -118,7 +118,9 @@ def _slice(g: Tensor, z: Tensor, x: Tensor, *offsets: Tensor, layout: Any, shape
 each(windows._slice, _slice)
 each(
     windows._assign_slice,
-    lambda g, z, x, value, *at, layout: apply(windows._assign_slice, g, zeros_like(value), *at, layout=layout),
+    lambda g, z, x, value, *at, layout: apply(
+        windows._assign_slice, g, zeros_like(value), *at, layout=layout
+    ),
     lambda g, z, x, value, *at, layout: apply(windows._slice, g, *at, layout=layout, shape=dims_of(value)),
 )
 
@@ -147,7 +149,9 @@ each(gathering._gather_nd, _gather_nd)
 @joint(scattering.scatter)
 def _scatter(g: Tensor, z: Tensor, x: Tensor, rows: Tensor, updates: Tensor, *, depth: int, how: str) -> Any:
     def read(table: Tensor) -> Tensor:
-        return reshaped(apply(gathering._gather_nd, table, rows, depth=depth, zero_bad=True), dims_of(updates))
+        return reshaped(
+            apply(gathering._gather_nd, table, rows, depth=depth, zero_bad=True), dims_of(updates)
+        )
 
     def write(table: Tensor, values: Tensor, how: str) -> Tensor:
         return apply(scattering.scatter, table, rows, values, depth=depth, how=how)

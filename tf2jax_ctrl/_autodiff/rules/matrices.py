@@ -97,7 +97,9 @@ def _solve(g: Tensor, z: Tensor, a: Tensor, b: Tensor, *, adjoint: bool) -> list
 
 
 @joint(solvers._triangular_solve)
-def _triangular_solve(g: Tensor, z: Tensor, a: Tensor, b: Tensor, *, lower: bool, adjoint: bool = False) -> Any:
+def _triangular_solve(
+    g: Tensor, z: Tensor, a: Tensor, b: Tensor, *, lower: bool, adjoint: bool = False
+) -> Any:
     for_rhs = triangular_solve(a, g, lower, not adjoint)
     return [lambda: (_lower if lower else _upper)(_for_matrix(for_rhs, z, adjoint)), for_rhs]
 
@@ -133,7 +135,9 @@ def _lu_solve(factors: Tensor, perm: Tensor, b: Tensor) -> Tensor:
 
 
 restated(solvers._lu_matrix_inverse)(lambda factors, perm: _lu_solve(factors, perm, _eye(factors)))
-restated(solvers._lu_reconstruct)(lambda lu, perm: _rows_at(_unit_lower(lu) @ _upper(lu), array.argsort(perm)))
+restated(solvers._lu_reconstruct)(
+    lambda lu, perm: _rows_at(_unit_lower(lu) @ _upper(lu), array.argsort(perm))
+)
 
 
 @tangent(solvers._lu, several=True)
@@ -170,7 +174,11 @@ def _three_diagonals(parts: tuple[Tensor, ...], layout: str) -> Tensors:
         return [diag_part(a[..., :-1, 1:]), diag_part(a), diag_part(a[..., 1:, :-1])]
     upper, main, lower = parts if layout == "sequence" else array.unstack(parts[0], axis=-2)
     size = dims_of(main)[-1]
-    return [piece(upper, -1, 0, max(size - 1, 0)), main, piece(lower, -1, dims_of(lower)[-1] - size + 1, None)]
+    return [
+        piece(upper, -1, 0, max(size - 1, 0)),
+        main,
+        piece(lower, -1, dims_of(lower)[-1] - size + 1, None),
+    ]
 
 
 def _shifted(x: Tensor, before: int, after: int) -> Tensor:
@@ -191,8 +199,13 @@ def _three_band_solve(xp: Any, upper: Any, main: Any, lower: Any, b: Any, *, per
 
 
 @joint(_three_band_solve)
-def _(g: Tensor, z: Tensor, upper: Tensor, main: Tensor, lower: Tensor, b: Tensor, *, perturb: bool) -> Tensors:
-    found, z = apply(_three_band_solve, *map(math.conj, (lower, main, upper)), g, perturb=perturb), math.conj(z)
+def _(
+    g: Tensor, z: Tensor, upper: Tensor, main: Tensor, lower: Tensor, b: Tensor, *, perturb: bool
+) -> Tensors:
+    found, z = (
+        apply(_three_band_solve, *map(math.conj, (lower, main, upper)), g, perturb=perturb),
+        math.conj(z),
+    )
     products = found[..., :-1, :] * z[..., 1:, :], found * z, found[..., 1:, :] * z[..., :-1, :]
     return [*(-total(x, [x.ndim - 1]) for x in products), found]
 
@@ -332,6 +345,8 @@ def _sqrtm(t: Tensor, root: Tensor, a: Tensor) -> Tensor:
     return reshaped(_solved(system, reshaped(t, (*batch, size, 1))), dims_of(a))
 
 
-each(functions._det, lambda g, z, a: g[..., None, None] * _inverse_or(a, z == 0, z[..., None, None], _adjugate))
+each(
+    functions._det, lambda g, z, a: g[..., None, None] * _inverse_or(a, z == 0, z[..., None, None], _adjugate)
+)
 each(functions._expm, _expm)
 each(functions._logm, lambda g, z, a: functions._logm_tangent(np, [a], [g], z))

@@ -26,6 +26,7 @@ from tf2jax_ctrl._core.xp import Array, Namespace, per_backend
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of
 from tf2jax_ctrl._ops.linalg.products import einsum, matmul
+from tf2jax_ctrl._ops.math.special import erfc
 from tf2jax_ctrl._ops.nn import activations, convolution, ctc, dropout, losses, normalization, pooling
 from tf2jax_ctrl._ops.nn.sliding import Slide
 
@@ -33,7 +34,7 @@ from tf2jax_ctrl._ops.nn.sliding import Slide
 def _gelu(g: Tensor, z: Tensor, x: Tensor, *, approximate: bool) -> Tensor:
     if not approximate:
         y = x * activations._ROOT_HALF
-        return g * (0.5 * math.erfc(-y) + y * math.exp(-y * y) / pymath.sqrt(pymath.pi))
+        return g * (0.5 * erfc(-y) + y * math.exp(-y * y) / pymath.sqrt(pymath.pi))
     scale, cubic = pymath.sqrt(2 / pymath.pi), activations._CUBIC * x * x
     bent = math.tanh(scale * x * (1 + cubic))
     return g * (0.5 * (1 + bent + (1 - bent * bent) * (scale * x * (1 + 3 * cubic))))
@@ -132,7 +133,9 @@ def _overlaid(xp: Namespace, patches: Array, *, slide: Slide, shape: Shape) -> A
     image = np.zeros([size + sum(pair) for size, pair in zip(shape, pads)], patches.dtype)
     for number, tap in enumerate(np.ndindex(slide.window)):
         axes = zip(tap, slide.dilations, counts, slide.strides)
-        image[:, *(slice(i * gap, i * gap + n * step, step) for i, gap, n, step in axes)] += patches[..., number, :]
+        image[:, *(slice(i * gap, i * gap + n * step, step) for i, gap, n, step in axes)] += patches[
+            ..., number, :
+        ]
     return image[*(slice(low, low + size) for size, (low, _) in zip(shape, pads))]
 
 
@@ -156,10 +159,16 @@ def _for_image(g: Tensor, image: Tensor, filters: Tensor, slide: Slide) -> Tenso
     """The gradient of a convolution's input."""
     if not (g._value.size and image._value.size):
         return None
-    g, shape, taps = _one_batch_axis(g, slide), dims_of(_one_batch_axis(image, slide)), pymath.prod(slide.window)
+    g, shape, taps = (
+        _one_batch_axis(g, slide),
+        dims_of(_one_batch_axis(image, slide)),
+        pymath.prod(slide.window),
+    )
     *_, inputs, outputs = dims_of(filters)
     if (groups := shape[-1] // inputs) == 1:
-        found = matmul(array.reshape(g, [-1, outputs]), array.reshape(filters, [-1, outputs]), transpose_b=True)
+        found = matmul(
+            array.reshape(g, [-1, outputs]), array.reshape(filters, [-1, outputs]), transpose_b=True
+        )
     else:
         rows = array.reshape(g, [-1, groups, outputs // groups])
         found = einsum("ngo,kcgo->nkgc", rows, array.reshape(filters, [taps, inputs, groups, -1]))
@@ -196,7 +205,9 @@ each(
 
 def _max_pool(g: Tensor, z: Tensor, x: Tensor, *, slide: Slide, **_: Any) -> Tensor:
     dtype = dtypes.int64 if dtypes.X64 else dtypes.int32
-    return sent_back(g, apply_many(pooling._max_and_place, x, slide=slide, across_batch=True, dtype=dtype)[1], x)
+    return sent_back(
+        g, apply_many(pooling._max_and_place, x, slide=slide, across_batch=True, dtype=dtype)[1], x
+    )
 
 
 def _avg_pool(g: Tensor, z: Tensor, x: Tensor, *, slide: Slide) -> Tensor:

@@ -79,7 +79,11 @@ def _euclidean_norm(g: Tensor, z: Tensor, x: Tensor, *, axis: Axes, keepdims: bo
 
 
 def _variance(g: Tensor, z: Tensor, x: Tensor, *, axis: Axes, keepdims: bool) -> Tensor:
-    return (x - math.reduce_mean(x, axis, True)) * _kept(_divided(_real_part(g, x), _count(x, axis)), x, axis) * 2
+    return (
+        (x - math.reduce_mean(x, axis, True))
+        * _kept(_divided(_real_part(g, x), _count(x, axis)), x, axis)
+        * 2
+    )
 
 
 each(reductions._sum, _sum)
@@ -163,7 +167,9 @@ for _largest in ("max", "min"):
     each(segments._extreme(_largest, False), _segment_extreme)
 
 
-def _bincount(g: Tensor, z: Tensor, values: Tensor, weights: Tensor, *, size: int, rows: bool, **_: Any) -> Any:
+def _bincount(
+    g: Tensor, z: Tensor, values: Tensor, weights: Tensor, *, size: int, rows: bool, **_: Any
+) -> Any:
     bins = np.asarray(values._value)
     places = bins + size * np.arange(len(bins), dtype=bins.dtype)[:, None] if rows else bins
     return _of_segment(array.reshape(g, [-1]), Tensor(np.where(bins < size, places, -1)))

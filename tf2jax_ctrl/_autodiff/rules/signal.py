@@ -21,7 +21,9 @@ def _fitted(g: Tensor, x: Tensor) -> Tensor:
     return array.pad(g, [(0, want - have) for want, have in zip(dims_of(x), dims_of(g))])
 
 
-def _fft(g: Tensor, z: Tensor, x: Tensor, *, kind: str, sizes: Shape, axes: Shape, norm: str | None) -> Tensor:
+def _fft(
+    g: Tensor, z: Tensor, x: Tensor, *, kind: str, sizes: Shape, axes: Shape, norm: str | None
+) -> Tensor:
     found = apply(fourier._fft, g, kind=_ADJOINT[kind], sizes=sizes, axes=axes, norm=_OTHER_NORM[norm])
     if kind == "irfftn":  # each frequency but the first and the middle one stands for its mirror image too
         k = np.arange(dims_of(found)[axes[-1]]).reshape(-1, *[1] * (x.ndim - 1 - axes[-1]))

@@ -205,8 +205,9 @@ floordiv = _division("floordiv", _floordiv, REAL, "`x / y`, rounded down.")
 floormod = _division("floormod", _floormod, REAL, "The remainder of `floordiv`, with the sign of `y`.")
 mod = floormod
 truncatediv = _division("truncatediv", _truncatediv, REAL, "`x / y`, rounded toward zero.")
+_truncatemod = shared("fmod")
 truncatemod = _division(
-    "truncatemod", shared("fmod"), INDEX | FULL_FLOAT, "The remainder of `truncatediv`, with the sign of `x`."
+    "truncatemod", _truncatemod, INDEX | FULL_FLOAT, "The remainder of `truncatediv`, with the sign of `x`."
 )
 
 

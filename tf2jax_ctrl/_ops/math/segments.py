@@ -1,5 +1,6 @@
 """Reductions over the rows that share an id."""
 
+import functools
 import math
 from typing import Protocol
 
@@ -76,6 +77,7 @@ def _product(xp: Namespace, x: Array, ids: Array, *, count: int) -> Array:
     return _merge(xp, x, ids, count, "multiply", 1)
 
 
+@functools.cache
 def _extreme(how: str, zero_if_empty: bool) -> Kernel:
     def slope(xp: Namespace, t: Array, z: Array, x: Array, ids: Array, *, count: int) -> Array:
         chosen = x == take(xp, z, ids, axis=0)
