@@ -64,6 +64,8 @@ def lookup(dotted: str) -> str | None:
         except AttributeError as error:
             provided = isinstance(found, ModuleType)
             return str(error) if provided else f"tf2jax_ctrl does not provide {dotted}: {error}."
+        except ImportError as error:
+            return str(error)
         if isinstance(found, absent.Placeholder):
             return found._reason
     return None

@@ -23,6 +23,8 @@ _MODULES = {
     "_ops.module": "_tracking.module",
     "_ops.nest": "_structure.nest",
     "_ops.v1": "_compat.v1",
+    # Not a move. Keras knows some classes by "tensorflow.python." in a `__module__`, which pickle imports.
+    "tensorflow": "tf",
 }
 
 

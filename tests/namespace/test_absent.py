@@ -22,7 +22,7 @@ def test_a_missing_name_says_so_and_suggests_another():
 @pytest.mark.parametrize(
     ("use", "route"),
     [
-        (lambda: tf.keras.layers.Dense(3), "Keras 3"),
+        (lambda: tf.compat.v1.layers.dense(3), "tf.keras"),
         (lambda: tf.queue.FIFOQueue(3), "tf.data"),
         (lambda: tf.compat.v1.train.Saver(), "tf.train.Checkpoint"),
         (lambda: tf.compat.v1.Session(), "tf.function"),
@@ -37,11 +37,11 @@ def test_an_out_of_scope_name_gives_the_jax_route_when_used(use, route):
 
 
 def test_an_out_of_scope_name_can_be_mentioned():
-    class Layer(tf.keras.layers.Layer):
+    class Layer(tf.compat.v1.layers.Layer):
         def call(self, x: tf.Tensor | tf.RaggedTensor): ...
 
     assert not isinstance(tf.ones(1), tf.SparseTensor | tf.RaggedTensor)
-    with pytest.raises(NotImplementedError, match="keras.layers.Layer"):
+    with pytest.raises(NotImplementedError, match="v1.layers.Layer"):
         Layer()
 
 
@@ -56,7 +56,7 @@ import importlib.util, sys, tf2jax_ctrl
 tf2jax_ctrl.install(); tf2jax_ctrl.install()
 import tensorflow as tf, tensorflow.compat.v1 as v1, tensorflow.compat.v2 as v2, tensorflow.math
 from tensorflow.compat.v1.nn import dropout
-from tensorflow.keras.layers import Dense
+from tensorflow.saved_model.experimental import TrackableResource
 from tensorflow.python.eager import context
 from tensorflow.python.util.all_util import remove_undocumented
 assert tf is v2 is tf2jax_ctrl.tf and v1 is tf.compat.v1 and dropout is v1.nn.dropout is not tf.nn.dropout

@@ -16,9 +16,9 @@ from typing import Any, NoReturn
 # Each area's subject, the usual JAX route, and its names under `tf` or `tf.compat.v1`.
 _AREAS = [
     (
-        "Keras",
-        "Use Keras 3 on its JAX backend, Flax or Equinox, with Optax; or write a tf.Module",
-        "keras initializers losses metrics optimizers layers estimator feature_column mixed_precision "
+        "TensorFlow 1's library of layers, losses and estimators",
+        "Use tf.keras",
+        "losses metrics layers estimator feature_column mixed_precision "
         "nn.rnn_cell nn.dynamic_rnn nn.static_rnn nn.bidirectional_dynamic_rnn nn.raw_rnn "
         "nn.RNNCellDeviceWrapper nn.RNNCellDropoutWrapper nn.RNNCellResidualWrapper",
     ),
@@ -100,7 +100,8 @@ _AREAS = [
     (
         "Calling TensorFlow's compilers directly",
         "Use tf.function(jit_compile=True)",
-        "xla sysconfig experimental.tensorrt",
+        "xla experimental.tensorrt sysconfig.get_compile_flags sysconfig.get_include sysconfig.get_lib "
+        "sysconfig.get_link_flags",
     ),
     ("tf.experimental.numpy", "Use jax.numpy, with tf2jax_ctrl.from_jax", "experimental.numpy"),
     ("tf.app", "Use absl.app and absl.flags", "app flags"),
@@ -189,7 +190,7 @@ def _has_submodule(module: ModuleType, name: str) -> bool:
 def _loaded(name: str, path: str) -> ModuleType:
     """A submodule, on its first use."""
     module = importlib.import_module(name)
-    if "__getattr__" not in vars(module):
+    if module.__name__ == name and "__getattr__" not in vars(module):  # `tf.keras` is not ours to change
         explain_absences(module, path)
     return module
 

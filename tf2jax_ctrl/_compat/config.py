@@ -85,7 +85,12 @@ def enable_op_determinism() -> None:
 
     On a GPU, XLA has a flag of its own for this.
     """
+    _hints["determinism"] = True
     tier.pin()
+
+
+def is_op_determinism_enabled() -> bool:
+    return _hints.get("determinism", False)
 
 
 def tensor_float_32_execution_enabled() -> bool:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import math, scopes
+from tf2jax_ctrl._ops.array import identity
 from tf2jax_ctrl._structure import nest
 
 
@@ -56,7 +57,7 @@ class ReplicaContext:
 
     def all_reduce(self, reduce_op: ReduceOp | str, value: Any, options: Any = None) -> Any:
         _reduce_op(reduce_op)
-        return nest.map_structure(convert_to_tensor, value)
+        return nest.map_structure(identity, value)
 
     def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
         return nest.map_structure(convert_to_tensor, value)
@@ -68,9 +69,33 @@ class ReplicaContext:
             return merge_fn(self.strategy, *args, **(kwargs or {}))
 
 
+class StrategyExtended:
+    """What optimizers ask of a strategy, where each Variable has one copy."""
+
+    worker_devices = parameter_devices = ("/device:CPU:0",)
+
+    def colocate_vars_with(self, colocate_with_variable: Any) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def update(
+        self,
+        var: Any,
+        fn: Callable[..., Any],
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+        group: bool = True,
+    ) -> Any:
+        result = fn(var, *args, **(kwargs or {}))
+        return result if group else nest.map_structure(lambda leaf: (leaf,), result)
+
+    def _in_multi_worker_mode(self) -> bool:
+        return False
+
+
 class Strategy:
     """Runs everything once, where it is called."""
 
+    extended = StrategyExtended()
     num_replicas_in_sync = 1
     cluster_resolver = None
 
@@ -98,6 +123,14 @@ class Strategy:
 
     def experimental_local_results(self, value: Any) -> tuple[Any]:
         return (value,)
+
+    def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:
+        return dataset
+
+    def distribute_datasets_from_function(
+        self, dataset_fn: Callable[[InputContext], Any], options: Any = None
+    ) -> Any:
+        return dataset_fn(InputContext())
 
     def experimental_distribute_values_from_function(self, value_fn: Callable[[ValueContext], Any]) -> Any:
         return value_fn(ValueContext())

@@ -11,7 +11,7 @@ from tf2jax_ctrl._core import dtypes, kernels, text, tier
 from tf2jax_ctrl._core.context import context, invalid_dtype, runtime
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import SMALL, apply
-from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 
@@ -172,14 +172,14 @@ def _items(value: Sequence[Any], depth: int = 0) -> Iterator[Any]:
 
 def _is_tensor_like(value: Any) -> bool:
     """Whether `value` has a dtype that TensorFlow would not change."""
-    if isinstance(value, Operand):
+    if isinstance(value, AnyTensor):
         return True
     return hasattr(value, "aval") and not value.aval.weak_type
 
 
 def _from_sequence(value: Any, dtype: DType | None, required: bool) -> Tensor:
     items = list(_items(value)) if isinstance(value, Sequence) else [value]
-    arrays = [item for item in items if isinstance(item, Operand) or hasattr(item, "aval")]
+    arrays = [item for item in items if isinstance(item, AnyTensor) or hasattr(item, "aval")]
     if not arrays:
         return _from_python(value, items[0] if items else None, dtype, required)
     if not required or dtype is None:

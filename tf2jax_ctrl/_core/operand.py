@@ -33,13 +33,31 @@ class Reference:
         return id(self._target)
 
 
-class Operand:
+class AnyTensor:
+    """The base of tensors and Variables, and of other libraries' wrappers of them, such as Keras's Variable.
+
+    A wrapper has `__tf_tensor__` and a `shape`, but its `dtype` may be only a name.
+    """
+
+    # Libraries that must not import TensorFlow know a tensor by the name and the module of one of its bases.
+    __module__, __qualname__ = "tf2jax_ctrl.tensorflow.python.types.core", "Tensor"
+    shape: Any
+    dtype: Any
+
+
+AnyTensor.__name__ = "Tensor"
+
+
+def unwrapped(value: Any) -> Any:
+    """The Variable behind a wrapper that says it has one. Anything else comes back as it is."""
+    return value.handle.deref() if getattr(type(value), "_should_act_as_resource_variable", False) else value
+
+
+class Operand(AnyTensor):
     """What a Tensor and a Variable share. Subclasses supply `shape`, `dtype` and `_concrete`."""
 
     # NumPy's and JAX's arrays leave `array * tensor` to us, so that TensorFlow's dtype rules apply.
     __array_priority__ = 1000
-    shape: Any
-    dtype: Any
 
     def _concrete(self, action: str) -> Any:
         """The value as a NumPy array, for Python to do `action` with."""

@@ -14,7 +14,7 @@ from tf2jax_ctrl._core.context import context, invalid_argument, outside_traces,
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.operand import OPERATORS, Operand
+from tf2jax_ctrl._core.operand import OPERATORS, Operand, Reference
 from tf2jax_ctrl._core.shapes import TensorShape, shape_of
 from tf2jax_ctrl._core.tensor import Array, Tensor, TensorLike
 from tf2jax_ctrl._core.trackable import Trackable
@@ -255,6 +255,11 @@ class Variable(Operand, Trackable, metaclass=_Created):
         raise RuntimeError("An operator such as += would not change the Variable. Use assign_add or assign.")
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse_in_place
+
+    @property
+    def handle(self) -> Reference:
+        """What a wrapper hands on, so that a tape or an optimizer can find this Variable."""
+        return self.ref()
 
     @property
     def _shared_name(self) -> str:

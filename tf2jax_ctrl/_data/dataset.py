@@ -28,7 +28,7 @@ def _only_element(source: Pipeline) -> Element:
 class DatasetV2(DatasetBase):
     """A sequence of elements, each a nest of tensors, that can be gone through many times."""
 
-    __module__ = "tensorflow.python.data.ops.dataset_ops"  # Keras knows a dataset by this and by its name
+    __module__ = "tf2jax_ctrl.tensorflow.python.data.ops.dataset_ops"  # Keras knows it by this and its name
 
     from_tensors = staticmethod(sources.from_tensors)
     from_tensor_slices = staticmethod(sources.from_tensor_slices)

@@ -1,8 +1,10 @@
 """Which ops work on each element, so that a composite can give all of them a form at once."""
 
+from typing import Any
+
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import OPERATORS
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.recordable import dispatch, recordable
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.debugging import values
@@ -48,6 +50,12 @@ _OPS = [
 for _kind, _module, _names in _OPS:
     elementwise(_kind, *(getattr(_module, name) for name in _names.split()))
 elementwise(UNARY, *(op for name, op in vars(special).items() if name.startswith("bessel_")))
+
+
+@dispatch(math.cast, array.IndexedSlices)
+def _cast_slices(x: array.IndexedSlices, dtype: Any, name: str | None = None) -> array.IndexedSlices:
+    # An optimizer treats repeated rows otherwise than their sum, so they must stay apart.
+    return array.IndexedSlices(math.cast(x.values, dtype), x.indices, x.dense_shape)
 
 
 @recordable

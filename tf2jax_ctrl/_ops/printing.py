@@ -16,7 +16,7 @@ from tf2jax_ctrl._core.checks import FAILURE
 from tf2jax_ctrl._core.context import context, runtime, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.op import calculus
-from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.tensor import resolve
 from tf2jax_ctrl._core.text import quoted
 
@@ -140,7 +140,7 @@ def print(*inputs: Any, **kwargs: Any) -> None:
     values, edge = [], 3 if options["summarize"] is None else int(options["summarize"])
 
     def set_aside(leaf: Any) -> Any:
-        if not (isinstance(leaf, Operand) or hasattr(leaf, "aval")):
+        if not (isinstance(leaf, AnyTensor) or hasattr(leaf, "aval")):
             return leaf
         tensor = resolve(convert_to_tensor(leaf))
         if tensor.dtype is dtypes.string:

@@ -9,7 +9,7 @@ from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import runtime, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -51,7 +51,7 @@ def guarantee_const(input: TensorLike, name: str | None = None) -> Tensor:
 
 def is_tensor(x: Any) -> bool:
     """Whether `x` is a Tensor, a Variable or IndexedSlices. A NumPy or JAX array is not."""
-    return isinstance(x, Operand | IndexedSlices) or bool(getattr(x, "is_tensor_like", False))
+    return isinstance(x, AnyTensor | IndexedSlices) or bool(getattr(x, "is_tensor_like", False))
 
 
 def is_symbolic_tensor(tensor: Any) -> bool:

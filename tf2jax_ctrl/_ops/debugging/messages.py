@@ -7,7 +7,7 @@ import numpy as np
 from tf2jax_ctrl import _nest
 from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor
 
@@ -27,7 +27,7 @@ def excerpt(value: np.ndarray, summarize: int | None) -> str:
 def show(item: Any, summarize: int | None) -> str:
     if isinstance(item, bytes):
         return item.decode(errors="replace")
-    if not (isinstance(item, Operand | np.ndarray) or hasattr(item, "aval")):
+    if not (isinstance(item, AnyTensor | np.ndarray) or hasattr(item, "aval")):
         return str(item)
     tensor = convert_to_tensor(item)
     value = value_now(tensor)

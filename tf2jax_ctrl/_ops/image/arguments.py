@@ -5,7 +5,7 @@ from typing import Any
 from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -47,7 +47,7 @@ def _check(condition: TensorLike, message: str) -> tuple[()]:
 
 def require(condition: Any, message: str) -> None:
     """As in TensorFlow, a false Python condition raises ValueError, and a tensor InvalidArgumentError."""
-    if isinstance(condition, Operand) or hasattr(condition, "aval"):
+    if isinstance(condition, AnyTensor) or hasattr(condition, "aval"):
         _check(condition, message)
     elif not condition:
         raise ValueError(message)
@@ -55,7 +55,7 @@ def require(condition: Any, message: str) -> None:
 
 def known(size: Any) -> int | None:
     """An entry for a static shape."""
-    return None if isinstance(size, Operand) or hasattr(size, "aval") else int(size)
+    return None if isinstance(size, AnyTensor) or hasattr(size, "aval") else int(size)
 
 
 def with_size(result: Tensor, images: Tensor, height: Any, width: Any) -> Tensor:

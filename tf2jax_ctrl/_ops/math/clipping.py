@@ -7,7 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.recordable import composed, recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -46,7 +46,7 @@ def clip_by_value(
 
 
 def _limit(clip_norm: TensorLike, like: Tensor) -> Tensor:
-    if isinstance(clip_norm, Operand) or hasattr(clip_norm, "aval"):
+    if isinstance(clip_norm, AnyTensor) or hasattr(clip_norm, "aval"):
         return cast(clip_norm, like.dtype)
     return convert_to_tensor(clip_norm, like.dtype)
 

@@ -7,7 +7,7 @@ from typing import Any
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -30,7 +30,7 @@ def _drop(
         raise ValueError(f"{op} takes floats, not {x.dtype.name}. Use tf.cast.")
     if isinstance(rate, numbers.Real) and rate == 0:
         return x
-    if isinstance(rate, Operand) or hasattr(rate, "aval"):
+    if isinstance(rate, AnyTensor) or hasattr(rate, "aval"):
         valid = not convert_to_tensor(rate, x.dtype).ndim
     else:
         valid = isinstance(rate, numbers.Real) and 0 < float(rate) < 1

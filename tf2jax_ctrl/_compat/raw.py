@@ -1,0 +1,115 @@
+"""The raw ops, and those of XLA, that Keras calls where there is no public op."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from tf2jax_ctrl import _errors
+from tf2jax_ctrl._core import dtypes, xp
+from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.static import require_static, static_axis, static_ints
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
+
+
+@no_gradient
+def _bucketize(xp: Namespace, x: Array, *, boundaries: tuple[float, ...]) -> Array:
+    edges = np.float32(boundaries)
+    x = x if x.dtype == np.float64 else x.astype(np.float32)
+    return xp.searchsorted(edges.astype(x.dtype), x, side="right").astype(np.int32)
+
+
+@recordable
+def Bucketize(input: TensorLike, boundaries: Sequence[float], name: str | None = None) -> Tensor:
+    """How many of the sorted `boundaries` each element has reached."""
+    edges = tuple(map(float, boundaries))
+    if list(edges) != sorted(edges):
+        raise invalid_argument(f"Bucketize: boundaries must be sorted, not {list(edges)}.")
+    return apply(_bucketize, convert_to_tensor(input), boundaries=edges)
+
+
+class _Unique(NamedTuple):
+    y: Tensor
+    idx: Tensor
+
+
+class _UniqueWithCounts(NamedTuple):
+    y: Tensor
+    idx: Tensor
+    count: Tensor  # type: ignore[assignment]
+
+
+@recordable
+def UniqueWithCountsV2(
+    x: TensorLike, axis: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None
+) -> _UniqueWithCounts:
+    """The distinct slices along `axis[0]`, in order of first appearance, as `tf.unique_with_counts` gives."""
+    op, x = "UniqueWithCountsV2", convert_to_tensor(x)
+    axes = static_ints(op, "axis", axis)
+    if len(axes) > 1 or (not axes and x.ndim != 1):
+        raise invalid_argument(f"{op}: axis must hold one axis, or none for a vector, not {list(axes)}.")
+    along = static_axis(op, axes[0] if axes else 0, x.ndim)
+    values, numbers = require_static(op, "the number of results", x), {}  # type: ignore[var-annotated]
+    keys = (tuple(np.ravel(part).tolist()) for part in np.moveaxis(values, along, 0))
+    idx = np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
+    _, first, counts = np.unique(idx, return_index=True, return_counts=True)
+    return _UniqueWithCounts(
+        convert_to_tensor(values.take(first, along)), *(convert_to_tensor(n, out_idx) for n in (idx, counts))
+    )
+
+
+def UniqueV2(
+    x: TensorLike, axis: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None
+) -> _Unique:
+    """`UniqueWithCountsV2` without the counts."""
+    return _Unique(*UniqueWithCountsV2(x, axis, out_idx)[:2])
+
+
+def CudnnRNNV3(
+    input: TensorLike,
+    input_h: TensorLike,
+    input_c: TensorLike,
+    params: TensorLike,
+    sequence_lengths: TensorLike,
+    rnn_mode: str = "lstm",
+    input_mode: str = "linear_input",
+    direction: str = "unidirectional",
+    dropout: float = 0,
+    seed: int = 0,
+    seed2: int = 0,
+    num_proj: int = 0,
+    is_training: bool = True,
+    time_major: bool = True,
+    name: str | None = None,
+) -> NoReturn:
+    """Never found, as on a machine without cuDNN. That is how a library learns to take its plain loop."""
+    raise _errors.NotFoundError(None, None, "tf2jax_ctrl has no cuDNN kernel for RNNs. Use a loop.")
+
+
+def _update_slice(namespace: Namespace, x: Array, update: Array, starts: Array) -> Array:
+    return xp.dynamic_update_slice(namespace, x, update, [starts[i] for i in range(x.ndim)])
+
+
+@recordable
+def dynamic_update_slice(
+    input: TensorLike, update: TensorLike, indices: TensorLike, name: str | None = None
+) -> Tensor:
+    """`input` with `update` written at `indices`, which are shifted into bounds if need be."""
+    x, update = convert_alike("dynamic_update_slice", input, update)
+    starts = convert_to_tensor(indices, dtype_hint=dtypes.int32)
+    fits = update.ndim == x.ndim and all(m <= n for m, n in zip(update.shape, x.shape))
+    if not (fits and starts.shape == (x.ndim,) and starts.dtype.is_integer):
+        raise invalid_argument(
+            f"dynamic_update_slice: an update of shape {update.shape} at {starts.dtype.name} indices of "
+            f"shape {starts.shape} does not fit shape {x.shape}. Pass one integer for each axis."
+        )
+    return apply(_update_slice, x, update, starts)
+
+
+def get_build_info() -> dict[str, Any]:
+    """No kernel here is TensorFlow's own for any accelerator."""
+    return {"is_cuda_build": False, "is_rocm_build": False, "is_tensorrt_build": False}

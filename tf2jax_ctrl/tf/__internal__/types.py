@@ -1,0 +1,5 @@
+"""`tf.__internal__.types`."""
+
+from tf2jax_ctrl._core.operand import AnyTensor as Tensor
+
+__all__ = ["Tensor"]
