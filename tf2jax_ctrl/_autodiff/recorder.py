@@ -6,6 +6,7 @@ from typing import Any, Self
 from tf2jax_ctrl import _config, _errors
 from tf2jax_ctrl._core.context import context, runtime
 from tf2jax_ctrl._core.op import Indices, Node
+from tf2jax_ctrl._core.operand import unwrapped
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
 
@@ -62,6 +63,7 @@ class Recorder:
 
     def _key(self, value: Any) -> Any:
         """What is tracked for a tensor or Variable."""
+        value = unwrapped(value)
         if isinstance(value, Variable):
             return value._cell
         if not isinstance(value, Tensor):
