@@ -1,0 +1,50 @@
+"""Variables as the components of composites."""
+
+from typing import Any
+
+from tf2jax_ctrl import _nest
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._structure.composites import is_composite, type_spec_from_value
+from tf2jax_ctrl._structure.specs import DenseSpec, TypeSpec
+
+
+class VariableSpec(DenseSpec):
+    """A Variable's shape and dtype, and whether it is trainable."""
+
+    def __init__(
+        self, shape: Any, dtype: Any = dtypes.float32, trainable: bool = True, alias_id: int | None = None
+    ) -> None:
+        super().__init__(shape, dtype)
+        self.trainable, self.alias_id = trainable, alias_id
+
+    @classmethod
+    def from_value(cls, value: Any) -> "VariableSpec":
+        return cls(value.shape, value.dtype, value.trainable)
+
+    @property
+    def value_type(self) -> Any:
+        return Variable
+
+    def _serialize(self) -> tuple[Any, ...]:
+        return self.shape, self.dtype, self.trainable, self.alias_id
+
+    is_subtype_of = TypeSpec.is_subtype_of
+    most_specific_common_supertype = TypeSpec.most_specific_common_supertype
+
+
+def spec_of(value: Any) -> TypeSpec:
+    """`type_spec_from_value`, for which a Variable is not just a tensor."""
+    return VariableSpec.from_value(value) if isinstance(value, Variable) else type_spec_from_value(value)
+
+
+def convert_variables_to_tensors(values: Any) -> Any:
+    """The nest with each Variable read, also inside composites."""
+
+    def read(leaf: Any) -> Any:
+        if isinstance(leaf, Variable):
+            return convert_to_tensor(leaf)
+        return leaf._convert_variables_to_tensors() if is_composite(leaf) else leaf
+
+    return _nest.map_leaves(read, values)
