@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._core.shapes import Dimension, TensorShape
+from tf2jax_ctrl._core.shapes import UNKNOWN, Dimension, TensorShape
 
 bytes_or_text_types = (bytes, str)
 integral_types = (numbers.Integral, np.integer)
@@ -44,7 +44,7 @@ def forward_compatible(year: int, month: int, day: int) -> bool:
 
 def dimension_value(dimension: Any) -> Any:
     """The size in a Dimension. An integer or None is its own size."""
-    return dimension.value if isinstance(dimension, Dimension) else dimension
+    return dimension.value if isinstance(dimension, Dimension) or dimension is UNKNOWN else dimension
 
 
 def dimension_at_index(shape: TensorShape, index: int) -> Dimension:

@@ -2,33 +2,82 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tf2jax_ctrl import _moved
 
 
-class Dimension(int):
-    """A known size, with the `.value` that code from TensorFlow 1 reads."""
+def _arithmetic(name: str) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        if self is UNKNOWN or other is UNKNOWN:
+            return UNKNOWN
+        found = getattr(int, f"__{name}__")(self, other)
+        return found if found is NotImplemented else Dimension(found)
 
-    @property
-    def value(self) -> int:
-        return int(self)
+    return method
+
+
+class _Size:
+    """What known and unknown sizes share. Arithmetic on an unknown one gives an unknown one."""
+
+    value: Any
+
+    __add__, __radd__ = _arithmetic("add"), _arithmetic("radd")
+    __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("rsub")
+    __mul__, __rmul__ = _arithmetic("mul"), _arithmetic("rmul")
+    __floordiv__, __rfloordiv__ = _arithmetic("floordiv"), _arithmetic("rfloordiv")
+    __mod__, __rmod__ = _arithmetic("mod"), _arithmetic("rmod")
 
     def is_compatible_with(self, other: Any) -> bool:
-        return other is None or self == other
+        return self is UNKNOWN or other is None or other is UNKNOWN or self.value == other
 
     def assert_is_compatible_with(self, other: Any) -> None:
         if not self.is_compatible_with(other):
             raise ValueError(f"Dimensions {self} and {other} are not compatible")
 
-    def merge_with(self, other: Any) -> "Dimension":
+    def merge_with(self, other: Any) -> Any:
         self.assert_is_compatible_with(other)
-        return self
+        return Dimension(other) if self is UNKNOWN else self
+
+
+class Dimension(_Size, int):  # type: ignore[misc]
+    """A size, with the `.value` that code from TensorFlow 1 reads. `Dimension(None)` is `UNKNOWN`."""
+
+    def __new__(cls, value: Any) -> Any:
+        return UNKNOWN if value is None or value is UNKNOWN else int.__new__(cls, value)
+
+    @property
+    def value(self) -> int:
+        return int(self)
+
+
+class _UnknownSize(_Size):
+    """A comparison with it has no answer, and gives None."""
+
+    value = None
+
+    def __eq__(self, other: object) -> Any:
+        return None
+
+    __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __reduce__(self) -> str:
+        return "UNKNOWN"
+
+    def __repr__(self) -> str:
+        return "Dimension(None)"
+
+
+UNKNOWN = _UnknownSize()
 
 
 def _size(dim: Any) -> int | None:
-    if dim is None:
+    if dim is None or dim is UNKNOWN:
         return None
     try:
         size = operator.index(dim)
@@ -64,8 +113,8 @@ class TensorShape:
         return self.rank
 
     @property
-    def dims(self) -> list[Dimension | None] | None:
-        return None if self._dims is None else [d if d is None else Dimension(d) for d in self._dims]
+    def dims(self) -> list[Dimension] | None:
+        return None if self._dims is None else [*map(Dimension, self._dims)]
 
     def _known(self, action: str) -> tuple[Any, ...]:
         if self._dims is None:

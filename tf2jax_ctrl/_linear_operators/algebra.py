@@ -115,7 +115,9 @@ def _rebatched(operator: Any, batch: Tensor, slices: tuple[Any, ...]) -> LinearO
         )
     given = operator.parameters
     # An argument that was left to default to another, as `v` does to `u`, still does.
-    return type(operator)(**given | {k: v for k, v in changed.items() if k == "batch_shape" or given[k] is not None})
+    return type(operator)(
+        **given | {k: v for k, v in changed.items() if k == "batch_shape" or given[k] is not None}
+    )
 
 
 def batch_slice(operator: LinearOperator, slices: Any) -> LinearOperator:

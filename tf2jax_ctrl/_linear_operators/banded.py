@@ -207,7 +207,9 @@ class LinearOperatorToeplitz(Structured):
     ) -> None:
         self._col, self._row = common.parameter("col", col, 1), common.parameter("row", row, 1)
         if not self._col.shape[-1:].is_compatible_with(self._row.shape[-1:]):
-            raise ValueError(f"col and row must be equally long, not {self._col.shape} and {self._row.shape}.")
+            raise ValueError(
+                f"col and row must be equally long, not {self._col.shape} and {self._row.shape}."
+            )
         self._start(self._row.dtype, locals(), is_square=True)
 
     @property
@@ -259,7 +261,9 @@ class LinearOperatorTridiag(Structured):
         name: str = "LinearOperatorTridiag",
     ) -> None:
         if diagonals_format not in ("compact", "matrix", "sequence"):
-            raise ValueError(f"diagonals_format must be compact, matrix or sequence, not {diagonals_format!r}.")
+            raise ValueError(
+                f"diagonals_format must be compact, matrix or sequence, not {diagonals_format!r}."
+            )
         self._diagonals_format = diagonals_format
         if diagonals_format == "sequence":
             self._diagonals: Any = [common.parameter("a diagonal", each, 1) for each in diagonals]

@@ -118,7 +118,9 @@ class LinearOperator(Module, CompositeTensor, metaclass=abc.ABCMeta):
 
     def batch_shape_tensor(self, name: str = "batch_shape_tensor") -> Tensor:
         batch = self.batch_shape
-        return convert_to_tensor(batch, dtypes.int32) if batch.is_fully_defined() else self.shape_tensor()[:-2]
+        return (
+            convert_to_tensor(batch, dtypes.int32) if batch.is_fully_defined() else self.shape_tensor()[:-2]
+        )
 
     @property
     def tensor_rank(self) -> int | None:

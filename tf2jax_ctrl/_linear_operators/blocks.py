@@ -83,7 +83,9 @@ class _Blockwise(_OfOperators):
         blocks = self._diagonal_operators
         return [LinearOperator._operand(block, piece, own_axis, axis) for block, piece in zip(blocks, x)]
 
-    def _by_pieces(self, fn: Callable[[list[Any]], list[Any]], x: Any, own_axis: int, adjoint_arg: bool) -> Any:
+    def _by_pieces(
+        self, fn: Callable[[list[Any]], list[Any]], x: Any, own_axis: int, adjoint_arg: bool
+    ) -> Any:
         if isinstance(x, list):
             return fn([common.adjoint_if(adjoint_arg, piece) for piece in x])
         sizes = [common.size(each, own_axis) for each in self._diagonal_operators]
@@ -223,7 +225,9 @@ class LinearOperatorBlockLowerTriangular(_Blockwise):
         return self._by_pieces(substitute, rhs, -1, adjoint_arg)
 
     def _to_dense(self) -> Tensor:
-        return self._from_rows([(0, common.joined([b.to_dense() for b in r], 2, -1)) for r in self._operators])
+        return self._from_rows(
+            [(0, common.joined([b.to_dense() for b in r], 2, -1)) for r in self._operators]
+        )
 
     def _assert_non_singular(self) -> None:
         for each in self._diagonal_operators:

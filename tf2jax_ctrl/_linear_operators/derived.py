@@ -200,7 +200,9 @@ class LinearOperatorComposition(Structured):
 
     def _linop_cholesky(self) -> LinearOperator:
         first, *rest = self._operators
-        if not (len(rest) == 1 and isinstance(first, LinearOperatorLowerTriangular) and _is_gram([first, *rest])):
+        if not (
+            len(rest) == 1 and isinstance(first, LinearOperatorLowerTriangular) and _is_gram([first, *rest])
+        ):
             return super()._linop_cholesky()
         if first.is_positive_definite:
             return first

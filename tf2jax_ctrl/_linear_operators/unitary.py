@@ -124,7 +124,9 @@ class LinearOperatorPermutation(_Unitary):
             raise TypeError(f"perm must have an integer dtype, not {self._perm.dtype.name}.")
         known = static_value(self._perm) if isinstance(self._perm, Tensor) else None
         if known is not None and (np.sort(known) != np.arange(known.shape[-1])).any():
-            raise ValueError(f"perm must hold each integer from 0 to {known.shape[-1] - 1} once, not {known}.")
+            raise ValueError(
+                f"perm must hold each integer from 0 to {known.shape[-1] - 1} once, not {known}."
+            )
 
     @property
     def perm(self) -> Any:
