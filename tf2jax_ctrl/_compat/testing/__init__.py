@@ -1,0 +1,1 @@
+"""`tf.test`, and the decorators of TensorFlow's private `test_util`."""
