@@ -31,6 +31,7 @@ setup(
     packages=find_packages(include=["tf2jax_ctrl", "tf2jax_ctrl.*"]),
     package_data={"tf2jax_ctrl": ["py.typed"]},
     install_requires=[
+        "absl-py",
         "diastatic-malt>=2.15.3,<2.16",
         "dm-tree>=0.1.8",
         "jax>=0.10.2",

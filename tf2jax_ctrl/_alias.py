@@ -7,11 +7,12 @@ from types import ModuleType
 from typing import Any
 
 from tf2jax_ctrl import tf
-from tf2jax_ctrl._compat import absent
+from tf2jax_ctrl._compat import absent, keras2
 
 
 def _module(name: str) -> Any:
-    return functools.reduce(getattr, name.split(".")[1:], tf)
+    root, *parts = name.split(".")
+    return functools.reduce(getattr, parts, tf) if root == "tensorflow" else keras2.lookup(".".join(parts))
 
 
 class _Finder:
@@ -19,7 +20,7 @@ class _Finder:
 
     @classmethod
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> Any:
-        if name.partition(".")[0] != "tensorflow":
+        if name.partition(".")[0] not in ("tensorflow", "tf_keras"):
             return None
         try:
             importable = isinstance(_module(name), ModuleType | absent.Placeholder)
@@ -41,7 +42,8 @@ class _Finder:
 def install() -> None:
     """Makes `import tensorflow` give `tf2jax_ctrl.tf`, submodules included, for the rest of the process.
 
-    Call it before anything imports TensorFlow. A second call does nothing.
+    Call it before anything imports TensorFlow. A second call does nothing. It also serves a small
+    `tf_keras`, which libraries import.
     """
     present = sys.modules.get("tensorflow")
     if present is not None and present is not tf:

@@ -56,11 +56,9 @@ _AREAS = [
         "The v1 graph and session API",
         "Put the code in a tf.function, with tf.Variable and tf.Module for its state",
         "Graph GraphDef GraphKeys Operation Session InteractiveSession ConfigProto RunOptions RunMetadata "
-        "placeholder placeholder_with_default get_default_graph get_default_session reset_default_graph "
-        "variable_scope VariableScope get_variable get_variable_scope AUTO_REUSE make_template "
+        "placeholder get_default_session get_variable AUTO_REUSE make_template test.compute_gradient_error "
         "get_collection get_collection_ref add_to_collection add_to_collections global_variables "
-        "local_variables trainable_variables global_variables_initializer local_variables_initializer "
-        "variables_initializer tables_initializer disable_eager_execution disable_v2_behavior "
+        "local_variables trainable_variables tables_initializer disable_eager_execution disable_v2_behavior "
         "disable_v2_tensorshape wrap_function RegisterGradient",
     ),
     (
@@ -105,7 +103,6 @@ _AREAS = [
     ),
     ("tf.experimental.numpy", "Use jax.numpy, with tf2jax_ctrl.from_jax", "experimental.numpy"),
     ("tf.app", "Use absl.app and absl.flags", "app flags"),
-    ("tf.test", "Use pytest or absltest, with numpy.testing", "test"),
 ]
 OUT_OF_SCOPE = [(subject, route, names.split()) for subject, route, names in _AREAS]
 _REASONS = {
@@ -133,7 +130,7 @@ class Placeholder(abc.ABCMeta):
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("_") or "_path" not in vars(cls):
             raise AttributeError(f"{cls!r} has no attribute {name!r}. {cls._reason}")
-        return _placeholder(f"{cls._path}.{name}", cls._reason)
+        return placeholder(f"{cls._path}.{name}", cls._reason)
 
     def __getitem__(cls, parameters: Any) -> Any:
         return cls
@@ -145,7 +142,7 @@ class Placeholder(abc.ABCMeta):
 _placeholders: dict[str, Placeholder] = {}
 
 
-def _placeholder(path: str, reason: str) -> Placeholder:
+def placeholder(path: str, reason: str) -> Placeholder:
     if path not in _placeholders:
         # With `__path__` and `__spec__`, `import` takes it for a package.
         spec = importlib.machinery.ModuleSpec(path, None, is_package=True)
@@ -157,7 +154,7 @@ def _placeholder(path: str, reason: str) -> Placeholder:
 def private_placeholder(module: str, name: str) -> Any:
     """For the module of this `__name__` under `tf/`: a name that libraries import but can do without."""
     path = module.replace("tf2jax_ctrl.tf", "tensorflow", 1)
-    return _placeholder(f"{path}.{name}", "This private part of TensorFlow is out of scope for tf2jax_ctrl.")
+    return placeholder(f"{path}.{name}", "This private part of TensorFlow is out of scope for tf2jax_ctrl.")
 
 
 def public_names(module: ModuleType) -> list[str]:
@@ -210,7 +207,7 @@ def explain_absences(module: ModuleType | str, path: str) -> None:
         reason = reason or _REASONS.get(f"{path}.*".removeprefix("tf."))
         if reason is None:
             raise AttributeError(_missing(module, path, name), name=name, obj=None)
-        return _placeholder(full, reason)
+        return placeholder(full, reason)
 
     members["__getattr__"] = absent
     members.setdefault("__path__", [])

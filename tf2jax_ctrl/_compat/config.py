@@ -34,8 +34,9 @@ def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice
 
 
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
-    """One CPU."""
-    return [LogicalDevice("/device:CPU:0", "CPU")] if device_type in (None, "CPU") else []
+    """The CPU, under as many names as it has been configured to have."""
+    count = len(_hints.get("logical_devices") or [None]) if device_type in (None, "CPU") else 0
+    return [LogicalDevice(f"/device:CPU:{i}", "CPU") for i in range(count)]
 
 
 def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
@@ -54,12 +55,7 @@ def get_logical_device_configuration(device: PhysicalDevice) -> Sequence[Logical
 def set_logical_device_configuration(
     device: PhysicalDevice, logical_devices: Sequence[LogicalDeviceConfiguration]
 ) -> None:
-    """A hint for one logical device. Splitting a device is refused."""
-    if len(logical_devices) > 1:
-        raise NotImplementedError(
-            "set_logical_device_configuration cannot split a device. Set JAX's option jax_num_cpu_devices, "
-            "and use tf.pfor(..., mesh=)."
-        )
+    """Gives the CPU more names, for `tf.device`. JAX places the work all the same."""
     _hints["logical_devices"] = logical_devices
 
 

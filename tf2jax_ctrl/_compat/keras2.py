@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from tf2jax_ctrl._autodiff.tape import GradientTape
-from tf2jax_ctrl._compat import absent
+from tf2jax_ctrl._compat import absent, keras
 from tf2jax_ctrl._ops import initializers
 
 _UNSUPPORTED = "Keras 2 (tf_keras) is out of scope for tf2jax_ctrl. Use Keras 3, as `keras` or `tf.keras`."
@@ -113,7 +113,7 @@ def lookup(path: str) -> Any:
         return absent.placeholder(f"tf_keras.{path}", _UNSUPPORTED)
     if importlib.util.find_spec("keras") is None:
         return _WITHOUT_KERAS.get(path) or absent.placeholder(f"tf_keras.{path}", _NOT_INSTALLED)
-    found = functools.reduce(getattr, path.split("."), importlib.import_module("tensorflow").keras)
+    found = functools.reduce(getattr, path.split("."), keras.load())
     return _optimizer(found) if parent == "optimizers" else found
 
 

@@ -9,11 +9,9 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
-from tf2jax_ctrl._core.static import require_static, static_axis, static_ints
+from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, no_gradient, per_backend, scipy
-from tf2jax_ctrl._ops import array
-from tf2jax_ctrl._ops.array.selection import UniqueWithCounts
 from tf2jax_ctrl._ops.linalg import diagonals
 from tf2jax_ctrl._ops.math._common import FLOAT, operands
 
@@ -33,7 +31,9 @@ def BroadcastGradientArgs(s0: TensorLike, s1: TensorLike, name: str | None = Non
         raise invalid_argument(f"BroadcastGradientArgs: shapes {shapes} do not broadcast together.") from None
     dtype = convert_to_tensor(s0, dtype_hint=dtypes.int32).dtype
     padded = [np.array((1,) * (rank - len(shape)) + shape) for shape in shapes]
-    return _Axes(*(convert_to_tensor(np.flatnonzero((p == 1) & (shapes[0] != shapes[1])), dtype) for p in padded))
+    return _Axes(
+        *(convert_to_tensor(np.flatnonzero((p == 1) & (shapes[0] != shapes[1])), dtype) for p in padded)
+    )
 
 
 @per_backend
@@ -93,18 +93,3 @@ def RandomGammaGrad(alpha: TensorLike, sample: TensorLike, name: str | None = No
 def MatrixDiagPartV2(input: TensorLike, k: Any, padding_value: Any, name: str | None = None) -> Tensor:
     """`tf.linalg.diag_part`, with every diagonal aligned to the left."""
     return diagonals.diag_part(input, k=k, padding_value=padding_value, align="LEFT_LEFT")
-
-
-@recordable
-def UniqueWithCountsV2(
-    x: TensorLike, axis: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None
-) -> UniqueWithCounts:
-    """`tf.unique_with_counts`, of the slices along the one axis in `axis`."""
-    op, x = "UniqueWithCountsV2", convert_to_tensor(x)
-    if not static_ints(op, "the axis", axis):
-        return array.unique_with_counts(x, out_idx)
-    along = static_axis(op, axis, x.ndim)
-    values = require_static(op, "the number of results", x)
-    _, firsts, labels = np.unique(values, return_index=True, return_inverse=True, axis=along)
-    seen, places, counts = array.unique_with_counts(labels.reshape(-1), out_idx)
-    return UniqueWithCounts(array.gather(x, array.gather(firsts, seen), axis=along), places, counts)

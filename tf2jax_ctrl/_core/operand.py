@@ -3,6 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tf2jax_ctrl._core.context import context
+from tf2jax_ctrl._core.default_graph import get_default_graph
+
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
+_OTHERS = ("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert", "getitem")
 OPERATORS: dict[str, Callable[..., Any]] = {}
 
 
@@ -41,8 +46,19 @@ class AnyTensor:
 
     # Libraries that must not import TensorFlow know a tensor by the name and the module of one of its bases.
     __module__, __qualname__ = "tf2jax_ctrl.tensorflow.python.types.core", "Tensor"
+    OVERLOADABLE_OPERATORS = frozenset(
+        [f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")]
+        + [f"__{name}__" for name in _OTHERS]
+    )
     shape: Any
     dtype: Any
+
+    @property
+    def graph(self) -> Any:
+        """The token of the trace that is under way."""
+        if not context.graph:
+            raise AttributeError(f"{type(self).__name__}.graph is undefined when eager execution is enabled.")
+        return get_default_graph()
 
 
 AnyTensor.__name__ = "Tensor"
@@ -113,6 +129,8 @@ class Operand(AnyTensor):
         if value.size != 1:
             raise TypeError(f"Only a tensor of one element converts to {kind}; its shape is {value.shape}.")
         return value.item()
+
+    __nonzero__ = __bool__
 
     def __int__(self) -> int:
         return int(self._scalar("an int"))

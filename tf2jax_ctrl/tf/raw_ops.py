@@ -3,13 +3,23 @@
 from tf2jax_ctrl._compat.fused import BlockLSTMV2, FusedBatchNormV2
 from tf2jax_ctrl._compat.projective import ImageProjectiveTransformV3
 from tf2jax_ctrl._compat.raw import Bucketize, CudnnRNNV3, UniqueV2, UniqueWithCountsV2
+from tf2jax_ctrl._compat.raw_gradients import (
+    BroadcastGradientArgs,
+    IgammaGradA,
+    MatrixDiagPartV2,
+    RandomGammaGrad,
+)
 
 __all__ = [
     "BlockLSTMV2",
+    "BroadcastGradientArgs",
     "Bucketize",
     "CudnnRNNV3",
     "FusedBatchNormV2",
+    "IgammaGradA",
     "ImageProjectiveTransformV3",
+    "MatrixDiagPartV2",
+    "RandomGammaGrad",
     "UniqueV2",
     "UniqueWithCountsV2",
 ]

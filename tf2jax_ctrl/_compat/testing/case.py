@@ -210,7 +210,9 @@ class TestCase(absltest.TestCase):
             raise TypeError(f"assertShapeEqual takes arrays or tensors, not {input_a!r} and {input_b!r}.")
         self.assertEqual(tuple(input_a.shape), tuple(input_b.shape), msg)
 
-    def assertProtoEquals(self, expected_message_maybe_ascii: Any, validate_message: Any, msg: Any = None) -> None:
+    def assertProtoEquals(
+        self, expected_message_maybe_ascii: Any, validate_message: Any, msg: Any = None
+    ) -> None:
         expected = expected_message_maybe_ascii
         if isinstance(expected, str | bytes):
             from google.protobuf import text_format

@@ -26,6 +26,17 @@ from tf2jax_ctrl._compat.v1.assertions import (
     assert_scalar,
 )
 from tf2jax_ctrl._compat.v1.flow import cond, gradients, hessians, while_loop
+from tf2jax_ctrl._compat.v1.graphs import (
+    VariableScope,
+    control_flow_v2_enabled,
+    get_variable_scope,
+    global_variables_initializer,
+    placeholder_with_default,
+    reset_default_graph,
+    variable_scope,
+    variables_initializer,
+)
+from tf2jax_ctrl._compat.v1.graphs import global_variables_initializer as local_variables_initializer
 from tf2jax_ctrl._compat.v1.initializers import (
     constant_initializer,
     glorot_normal_initializer,
@@ -106,6 +117,7 @@ from tf2jax_ctrl._compat.v1.variables import (
     scatter_sub,
     scatter_update,
 )
+from tf2jax_ctrl._core.default_graph import get_default_graph
 from tf2jax_ctrl._core.shapes import Dimension
 from tf2jax_ctrl._errors import OpError
 from tf2jax_ctrl.tf import batch_to_space as batch_to_space_nd

@@ -1,0 +1,28 @@
+"""`tf.compat.v1.test`."""
+
+from tf2jax_ctrl._compat.testing.case import TestCase, main
+from tf2jax_ctrl._compat.testing.support import (
+    Benchmark,
+    disable_with_predicate,
+    get_temp_dir,
+    gpu_device_name,
+    is_built_with_cuda,
+    is_built_with_gpu_support,
+    is_built_with_rocm,
+    is_built_with_xla,
+    is_gpu_available,
+)
+
+__all__ = [
+    "Benchmark",
+    "TestCase",
+    "disable_with_predicate",
+    "get_temp_dir",
+    "gpu_device_name",
+    "is_built_with_cuda",
+    "is_built_with_gpu_support",
+    "is_built_with_rocm",
+    "is_built_with_xla",
+    "is_gpu_available",
+    "main",
+]

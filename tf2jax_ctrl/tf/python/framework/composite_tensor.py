@@ -1,0 +1,5 @@
+"""`tensorflow.python.framework.composite_tensor`."""
+
+from tf2jax_ctrl._structure.composites import CompositeTensor
+
+__all__ = ["CompositeTensor"]
