@@ -15,7 +15,7 @@ from absl.testing import absltest
 from tf2jax_ctrl import _errors, _nest
 from tf2jax_ctrl._compat.testing.comparing import as_array, evaluated, mismatches, pairs
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._ops.random.stateful import set_seed
+from tf2jax_ctrl._ops.random.state import set_seed
 
 SEED = 87654321  # TensorFlow's, so that a test draws the same numbers
 
