@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-import tf2jax_ctrl
-
-pytestmark = pytest.mark.jax_only
+from tf2jax_ctrl._core.funnel import apply
 
 
 def gradient(tf, fn, *args):
@@ -201,6 +199,12 @@ def test_bad_input(tf):
     assert_allclose(tape.gradient(y, x), [2, 4])
 
 
-def test_numpy_says_to_use_jax(tf):
-    with tf2jax_ctrl.use_backend("numpy"), pytest.raises(NotImplementedError, match="JAX_MODE=1"):
-        gradient(tf, tf.sin, tf.constant(1.0))
+def test_an_op_with_no_rule_is_named_on_numpy_and_left_to_jax_otherwise(tf, backend_name):
+    def thrice(xp, x):
+        return x * 3
+
+    if backend_name == "jax":
+        assert gradient(tf, lambda x: apply(thrice, x), tf.constant(1.0))[0] == 3
+    else:
+        with pytest.raises(NotImplementedError, match="thrice has no gradient on NumPy.*JAX_MODE=1"):
+            gradient(tf, lambda x: apply(thrice, x), tf.constant(1.0))

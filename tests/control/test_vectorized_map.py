@@ -71,7 +71,6 @@ def test_unequal_lengths(tf):
         tf.vectorized_map(lambda e: e[0], (tf.ones([2]), tf.ones([3])))
 
 
-@pytest.mark.jax_only
 def test_an_untaken_branch_puts_no_nan_into_a_shared_gradient(tf, run):
     def fn(xs, w):
         with tf.GradientTape() as tape:

@@ -68,7 +68,6 @@ def test_the_second_argument_of_dropout_is_what_to_keep(tf, v1):
     assert np.mean(v1.nn.dropout(tf.ones(1000), 0.9).numpy() > 0) == pytest.approx(0.9, abs=0.04)
 
 
-@pytest.mark.jax_only
 def test_cross_entropy_holds_its_labels_constant(tf, v1):
     labels = tf.Variable([0.5, 0.5])
     ops = v1.nn.softmax_cross_entropy_with_logits, v1.nn.softmax_cross_entropy_with_logits_v2

@@ -66,7 +66,6 @@ def gradient_of(tf, table, loss):
     return tape.gradient(total, table)
 
 
-@pytest.mark.jax_only
 def test_a_table_that_is_only_gathered_from_has_a_sparse_gradient(run, tf):
     table = tf.Variable([[1.0], [2.0], [3.0]])
     slices = run(
@@ -81,7 +80,6 @@ def test_a_table_that_is_only_gathered_from_has_a_sparse_gradient(run, tf):
     np.testing.assert_allclose(tf.clip_by_norm(slices, 1.0).values, clipped.values, rtol=1e-6)
 
 
-@pytest.mark.jax_only
 def test_any_other_use_makes_it_dense(tf):
     table = tf.Variable([1.0, 2.0])
     found = gradient_of(
@@ -90,7 +88,6 @@ def test_any_other_use_makes_it_dense(tf):
     assert found.numpy().tolist() == [1, 3]
 
 
-@pytest.mark.jax_only
 def test_a_sparse_gradient_has_a_gradient(tf):
     table = tf.Variable([1.0, 2.0])
     second = gradient_of(tf, table, lambda: gradient_of(tf, table, lambda: tf.gather(table, [1]) ** 3).values)

@@ -96,7 +96,6 @@ def test_backends_agree():
             np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
-@pytest.mark.jax_only
 def test_gradients_are_those_of_the_mean(tf):
     alpha, beta, mean = tf.Variable(2.5), tf.Variable(2.0), tf.Variable(0.0)
     with tf.GradientTape() as tape:

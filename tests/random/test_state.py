@@ -82,7 +82,6 @@ def test_two_ops_with_one_seed_shuffle_alike_in_a_function(tf):
     assert first.numpy().tolist() != second.numpy().tolist()
 
 
-@pytest.mark.jax_only
 def test_the_gradient_of_a_loop_sees_the_same_draws(tf):
     @tf.function
     def product_and_slope(x, n):
