@@ -21,7 +21,7 @@ NO_GRADIENT = "-"
 def modules(tf):
     """The names that a row may use, besides the inputs."""
     short = {name: getattr(tf, name) for name in ("math", "linalg", "nn", "signal", "bitwise", "debugging")}
-    return {"tf": tf, "np": np, "v1": tf.compat.v1, **short}
+    return {"tf": tf, "np": np, "v1": tf.compat.v1, "tnp": tf.experimental.numpy, **short}
 
 
 class Row:

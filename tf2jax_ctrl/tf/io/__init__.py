@@ -1,6 +1,19 @@
 """`tf.io`."""
 
 from tf2jax_ctrl._io.contents import matching_files, read_file, write_file
+from tf2jax_ctrl._io.images import (
+    decode_and_crop_jpeg,
+    decode_bmp,
+    decode_gif,
+    decode_image,
+    decode_jpeg,
+    decode_png,
+    decode_webp,
+    encode_jpeg,
+    encode_png,
+    extract_jpeg_shape,
+    is_jpeg,
+)
 from tf2jax_ctrl._io.records import TFRecordOptions, TFRecordWriter
 from tf2jax_ctrl._io.tensor_protos import parse_tensor, serialize_tensor
 from tf2jax_ctrl.tf.io import gfile
@@ -8,7 +21,18 @@ from tf2jax_ctrl.tf.io import gfile
 __all__ = [
     "TFRecordOptions",
     "TFRecordWriter",
+    "decode_and_crop_jpeg",
+    "decode_bmp",
+    "decode_gif",
+    "decode_image",
+    "decode_jpeg",
+    "decode_png",
+    "decode_webp",
+    "encode_jpeg",
+    "encode_png",
+    "extract_jpeg_shape",
     "gfile",
+    "is_jpeg",
     "matching_files",
     "parse_tensor",
     "read_file",

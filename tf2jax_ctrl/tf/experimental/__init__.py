@@ -2,4 +2,4 @@
 
 from tf2jax_ctrl._data.optional import Optional
 
-__all__ = ["Optional"]
+__all__ = ["Optional", "numpy"]
