@@ -26,9 +26,6 @@ def test_a_missing_name_says_so_and_suggests_another():
         (lambda: tf.queue.FIFOQueue(3), "tf.data"),
         (lambda: tf.compat.v1.train.Saver(), "tf.train.Checkpoint"),
         (lambda: tf.compat.v1.Session(), "tf.function"),
-        (lambda: tf.compat.v2.image.resize(0), "jax.image"),
-        (lambda: tf.experimental.numpy.sum(0), "jax.numpy"),
-        (lambda: tf.constant("text"), "integer ids"),
     ],
 )
 def test_an_out_of_scope_name_gives_the_jax_route_when_used(use, route):

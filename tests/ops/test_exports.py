@@ -47,6 +47,9 @@ TESTED_ELSEWHERE = {
     "namespace/test_nest.py": "assert_same_structure map_structure pack_sequence_as",
     "namespace/test_print.py": "print",
     "namespace/test_python_calls.py": "numpy_function py_function timestamp",
+    "ops/test_codecs.py": "random_jpeg_quality",
+    "ops/test_numpy_api.py": """
+        experimental_enable_numpy_behavior rand randint randn random seed standard_normal""",
     "ops/test_images.py": """
         random_brightness random_contrast random_crop random_flip_left_right random_flip_up_down random_hue
         random_saturation sample_distorted_bounding_box""",

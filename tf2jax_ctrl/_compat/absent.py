@@ -31,7 +31,7 @@ _AREAS = [
     (
         "File and record I/O",
         "Use pathlib, etils.epath or Grain",
-        "io audio gfile python_io resource_loader FixedLenFeature FixedLenSequenceFeature VarLenFeature "
+        "io gfile python_io resource_loader FixedLenFeature FixedLenSequenceFeature VarLenFeature "
         "parse_example parse_single_example parse_single_sequence_example decode_raw read_file "
         "make_ndarray make_tensor_proto",
     ),
@@ -101,7 +101,6 @@ _AREAS = [
         "xla experimental.tensorrt sysconfig.get_compile_flags sysconfig.get_include sysconfig.get_lib "
         "sysconfig.get_link_flags",
     ),
-    ("tf.experimental.numpy", "Use jax.numpy, with tf2jax_ctrl.from_jax", "experimental.numpy"),
     ("tf.app", "Use absl.app and absl.flags", "app flags"),
 ]
 OUT_OF_SCOPE = [(subject, route, names.split()) for subject, route, names in _AREAS]
