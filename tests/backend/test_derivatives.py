@@ -114,7 +114,7 @@ def test_state_that_reaches_no_result_puts_no_nan_in_the_gradient():
 @pytest.mark.parametrize("bound", [None, 2000])
 def test_every_trip_count_is_replayed_from_the_right_checkpoints(monkeypatch, bound):
     # A store this small is refilled at every level, and overflows, within 60 steps.
-    monkeypatch.setattr(checkpoints.Layout, "choose", lambda *_: checkpoints.Layout(2, (3, 2, 2), False))
+    monkeypatch.setattr(checkpoints.Schedule, "choose", lambda *_: checkpoints.Schedule(2, (3, 2, 2), False))
 
     def step(i, x, w):
         return jnp.sin(x * w + i) + x

@@ -30,12 +30,12 @@ def scan(
         # Only a call can tell the outputs' shapes and dtypes, so make one on zeros and drop its values.
         with np.errstate(all="ignore"):
             _, ys = step(carry, [np.zeros(x.shape[1:], x.dtype) for x in xs])
-        return carry, [_room_for(y, 0) for y in ys]
+        return carry, [_unfilled(y, 0) for y in ys]
     order = range(length)[::-1] if reverse else range(length)
     for t in order:
         carry, ys = step(carry, [x[t, ...] for x in xs])
         if t == order[0]:
-            stacked = [_room_for(y, length) for y in ys]
+            stacked = [_unfilled(y, length) for y in ys]
         for rows, y in zip(stacked, ys):
             rows[t, ...] = y
     return list(carry), stacked
@@ -49,7 +49,7 @@ def pfor(lane: Callable[[Flat], Flat], xs: Flat, length: int, mesh: Any = None) 
     return scan(lambda _, x: ([], lane(x)), [], xs, length)[1]
 
 
-def _room_for(row: Array, length: int) -> Array:
+def _unfilled(row: Array, length: int) -> Array:
     row = np.asarray(row)
     _memory.require_for_stack(length * row.nbytes, length)
     return np.empty((length, *row.shape), row.dtype)

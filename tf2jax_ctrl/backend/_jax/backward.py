@@ -9,24 +9,24 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tf2jax_ctrl.backend._jax import arrays, buffers, transforms
+from tf2jax_ctrl.backend._jax import arrays, transforms, write_only
 from tf2jax_ctrl.backend._jax.arrays import fill, pick, present, split
-from tf2jax_ctrl.backend._jax.checkpoints import Layout
-from tf2jax_ctrl.backend._jax.program import Program, trace
+from tf2jax_ctrl.backend._jax.checkpoints import Schedule
+from tf2jax_ctrl.backend._jax.program import Computation, trace
 from tf2jax_ctrl.backend._jax.routine import Shortcut
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 CEILING = 10**7  # the steps through which a gradient can itself be differentiated, at the least
 
-Step = Callable[[Array, Flat, Flat], Flat]  # from the step's number, the constants and the state
+Replay = Callable[[Array, Flat, Flat], Flat]  # from the step's number, the constants and the state
 
 
 @dataclasses.dataclass(frozen=True)
 class Backward:
     """Pulls cotangents back through `step`, applied a number of times that is known only at run time."""
 
-    step: Step
-    layout: Layout
+    step: Replay
+    schedule: Schedule
     most: int | None
     saved: list[bool]  # the state that the store holds; no derivative depends on the values of the rest
     active_fixed: list[bool]  # the constants and the state that depend on what is being differentiated
@@ -73,7 +73,7 @@ class Backward:
 
     def _sweep(self, counted: Flat, fixed: Flat, init: Flat, store: Flat, cotangents: Flat) -> Flat:
         """Replays one segment at a time, from the last to the first, and keeps its residuals."""
-        (steps,), length = counted, self.layout.segment
+        (steps,), length = counted, self.schedule.segment
         step = _Linearized(self, steps, fixed, init)
         step.pullback.require_no_meeting(self.diverging)
         segments = lax.div(steps - 1, arrays.count(length)) + 1 if length > 1 else steps
@@ -87,17 +87,17 @@ class Backward:
             segment = segments - 1 - done
             first = segment * length
             taken = jnp.minimum(steps - first, length)
-            state, store = self.layout.restore(store, segment, done == 0, pick(init, self.saved), advance)
+            state, store = self.schedule.restore(store, segment, done == 0, pick(init, self.saved), advance)
             if length == 1:
                 return store, tape, step.pull(first, step.residuals(first, state), totals)
 
             def record(k: Array, carry: tuple[Flat, Flat]) -> tuple[Flat, Flat]:
                 state, residuals = step.record(first + k, carry[0])
-                return state, [buffers.put(column, k, value) for column, value in zip(carry[1], residuals)]
+                return state, [write_only.put(column, k, value) for column, value in zip(carry[1], residuals)]
 
             def unwind(undone: Array, totals: Flat) -> Flat:
                 k = taken - 1 - undone
-                return step.pull(first + k, [buffers.take(column, k) for column in tape], totals)
+                return step.pull(first + k, [write_only.take(column, k) for column in tape], totals)
 
             _, tape = _repeat(taken, record, (state, tape))
             return store, tape, _repeat(taken, unwind, totals)
@@ -181,7 +181,7 @@ class _Linearized:
         pullback = pullback.only([True] * sum(wanted))
         used = pullback.reads()[: len(residuals)]
         invars = pick(pullback.jaxpr.invars, used + [True] * len(types))
-        self.pullback: Program = pullback.rewired(invars=invars)
+        self.pullback: Computation = pullback.rewired(invars=invars)
         return pick(outs, backward.saved) + pick(residuals, used)
 
     def _inputs(self, t: Array, saved: Flat) -> Flat:

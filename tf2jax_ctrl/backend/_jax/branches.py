@@ -8,40 +8,40 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tf2jax_ctrl.backend._jax import arrays, cache, lanes, transforms
+from tf2jax_ctrl.backend._jax import arrays, cache, idling, transforms
 from tf2jax_ctrl.backend._jax.arrays import fill, pick, present, split
-from tf2jax_ctrl.backend._jax.program import Program, gate_for, share_consts, trace, trace_gated
+from tf2jax_ctrl.backend._jax.program import Computation, gate_for, share_consts, trace, trace_gated
 from tf2jax_ctrl.backend._jax.routine import Linear, Routine, Shortcut
 from tf2jax_ctrl.backend._jax.transforms import Axis, Function
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 
 def switch(index: Array, branches: Sequence[Callable[[], Flat]]) -> Flat:
-    programs, consts = share_consts([trace_gated(functools.partial(_call, fn), []) for fn in branches])
-    args = [index, gate_for(*programs), *consts]
-    return cache.lowering(_compile, programs, (), args)(args)
+    computations, consts = share_consts([trace_gated(functools.partial(_call, fn), []) for fn in branches])
+    args = [index, gate_for(*computations), *consts]
+    return cache.lowering(_compile, computations, (), args)(args)
 
 
 def _call(branch: Callable[[], Flat], _: Flat) -> Flat:
     return branch()
 
 
-def _compile(*programs: Program) -> Function:
+def _compile(*computations: Computation) -> Function:
     def switch(args: Flat) -> Flat:
         index, switched_on, *consts = args
         # Under `shard_map`, cast outside the branches: the gradient of a cast waits for every device.
-        axes = [arrays.varying(jax.typeof(index))] * len(programs[0].out_avals)
-        for program in programs:
-            axes = [known | arrays.varying(aval) for known, aval in zip(axes, program.out_avals)]
-        branches = [functools.partial(_varied, program, axes) for program in programs]
-        harmless = all(program.is_harmless for program in programs)
+        axes = [arrays.varying(jax.typeof(index))] * len(computations[0].out_avals)
+        for computation in computations:
+            axes = [known | arrays.varying(aval) for known, aval in zip(axes, computation.out_avals)]
+        branches = [functools.partial(_varied, computation, axes) for computation in computations]
+        harmless = all(computation.is_harmless for computation in computations)
         return Switch(branches, harmless)([index, switched_on, *consts])
 
     return jax.jit(switch)
 
 
-def _varied(program: Program, axes: list[frozenset[str]], args: Flat) -> Flat:
-    return [arrays.vary(out, over) for out, over in zip(program(args), axes)]
+def _varied(computation: Computation, axes: list[frozenset[str]], args: Flat) -> Flat:
+    return [arrays.vary(out, over) for out, over in zip(computation(args), axes)]
 
 
 def recomputed(fn: Function, args: Flat) -> Flat:
@@ -91,11 +91,11 @@ class Switch(Routine):
 
         def run(number: int, branch: Function) -> Flat:
             taken = index == number
-            program, consts = trace(branch, arrays.avals(args[1:]))
+            computation, consts = trace(branch, arrays.avals(args[1:]))
             return lax.cond(
-                lanes.any_lane(taken),
-                lambda: program([*consts, switched_on & taken, *lanes.borrow(taken, operands)]),
-                lambda: [arrays.zeros(aval) for aval in program.out_avals],
+                idling.any_lane(taken),
+                lambda: computation([*consts, switched_on & taken, *idling.borrow(taken, operands)]),
+                lambda: [arrays.zeros(aval) for aval in computation.out_avals],
             )
 
         return _choose(index, [run(number, branch) for number, branch in enumerate(self.branches)])
@@ -162,8 +162,8 @@ class Switch(Routine):
             return pick(found, moving[-1])
 
         for branch in self.branches:
-            program, consts = trace(functools.partial(tangents_of, branch), types + directions)
-            needed.append(split(program.reads(), len(consts), len(types))[1])
+            computation, consts = trace(functools.partial(tangents_of, branch), types + directions)
+            needed.append(split(computation.reads(), len(consts), len(types))[1])
         return functools.reduce(arrays.either, moving), functools.reduce(arrays.either, needed)
 
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from tf2jax_ctrl.backend._jax.program import Atom, Program, is_literal
+from tf2jax_ctrl.backend._jax.program import Atom, Computation, is_literal
 from tf2jax_ctrl.backend._protocol import Array
 
 T = TypeVar("T")
@@ -32,20 +32,23 @@ with jax.core.eval_context():
 
 
 def lowering(
-    build: Callable[..., T], programs: Sequence[Program], options: tuple[Any, ...], args: Sequence[Array]
+    build: Callable[..., T],
+    computations: Sequence[Computation],
+    options: tuple[Any, ...],
+    args: Sequence[Array],
 ) -> T:
-    """`build(*programs, *options)`, or what it gave before for programs of the same structure.
+    """`build(*computations, *options)`, or what it gave before for computations of the same structure.
 
     `args` are the values that the result will be called on.
     """
     # With nothing being traced no derivative can be taken, so the rules for one do not matter.
     traced = core.get_opaque_trace_state() != _NO_TRACE or any(isinstance(a, jax.core.Tracer) for a in args)
-    key = (build, options, *(_structure(program.jaxpr, traced) for program in programs))
+    key = (build, options, *(_structure(computation.jaxpr, traced) for computation in computations))
     with _lock:
         if (found := _entries.get(key)) is not None:
             _entries.move_to_end(key)
             return found
-    built = build(*programs, *options)
+    built = build(*computations, *options)
     with _lock:
         built = _entries.setdefault(key, built)
         if len(_entries) > CAPACITY:

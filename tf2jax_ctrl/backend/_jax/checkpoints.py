@@ -14,7 +14,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import lax
 
-from tf2jax_ctrl.backend._jax import arrays, buffers
+from tf2jax_ctrl.backend._jax import arrays, write_only
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 _SEGMENT = 16
@@ -25,7 +25,7 @@ _FEWEST = (4, 4, 4, 4)
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class Schedule:
     """The shape of the store."""
 
     segment: int  # steps
@@ -33,8 +33,8 @@ class Layout:
     whole: bool  # whether every segment has a slot of its own
 
     @classmethod
-    def choose(cls, state_bytes: int, step_bytes: int, most: int | None, recomputes: bool) -> "Layout":
-        """A layout for a loop of at most `most` steps, each of which has `step_bytes` of residuals.
+    def choose(cls, state_bytes: int, step_bytes: int, most: int | None, recomputes: bool) -> "Schedule":
+        """A schedule for a loop of at most `most` steps, each of which has `step_bytes` of residuals.
 
         A step that `recomputes` runs again for its own gradient, so a segment would only add a pass.
         """
@@ -60,7 +60,7 @@ class Layout:
 
     def save(self, store: Flat, segment: Array, state: Flat) -> Flat:
         slot = self._slot(segment)
-        return [buffers.put(column, slot, value) for column, value in zip(store, state)]
+        return [write_only.put(column, slot, value) for column, value in zip(store, state)]
 
     def restore(
         self, store: Flat, segment: Array, is_last: Array, init: Flat, advance: Callable[[Array, Flat], Flat]
@@ -70,7 +70,7 @@ class Layout:
         `advance(segment, state)` runs one whole segment.
         """
         if self.whole:
-            return [buffers.take(column, segment) for column in store], store
+            return [write_only.take(column, segment) for column in store], store
         # Whatever block ends here has been overwritten by the next one, but for its first state.
         spans = [math.prod(self.radices[:level]) for level in range(1, len(self.radices) + 1)]
         ends = [~is_last & (lax.rem(segment + 1, arrays.count(span)) == 0) for span in spans]
@@ -79,7 +79,9 @@ class Layout:
             start = jnp.where(ended, segment + 1 - span, start)
         start = jnp.where(ends[-1], 0, start)
         slot = self._slot(start)
-        state = [jnp.where(ends[-1], first, buffers.take(column, slot)) for column, first in zip(store, init)]
+        state = [
+            jnp.where(ends[-1], first, write_only.take(column, slot)) for column, first in zip(store, init)
+        ]
 
         def refill(passed: Array, carry: tuple[Flat, Flat]) -> tuple[Flat, Flat]:
             return advance(passed, carry[0]), self.save(carry[1], passed, carry[0])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tf2jax_ctrl.backend._jax.program import Atom, Program, is_literal
+from tf2jax_ctrl.backend._jax.program import Atom, Computation, is_literal
 from tf2jax_ctrl.backend._protocol import Array
 
 _FOLDS: dict[str, Callable[..., Any]] = {
@@ -61,8 +61,8 @@ def is_static(value: Array) -> bool:
     return not isinstance(value, jax.Array | jax.Ref | jax.core.Tracer)
 
 
-def trips(test: Program, body: Program, args: Sequence[Array]) -> Trips:
-    """The trip count, given the inputs that both programs take. The loop's state is the last of them."""
+def trips(test: Computation, body: Computation, args: Sequence[Array]) -> Trips:
+    """The trip count, given the inputs that both computations take. The loop's state is the last of them."""
     if test.jaxpr.effects:
         return Trips()
     fixed = len(args) - len(body.jaxpr.outvars)
@@ -111,12 +111,12 @@ def _count(place: int, start: Any, stride: int, relation: str, limit: int) -> Tr
 
 
 class _Reader:
-    """Answers questions about the single numbers in a program."""
+    """Answers questions about the single numbers in a computation."""
 
-    def __init__(self, program: Program, known: Sequence[Any]) -> None:
-        self.makers = {var: eqn for eqn in program.jaxpr.eqns for var in eqn.outvars}
-        self.places = {var: place for place, var in enumerate(program.jaxpr.invars)}
-        pairs = zip(program.jaxpr.invars, known)
+    def __init__(self, computation: Computation, known: Sequence[Any]) -> None:
+        self.makers = {var: eqn for eqn in computation.jaxpr.eqns for var in eqn.outvars}
+        self.places = {var: place for place, var in enumerate(computation.jaxpr.invars)}
+        pairs = zip(computation.jaxpr.invars, known)
         self.values = {var: value.astype(var.aval.dtype) for var, value in pairs if value is not None}
 
     def constant(self, atom: Atom) -> Any:

@@ -1,6 +1,6 @@
-"""Runs a program on each device of a mesh, by `jax.shard_map`.
+"""Runs a computation on each device of a mesh, by `jax.shard_map`.
 
-The program is traced, differentiated and batched outside the `shard_map`, and enters it only to be
+The computation is traced, differentiated and batched outside the `shard_map`, and enters it only to be
 lowered. Traced inside, it could not close over arrays that live on a mesh with Explicit axes.
 """
 
@@ -18,7 +18,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from tf2jax_ctrl.backend._jax import arrays, transforms
 from tf2jax_ctrl.backend._jax.arrays import Aval, fill, pick, present, split
-from tf2jax_ctrl.backend._jax.program import Program, trace
+from tf2jax_ctrl.backend._jax.program import Computation, trace
 from tf2jax_ctrl.backend._jax.routine import Linear, Routine, with_lanes
 from tf2jax_ctrl.backend._jax.transforms import Axis, Function
 from tf2jax_ctrl.backend._protocol import Array, Flat
@@ -33,7 +33,7 @@ def placed(value: Array, mesh: Any, divided: bool) -> Array:
 
 
 def can_take(consts: Flat, mesh: Any) -> bool:
-    """Whether one device can run a program traced on these values, whose types must not pin it to others."""
+    """Whether one device can run code traced on these values, whose types must not pin it to others."""
     mixed = mesh.explicit_axes and mesh.auto_axes
     return not mixed and not any(map(arrays.is_sharded, arrays.avals(consts)))
 
@@ -47,8 +47,8 @@ def number() -> Array:
 class OnEachDevice(Routine):
     """Gives each device its rows of the `divided` inputs, and joins the outputs. The gate is input 0."""
 
-    program: Program
-    consts: Flat  # the program's first inputs
+    computation: Computation
+    consts: Flat  # the computation's first inputs
     divided: list[bool]
     mesh: Any
 
@@ -61,10 +61,10 @@ class OnEachDevice(Routine):
 
     @property
     def _types(self) -> list[Aval]:
-        return self.program.in_avals[len(self.consts) :]
+        return self.computation.in_avals[len(self.consts) :]
 
     def _block(self, args: Flat) -> Flat:
-        return self.program(self.consts + args)
+        return self.computation(self.consts + args)
 
     def run(self, args: Flat) -> Flat:
         rows = PartitionSpec(self.mesh.axis_names)
@@ -125,7 +125,7 @@ class OnEachDevice(Routine):
             reached[:] = present(found)
             return [ct if flag else ct[None] for ct, flag in pick(zip(found, self.divided), reached)]
 
-        types = self._types + [aval.to_tangent_aval() for aval in pick(self.program.out_avals, given)]
+        types = self._types + [aval.to_tangent_aval() for aval in pick(self.computation.out_avals, given)]
         pull = self.tracing(block, types, self.divided + [True] * len(cotangents), self.mesh)
         pairs = zip(pull.apply(args + cotangents), pick(self.divided, reached))
         return fill(reached, [ct if flag else ct.sum(0) for ct, flag in pairs])

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from tf2jax_ctrl.backend._jax.program import Atom, Program, is_literal
+from tf2jax_ctrl.backend._jax.program import Atom, Computation, is_literal
 
 Interval = tuple[int, int]  # the least and the greatest value of an integer or boolean scalar
 
@@ -26,7 +26,7 @@ _MONOTONE: dict[str, Callable[..., Any]] = {
 _ON_BOOLEANS: dict[str, Callable[..., Any]] = {"and": min, "or": max, "not": operator.not_}
 
 
-def simplified(body: Program, place: int, low: int, high: int) -> Program:
+def simplified(body: Computation, place: int, low: int, high: int) -> Computation:
     """`body`, for calls in which the input at `place` is between `low` and `high`."""
     known: dict[Atom, Interval] = {body.jaxpr.invars[place]: (low, high)}
     renamed: dict[Atom, Atom] = {}

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax_ctrl.backend._jax import arrays, buffers, counters, intervals, tracing
+from tf2jax_ctrl.backend._jax import arrays, counters, intervals, tracing, write_only
 from tf2jax_ctrl.backend._jax.arrays import pick, split
-from tf2jax_ctrl.backend._jax.checkpoints import Layout
+from tf2jax_ctrl.backend._jax.checkpoints import Schedule
 from tf2jax_ctrl.backend._jax.counters import Trips
-from tf2jax_ctrl.backend._jax.program import Program
+from tf2jax_ctrl.backend._jax.program import Computation
 from tf2jax_ctrl.backend._jax.scans import Scan
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
@@ -38,18 +38,18 @@ def describe_while(
     loop = Analysis(step, test, 1 + len(consts))
     trips = loop.trips(loop.arrange([True, *consts, *init]), bound)
     steps = trips.most if trips.exact else None
-    rows = ", with the rows of write-only buffers set apart" if loop.buffered.writes else ""
+    rows = ", with the rows of write-only buffers set apart" if loop.apart.writes else ""
     if (length := loop.scan_length(trips)) is not None:
         rows = rows if loop.scan.collects_rows(length) else ""
         forward = f"lax.scan of {length} steps"
         return Plan(forward, f"the same scan, in reverse{rows}", steps, loop.scan.gradient_bytes(length))
     state_bytes, step_bytes = arrays.nbytes(pick(loop.body.out_avals, loop.saved)), loop.step_bytes
-    layout = Layout.choose(state_bytes, step_bytes, rounded_up(trips.most), loop.scan.recomputes)
+    schedule = Schedule.choose(state_bytes, step_bytes, rounded_up(trips.most), loop.scan.recomputes)
     return Plan(
         "lax.while_loop" if bound is None else "counted lax.while_loop",
-        f"replay in segments of {layout.segment} steps, from {layout.slots} checkpoints{rows}",
+        f"replay in segments of {schedule.segment} steps, from {schedule.slots} checkpoints{rows}",
         steps,
-        layout.slots * state_bytes + layout.segment * step_bytes,
+        schedule.slots * state_bytes + schedule.segment * step_bytes,
     )
 
 
@@ -58,8 +58,8 @@ def trace_while(
     body: Callable[[Flat], Flat],
     init: Flat,
     healthy: Callable[[Flat], Array] | None = None,
-) -> tuple[list[Program], Flat, Flat]:
-    """The body and the test as programs, what they close over, and the state to start from."""
+) -> tuple[list[Computation], Flat, Flat]:
+    """The body and the test as computations, what they close over, and the state to start from."""
 
     def test(state: Flat) -> Flat:
         return [_flag(fn(state)) for fn in (cond, healthy) if fn is not None]
@@ -82,12 +82,12 @@ def is_countable(bound: int) -> bool:
 
 
 class Analysis:
-    """What can be read from a loop's programs, both of which take `[gate, *consts, *state]`.
+    """What can be read from a loop's computations, both of which take `[gate, *consts, *state]`.
 
     State that the body passes through joins the constants. All that stays the same is called fixed.
     """
 
-    def __init__(self, body: Program, test: Program, n_consts: int) -> None:
+    def __init__(self, body: Computation, test: Computation, n_consts: int) -> None:
         body, test = body.inlined(), test.inlined()
         pairs = zip(body.jaxpr.invars[n_consts:], body.jaxpr.outvars)
         self.moves = [before is not after for before, after in pairs]
@@ -95,8 +95,8 @@ class Analysis:
         self.body = body.rewired(self.arrange(body.jaxpr.invars), pick(body.jaxpr.outvars, self.moves))
         self.body = self.body.only([True] * sum(self.moves))
         self.test = test.rewired(self.arrange(test.jaxpr.invars)).only([True] * len(test.out_avals))
-        self.buffered = buffers.find(self.body, self.n_fixed, self.test.reads()[self.n_fixed :])
-        self.scan = Scan(self.body, self.buffered, self.n_fixed, sum(self.moves))
+        self.apart = write_only.find(self.body, self.n_fixed, self.test.reads()[self.n_fixed :])
+        self.scan = Scan(self.body, self.apart, self.n_fixed, sum(self.moves))
 
     def arrange(self, args: Flat) -> Flat:
         """`[gate, *consts, *state]` with the state that moves put last."""
@@ -126,7 +126,9 @@ class Analysis:
         variable = body.jaxpr.invars[counter.place]
         body = body.rewired([*pick(body.jaxpr.invars, stays), variable]).only(stays[self.n_fixed :])
         n_state = len(body.out_avals)
-        scan = Scan(body, buffers.find(body, self.n_fixed, [False] * n_state), self.n_fixed, n_state, counter)
+        scan = Scan(
+            body, write_only.find(body, self.n_fixed, [False] * n_state), self.n_fixed, n_state, counter
+        )
         counts = counter.values(length + 1, variable.aval.dtype)
         final = scan.run([*pick(args, stays), counts[:-1]], length)
         final.insert(counter.place - self.n_fixed, counts[-1])
@@ -135,8 +137,8 @@ class Analysis:
     @functools.cached_property
     def saved(self) -> list[bool]:
         """The state whose values a replay needs."""
-        read = self.buffered.core.reads()[self.n_fixed :]
-        return [flag and place not in self.buffered.writes for place, flag in enumerate(read)]
+        read = self.apart.core.reads()[self.n_fixed :]
+        return [flag and place not in self.apart.writes for place, flag in enumerate(read)]
 
     @property
     def step_bytes(self) -> int:

@@ -17,7 +17,7 @@ Atom = Any  # a variable or a literal of a jaxpr
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Program:
+class Computation:
     """A jaxpr with no constants of its own, called on a flat list."""
 
     jaxpr: Any
@@ -38,8 +38,8 @@ class Program:
         invars: Sequence[Atom] | None = None,
         outvars: Sequence[Atom] | None = None,
         eqns: Sequence[Any] | None = None,
-    ) -> "Program":
-        """The same program but for the parts that are given."""
+    ) -> "Computation":
+        """The same computation but for the parts that are given."""
         old = self.jaxpr
         return _assemble(
             old,
@@ -48,9 +48,9 @@ class Program:
             old.eqns if eqns is None else eqns,
         )
 
-    def only(self, outputs: Sequence[bool]) -> "Program":
-        """The program that takes the same inputs and computes just these outputs."""
-        return Program(partial_eval.dce_jaxpr(self.jaxpr, list(outputs), instantiate=True)[0])
+    def only(self, outputs: Sequence[bool]) -> "Computation":
+        """The computation that takes the same inputs and computes just these outputs."""
+        return Computation(partial_eval.dce_jaxpr(self.jaxpr, list(outputs), instantiate=True)[0])
 
     def reads(self) -> list[bool]:
         """Which inputs matter to an output or an effect."""
@@ -64,8 +64,8 @@ class Program:
                 reached.update(eqn.outvars)
         return [not is_literal(atom) and atom in reached for atom in self.jaxpr.outvars]
 
-    def inlined(self) -> "Program":
-        """The program with its straight-line `jit` calls opened, so that patterns in it can be seen."""
+    def inlined(self) -> "Computation":
+        """The computation with its straight-line `jit` calls opened, so that patterns in it can be seen."""
         eqns: list[Any] = []
         outvars = _inline(self.jaxpr, self.jaxpr.invars, eqns)
         return self.rewired(outvars=outvars, eqns=eqns)
@@ -97,48 +97,50 @@ class Program:
         return _footprint(self.jaxpr)
 
 
-def trace(fn: Callable[[Flat], Sequence[Array]], types: Sequence[Aval]) -> tuple[Program, Flat]:
-    """`fn` as a program, and the values that it closes over, which are the program's first inputs."""
+def trace(fn: Callable[[Flat], Sequence[Array]], types: Sequence[Aval]) -> tuple[Computation, Flat]:
+    """`fn` as a computation, and the values that it closes over, which are the computation's first inputs."""
     closed = jax.make_jaxpr(lambda *args: list(fn(list(args))))(*types)
     jaxpr = closed.jaxpr
     return _assemble(jaxpr, [*jaxpr.constvars, *jaxpr.invars], jaxpr.outvars, jaxpr.eqns), list(closed.consts)
 
 
-def trace_gated(fn: Callable[[Flat], Sequence[Array]], types: Sequence[Aval]) -> tuple[Program, Flat]:
+def trace_gated(fn: Callable[[Flat], Sequence[Array]], types: Sequence[Aval]) -> tuple[Computation, Flat]:
     """Like `trace`, for the user's code. The inputs are the gate, the closed-over values and the rest."""
 
     def gated(args: Flat) -> Flat:
         with gate.scope(args[0]):
             return [arrays.strong(out) for out in fn(args[1:])]
 
-    program, consts = trace(gated, [jax.ShapeDtypeStruct((), bool), *types])
-    closed_over, switch, rest = arrays.split(program.jaxpr.invars, len(consts), 1)
-    return program.rewired(invars=[*switch, *closed_over, *rest]), consts
+    computation, consts = trace(gated, [jax.ShapeDtypeStruct((), bool), *types])
+    closed_over, switch, rest = arrays.split(computation.jaxpr.invars, len(consts), 1)
+    return computation.rewired(invars=[*switch, *closed_over, *rest]), consts
 
 
-def gate_for(*programs: Program) -> Array:
-    """The gate to pass to these programs: a constant if none of them has an effect to hold back."""
+def gate_for(*computations: Computation) -> Array:
+    """The gate to pass to these computations: a constant if none of them has an effect to hold back."""
     return (
-        gate.current() if any(program.jaxpr.effects or _uses_gate(program) for program in programs) else True
+        gate.current()
+        if any(computation.jaxpr.effects or _uses_gate(computation) for computation in computations)
+        else True
     )
 
 
-def _uses_gate(program: Program) -> bool:
-    jaxpr = program.jaxpr
+def _uses_gate(computation: Computation) -> bool:
+    jaxpr = computation.jaxpr
     atoms = [*jaxpr.outvars, *(atom for eqn in jaxpr.eqns for atom in eqn.invars)]
     return any(atom is jaxpr.invars[0] for atom in atoms)
 
 
-def share_consts(traced: Sequence[tuple[Program, Flat]]) -> tuple[list[Program], Flat]:
-    """Gives gated programs one list of closed-over values, in which each value appears once."""
+def share_consts(traced: Sequence[tuple[Computation, Flat]]) -> tuple[list[Computation], Flat]:
+    """Gives gated computations one list of closed-over values, in which each value appears once."""
     shared = {id(const): const for _, consts in traced for const in consts}
-    programs = []
-    for program, consts in traced:
-        switch, own, rest = arrays.split(program.jaxpr.invars, 1, len(consts))
+    computations = []
+    for computation, consts in traced:
+        switch, own, rest = arrays.split(computation.jaxpr.invars, 1, len(consts))
         found = {id(const): var for const, var in zip(consts, own)}
         common = [found.get(key) or core.Var(jax.typeof(const)) for key, const in shared.items()]
-        programs.append(program.rewired(invars=[*switch, *common, *rest]))
-    return programs, list(shared.values())
+        computations.append(computation.rewired(invars=[*switch, *common, *rest]))
+    return computations, list(shared.values())
 
 
 def is_literal(atom: Atom) -> bool:
@@ -149,9 +151,11 @@ def variables(atoms: Iterable[Atom]) -> list[Atom]:
     return [atom for atom in atoms if not is_literal(atom)]
 
 
-def _assemble(like: Any, invars: Sequence[Atom], outvars: Sequence[Atom], eqns: Sequence[Any]) -> Program:
+def _assemble(like: Any, invars: Sequence[Atom], outvars: Sequence[Atom], eqns: Sequence[Any]) -> Computation:
     names = like.debug_info.with_unknown_names()
-    return Program(core.Jaxpr([], list(invars), list(outvars), list(eqns), like.effects, names, like.is_high))
+    return Computation(
+        core.Jaxpr([], list(invars), list(outvars), list(eqns), like.effects, names, like.is_high)
+    )
 
 
 def _equations(jaxpr: Any) -> Iterator[Any]:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from tf2jax_ctrl.backend._jax import cache, gate
 from tf2jax_ctrl.backend._jax.arrays import split
-from tf2jax_ctrl.backend._jax.program import Program, gate_for, trace_gated
+from tf2jax_ctrl.backend._jax.program import Computation, gate_for, trace_gated
 from tf2jax_ctrl.backend._jax.reports import Reporter
 from tf2jax_ctrl.backend._jax.routine import Shortcut
 from tf2jax_ctrl.backend._protocol import Array, Flat
@@ -141,14 +141,14 @@ class WatchedInChunks(Watched):
 
 def _as_one_call(fn: Callable[[], Flat]) -> Flat:
     """`fn()`, traced whole before any of it runs, so that an error in a loop's body leaves no bar open."""
-    program, consts = trace_gated(lambda _: fn(), [])
-    args = [gate_for(program), *consts]
-    return cache.lowering(_compile, [program], (), args)(args)
+    computation, consts = trace_gated(lambda _: fn(), [])
+    args = [gate_for(computation), *consts]
+    return cache.lowering(_compile, [computation], (), args)(args)
 
 
-def _compile(program: Program) -> Callable[[Flat], Flat]:
+def _compile(computation: Computation) -> Callable[[Flat], Flat]:
     def with_progress(args: Flat) -> Flat:
-        return Shortcut(program, program)(args)  # for its rule for lanes on Explicit axes
+        return Shortcut(computation, computation)(args)  # for its rule for lanes on Explicit axes
 
     return jax.jit(with_progress)
 

@@ -24,7 +24,7 @@ from tf2jax_ctrl.backend._jax import devices, gate
 from tf2jax_ctrl.backend._protocol import Array
 
 
-class _Loop(NamedTuple):
+class _Setup(NamedTuple):
     """What the host knows of a loop before it runs. Equal values share compiled code."""
 
     style: Style
@@ -49,11 +49,11 @@ class Reporter:
 
     def __init__(self, bar: ProgressBar, total: Array | None) -> None:
         self._bar, self._total = bar, 0 if total is None else total
-        self._loop = _Loop(bar._style, _errors.user_site(), total is not None)
+        self._setup = _Setup(bar._style, _errors.user_site(), total is not None)
 
     def open(self) -> Array:
         """Shows a bar at zero, and returns the ticket."""
-        return _send(_open, self._loop, self._header(0), [], [])
+        return _send(_open, self._setup, self._header(0), [], [])
 
     def update(
         self,
@@ -71,18 +71,18 @@ class Reporter:
             # An error in a callback would come out as a failure of XLA.
             caption.fill([np.zeros(value.shape, value.dtype) for value in values])
         header = self._header(ticket, live, done, more)
-        return _send(_update, self._loop._replace(caption=caption), header, values, list(results))
+        return _send(_update, self._setup._replace(caption=caption), header, values, list(results))
 
     def close(self, ticket: Array) -> None:
         """Leaves the bar as it stands."""
-        _send(_close, self._loop, self._header(ticket), [], [])
+        _send(_close, self._setup, self._header(ticket), [], [])
 
     def _header(self, ticket: Array, live: Array = True, done: Array = 0, more: Array = True) -> _Header:
         return _Header(ticket, live & gate.current(), devices.number(), self._total, done, more)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _send(receive: Callable[..., int], loop: _Loop, header: _Header, values: list, results: list) -> Array:
+def _send(receive: Callable[..., int], setup: _Setup, header: _Header, values: list, results: list) -> Array:
     """Calls `receive` on the host, once for all lanes. As a `jit`, it traces alike for equal loops."""
 
     def on_host(packed: Array, values: list) -> Any:
@@ -90,7 +90,7 @@ def _send(receive: Callable[..., int], loop: _Loop, header: _Header, values: lis
         ticket = int(max(fields.ticket.flat, default=0))
         if any(fields.live.flat):
             with _lock:
-                ticket = receive(loop, ticket, fields, [np.asarray(value) for value in values])
+                ticket = receive(setup, ticket, fields, [np.asarray(value) for value in values])
         return np.asarray(ticket, np.int32)
 
     @jax.custom_batching.custom_vmap
@@ -118,23 +118,23 @@ _tickets = itertools.count(1)
 _runs: dict[int, tuple[Hashable, Display]] = {}
 
 
-def _open(loop: _Loop, ticket: int, fields: _Header, values: list[np.ndarray]) -> int:
+def _open(setup: _Setup, ticket: int, fields: _Header, values: list[np.ndarray]) -> int:
     device = int(fields.device.max())
-    owner = loop.site, device, threading.get_ident()
+    owner = setup.site, device, threading.get_ident()
     # An exception or Ctrl-C ends a run with no last report. The thread's next run of that loop tidies up.
     for stale in [number for number, run in _runs.items() if run[0] == owner]:
         _runs.pop(stale)[1].close()
     ticket = next(_tickets)
-    total = np.where(fields.live > 0, fields.total, 0) if loop.bounded else None
-    _runs[ticket] = owner, Display(loop.style, total, f"device {device}" if device >= 0 else "")
+    total = np.where(fields.live > 0, fields.total, 0) if setup.bounded else None
+    _runs[ticket] = owner, Display(setup.style, total, f"device {device}" if device >= 0 else "")
     return ticket
 
 
-def _update(loop: _Loop, ticket: int, fields: _Header, values: list[np.ndarray]) -> int:
+def _update(setup: _Setup, ticket: int, fields: _Header, values: list[np.ndarray]) -> int:
     if ticket not in _runs:
         # XLA may move `_open` out of an enclosing loop, and then one ticket has to serve many runs.
-        ticket = _open(loop, ticket, fields, values)
-    caption = loop.caption
+        ticket = _open(setup, ticket, fields, values)
+    caption = setup.caption
     _runs[ticket][1].update(
         fields.live > 0,
         fields.done,
@@ -144,7 +144,7 @@ def _update(loop: _Loop, ticket: int, fields: _Header, values: list[np.ndarray])
     return ticket
 
 
-def _close(loop: _Loop, ticket: int, fields: _Header, values: list[np.ndarray]) -> int:
+def _close(setup: _Setup, ticket: int, fields: _Header, values: list[np.ndarray]) -> int:
     if ticket in _runs:
         _runs.pop(ticket)[1].close()
     return ticket

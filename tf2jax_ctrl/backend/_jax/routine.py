@@ -164,7 +164,7 @@ def _vmap(data: Any, args: Flat, dims: Sequence[int | None], *, jaxpr: Any, rout
         outs = _primitive.bind(*args, jaxpr=jaxpr, routine=routine)
         return outs, [None] * len(outs)
     args = [x if dim is None else batching.bdim_at_front(x, dim, data.size) for x, dim in zip(args, dims)]
-    # JAX cannot batch a traced program over lanes that are split over Explicit axes, so they are gathered.
+    # JAX cannot batch a jaxpr over lanes that are split over Explicit axes, so they are gathered.
     layouts = [aval.sharding for aval in arrays.avals(pick(args, batched)) if aval.sharding.spec[0]]
     if layouts:
         args = [_with_rows_on(None, layouts[0], x) if flag else x for x, flag in zip(args, batched)]

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from tf2jax_ctrl.backend import _memory
-from tf2jax_ctrl.backend._jax import arrays, buffers, cache, tracing
+from tf2jax_ctrl.backend._jax import arrays, cache, tracing, write_only
 from tf2jax_ctrl.backend._jax.arrays import split
 from tf2jax_ctrl.backend._jax.branches import recomputed
 from tf2jax_ctrl.backend._jax.counters import Counter
-from tf2jax_ctrl.backend._jax.program import Program, gate_for
+from tf2jax_ctrl.backend._jax.program import Computation, gate_for
 from tf2jax_ctrl.backend._jax.routine import Shortcut
 from tf2jax_ctrl.backend._protocol import Flat
 
@@ -26,17 +26,17 @@ def scan(
         carry, ys = step(*split(args, len(init)))
         return [*carry, *ys]
 
-    [program], consts, init = tracing.trace_loop([flat], init, tracing.row_avals(xs))
-    _memory.require_for_stack(arrays.size(length) * arrays.nbytes(program.out_avals[len(init) :]), length)
-    args = [gate_for(program), *consts, *init, *xs]
-    lowered = cache.lowering(_compile, [program], (1 + len(consts), len(init), length, reverse), args)
+    [computation], consts, init = tracing.trace_loop([flat], init, tracing.row_avals(xs))
+    _memory.require_for_stack(arrays.size(length) * arrays.nbytes(computation.out_avals[len(init) :]), length)
+    args = [gate_for(computation), *consts, *init, *xs]
+    lowered = cache.lowering(_compile, [computation], (1 + len(consts), len(init), length, reverse), args)
     carry, ys = split(lowered(args), len(init))
     return carry, ys
 
 
-def _compile(program: Program, n_fixed: int, n_state: int, length: int, reverse: bool) -> Any:
-    body = program.inlined()
-    steps = Scan(body, buffers.find(body, n_fixed, [False] * n_state), n_fixed, n_state)
+def _compile(computation: Computation, n_fixed: int, n_state: int, length: int, reverse: bool) -> Any:
+    body = computation.inlined()
+    steps = Scan(body, write_only.find(body, n_fixed, [False] * n_state), n_fixed, n_state)
 
     def scan(args: Flat) -> Flat:
         return steps.run(args, length, reverse)
@@ -49,13 +49,13 @@ class Scan:
 
     def __init__(
         self,
-        body: Program,
-        buffered: buffers.Buffered,
+        body: Computation,
+        apart: write_only.WritesApart,
         n_fixed: int,
         n_state: int,
         counter: Counter | None = None,
     ) -> None:
-        self.body, self.buffered, self.n_fixed, self.n_state = body, buffered, n_fixed, n_state
+        self.body, self.apart, self.n_fixed, self.n_state = body, apart, n_fixed, n_state
         self.counter = counter  # what the last `x` runs through, if that is known
         # An inner loop's checkpoints would be kept once for each step. Making them again is cheaper.
         self.recomputes = "while" in body.primitives
@@ -73,10 +73,10 @@ class Scan:
 
     def collects_rows(self, length: int) -> bool:
         """Whether the gradient takes each buffer's rows as outputs of the scan."""
-        if not self.buffered.writes or not isinstance(length, int) or length == 0:
+        if not self.apart.writes or not isinstance(length, int) or length == 0:
             return False
         held = written = 0
-        for place, writes in self.buffered.writes.items():
+        for place, writes in self.apart.writes.items():
             aval = self.body.out_avals[place]
             held += arrays.nbytes([aval])
             written += length * writes * arrays.nbytes([aval]) // aval.shape[0]
@@ -84,8 +84,8 @@ class Scan:
 
     def gradient_bytes(self, length: int) -> int:
         """An estimate of what the gradient keeps."""
-        state = [aval for k, aval in enumerate(self.body.out_avals) if k not in self.buffered.writes]
-        return length * (arrays.nbytes(state) if self.recomputes else self.buffered.core.footprint)
+        state = [aval for k, aval in enumerate(self.body.out_avals) if k not in self.apart.writes]
+        return length * (arrays.nbytes(state) if self.recomputes else self.apart.core.footprint)
 
     def _scan(self, body: Callable[[Flat], Flat], args: Flat, length: int, reverse: bool) -> Flat:
         fixed, init, xs = split(args, self.n_fixed, self.n_state)
@@ -99,13 +99,13 @@ class Scan:
         return final + ys
 
     def _by_rows(self, args: Flat, length: int, reverse: bool) -> Flat:
-        places = self.buffered.writes
+        places = self.apart.writes
         n_outs = len(self.body.out_avals)
         blanks = {self.n_fixed + k: self.body.out_avals[k] for k in places}
 
         def body(inputs: Flat) -> Flat:
             # The buffers do not travel through this scan: a placeholder does.
-            outs, writes = self.buffered(
+            outs, writes = self.apart(
                 [arrays.zeros(blanks[k]) if k in blanks else x for k, x in enumerate(inputs)]
             )
             outs = [inputs[self.n_fixed + k] if k in places else out for k, out in enumerate(outs)]
@@ -127,7 +127,7 @@ class Scan:
     def _first_in_a_run(self, place: int, length: int) -> int | None:
         """The lowest slot written, if the counter goes through neighbouring slots of this buffer."""
         counter = self.counter
-        if counter is None or abs(counter.stride) != 1 or not self.buffered.is_indexed_by(place, -1):
+        if counter is None or abs(counter.stride) != 1 or not self.apart.is_indexed_by(place, -1):
             return None
         low, high = counter.span(length)
         return low if low >= 0 and high < self.body.out_avals[place].shape[0] else None

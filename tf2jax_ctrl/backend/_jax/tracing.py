@@ -7,7 +7,7 @@ from jax.extend import core
 
 from tf2jax_ctrl.backend._jax import arrays
 from tf2jax_ctrl.backend._jax.arrays import Aval
-from tf2jax_ctrl.backend._jax.program import Program, share_consts, trace_gated
+from tf2jax_ctrl.backend._jax.program import Computation, share_consts, trace_gated
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 
@@ -17,7 +17,7 @@ def row_avals(xs: Flat) -> list[Aval]:
 
 def trace_loop(
     fns: Sequence[Callable[[Flat], Flat]], init: Flat, rows: Sequence[Aval] = ()
-) -> tuple[list[Program], Flat, Flat]:
+) -> tuple[list[Computation], Flat, Flat]:
     """Programs for a body and then any tests, what they close over, and the state to start from.
 
     Each is traced once, except when state starts alike on all devices and comes to differ, inside

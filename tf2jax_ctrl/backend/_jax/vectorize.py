@@ -10,7 +10,7 @@ from jax import lax
 from tf2jax_ctrl.backend import _checks, _memory
 from tf2jax_ctrl.backend._jax import arrays, cache, devices, tracing
 from tf2jax_ctrl.backend._jax.arrays import split
-from tf2jax_ctrl.backend._jax.program import Program, gate_for, trace_gated
+from tf2jax_ctrl.backend._jax.program import Computation, gate_for, trace_gated
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 
@@ -18,37 +18,39 @@ def pfor(lane: Callable[[Flat], Flat], xs: Flat, length: int, mesh: Any = None) 
     _checks.require_mesh(mesh)
     if mesh is not None:
         xs = [devices.placed(x, mesh, length % mesh.size == 0) for x in xs]
-    program, consts = trace_gated(lane, tracing.row_avals(xs))
-    _memory.require_for_stack(arrays.size(length) * arrays.nbytes(program.out_avals), length)
-    if mesh is not None and "shard_map" in program.primitives:
+    computation, consts = trace_gated(lane, tracing.row_avals(xs))
+    _memory.require_for_stack(arrays.size(length) * arrays.nbytes(computation.out_avals), length)
+    if mesh is not None and "shard_map" in computation.primitives:
         raise ValueError("pfor: the lanes use a mesh themselves. Pass mesh= to one level only.")
-    args = [gate_for(program), *consts, *xs]
+    args = [gate_for(computation), *consts, *xs]
     if mesh is None or length == 0 or not devices.can_take(consts, mesh):
-        return cache.lowering(_in_step, [program], (1 + len(consts), length), args)(args)
-    return cache.lowering(_on_mesh, [program], (1 + len(consts), length, mesh), args)(args)
+        return cache.lowering(_in_step, [computation], (1 + len(consts), length), args)(args)
+    return cache.lowering(_on_mesh, [computation], (1 + len(consts), length, mesh), args)(args)
 
 
-def _in_step(program: Program, n_fixed: int, length: int) -> Any:
+def _in_step(computation: Computation, n_fixed: int, length: int) -> Any:
     def pfor(args: Flat) -> Flat:
         fixed, xs = split(args, n_fixed)
-        return jax.vmap(lambda x: program(fixed + x), axis_size=length)(xs)
+        return jax.vmap(lambda x: computation(fixed + x), axis_size=length)(xs)
 
     return jax.jit(pfor)
 
 
-def _on_mesh(program: Program, n_fixed: int, length: int, mesh: Any) -> Any:
+def _on_mesh(computation: Computation, n_fixed: int, length: int, mesh: Any) -> Any:
     spare = -length % mesh.size
     share = (length + spare) // mesh.size
 
     def block(args: Flat) -> Flat:
         (gate, *fixed), xs = split(args, n_fixed)
-        return jax.vmap(lambda real, x: program([gate & real if spare else gate, *fixed, *x]))(xs[0], xs[1:])
+        return jax.vmap(lambda real, x: computation([gate & real if spare else gate, *fixed, *x]))(
+            xs[0], xs[1:]
+        )
 
     def padded(x: Array) -> Array:
         # Spare lanes repeat a real one, so they can neither hang nor make a NaN of their own.
         return jnp.concatenate([x, jnp.repeat(lax.stop_gradient(x[-1:]), spare, 0)]) if spare else x
 
-    fixed, rows = split(program.in_avals, n_fixed)
+    fixed, rows = split(computation.in_avals, n_fixed)
     types = fixed + [arrays.stacked(aval, share) for aval in [fixed[0], *rows]]
     on_each = devices.OnEachDevice.tracing(block, types, [k >= n_fixed for k in range(len(types))], mesh)
 

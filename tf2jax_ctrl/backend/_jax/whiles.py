@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tf2jax_ctrl.backend._jax import arrays, buffers, cache, counters, lanes, plan
+from tf2jax_ctrl.backend._jax import arrays, cache, counters, idling, plan, write_only
 from tf2jax_ctrl.backend._jax.arrays import fill, split
 from tf2jax_ctrl.backend._jax.branches import recomputed
-from tf2jax_ctrl.backend._jax.loop import Loop
-from tf2jax_ctrl.backend._jax.program import Program, gate_for
+from tf2jax_ctrl.backend._jax.lockstep import Lockstep
+from tf2jax_ctrl.backend._jax.program import Computation, gate_for
 from tf2jax_ctrl.backend._jax.routine import Shortcut
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
@@ -22,16 +22,16 @@ def while_loop(
     bound: Array | None = None,
     healthy: Callable[[Flat], Array] | None = None,
 ) -> Flat:
-    programs, consts, init = plan.trace_while(cond, body, init, healthy)
-    args = [gate_for(*programs), *consts, *init]
-    lowered = cache.lowering(_Lowered, programs, (1 + len(consts),), [*args, bound])
+    computations, consts, init = plan.trace_while(cond, body, init, healthy)
+    args = [gate_for(*computations), *consts, *init]
+    lowered = cache.lowering(_Lowered, computations, (1 + len(consts),), [*args, bound])
     return lowered(args, bound)
 
 
 class _Lowered:
     """One loop, compiled for each kind of bound that it is given."""
 
-    def __init__(self, body: Program, test: Program, n_consts: int) -> None:
+    def __init__(self, body: Computation, test: Computation, n_consts: int) -> None:
         self.loop = loop = plan.Analysis(body, test, n_consts)
 
         def counter_loop(args: Flat, length: int, counter: counters.Counter | None) -> Flat:
@@ -41,8 +41,8 @@ class _Lowered:
         def while_loop(args: Flat, bound: Array | None, most: int | None) -> Flat:
             fixed, init = split(loop.arrange(args), loop.n_fixed)
             bounds = [] if bound is None else [_as_count(bound)]
-            steps = _Steps(loop, bool(bounds), most)
-            harmless = loop.body.is_harmless and loop.test.is_harmless and not loop.buffered.writes
+            steps = _Forms(loop, bool(bounds), most)
+            harmless = loop.body.is_harmless and loop.test.is_harmless and not loop.apart.writes
             whole = Shortcut(steps.plain, steps.exact, steps.masked if harmless else steps.exact)
             final = whole([*fixed, *bounds, *init])
             return fill(loop.moves, final, args[n_consts:])
@@ -65,7 +65,7 @@ def _as_count(bound: Array) -> Array:
     return arrays.count(jnp.minimum(bound, jnp.asarray(largest, bound.dtype))).reshape(())
 
 
-class _Steps:
+class _Forms:
     """Three ways to map `[*fixed, bound, *state]` to the last state. The bound may be absent."""
 
     def __init__(self, loop: plan.Analysis, bounded: bool, most: int | None) -> None:
@@ -99,7 +99,7 @@ class _Steps:
             return taken + 1, [jnp.where(live, after, before) for after, before in zip(new, state)]
 
         return lax.while_loop(
-            lambda carry: lanes.any_lane(self._goes_on(carry[0], fixed, carry[1])),
+            lambda carry: idling.any_lane(self._goes_on(carry[0], fixed, carry[1])),
             step,
             (arrays.count(0), init),
         )[1]
@@ -111,17 +111,17 @@ class _Steps:
         of another. So no lane runs the body on values that the loop would not have given it.
         """
         fixed, init = split(args, self.n_fixed)
-        places = self.loop.buffered.writes
+        places = self.loop.apart.writes
         started = self._goes_on(arrays.count(0), fixed, init)
-        fixed = [fixed[0], *lanes.borrow(started, fixed[1:])]
+        fixed = [fixed[0], *idling.borrow(started, fixed[1:])]
         state = [
-            arrays.zeros(jax.typeof(value)) if k in places else lanes.borrow(started, [value])[0]
+            arrays.zeros(jax.typeof(value)) if k in places else idling.borrow(started, [value])[0]
             for k, value in enumerate(init)
         ]
         # The notes: whether the lane is live, the steps it takes, and the last write to each slot.
         writers = [arrays.vary(jnp.full(init[k].shape[0], arrays.count(-1)), _axes(init[k])) for k in places]
         notes = [started, arrays.count(started), *writers]
-        loop = Loop(
+        loop = Lockstep(
             self._forward,
             self._replay,
             len(fixed),
@@ -131,22 +131,22 @@ class _Steps:
             self.most,
             self.loop.scan.recomputes,
         )
-        _, writers, final = split(loop([lanes.any_lane(started), *fixed, *notes, *state]), 2, len(places))
+        _, writers, final = split(loop([idling.any_lane(started), *fixed, *notes, *state]), 2, len(places))
         for place, writer in zip(places, writers):
-            final[place] = buffers.where_written(writer >= 0, final[place], init[place])
-        return lanes.hold(started, final, init)
+            final[place] = write_only.where_written(writer >= 0, final[place], init[place])
+        return idling.hold(started, final, init)
 
     def _forward(self, t: Array, fixed: Flat, notes: Flat, state: Flat) -> Flat:
         (live, taken), writers = split(notes, 2)
         fixed = [fixed[0] & live, *fixed[1:]]
-        new, writes = self.loop.buffered(fixed[: self.loop.n_fixed] + state)
+        new, writes = self.loop.apart(fixed[: self.loop.n_fixed] + state)
         for number, (place, chain) in enumerate(writes.items()):
             for k, (slot, row) in enumerate(chain):
-                new[place] = buffers.put(new[place], slot, row)
-                writers[number] = buffers.put(writers[number], slot, t * len(chain) + k)
+                new[place] = write_only.put(new[place], slot, row)
+                writers[number] = write_only.put(writers[number], slot, t * len(chain) + k)
         live &= self._goes_on(t + 1, fixed, new)
         return [
-            lanes.any_lane(live),
+            idling.any_lane(live),
             live,
             taken + arrays.count(live),
             *writers,
@@ -155,22 +155,22 @@ class _Steps:
 
     def _replay(self, t: Array, fixed: Flat, notes: Flat, state: Flat) -> Flat:
         (_, taken), writers = split(notes, 2)
-        buffered = self.loop.buffered
+        apart = self.loop.apart
         inputs = fixed[: self.loop.n_fixed] + state
-        outs = recomputed(buffered.core, inputs) if self.loop.scan.recomputes else buffered.core(inputs)
-        new, writes = buffered.separate(outs)
+        outs = recomputed(apart.core, inputs) if self.loop.scan.recomputes else apart.core(inputs)
+        new, writes = apart.separate(outs)
         for writer, (place, chain) in zip(writers, writes.items()):
             new[place] = state[place]
             for k, (slot, row) in enumerate(chain if arrays.is_inexact(jax.typeof(state[place])) else ()):
                 # Adding only the rows that survive gives the same buffer, and its transpose is a read.
-                survives = buffers.take(writer, slot) == t * len(chain) + k
+                survives = write_only.take(writer, slot) == t * len(chain) + k
                 new[place] = new[place].at[slot].add(jnp.where(survives, row, 0), mode="promise_in_bounds")
         return self._hold(t + 1 < taken, new, state)
 
     def _hold(self, live: Array, new: Flat, old: Flat) -> Flat:
         """Keeps a finished lane at the start of its last step until the loop ends."""
         saved = self.loop.saved
-        return fill(saved, lanes.hold(live, arrays.pick(new, saved), arrays.pick(old, saved)), new)
+        return fill(saved, idling.hold(live, arrays.pick(new, saved), arrays.pick(old, saved)), new)
 
 
 def _axes(value: Array) -> frozenset[str]:

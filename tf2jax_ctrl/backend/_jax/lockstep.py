@@ -9,24 +9,26 @@ from jax import lax
 from tf2jax_ctrl.backend._jax import arrays, transforms
 from tf2jax_ctrl.backend._jax.arrays import fill, pick, present, split
 from tf2jax_ctrl.backend._jax.backward import Backward, spoil
-from tf2jax_ctrl.backend._jax.checkpoints import Layout
+from tf2jax_ctrl.backend._jax.checkpoints import Schedule
 from tf2jax_ctrl.backend._jax.routine import Linear, Routine, Shortcut, with_lanes
 from tf2jax_ctrl.backend._jax.transforms import Axis
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
-Step = Callable[[Array, Flat, Flat, Flat], Flat]  # from the step's number, the constants, notes and state
+Transition = Callable[
+    [Array, Flat, Flat, Flat], Flat
+]  # from the step's number, the constants, notes and state
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Loop(Routine):
+class Lockstep(Routine):
     """Maps `[go, *fixed, *notes, *state]` to the last `[*notes, *state]`. The gate is `fixed[0]`.
 
     Notes are integers that record what the loop did, such as how many steps each lane took. Derivatives
     come from `replay`, which is given the last notes, so it need not decide anything again.
     """
 
-    forward: Step  # returns `[go, *notes, *state]`, where no vmap batches `go`
-    replay: Step  # returns the state
+    forward: Transition  # returns `[go, *notes, *state]`, where no vmap batches `go`
+    replay: Transition  # returns the state
     n_fixed: int
     n_notes: int
     saved: list[bool]  # the state whose values a replay needs
@@ -47,7 +49,7 @@ class Loop(Routine):
 
         return lax.while_loop(lambda carry: carry[1] & may_take(carry[0]), step, carry)
 
-    def _flat(self, step: Step) -> transforms.Function:
+    def _flat(self, step: Transition) -> transforms.Function:
         return lambda args: step(args[0], *split(args[1:], self.n_fixed, self.n_notes))
 
     def vmap(self, args: Flat, batched: list[bool], axis: Axis) -> tuple[Flat, list[bool]]:
@@ -68,7 +70,7 @@ class Loop(Routine):
 
         flags = transforms.settle(initially, spread)
 
-        def mapped(step: Step, outputs: list[bool]) -> Step:
+        def mapped(step: Transition, outputs: list[bool]) -> Transition:
             def step_lanes(t: Array, fixed: Flat, notes: Flat, state: Flat) -> Flat:
                 values = [t, *fixed, *notes, *state]
                 return transforms.vmap(self._flat(step), values, shared + flags, axis, outputs)[0]
@@ -93,11 +95,11 @@ class Loop(Routine):
             return self(args), [None] * (len(notes) + len(init))
 
         state_bytes = arrays.nbytes(arrays.avals(pick(init, self.saved)))
-        layout = Layout.choose(state_bytes, self.step_bytes, self.most, self.recomputes)
-        (steps,), notes, final, store = split(self._recording(layout)(args), 1, len(notes), len(init))
+        schedule = Schedule.choose(state_bytes, self.step_bytes, self.most, self.recomputes)
+        (steps,), notes, final, store = split(self._recording(schedule)(args), 1, len(notes), len(init))
         diverging = arrays.varying(*arrays.avals(args[:1]))
         backward = Backward(
-            self._replayed, layout, self.most, self.saved, active_fixed, active_state, diverging
+            self._replayed, schedule, self.most, self.saved, active_fixed, active_state, diverging
         )
         known = [steps, *fixed[1:], *notes, *init, *store]
         counts = (1, len(active_fixed), len(init), len(store))
@@ -142,7 +144,7 @@ class Loop(Routine):
 
         return transforms.settle(given, spread)
 
-    def _recording(self, layout: Layout) -> Routine:
+    def _recording(self, schedule: Schedule) -> Routine:
         """The loop, returning `[steps, *notes, *state, *store]`."""
 
         def fast(args: Flat) -> Flat:
@@ -151,13 +153,17 @@ class Loop(Routine):
 
             def run_segment(progress: tuple[Array, Flat, Flat]) -> tuple[Array, Flat, Flat]:
                 segment, carry, store = progress
-                store = layout.save(store, segment, pick(carry[2 + self.n_notes :], self.saved))
-                return segment + 1, self._steps(fixed, carry, lambda t: t - carry[0] < layout.segment), store
+                store = schedule.save(store, segment, pick(carry[2 + self.n_notes :], self.saved))
+                return (
+                    segment + 1,
+                    self._steps(fixed, carry, lambda t: t - carry[0] < schedule.segment),
+                    store,
+                )
 
-            start = (zero, [zero, go, *notes, *init], layout.empty(pick(init, self.saved)))
+            start = (zero, [zero, go, *notes, *init], schedule.empty(pick(init, self.saved)))
             segments, (steps, _, *moving), store = lax.while_loop(lambda p: p[1][1], run_segment, start)
             if self.most is None and steps.dtype == "int32":
-                steps = jnp.where(segments > (2**31 - 1) // layout.segment, -1, steps)
+                steps = jnp.where(segments > (2**31 - 1) // schedule.segment, -1, steps)
             return [steps, *moving, *store]
 
         def exact(args: Flat) -> Flat:
@@ -193,7 +199,7 @@ class Loop(Routine):
 
         fixed = [jnp.array(False), steps, *constants, *d_constants]
         saved = self.saved + pick(self.saved, active_state)
-        loop = Loop(forward, replay, len(fixed), 0, saved, 2 * self.step_bytes, self.most)
+        loop = Lockstep(forward, replay, len(fixed), 0, saved, 2 * self.step_bytes, self.most)
         return _unless_overflowed(steps, loop([steps > 0, *fixed, *init, *d_init])[n_state:])
 
 

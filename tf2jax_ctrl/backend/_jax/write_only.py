@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tf2jax_ctrl.backend._jax import arrays
-from tf2jax_ctrl.backend._jax.program import Atom, Program, is_literal, variables
+from tf2jax_ctrl.backend._jax.program import Atom, Computation, is_literal, variables
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 
@@ -24,10 +24,10 @@ class Write(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Buffered:
+class WritesApart:
     """A loop's body, with the writes to its buffers set apart."""
 
-    core: Program  # takes the body's inputs; returns its outputs, then an index and a row for each write
+    core: Computation  # takes the body's inputs; returns its outputs, then an index and a row for each write
     writes: dict[int, int]  # for the place of each buffer in the state, the number of writes in a step
 
     def __call__(self, args: Flat) -> tuple[Flat, dict[int, list[Write]]]:
@@ -71,7 +71,7 @@ def where_written(written: Array, new: Array, old: Array) -> Array:
     return jnp.where(jnp.expand_dims(written, tuple(range(1, new.ndim))), new, old)
 
 
-def find(body: Program, first: int, read_elsewhere: Sequence[bool]) -> Buffered:
+def find(body: Computation, first: int, read_elsewhere: Sequence[bool]) -> WritesApart:
     """Sets apart the buffers of a state that starts at input `first` and at output 0."""
     jaxpr = body.jaxpr
     makers = {var: eqn for eqn in jaxpr.eqns for var in eqn.outvars}
@@ -97,7 +97,7 @@ def find(body: Program, first: int, read_elsewhere: Sequence[bool]) -> Buffered:
             outvars += [atom for eqn in eqns for atom in (eqn.invars[2], eqn.invars[1])]
             dropped.update(map(id, eqns))
     kept = [eqn for eqn in jaxpr.eqns if id(eqn) not in dropped]
-    return Buffered(body.rewired(outvars=outvars, eqns=kept), writes)
+    return WritesApart(body.rewired(outvars=outvars, eqns=kept), writes)
 
 
 def _writes_a_row(eqn: Any) -> bool:
