@@ -101,3 +101,17 @@ def either(these: Iterable[bool], those: Iterable[bool]) -> list[bool]:
 
 def present(values: Iterable[Array | None]) -> list[bool]:
     return [value is not None for value in values]
+
+
+def put_row(stack: Array, slot: Array, row: Array) -> Array:
+    # State can gain a mesh in the loop, and JAX wants the same one on both sides of an update.
+    held, given = jax.typeof(stack).sharding, jax.typeof(row).sharding
+    if held.mesh.empty and given.mesh.explicit_axes:
+        stack = jax.sharding.reshard(stack, given.update(spec=jax.P(None, *given.spec)))
+    elif given.mesh.empty and held.mesh.explicit_axes:
+        row = jax.sharding.reshard(row, held.update(spec=jax.P(*held.spec[1:])))
+    return lax.dynamic_update_index_in_dim(stack, row, slot, 0, allow_negative_indices=False)
+
+
+def take_row(stack: Array, slot: Array) -> Array:
+    return lax.dynamic_index_in_dim(stack, slot, 0, keepdims=False, allow_negative_indices=False)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tf2jax_ctrl.backend._jax import arrays, transforms, write_only
+from tf2jax_ctrl.backend._jax import arrays, transforms
 from tf2jax_ctrl.backend._jax.arrays import fill, pick, present, split
 from tf2jax_ctrl.backend._jax.checkpoints import Schedule
 from tf2jax_ctrl.backend._jax.program import Computation, trace
@@ -93,11 +93,11 @@ class Backward:
 
             def record(k: Array, carry: tuple[Flat, Flat]) -> tuple[Flat, Flat]:
                 state, residuals = step.record(first + k, carry[0])
-                return state, [write_only.put(column, k, value) for column, value in zip(carry[1], residuals)]
+                return state, [arrays.put_row(column, k, value) for column, value in zip(carry[1], residuals)]
 
             def unwind(undone: Array, totals: Flat) -> Flat:
                 k = taken - 1 - undone
-                return step.pull(first + k, [write_only.take(column, k) for column in tape], totals)
+                return step.pull(first + k, [arrays.take_row(column, k) for column in tape], totals)
 
             _, tape = _repeat(taken, record, (state, tape))
             return store, tape, _repeat(taken, unwind, totals)

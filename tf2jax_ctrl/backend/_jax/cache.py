@@ -42,7 +42,7 @@ def lowering(
     `args` are the values that the result will be called on.
     """
     # With nothing being traced no derivative can be taken, so the rules for one do not matter.
-    traced = core.get_opaque_trace_state() != _NO_TRACE or any(isinstance(a, jax.core.Tracer) for a in args)
+    traced = is_traced(args)
     key = (build, options, *(_structure(computation.jaxpr, traced) for computation in computations))
     with _lock:
         if (found := _entries.get(key)) is not None:
@@ -54,6 +54,11 @@ def lowering(
         if len(_entries) > CAPACITY:
             _entries.popitem(last=False)
     return built
+
+
+def is_traced(args: Sequence[Array]) -> bool:
+    """Whether a call on `args` is part of something that JAX is tracing."""
+    return core.get_opaque_trace_state() != _NO_TRACE or any(isinstance(a, jax.core.Tracer) for a in args)
 
 
 class _Identity:

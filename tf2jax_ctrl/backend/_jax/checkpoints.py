@@ -14,7 +14,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import lax
 
-from tf2jax_ctrl.backend._jax import arrays, write_only
+from tf2jax_ctrl.backend._jax import arrays
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 _SEGMENT = 16
@@ -60,7 +60,7 @@ class Schedule:
 
     def save(self, store: Flat, segment: Array, state: Flat) -> Flat:
         slot = self._slot(segment)
-        return [write_only.put(column, slot, value) for column, value in zip(store, state)]
+        return [arrays.put_row(column, slot, value) for column, value in zip(store, state)]
 
     def restore(
         self, store: Flat, segment: Array, is_last: Array, init: Flat, advance: Callable[[Array, Flat], Flat]
@@ -70,7 +70,7 @@ class Schedule:
         `advance(segment, state)` runs one whole segment.
         """
         if self.whole:
-            return [write_only.take(column, segment) for column in store], store
+            return [arrays.take_row(column, segment) for column in store], store
         # Whatever block ends here has been overwritten by the next one, but for its first state.
         spans = [math.prod(self.radices[:level]) for level in range(1, len(self.radices) + 1)]
         ends = [~is_last & (lax.rem(segment + 1, arrays.count(span)) == 0) for span in spans]
@@ -80,7 +80,7 @@ class Schedule:
         start = jnp.where(ends[-1], 0, start)
         slot = self._slot(start)
         state = [
-            jnp.where(ends[-1], first, write_only.take(column, slot)) for column, first in zip(store, init)
+            jnp.where(ends[-1], first, arrays.take_row(column, slot)) for column, first in zip(store, init)
         ]
 
         def refill(passed: Array, carry: tuple[Flat, Flat]) -> tuple[Flat, Flat]:

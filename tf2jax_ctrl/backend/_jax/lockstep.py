@@ -1,7 +1,17 @@
-"""A loop that all lanes leave together, with its rules for `vmap` and for derivatives."""
+"""A loop that all lanes leave together, with its rules for `vmap` and for derivatives.
+
+JAX cannot reverse a `while_loop`, so this one brings its own derivative. Under `jvp` it runs in segments,
+and stores the state at the start of each (`checkpoints`). The tangent is a linear routine: pushed forward
+it is another such loop, and transposed it replays the segments from last to first (`backward`).
+
+The test is evaluated only on the way forward. What it decided is left in integer notes, such as each lane's
+trip count, so a replay has no test, no effects and no choice to make.
+"""
 
 import dataclasses
+import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
@@ -9,6 +19,7 @@ from jax import lax
 from tf2jax_ctrl.backend._jax import arrays, transforms
 from tf2jax_ctrl.backend._jax.arrays import fill, pick, present, split
 from tf2jax_ctrl.backend._jax.backward import Backward, spoil
+from tf2jax_ctrl.backend._jax.bounded import scan_while
 from tf2jax_ctrl.backend._jax.checkpoints import Schedule
 from tf2jax_ctrl.backend._jax.routine import Linear, Routine, Shortcut, with_lanes
 from tf2jax_ctrl.backend._jax.transforms import Axis
@@ -17,6 +28,19 @@ from tf2jax_ctrl.backend._protocol import Array, Flat
 Transition = Callable[
     [Array, Flat, Flat, Flat], Flat
 ]  # from the step's number, the constants, notes and state
+
+
+class _Carry(NamedTuple):
+    t: Array  # the steps taken
+    go: Array  # whether any lane takes another
+    notes: Flat
+    state: Flat
+
+
+class _Chain(NamedTuple):
+    segments: Array  # how many have run
+    carry: _Carry
+    store: Flat
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -35,19 +59,27 @@ class Lockstep(Routine):
     step_bytes: int
     most: int | None  # a bound on the steps
     recomputes: bool = False  # whether the gradient of `replay` runs it again
+    bounded: bool = False  # whether each segment is a bounded scan
 
     def run(self, args: Flat) -> Flat:
-        (go,), fixed, moving = split(args, 1, self.n_fixed)
-        return self._steps(fixed, [arrays.count(0), go, *moving], lambda _: True)[2:]
+        fixed, start = self._start(args)
+        last = lax.while_loop(lambda carry: carry.go, functools.partial(self._advance, fixed), start)
+        return last.notes + last.state
 
-    def _steps(self, fixed: Flat, carry: Flat, may_take: Callable[[Array], Array]) -> Flat:
-        """Continues from `[t, go, *notes, *state]` while `may_take(t)`."""
+    def _start(self, args: Flat) -> tuple[Flat, _Carry]:
+        (go,), fixed, notes, init = split(args, 1, self.n_fixed, self.n_notes)
+        return fixed, _Carry(arrays.count(0), go, notes, init)
 
-        def step(carry: Flat) -> Flat:
-            (t, _), notes, state = split(carry, 2, self.n_notes)
-            return [t + 1, *self.forward(t, fixed, notes, state)]
+    def _advance(self, fixed: Flat, carry: _Carry) -> _Carry:
+        (go,), notes, state = split(self.forward(carry.t, fixed, carry.notes, carry.state), 1, self.n_notes)
+        return _Carry(carry.t + 1, go, notes, state)
 
-        return lax.while_loop(lambda carry: carry[1] & may_take(carry[0]), step, carry)
+    def _segment(self, fixed: Flat, first: _Carry, length: int) -> _Carry:
+        """Takes `length` steps, or fewer if the loop ends."""
+        advance = functools.partial(self._advance, fixed)
+        if self.bounded:
+            return scan_while(length, lambda _, carry: carry.go, lambda _, carry: advance(carry), first)
+        return lax.while_loop(lambda carry: carry.go & (carry.t - first.t < length), advance, first)
 
     def _flat(self, step: Transition) -> transforms.Function:
         return lambda args: step(args[0], *split(args[1:], self.n_fixed, self.n_notes))
@@ -58,8 +90,8 @@ class Lockstep(Routine):
 
         def spread(flags: list[bool]) -> list[bool]:
             def step_once(values: Flat) -> list[bool]:
-                widened = [arrays.count(0), *values[: self.n_fixed]]
-                widened += with_lanes(values[self.n_fixed :], initially, flags, axis)
+                constants, carried = split(values, self.n_fixed)
+                widened = [arrays.count(0), *constants, *with_lanes(carried, initially, flags, axis)]
                 forward, replay = (
                     transforms.vmap(self._flat(step), widened, shared + flags, axis)[1]
                     for step in (self.forward, self.replay)
@@ -148,29 +180,25 @@ class Lockstep(Routine):
         """The loop, returning `[steps, *notes, *state, *store]`."""
 
         def fast(args: Flat) -> Flat:
-            (go,), fixed, notes, init = split(args, 1, self.n_fixed, self.n_notes)
-            zero = arrays.count(0)
+            fixed, start = self._start(args)
 
-            def run_segment(progress: tuple[Array, Flat, Flat]) -> tuple[Array, Flat, Flat]:
-                segment, carry, store = progress
-                store = schedule.save(store, segment, pick(carry[2 + self.n_notes :], self.saved))
-                return (
-                    segment + 1,
-                    self._steps(fixed, carry, lambda t: t - carry[0] < schedule.segment),
-                    store,
-                )
+            def run_segment(chain: _Chain) -> _Chain:
+                store = schedule.save(chain.store, chain.segments, pick(chain.carry.state, self.saved))
+                return _Chain(chain.segments + 1, self._segment(fixed, chain.carry, schedule.segment), store)
 
-            start = (zero, [zero, go, *notes, *init], schedule.empty(pick(init, self.saved)))
-            segments, (steps, _, *moving), store = lax.while_loop(lambda p: p[1][1], run_segment, start)
+            empty = _Chain(arrays.count(0), start, schedule.empty(pick(start.state, self.saved)))
+            segments, last, store = lax.while_loop(lambda chain: chain.carry.go, run_segment, empty)
+            steps = last.t
             if self.most is None and steps.dtype == "int32":
                 steps = jnp.where(segments > (2**31 - 1) // schedule.segment, -1, steps)
-            return [steps, *moving, *store]
+            return [steps, *last.notes, *last.state, *store]
 
         def exact(args: Flat) -> Flat:
             # The store only saves time: whatever reads it is differentiated from the loop's inputs instead.
-            quiet = [args[0], jnp.array(False), *(lax.stop_gradient(arg) for arg in args[2:])]
-            (steps,), _, store = split(fast(quiet), 1, len(args) - 1 - self.n_fixed)
-            return [steps, *self(args), *store]
+            go, _, *rest = args
+            outs = self(args)
+            (steps,), _, store = split(fast([go, jnp.array(False), *lax.stop_gradient(rest)]), 1, len(outs))
+            return [steps, *outs, *store]
 
         return Shortcut(fast, exact)
 
@@ -195,7 +223,8 @@ class Lockstep(Routine):
             return state + transforms.materialize(d_state, state, active_state)
 
         def forward(t: Array, fixed: Flat, notes: Flat, both: Flat) -> Flat:
-            return [t + 1 < fixed[1], *replay(t, fixed, notes, both)]
+            _, steps, *_ = fixed
+            return [t + 1 < steps, *replay(t, fixed, notes, both)]
 
         fixed = [jnp.array(False), steps, *constants, *d_constants]
         saved = self.saved + pick(self.saved, active_state)

@@ -1,8 +1,15 @@
-"""Decides how a while loop is lowered, and says so."""
+"""Decides how a while loop is lowered, and says so.
+
+The decision rests on what can be read from the traced body and test: which state moves, which is only
+written, whether a counter fixes the trip count, and how many bytes a step leaves for its gradient. `whiles`
+acts on it and `explain` prints it, from the same `Analysis`, so the two cannot disagree.
+"""
 
 import dataclasses
+import enum
 import functools
 from collections.abc import Callable
+from typing import TypeGuard
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +19,21 @@ from tf2jax_ctrl.backend._jax import arrays, counters, intervals, tracing, write
 from tf2jax_ctrl.backend._jax.arrays import pick, split
 from tf2jax_ctrl.backend._jax.checkpoints import Schedule
 from tf2jax_ctrl.backend._jax.counters import Trips
-from tf2jax_ctrl.backend._jax.program import Computation
+from tf2jax_ctrl.backend._jax.program import Computation, trace
 from tf2jax_ctrl.backend._jax.scans import Scan
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 _SCAN_BYTES = 2 << 30  # a counter loop whose gradient would keep more than this is checkpointed instead
+SHORT = 64  # the largest bound under which a loop's derivative is one scan
+_TAPE_BYTES = 512 << 20  # the most that such a scan may keep, all of which it allocates
 _LISTED_COUNTS = 1 << 20  # the longest loop whose counter's values are put in an array
+
+
+class Kept(enum.Enum):
+    """What a bounded scan keeps of each step."""
+
+    RESIDUALS = "with no second forward pass"
+    STATES = "with each step run again on the way back"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,14 +59,27 @@ def describe_while(
         rows = rows if loop.scan.collects_rows(length) else ""
         forward = f"lax.scan of {length} steps"
         return Plan(forward, f"the same scan, in reverse{rows}", steps, loop.scan.gradient_bytes(length))
-    state_bytes, step_bytes = arrays.nbytes(pick(loop.body.out_avals, loop.saved)), loop.step_bytes
-    schedule = Schedule.choose(state_bytes, step_bytes, rounded_up(trips.most), loop.scan.recomputes)
-    return Plan(
-        "lax.while_loop" if bound is None else "counted lax.while_loop",
-        f"replay in segments of {schedule.segment} steps, from {schedule.slots} checkpoints{rows}",
-        steps,
-        schedule.slots * state_bytes + schedule.segment * step_bytes,
+    forward = "lax.while_loop" if bound is None else "counted lax.while_loop"
+    if is_short(trips.most) and (kept := loop.kept_by_one_scan(trips.most)):
+        size = trips.most * (loop.step_bytes if kept is Kept.RESIDUALS else loop.state_bytes)
+        return Plan(forward, f"one bounded lax.scan of {trips.most} steps, {kept.value}{rows}", steps, size)
+    schedule = Schedule.choose(
+        loop.state_bytes, loop.step_bytes, rounded_up(trips.most), loop.scan.recomputes
     )
+    if bound is None and trips.most is None:
+        gradient = f"replay in segments of {schedule.segment} steps, from {schedule.slots} checkpoints"
+    else:
+        gradient = (
+            f"a chain of bounded lax.scans of {schedule.segment} steps that stops after the exit, "
+            f"replayed from {schedule.slots} checkpoints"
+        )
+    size = schedule.slots * loop.state_bytes + schedule.segment * loop.step_bytes
+    return Plan(forward, gradient + rows, steps, size)
+
+
+def step_bytes(step: Callable[[Flat], Flat], state: Flat, xs: Flat) -> int:
+    """An estimate of what the gradient keeps of one call of `step`, on `state` and a row of `xs`."""
+    return trace(step, arrays.avals(state) + tracing.row_avals(xs))[0].footprint
 
 
 def trace_while(
@@ -75,6 +104,10 @@ def _flag(value: Array) -> Array:
 def rounded_up(most: int | None) -> int | None:
     """A power of two in place of a bound, so that loops with nearly the same bound compile once."""
     return None if most is None else 1 << max(most - 1, 0).bit_length()
+
+
+def is_short(most: int | None) -> TypeGuard[int]:
+    return most is not None and most <= SHORT
 
 
 def is_countable(bound: int) -> bool:
@@ -133,6 +166,16 @@ class Analysis:
         final = scan.run([*pick(args, stays), counts[:-1]], length)
         final.insert(counter.place - self.n_fixed, counts[-1])
         return final
+
+    def kept_by_one_scan(self, length: int, lanes: int = 1) -> Kept | None:
+        """What fits, for a bounded scan of this length. None if not even its states do."""
+        if not self.scan.recomputes and length * lanes * self.step_bytes <= _TAPE_BYTES:
+            return Kept.RESIDUALS
+        return Kept.STATES if length * lanes * self.state_bytes <= _TAPE_BYTES else None
+
+    @property
+    def state_bytes(self) -> int:
+        return arrays.nbytes(pick(self.body.out_avals, self.saved))
 
     @functools.cached_property
     def saved(self) -> list[bool]:

@@ -56,13 +56,24 @@ class Computation:
         """Which inputs matter to an output or an effect."""
         return list(partial_eval.dce_jaxpr(self.jaxpr, [True] * len(self.jaxpr.outvars))[1])
 
-    def downstream(self, inputs: Sequence[bool]) -> list[bool]:
-        """Which outputs may depend on these inputs."""
+    def without_effects(self, outputs: Sequence[bool]) -> "Computation":
+        """As `only`, but with no effects either. These outputs must not depend on one."""
+        lost = self._reached([False] * len(self.jaxpr.invars), effects=True)
+        eqns = [e for e in self.jaxpr.eqns if not e.effects and lost.isdisjoint(variables(e.invars))]
+        kept = self.rewired(outvars=arrays.pick(self.jaxpr.outvars, outputs), eqns=eqns)
+        return kept.only([True] * sum(outputs))
+
+    def downstream(self, inputs: Sequence[bool], effects: bool = False) -> list[bool]:
+        """Which outputs may depend on these inputs, or with `effects`, on an equation that has one."""
+        reached = self._reached(inputs, effects)
+        return [not is_literal(atom) and atom in reached for atom in self.jaxpr.outvars]
+
+    def _reached(self, inputs: Sequence[bool], effects: bool) -> set[Atom]:
         reached = set(arrays.pick(self.jaxpr.invars, inputs))
         for eqn in self.jaxpr.eqns:
-            if not reached.isdisjoint(variables(eqn.invars)):
+            if (effects and eqn.effects) or not reached.isdisjoint(variables(eqn.invars)):
                 reached.update(eqn.outvars)
-        return [not is_literal(atom) and atom in reached for atom in self.jaxpr.outvars]
+        return reached
 
     def inlined(self) -> "Computation":
         """The computation with its straight-line `jit` calls opened, so that patterns in it can be seen."""

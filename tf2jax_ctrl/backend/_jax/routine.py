@@ -5,6 +5,7 @@ all three. Its equation holds the jaxpr that runs, so the lowering can be read f
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -72,6 +73,29 @@ class Shortcut(Routine):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class SizedShortcut(Routine):
+    """A `Shortcut` that picks what to differentiate once it knows how many lanes `vmap` has given it."""
+
+    fast: Function
+    exact_for: Callable[[int], Function]  # from the number of lanes
+    in_lanes: Function
+
+    def run(self, args: Flat) -> Flat:
+        return self.fast(args)
+
+    def jvp(self, args: Flat, tangents: Flat) -> tuple[Flat, Flat]:
+        return transforms.jvp(self.exact_for(1), args, tangents)
+
+    def vmap(self, args: Flat, batched: list[bool], axis: Axis) -> tuple[Flat, list[bool]]:
+        mapped = _Mapped(self.in_lanes, batched, axis)
+
+        def exact_for(lanes: int) -> Function:
+            return functools.partial(mapped.alike, self.exact_for(lanes * arrays.size(axis.size)))
+
+        return SizedShortcut(mapped, exact_for, mapped)(args), mapped.spread
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Linear(Routine):
     """A linear map and its transpose. The first `known` inputs are parameters of the map."""
 
@@ -107,6 +131,21 @@ class Linear(Routine):
             return fill(reached, [ct if has_lanes else ct.sum(0) for ct, has_lanes in pairs])
 
         return Linear(self.known, push, pull)(args), push.spread
+
+
+def transpose(fn: Function, types: Sequence[arrays.Aval], cotangents: Flat) -> Flat:
+    """The cotangents of the inputs of the linear `fn`, with None for those that nothing reaches."""
+    reached = [False] * len(types)
+
+    def note(_: Flat, found: Flat) -> Flat:
+        reached[:] = present(found)
+        return found
+
+    def probed(inputs: Flat) -> Flat:
+        return fn(Linear(0, list, note)(inputs))
+
+    (found,) = jax.linear_transpose(probed, [arrays.zeros(aval) for aval in types])(cotangents)
+    return fill(reached, pick(found, reached))
 
 
 class _Mapped:

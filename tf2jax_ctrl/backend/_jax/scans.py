@@ -116,7 +116,7 @@ class Scan:
         for place, slots, rows in zip(places, written[::2], written[1::2]):
             buffer = args[self.n_fixed + place]
             if (first := self._first_in_a_run(place, length)) is None:
-                outs[place] = _scatter(buffer, slots, rows, reverse)
+                outs[place] = write_only.scatter(buffer, slots, rows, reverse)
             else:
                 run = rows[:: self.counter.stride, 0]  # type: ignore[union-attr]
                 outs[place] = (
@@ -131,15 +131,3 @@ class Scan:
             return None
         low, high = counter.span(length)
         return low if low >= 0 and high < self.body.out_avals[place].shape[0] else None
-
-
-def _scatter(buffer: Any, slots: Any, rows: Any, reverse: bool) -> Any:
-    """`buffer` after `buffer[slots[t, k]] = rows[t, k]` for each step `t` and write `k`, in order."""
-    length, writes = slots.shape
-    t = jnp.arange(length, dtype="int32")
-    turn = ((length - 1 - t if reverse else t)[:, None] * writes + jnp.arange(writes, dtype="int32")).ravel()
-    slots, rows = slots.ravel(), rows.reshape(length * writes, *rows.shape[2:])
-    last = jnp.full(buffer.shape[0], -1, "int32").at[slots].max(turn, mode="promise_in_bounds")
-    # Rows that are overwritten later go past the end, each to a place of its own, and are dropped.
-    slots = jnp.where(last[slots] == turn, slots, buffer.shape[0] + turn)
-    return buffer.at[slots].set(rows, mode="drop", unique_indices=True)

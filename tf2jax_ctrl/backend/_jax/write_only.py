@@ -9,7 +9,6 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -52,23 +51,24 @@ def _write(buffer: Array, index: Array, rows: Array) -> Write:
     return Write(jnp.clip(index, 0, last).astype("int32"), rows[0])
 
 
-def put(buffer: Array, slot: Array, row: Array) -> Array:
-    # State can gain a mesh in the loop, and JAX wants the same one on both sides of an update.
-    held, given = jax.typeof(buffer).sharding, jax.typeof(row).sharding
-    if held.mesh.empty and given.mesh.explicit_axes:
-        buffer = jax.sharding.reshard(buffer, given.update(spec=jax.P(None, *given.spec)))
-    elif given.mesh.empty and held.mesh.explicit_axes:
-        row = jax.sharding.reshard(row, held.update(spec=jax.P(*held.spec[1:])))
-    return lax.dynamic_update_index_in_dim(buffer, row, slot, 0, allow_negative_indices=False)
-
-
-def take(buffer: Array, slot: Array) -> Array:
-    return lax.dynamic_index_in_dim(buffer, slot, 0, keepdims=False, allow_negative_indices=False)
-
-
 def where_written(written: Array, new: Array, old: Array) -> Array:
     """`new` in the slots that are flagged, and `old` in the others."""
     return jnp.where(jnp.expand_dims(written, tuple(range(1, new.ndim))), new, old)
+
+
+def scatter(buffer: Array, slots: Array, rows: Array, reverse: bool = False) -> Array:
+    """`buffer` after `buffer[slots[t, k]] = rows[t, k]` for each step `t` and write `k`, in order.
+
+    A slot past the end is no write.
+    """
+    length, writes = slots.shape
+    t = jnp.arange(length, dtype="int32")
+    turn = ((length - 1 - t if reverse else t)[:, None] * writes + jnp.arange(writes, dtype="int32")).ravel()
+    slots, rows = slots.ravel(), rows.reshape(length * writes, *rows.shape[2:])
+    last = jnp.full(buffer.shape[0], -1, "int32").at[slots].max(turn, mode="drop")
+    # Rows that are overwritten later go past the end, each to a place of its own, and are dropped.
+    slots = jnp.where(last.at[slots].get(mode="clip") == turn, slots, buffer.shape[0] + turn)
+    return buffer.at[slots].set(rows, mode="drop", unique_indices=True)
 
 
 def find(body: Computation, first: int, read_elsewhere: Sequence[bool]) -> WritesApart:
