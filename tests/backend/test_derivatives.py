@@ -29,6 +29,7 @@ def nested(x):
 LOOPS = {
     "no bound": grow,
     "bound": lambda x: grow(x, 35),
+    "long bound": lambda x: grow(x, 65),
     "traced bound": lambda x: grow(x, (x * 21).astype("int32")),
     "nested": nested,
 }
@@ -69,7 +70,7 @@ def test_against_finite_differences(loop, transform):
     assert_allclose(apply(LOOPS[loop])(LANES), on_numpy(LOOPS[loop], order), rtol=2e-4)
 
 
-def cube(x, bound=4):
+def cube(x, bound):
     return backend.while_loop(lambda y: y < 20, lambda y: y * x, [x], maximum_iterations=bound)[0]
 
 
@@ -83,8 +84,9 @@ def cube(x, bound=4):
         (lambda f: lambda x: jax.linearize(f, x)[1](2.0), 54),
     ],
 )
-def test_other_compositions(derivative, expected):
-    assert jax.jit(derivative(cube))(3.0) == expected
+@pytest.mark.parametrize("bound", [4, 100])
+def test_other_compositions(derivative, expected, bound):
+    assert jax.jit(derivative(lambda x: cube(x, bound)))(3.0) == expected
 
 
 def test_complex_and_32_bit_state(narrow):
@@ -94,19 +96,22 @@ def test_complex_and_32_bit_state(narrow):
     assert jax.grad(fn, holomorphic=True)(3j) == -27
 
 
-def test_a_custom_derivative_in_the_body_is_used():
+@pytest.mark.parametrize("bound", [None, 9])
+def test_a_custom_derivative_in_the_body_is_used(bound):
     def with_slope(slope):
         identity = jax.custom_vjp(lambda y: y)
         identity.defvjp(lambda y: (y, None), lambda _, ct: (slope * ct,))
-        return jax.grad(lambda x: backend.while_loop(lambda y: y < 3, lambda y: identity(y) + 1, [x])[0])(0.0)
+        loop = lambda y: y < 3, lambda y: identity(y) + 1
+        return jax.grad(lambda x: backend.while_loop(*loop, [x], maximum_iterations=bound)[0])(0.0)
 
     assert [with_slope(2.0), with_slope(3.0)] == [8, 27]
 
 
-def test_state_that_reaches_no_result_puts_no_nan_in_the_gradient():
+@pytest.mark.parametrize("bound", [None, 9])
+def test_state_that_reaches_no_result_puts_no_nan_in_the_gradient(bound):
     def fn(x):
         body = lambda y, _: (y * x, jnp.sqrt(y - y))  # noqa: E731
-        return backend.while_loop(lambda y, _: y < 20, body, (x, x))[0]
+        return backend.while_loop(lambda y, _: y < 20, body, (x, x), maximum_iterations=bound)[0]
 
     assert jax.grad(fn)(3.0) == 27
 

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tf2jax_ctrl import backend
+from tf2jax_ctrl.backend._jax import gate
 
 pytestmark = pytest.mark.usefixtures("on_jax")
 CAP = 10**5
@@ -26,10 +27,11 @@ def assert_lanes_act_alone(fn, xs):
     assert_allclose([*found, d_w, *d_xs], [*values, by_w.sum(), *by_x])
 
 
-def test_a_finished_lane_puts_no_nan_into_shared_weights():
+@pytest.mark.parametrize("bound", [30, 99])
+def test_a_finished_lane_puts_no_nan_into_shared_weights(bound):
     def fn(w, x):
         body = lambda x, total: (x - 1, total + jnp.sqrt(w * x))  # noqa: E731
-        return backend.while_loop(lambda x, _: x > 0, body, (x, w), maximum_iterations=99)[1]
+        return backend.while_loop(lambda x, _: x > 0, body, (x, w), maximum_iterations=bound)[1]
 
     assert_lanes_act_alone(fn, [-2.0, 0.0, 1.0, 20.5])
 
@@ -40,6 +42,27 @@ def test_an_untaken_branch_puts_no_nan_into_shared_weights():
 
     assert_lanes_act_alone(fn, [-2.0, 0.0, 1.0, 4.0])
     assert_lanes_act_alone(fn, [1.0, 4.0])
+
+
+@pytest.mark.parametrize("bound", [None, 9])
+def test_a_gate_with_lanes_is_shut_for_a_derivative(bound):
+    seen = []
+
+    def fn(w, x):
+        def noisy(y):
+            jax.debug.callback(lambda live, y: live and seen.append(float(y)), gate.current(), y)
+            return backend.cond(w > 0, lambda: y * w, lambda: y)
+
+        def loop():
+            return backend.while_loop(lambda y: y < 5, noisy, [x], maximum_iterations=bound)[0]
+
+        return backend.while_loop(lambda y: y < 5, lambda y: loop(), [x], maximum_iterations=bound)[0]
+
+    total = jax.jit(jax.value_and_grad(lambda w: jax.vmap(fn, (None, 0))(w, np.array([2.0, 3, 7])).sum()))
+
+    assert total(2.0) == (8 + 6 + 7, 8 + 3)
+    jax.effects_barrier()
+    assert sorted(seen) == [2, 3, 4]
 
 
 def halvings(n, seen):

@@ -138,12 +138,15 @@ def test_a_counter_loop_too_long_to_keep_every_step_is_checkpointed():
     assert scratch_bytes(jax.grad(loss), np.ones(1000, "f")) < 4e6
 
 
-def test_shared_weights_stay_shared_under_vmap():
+@pytest.mark.parametrize("bound", [None, 9])
+def test_shared_weights_stay_shared_under_vmap(bound):
     def lane(w, n):
         def body(i, x):
             return i + 1, backend.cond(i % 2 == 0, lambda: jnp.tanh(x @ w), lambda: x)
 
-        return backend.while_loop(lambda i, _: i < n, body, (0, jnp.ones(11)))[1].sum()
+        return backend.while_loop(lambda i, _: i < n, body, (0, jnp.ones(11)), maximum_iterations=bound)[
+            1
+        ].sum()
 
     def shapes(fn):
         jaxpr = jax.make_jaxpr(fn)(np.eye(11)).jaxpr

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.extend.core
 import jax.numpy as jnp
 
 from tf2jax_ctrl._core import jax_runtime
-from tf2jax_ctrl.backend._jax import gate
+from tf2jax_ctrl.backend._jax import gate, primitives
 
 Flat = list[Any]
 Indices = tuple[int, ...]
@@ -69,18 +68,13 @@ def jvp(run: Run, count: int, wrt: Indices, used: Indices) -> Run:
     def forward(values: Flat) -> Flat:
         primals, tangents = [jnp.asarray(values[i]) for i in wrt], values[count:]
         fn = _restricted(run, values[:count], wrt, used)
-        if not _has_custom_vjp(jax.make_jaxpr(fn)(*primals).jaxpr):
+        if not primitives.contains(primitives.opened(jax.make_jaxpr(fn)(*primals)), primitives.CUSTOM_VJP):
             return jax.jvp(fn, primals, tangents)[1]
         # JAX has no forward mode for a custom gradient. Like TensorFlow, transpose the gradient.
         results, pull = jax.vjp(fn, *primals)
         return jax.vjp(pull, [jnp.zeros_like(y) for y in results])[1](tuple(tangents))[0]
 
     return forward
-
-
-def _has_custom_vjp(jaxpr: Any) -> bool:
-    here = any(eqn.primitive.name.startswith("custom_vjp") for eqn in jaxpr.eqns)
-    return here or any(map(_has_custom_vjp, jax.extend.core.subjaxprs(jaxpr)))
 
 
 def linearize(op: Any, values: Flat, wrt: Indices) -> tuple[Flat, Any]:
@@ -110,7 +104,7 @@ def linearize(op: Any, values: Flat, wrt: Indices) -> tuple[Flat, Any]:
 @functools.lru_cache(maxsize=4096)
 def data_flow(run: Run, types: tuple[tuple[Any, Any], ...]) -> list[frozenset[int]]:
     """For each result of `run`, the inputs that reach it through floats."""
-    jaxpr = jax.make_jaxpr(run)([jax.ShapeDtypeStruct(*pair) for pair in types]).jaxpr
+    jaxpr = primitives.opened(jax.make_jaxpr(run)([jax.ShapeDtypeStruct(*pair) for pair in types]))
     sources = {id(var): frozenset([i]) for i, var in enumerate(jaxpr.invars)}
     for eqn in jaxpr.eqns:
         found = frozenset().union(*(sources.get(id(var), ()) for var in eqn.invars))

@@ -9,7 +9,9 @@ from typing import Any
 import jax
 import jax.extend.core
 import jax.numpy as jnp
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, mlir
+
+from tf2jax_ctrl.backend._jax import primitives
 
 _primitive = jax.extend.core.Primitive("scale_tangent")
 
@@ -41,4 +43,4 @@ _primitive.def_abstract_eval(lambda tangent, slope: tangent)
 mlir.register_lowering(_primitive, mlir.lower_fun(_evaluate, multiple_results=False))
 ad.defjvp(_primitive, lambda d, t, s: scale_tangent(d, s), lambda d, t, s: scale_tangent(t, d))
 ad.primitive_transposes[_primitive] = _transpose
-batching.primitive_batchers[_primitive] = _batch
+primitives.define_batching(_primitive, _batch)

@@ -28,6 +28,11 @@ def zeros(aval: Aval, *leading: int) -> Array:
     return lax.broadcast(ad.zeros_like_aval(aval), leading)
 
 
+def shut(gate: Aval) -> Array:
+    """A gate that is off. Once `vmap` has been through a routine, its gate may have lanes."""
+    return jnp.zeros(gate.shape, bool)
+
+
 def stacked(aval: Aval, length: int) -> Aval:
     """The type of `length` such values."""
     return core.unmapped_aval(length, 0, aval)

@@ -1,4 +1,13 @@
-"""The backward pass of a loop whose trip count is found at run time."""
+"""The backward pass of a loop whose trip count is found at run time.
+
+The forward pass has left a few states in a store (see `checkpoints`). For each segment, last to first, its
+first state is restored, its steps are replayed while their residuals go on a short tape, and the cotangents
+are pulled back along that tape. So memory does not grow with the steps, and no step that did not run is
+visited. Only values that a cotangent reaches take part, since a zero cotangent could meet an infinite slope.
+
+JAX cannot reverse that sweep, whose own trip counts are dynamic. A derivative of the gradient takes nested,
+checkpointed scans that give the same values.
+"""
 
 import dataclasses
 import math

@@ -43,6 +43,17 @@ def scan_while(
     return lax.scan(guarded, (arrays.count(length - 1 if reverse else 0), carry), length=length)[0][1]
 
 
+class _Carry(NamedTuple):
+    t: Array  # the steps taken
+    go: Array
+    state: Flat
+    stacks: Flat
+
+    @property
+    def outputs(self) -> Flat:
+        return [self.t, *self.state, *self.stacks]
+
+
 class _Active(NamedTuple):
     """Which values have a derivative."""
 
@@ -70,12 +81,33 @@ class BoundedScan(Routine):
     n_fixed: int
     length: int
 
-    def run(self, args: Flat, checkpointed: bool = False) -> Flat:
+    def run(self, args: Flat) -> Flat:
+        """When it turns out that no result has a derivative, it is a while loop after all."""
+        step, consts = self._traced(args)
+        start, advance = self.stepper(step, consts, args)
+        return lax.while_loop(lambda carry: carry.go, advance, start).outputs
+
+    def stepper(self, step: Computation, consts: Flat, args: Flat) -> tuple[_Carry, Callable[[_Carry], _Carry]]:
+        """The first carry, and the function to the next, for a traced step that may give more rows."""
         (go,), fixed, init = split(args, 1, self.n_fixed)
-        step, consts = self._traced(fixed, init)
         _, _, row_types = split(step.out_avals, 1, len(init))
 
-        def guarded(carry: Flat, t: Array) -> tuple[Flat, tuple[Array, Flat]]:
+        def advance(carry: _Carry) -> _Carry:
+            (go,), state, rows = split(step([*consts, carry.t, *fixed, *carry.state]), 1, len(init))
+            stacks = [put_row(stack, carry.t, row) for stack, row in zip(carry.stacks, rows)]
+            return _Carry(carry.t + 1, go, state, stacks)
+
+        return _Carry(arrays.count(0), go, init, [arrays.zeros(aval, self.length) for aval in row_types]), advance
+
+    def plain(self, args: Flat) -> Flat:
+        """The last state and the stacks, from a scan that JAX can differentiate to any order."""
+        (go,), fixed, init = split(args, 1, self.n_fixed)
+        step, consts = self._traced(args)
+        _, _, row_types = split(step.out_avals, 1, len(init))
+
+        # Checkpointed outside the `cond`, so that the constants are not kept once for each step.
+        @jax.checkpoint
+        def guarded(carry: Flat, t: Array) -> tuple[Flat, Flat]:
             go, *state = carry
             outs = lax.cond(
                 go,
@@ -83,15 +115,14 @@ class BoundedScan(Routine):
                 lambda: carry + [arrays.zeros(aval) for aval in row_types],
             )
             carry, rows = split(outs, len(carry))
-            return carry, (go, rows)
+            return carry, rows
 
-        # Checkpointed outside the `cond`, so that the constants are not kept once for each step.
-        body = jax.checkpoint(guarded) if checkpointed else guarded
-        (_, *final), (ran, stacks) = lax.scan(body, [go, *init], arrays.count(jnp.arange(self.length)))
-        return [arrays.count(ran).sum(), *final, *stacks]
+        (_, *final), stacks = lax.scan(guarded, [go, *init], arrays.count(jnp.arange(self.length)))
+        return final + stacks
 
-    def _traced(self, fixed: Flat, state: Flat) -> tuple[Computation, Flat]:
-        return trace(self.step, arrays.avals([arrays.count(0), *fixed, *state]))
+    def _traced(self, args: Flat) -> tuple[Computation, Flat]:
+        _, *inputs = args
+        return trace(self.step, arrays.avals([arrays.count(0), *inputs]))
 
     def vmap(self, args: Flat, batched: list[bool], axis: Axis) -> tuple[Flat, list[bool]]:
         (go,), fixed, init = split(args, 1, self.n_fixed)
@@ -126,7 +157,7 @@ class BoundedScan(Routine):
             return self(args), [None] * (1 + len(active.outputs))
         taped = _Taped(self, active, arrays.avals(args))
         (steps,), outs, tape = split(taped.record(args), 1, len(active.outputs))
-        known = [steps, go, jnp.array(False), *fixed[1:], *init, *tape]
+        known = [steps, go, arrays.shut(jax.typeof(fixed[0])), *fixed[1:], *init, *tape]
         directions = pick(d_fixed, active.fixed) + transforms.materialize(d_init, init, active.state)
         found = Linear(len(known), taped.push, taped.pull)(known + directions)
         return [steps, *outs], [None, *fill(active.outputs, found)]
@@ -183,26 +214,15 @@ class _Taped:
 
     def record(self, args: Flat) -> Flat:
         """The scan's outputs, and then the tape."""
-        n_fixed, n_state = self.scan.n_fixed, len(self.active.state)
 
         def fast(args: Flat) -> Flat:
-            (go,), fixed, init = split(args, 1, n_fixed)
-
-            def step(t: Array, carry: tuple[Array, Array, Flat, Flat]) -> tuple[Array, Array, Flat, Flat]:
-                _, steps, state, stacks = carry
-                (go,), state, rows = split(self.forward([*self.consts, t, *fixed, *state]), 1, n_state)
-                return go, steps + 1, state, [put_row(stack, t, row) for stack, row in zip(stacks, rows)]
-
-            _, _, row_types = split(self.forward.out_avals, 1, n_state)
-            stacks = [arrays.zeros(aval, self.scan.length) for aval in row_types]
-            start = go, arrays.vary(arrays.count(0), arrays.varying(jax.typeof(go))), init, stacks
-            _, steps, final, stacks = scan_while(self.scan.length, lambda _, carry: carry[0], step, start)
-            return [steps, *final, *stacks]
+            start, advance = self.scan.stepper(self.forward, self.consts, args)
+            return scan_while(self.scan.length, lambda _, c: c.go, lambda _, c: advance(c), start).outputs
 
         def exact(args: Flat) -> Flat:
-            go, _, *rest = args
+            go, gate, *rest = args
             outs = self.scan(args)
-            return outs + fast([go, jnp.array(False), *lax.stop_gradient(rest)])[len(outs) :]
+            return outs + fast([go, arrays.shut(jax.typeof(gate)), *lax.stop_gradient(rest)])[len(outs) :]
 
         return Shortcut(fast, exact)(args)
 
@@ -215,9 +235,6 @@ class _Taped:
         off_tape = [not flag for flag in self.on_tape]
         steady = fill(off_tape, self.steady([*self.consts, arrays.count(0), *known.args[1:]]))
         return lambda t: fill(self.on_tape, [take_row(column, t) for column in known.tape], steady)
-
-    def _plain(self, args: Flat) -> Flat:
-        return self.scan.run(args, checkpointed=True)[1:]
 
     def push(self, values: Flat) -> Flat:
         """The tangents of the active outputs."""
@@ -241,7 +258,7 @@ class _Taped:
 
         def exact(values: Flat) -> Flat:
             known, directions = self._unpack(values)
-            outs, found = transforms.jvp(self._plain, known.args, [None, *fill(active.inputs, directions)])
+            outs, found = transforms.jvp(self.scan.plain, known.args, [None, *fill(active.inputs, directions)])
             return transforms.materialize(found, outs, active.outputs)
 
         return Shortcut(fast, exact)(values)
@@ -272,7 +289,7 @@ class _Taped:
         def exact(values: Flat) -> Flat:
             known, given = self._unpack(values)
             wanted = [False, *reached.inputs]
-            found = transforms.vjp(self._plain, known.args, wanted, reached.outputs)[1](given)
+            found = transforms.vjp(self.scan.plain, known.args, wanted, reached.outputs)[1](given)
             return transforms.materialize(found, known.args, wanted)
 
         _, _, init = split(self._unpack(values)[0].args, 1, self.scan.n_fixed)

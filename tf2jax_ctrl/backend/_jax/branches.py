@@ -1,4 +1,10 @@
-"""Branches: `lax.switch`, or, where lanes disagree, each branch that some lane takes."""
+"""Branches: `lax.switch`, or, where lanes disagree, each branch that some lane takes.
+
+Under `vmap`, JAX would run every branch on every lane's operands. A branch could then hang, or put a NaN
+into the gradient of a value that lanes share. Here a lane that does not take a branch borrows the operands
+of one that does, with its gate shut, and a branch that no lane takes is skipped. Harmless branches are simply
+all run, until a derivative is wanted. A derivative runs its branch again, so it keeps only the operands.
+"""
 
 import dataclasses
 import functools
@@ -101,12 +107,12 @@ class Switch(Routine):
         return _choose(index, [run(number, branch) for number, branch in enumerate(self.branches)])
 
     def jvp(self, args: Flat, tangents: Flat) -> tuple[Flat, Flat]:
-        index, _, *operands = args
-        outs = self(args)
+        index, gate, *operands = args
+        outs, gate_type = self(args), jax.typeof(gate)
         perturbed = present(tangents[2:])
         directions = pick(tangents[2:], perturbed)
         types = arrays.avals(operands)
-        moving, needed = self._influence(types, perturbed, arrays.avals(directions))
+        moving, needed = self._influence(gate_type, types, perturbed, arrays.avals(directions))
         if not any(moving):
             return outs, [None] * len(outs)
         n_needed = sum(needed)
@@ -123,11 +129,11 @@ class Switch(Routine):
             return transforms.materialize(found, outs, moving)
 
         def push(values: Flat) -> Flat:
-            return self._of(push_branch)([values[0], jnp.array(False), *values[1:]])
+            return self._of(push_branch)([values[0], arrays.shut(gate_type), *values[1:]])
 
         def pull(known: Flat, cotangents: Flat) -> Flat:
             given = fill(moving, present(cotangents), [False] * len(moving))
-            values = [jnp.array(False), *known[1:], *pick(cotangents, present(cotangents))]
+            values = [arrays.shut(gate_type), *known[1:], *pick(cotangents, present(cotangents))]
 
             def pull_all(branch: Function, values: Flat) -> tuple[Flat, Flat]:
                 primals, cotangents = restored(values)
@@ -150,14 +156,20 @@ class Switch(Routine):
         return outs, fill(moving, found)
 
     def _influence(
-        self, types: list[arrays.Aval], perturbed: list[bool], directions: list[arrays.Aval]
+        self,
+        gate_type: arrays.Aval,
+        types: list[arrays.Aval],
+        perturbed: list[bool],
+        directions: list[arrays.Aval],
     ) -> tuple[list[bool], list[bool]]:
         """Which outputs have a tangent, and which operands those tangents read."""
         moving, needed = [], []
 
         def tangents_of(branch: Function, values: Flat) -> Flat:
             operands, given = split(values, len(types))
-            _, found = transforms.jvp(branch, [jnp.array(False), *operands], [None, *fill(perturbed, given)])
+            _, found = transforms.jvp(
+                branch, [arrays.shut(gate_type), *operands], [None, *fill(perturbed, given)]
+            )
             moving.append(present(found))
             return pick(found, moving[-1])
 

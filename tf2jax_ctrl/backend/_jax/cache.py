@@ -1,4 +1,9 @@
-"""The compile cache, keyed on the structure of jaxprs so that fresh lambdas do not compile again."""
+"""The compile cache, keyed on the structure of jaxprs so that fresh lambdas do not compile again.
+
+Two jaxprs have one key if they differ only in the names of their variables. Whatever cannot be compared by
+value is compared by identity, so a doubt costs a compile and never gives the wrong code. Everything that the
+backend compiles is an entry here, and the entry that has gone unused for longest makes way for a new one.
+"""
 
 import collections
 import threading
@@ -9,20 +14,14 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from tf2jax_ctrl.backend._jax import primitives
 from tf2jax_ctrl.backend._jax.program import Atom, Computation, is_literal
 from tf2jax_ctrl.backend._protocol import Array
 
 T = TypeVar("T")
 
-CAPACITY = 256
+CAPACITY = 512  # a while loop takes two: what is known of it, and its code
 _SMALL = 256  # NumPy constants with more elements than this are told apart by identity
-
-# The parameters that hold custom derivatives. They are new objects on every trace.
-_RULES = {
-    "custom_jvp_call": ("jvp_jaxpr_fun",),
-    "custom_vjp_call": ("fwd_jaxpr_thunk", "bwd", "out_trees"),
-    "tf2jax_ctrl": ("routine",),
-}
 
 _entries: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
 _lock = threading.Lock()
@@ -89,7 +88,7 @@ def _structure(jaxpr: Any, rules: bool) -> Hashable:
 
     parts = [define(jaxpr.constvars), define(jaxpr.invars)]
     for eqn in jaxpr.eqns:
-        ignored = () if rules else _RULES.get(eqn.primitive.name, ())
+        ignored = () if rules else primitives.RULES.get(primitives.name(eqn), ())
         params = tuple([(name, _value(p, rules)) for name, p in eqn.params.items() if name not in ignored])
         parts.append((eqn.primitive, eqn.ctx, params, use(eqn.invars), define(eqn.outvars)))
     return (*parts, use(jaxpr.outvars))
@@ -97,7 +96,7 @@ def _structure(jaxpr: Any, rules: bool) -> Hashable:
 
 def _value(value: Any, rules: bool) -> Hashable:
     if isinstance(value, core.ClosedJaxpr):
-        return _structure(value.jaxpr, rules), _value(value.consts, rules)
+        return _structure(primitives.opened(value), rules), _value(value.consts, rules)
     if isinstance(value, core.Jaxpr):
         return _structure(value, rules)
     if isinstance(value, tuple | list):

@@ -1,29 +1,19 @@
-"""Finds the trip count of a loop that steps an integer up or down to a static limit."""
+"""Finds the trip count of a loop that steps an integer up or down to a static limit.
 
-from collections.abc import Callable, Sequence
+The test is read as a conjunction. A term that compares an integer of the state with a constant, where the
+body adds a constant to that integer, bounds the steps. If every term is such, the least bound is exact. A
+term that is not understood only makes the count inexact, so the answer may be vague but is never false.
+"""
+
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from tf2jax_ctrl.backend._jax import primitives
 from tf2jax_ctrl.backend._jax.program import Atom, Computation, is_literal
 from tf2jax_ctrl.backend._protocol import Array
-
-_FOLDS: dict[str, Callable[..., Any]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "neg": np.negative,
-    "max": np.maximum,
-    "min": np.minimum,
-    "and": np.bitwise_and,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-}
-_COPIES = ("convert_element_type", "reshape", "squeeze", "broadcast_in_dim", "copy", "stop_gradient", "pvary")
-_MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 class Counter(NamedTuple):
@@ -73,12 +63,12 @@ def trips(test: Computation, body: Computation, args: Sequence[Array]) -> Trips:
         if (constant := in_test.constant(atom)) is not None:
             return Trips(None if constant.item() else 0, exact=True)
         eqn = in_test.makers.get(in_test.origin(atom))
-        name = eqn.primitive.name if eqn else ""
-        if eqn and name == "and":
+        name = primitives.name(eqn) if eqn else ""
+        if eqn and name == primitives.AND:
             return until(eqn.invars[0]) & until(eqn.invars[1])
-        if eqn and name in _MIRRORS:
+        if eqn and name in primitives.MIRRORS:
             left, right = eqn.invars
-            return compare(left, name, right) or compare(right, _MIRRORS[name], left) or Trips()
+            return compare(left, name, right) or compare(right, primitives.MIRRORS[name], left) or Trips()
         return Trips()
 
     def compare(atom: Atom, relation: str, other: Atom) -> Trips | None:
@@ -96,8 +86,9 @@ def trips(test: Computation, body: Computation, args: Sequence[Array]) -> Trips:
 
 
 def _count(place: int, start: Any, stride: int, relation: str, limit: int) -> Trips | None:
-    sign = 1 if relation in ("lt", "le") else -1
-    distance = sign * (limit - start.item()) + (relation in ("le", "ge"))
+    holds = primitives.ON_NUMPY[relation]
+    sign = 1 if holds(0, 1) else -1
+    distance = sign * (limit - start.item()) + bool(holds(0, 0))
     if distance <= 0:
         return Trips(0, exact=True)
     if sign * stride <= 0:
@@ -131,7 +122,8 @@ class _Reader:
 
     def _fold(self, var: Atom) -> Any:
         eqn = self.makers.get(var)
-        fold = eqn and (np.asarray if eqn.primitive.name in _COPIES else _FOLDS.get(eqn.primitive.name))
+        name = primitives.name(eqn) if eqn else ""
+        fold = np.asarray if name in primitives.COPIES else primitives.ON_NUMPY.get(name)
         if not eqn or not fold:
             return None
         operands = [self.constant(atom) for atom in eqn.invars]
@@ -142,7 +134,11 @@ class _Reader:
 
     def origin(self, atom: Atom) -> Atom | None:
         """The variable that `atom` is a copy of, through conversions that lose nothing."""
-        while not is_literal(atom) and (eqn := self.makers.get(atom)) and eqn.primitive.name in _COPIES:
+        while (
+            not is_literal(atom)
+            and (eqn := self.makers.get(atom))
+            and primitives.name(eqn) in primitives.COPIES
+        ):
             if atom.aval.size != 1 or not np.can_cast(eqn.invars[0].aval.dtype, atom.aval.dtype):
                 break
             atom = eqn.invars[0]
@@ -151,10 +147,14 @@ class _Reader:
     def stride(self, before: Atom, after: Atom) -> int | None:
         """The constant that is added to `before` to give `after`, or None."""
         eqn = self.makers.get(self.origin(after))
-        if eqn is None or eqn.primitive.name not in ("add", "sub"):
+        if eqn is None or primitives.name(eqn) not in (primitives.ADD, primitives.SUB):
             return None
         left, right = eqn.invars
-        if eqn.primitive.name == "add" and self.origin(right) is before:
+        if primitives.name(eqn) == primitives.ADD and self.origin(right) is before:
             left, right = right, left
         amount = self.constant(right) if self.origin(left) is before else None
-        return None if amount is None else int(amount.item()) * (1 if eqn.primitive.name == "add" else -1)
+        return (
+            None
+            if amount is None
+            else int(amount.item()) * (1 if primitives.name(eqn) == primitives.ADD else -1)
+        )

@@ -111,7 +111,7 @@ class OnEachDevice(Routine):
             given = fill(moving, present(cotangents), [False] * len(moving))
             return pick(self._pull(known, perturbed, given, pick(cotangents, present(cotangents))), perturbed)
 
-        known = [placed(jnp.array(False), self.mesh, False), *args[1:]]
+        known = [placed(arrays.shut(self._types[0]), self.mesh, False), *args[1:]]
         found = Linear(count, push.apply, pull)(known + pick(tangents, perturbed)) if any(moving) else []
         return self(args), fill(moving, found)
 

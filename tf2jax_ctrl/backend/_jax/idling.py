@@ -10,8 +10,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 from jax.extend import core
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, mlir
 
+from tf2jax_ctrl.backend._jax import primitives
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 
@@ -45,7 +46,7 @@ def _define(name: str, without_lanes: Callable[..., Array], rule: Callable[..., 
     primitive.def_impl(without_lanes)
     primitive.def_abstract_eval(lambda *avals, **_: avals[-1])
     mlir.register_lowering(primitive, mlir.lower_fun(without_lanes, multiple_results=False))
-    batching.primitive_batchers[primitive] = rule
+    primitives.define_batching(primitive, rule)
     return primitive
 
 

@@ -13,6 +13,7 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -60,6 +61,7 @@ class Lockstep(Routine):
     most: int | None  # a bound on the steps
     recomputes: bool = False  # whether the gradient of `replay` runs it again
     bounded: bool = False  # whether each segment is a bounded scan
+    gate_lanes: tuple[int, ...] = ()  # the shape that `vmap` has given the gate
 
     def run(self, args: Flat) -> Flat:
         fixed, start = self._start(args)
@@ -114,6 +116,7 @@ class Lockstep(Routine):
             forward=mapped(self.forward, [False, *flags]),
             replay=mapped(self.replay, flags[self.n_notes :]),
             step_bytes=self.step_bytes * arrays.size(axis.size),
+            gate_lanes=jax.typeof(fixed[0]).shape,
         )
         return loop([go, *fixed, *with_lanes(moving, initially, flags, axis)]), flags
 
@@ -152,7 +155,7 @@ class Lockstep(Routine):
 
     def _replayed(self, t: Array, constants: Flat, state: Flat) -> Flat:
         fixed, notes = split(constants, self.n_fixed - 1)
-        return self.replay(t, [jnp.array(False), *fixed], notes, state)
+        return self.replay(t, [jnp.zeros(self.gate_lanes, bool), *fixed], notes, state)
 
     def _replayed_jvp(self, t: Array, constants: Flat, state: Flat, tangents: Flat) -> tuple[Flat, Flat]:
         def step(args: Flat) -> Flat:
@@ -195,9 +198,11 @@ class Lockstep(Routine):
 
         def exact(args: Flat) -> Flat:
             # The store only saves time: whatever reads it is differentiated from the loop's inputs instead.
-            go, _, *rest = args
+            go, gate, *rest = args
             outs = self(args)
-            (steps,), _, store = split(fast([go, jnp.array(False), *lax.stop_gradient(rest)]), 1, len(outs))
+            (steps,), _, store = split(
+                fast([go, arrays.shut(jax.typeof(gate)), *lax.stop_gradient(rest)]), 1, len(outs)
+            )
             return [steps, *outs, *store]
 
         return Shortcut(fast, exact)

@@ -1,19 +1,25 @@
-"""Traced functions: making them, calling them and cutting them down."""
+"""Traced functions: making them, calling them and cutting them down.
+
+The lowerings read and rewrite a body before they run it, so each is traced once into a `Computation`. What
+the body closes over becomes its first inputs. It therefore holds no tracer, and can be cached, and called
+under any transformation. The user's code also takes the gate (see `gate`), as input 0.
+"""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
 from jax.extend import core
 from jax.interpreters import partial_eval
 
-from tf2jax_ctrl.backend._jax import arrays, gate
+from tf2jax_ctrl.backend._jax import arrays, gate, primitives
 from tf2jax_ctrl.backend._jax.arrays import Aval
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 Atom = Any  # a variable or a literal of a jaxpr
+_CONTROL_FLOW = primitives.WHILE, primitives.SCAN, primitives.COND
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -81,21 +87,19 @@ class Computation:
         outvars = _inline(self.jaxpr, self.jaxpr.invars, eqns)
         return self.rewired(outvars=outvars, eqns=eqns)
 
-    @functools.cached_property
-    def primitives(self) -> frozenset[str]:
-        """The names of the primitives at any depth."""
-        return frozenset(eqn.primitive.name for eqn in _equations(self.jaxpr))
+    def contains(self, name: str) -> bool:
+        """Whether it has that primitive, at any depth."""
+        return primitives.contains(self.jaxpr, name)
 
-    @property
+    @functools.cached_property
     def is_harmless(self) -> bool:
         """Whether it can run on any values at all: it must end, and nothing outside sees it run."""
-        risky = any(name == "while" or "callback" in name or "ffi" in name for name in self.primitives)
-        return not risky and not self.jaxpr.effects
+        return all(map(primitives.is_harmless, primitives.equations(self.jaxpr)))
 
     def require_no_meeting(self, axes: frozenset[Any]) -> None:
         """Refuses a gradient in which devices would wait for others that go another way along `axes`."""
-        sums = (eqn for eqn in _equations(self.jaxpr) if eqn.primitive.name == "psum_invariant")
-        if axes and (shared := {axis for eqn in sums for axis in eqn.params["axes"] if axis in axes}):
+        summed = (axis for eqn in primitives.equations(self.jaxpr) for axis in primitives.summed_axes(eqn))
+        if axes and (shared := axes.intersection(summed)):
             raise ValueError(
                 "Inside shard_map, the gradient of a value that devices share cannot be summed in a loop or "
                 "branch that each device takes on its own: they would wait for ever. Before it, pass the "
@@ -111,7 +115,7 @@ class Computation:
 def trace(fn: Callable[[Flat], Sequence[Array]], types: Sequence[Aval]) -> tuple[Computation, Flat]:
     """`fn` as a computation, and the values that it closes over, which are the computation's first inputs."""
     closed = jax.make_jaxpr(lambda *args: list(fn(list(args))))(*types)
-    jaxpr = closed.jaxpr
+    jaxpr = primitives.opened(closed)
     return _assemble(jaxpr, [*jaxpr.constvars, *jaxpr.invars], jaxpr.outvars, jaxpr.eqns), list(closed.consts)
 
 
@@ -169,18 +173,11 @@ def _assemble(like: Any, invars: Sequence[Atom], outvars: Sequence[Atom], eqns: 
     )
 
 
-def _equations(jaxpr: Any) -> Iterator[Any]:
-    for eqn in jaxpr.eqns:
-        yield eqn
-        for inner in core.jaxprs_in_params(eqn.params):
-            yield from _equations(inner)
-
-
 def _footprint(jaxpr: Any) -> int:
     total = 0
     for eqn in jaxpr.eqns:
-        inside = sum(_footprint(inner) for inner in core.jaxprs_in_params(eqn.params))
-        repeats = arrays.size(eqn.params["length"]) if eqn.primitive.name == "scan" else 1
+        inside = sum(_footprint(inner) for inner in primitives.inner(eqn))
+        repeats = arrays.size(primitives.repeats(eqn))
         total += max(inside * repeats, arrays.nbytes(var.aval for var in eqn.outvars))
     return total
 
@@ -192,22 +189,12 @@ def _inline(jaxpr: Any, args: Sequence[Atom], eqns: list[Any]) -> list[Atom]:
         return [atom if is_literal(atom) else renamed[atom] for atom in atoms]
 
     for eqn in jaxpr.eqns:
-        if _is_plain_call(eqn):
-            outs = _inline(eqn.params["jaxpr"].jaxpr, read(eqn.invars), eqns)
+        callee = primitives.plain_callee(eqn)
+        # A call that holds a loop stays closed, because JAX caches the derivative of each call.
+        if callee is not None and not primitives.contains(callee, *_CONTROL_FLOW):
+            outs = _inline(callee, read(eqn.invars), eqns)
         else:
             outs = [core.Var(var.aval) for var in eqn.outvars]
             eqns.append(eqn.replace(invars=read(eqn.invars), outvars=outs))
         renamed.update(zip(eqn.outvars, outs))
     return read(jaxpr.outvars)
-
-
-def _is_plain_call(eqn: Any) -> bool:
-    if eqn.primitive is not core.primitives.jit_p or eqn.effects or eqn.params["jaxpr"].consts:
-        return False
-    shardings = (*eqn.params["in_shardings"], *eqn.params["out_shardings"])
-    if any(isinstance(sharding, jax.sharding.Sharding) for sharding in shardings):
-        return False
-    # A call that holds a loop stays closed, because JAX caches the derivative of each call.
-    return not any(
-        e.primitive.name in ("while", "scan", "cond") for e in _equations(eqn.params["jaxpr"].jaxpr)
-    )

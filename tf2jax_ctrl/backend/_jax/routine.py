@@ -14,12 +14,10 @@ from jax import lax
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from tf2jax_ctrl.backend._jax import arrays, transforms
+from tf2jax_ctrl.backend._jax import arrays, primitives, transforms
 from tf2jax_ctrl.backend._jax.arrays import fill, pick, present
 from tf2jax_ctrl.backend._jax.transforms import Axis, Function
 from tf2jax_ctrl.backend._protocol import Array, Flat
-
-NAME = "tf2jax_ctrl"
 
 
 class Routine:
@@ -217,11 +215,11 @@ def _with_rows_on(axes: Any, layout: Any, value: Array) -> Array:
     return jax.sharding.reshard(value, layout.update(spec=jax.P(axes, *jax.typeof(value).sharding.spec[1:])))
 
 
-_primitive = core.Primitive(NAME)
+_primitive = core.Primitive(primitives.ROUTINE)
 _primitive.multiple_results = True
 _primitive.def_impl(_run)
 _primitive.def_effectful_abstract_eval(lambda *_, jaxpr, routine: (jaxpr.out_avals, jaxpr.effects))
 mlir.register_lowering(_primitive, mlir.lower_fun(_run, multiple_results=True))
 ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose
-batching.fancy_primitive_batchers[_primitive] = _vmap
+primitives.define_batching_with_axis(_primitive, _vmap)

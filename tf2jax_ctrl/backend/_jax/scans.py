@@ -1,4 +1,10 @@
-"""Loops of known length: one `lax.scan`, with its buffers and inner loops made cheap to differentiate."""
+"""Loops of known length: one `lax.scan`, made cheap to differentiate.
+
+JAX differentiates the scan, with two changes to what it sees. Write-only state is updated in place when the
+loop just runs, but under a derivative its rows leave the scan as outputs, and are written afterwards (see
+`write_only`). And a step that holds a while loop is run again on the way back, in place of keeping that
+loop's checkpoints once for each step.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tf2jax_ctrl.backend import _memory
-from tf2jax_ctrl.backend._jax import arrays, cache, tracing, write_only
+from tf2jax_ctrl.backend._jax import arrays, cache, primitives, tracing, write_only
 from tf2jax_ctrl.backend._jax.arrays import split
 from tf2jax_ctrl.backend._jax.branches import recomputed
 from tf2jax_ctrl.backend._jax.counters import Counter
@@ -58,7 +64,7 @@ class Scan:
         self.body, self.apart, self.n_fixed, self.n_state = body, apart, n_fixed, n_state
         self.counter = counter  # what the last `x` runs through, if that is known
         # An inner loop's checkpoints would be kept once for each step. Making them again is cheaper.
-        self.recomputes = "while" in body.primitives
+        self.recomputes = body.contains(primitives.WHILE)
 
     def run(self, args: Flat, length: int, reverse: bool = False) -> Flat:
         def in_place(args: Flat) -> Flat:

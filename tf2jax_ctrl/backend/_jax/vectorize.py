@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tf2jax_ctrl.backend import _checks, _memory
-from tf2jax_ctrl.backend._jax import arrays, cache, devices, tracing
+from tf2jax_ctrl.backend._jax import arrays, cache, devices, primitives, tracing
 from tf2jax_ctrl.backend._jax.arrays import split
 from tf2jax_ctrl.backend._jax.program import Computation, gate_for, trace_gated
 from tf2jax_ctrl.backend._protocol import Array, Flat
@@ -20,7 +20,7 @@ def pfor(lane: Callable[[Flat], Flat], xs: Flat, length: int, mesh: Any = None) 
         xs = [devices.placed(x, mesh, length % mesh.size == 0) for x in xs]
     computation, consts = trace_gated(lane, tracing.row_avals(xs))
     _memory.require_for_stack(arrays.size(length) * arrays.nbytes(computation.out_avals), length)
-    if mesh is not None and "shard_map" in computation.primitives:
+    if mesh is not None and computation.contains(primitives.SHARD_MAP):
         raise ValueError("pfor: the lanes use a mesh themselves. Pass mesh= to one level only.")
     args = [gate_for(computation), *consts, *xs]
     if mesh is None or length == 0 or not devices.can_take(consts, mesh):

@@ -21,7 +21,7 @@ from tf2jax_ctrl.backend._jax.arrays import Aval, fill, split
 from tf2jax_ctrl.backend._jax.bounded import BoundedScan
 from tf2jax_ctrl.backend._jax.branches import recomputed
 from tf2jax_ctrl.backend._jax.lockstep import Lockstep
-from tf2jax_ctrl.backend._jax.program import Computation, gate_for
+from tf2jax_ctrl.backend._jax.program import gate_for
 from tf2jax_ctrl.backend._jax.routine import Routine, Shortcut, SizedShortcut
 from tf2jax_ctrl.backend._jax.transforms import Function
 from tf2jax_ctrl.backend._protocol import Array, Flat
@@ -36,38 +36,32 @@ def while_loop(
 ) -> Flat:
     computations, consts, init = plan.trace_while(cond, body, init, healthy)
     args = [gate_for(*computations), *consts, *init]
-    lowered = cache.lowering(_Lowered, computations, (1 + len(consts),), [*args, bound])
-    return lowered(args, bound)
+    loop = cache.lowering(plan.Analysis, computations, (1 + len(consts),), [*args, bound])
+    trips = loop.trips(loop.arrange(args), bound)
+    if (length := loop.scan_length(trips)) is not None:
+        return cache.lowering(_counter_loop, [], (loop, length, trips.counter), args)(args)
+    if bound is not None and counters.is_static(bound):
+        bound = max(int(bound), 0) if plan.is_countable(int(bound)) else None
+    # Only a derivative needs the very bound, as the length of its scan.
+    most = trips.most if plan.is_short(trips.most) and cache.is_traced(args) else plan.rounded_up(trips.most)
+    return cache.lowering(_while_loop, [], (loop, most), args)(args, bound)
 
 
-class _Lowered:
-    """One loop, compiled for each kind of bound that it is given."""
+def _counter_loop(loop: plan.Analysis, length: int, counter: counters.Counter | None) -> Function:
+    def counter_loop(args: Flat) -> Flat:
+        return fill(loop.moves, loop.run_scan(loop.arrange(args), length, counter), args[loop.n_consts :])
 
-    def __init__(self, body: Computation, test: Computation, n_consts: int) -> None:
-        self.loop = loop = plan.Analysis(body, test, n_consts)
+    return jax.jit(counter_loop)
 
-        def counter_loop(args: Flat, length: int, counter: counters.Counter | None) -> Flat:
-            final = loop.run_scan(loop.arrange(args), length, counter)
-            return fill(loop.moves, final, args[n_consts:])
 
-        def while_loop(args: Flat, bound: Array | None, most: int | None) -> Flat:
-            fixed, init = split(loop.arrange(args), loop.n_fixed)
-            bounds = [] if bound is None else [_as_count(bound)]
-            whole = _Forms(loop, bool(bounds), most).routine()
-            final = whole([*fixed, *bounds, *init])
-            return fill(loop.moves, final, args[n_consts:])
+def _while_loop(loop: plan.Analysis, most: int | None) -> Callable[[Flat, Array | None], Flat]:
+    def while_loop(args: Flat, bound: Array | None) -> Flat:
+        fixed, init = split(loop.arrange(args), loop.n_fixed)
+        bounds = [] if bound is None else [_as_count(bound)]
+        final = _Forms(loop, bool(bounds), most).routine()([*fixed, *bounds, *init])
+        return fill(loop.moves, final, args[loop.n_consts :])
 
-        self.counter_loop = jax.jit(counter_loop, static_argnums=(1, 2))
-        self.while_loop = jax.jit(while_loop, static_argnums=2)
-
-    def __call__(self, args: Flat, bound: Array | None) -> Flat:
-        trips = self.loop.trips(self.loop.arrange(args), bound)
-        if (length := self.loop.scan_length(trips)) is not None:
-            return self.counter_loop(args, length, trips.counter)
-        if bound is not None and counters.is_static(bound):
-            bound = max(int(bound), 0) if plan.is_countable(int(bound)) else None
-        exact_bound = plan.is_short(trips.most) and cache.is_traced(args)  # the length of a bounded scan
-        return self.while_loop(args, bound, trips.most if exact_bound else plan.rounded_up(trips.most))
+    return jax.jit(while_loop)
 
 
 def _as_count(bound: Array) -> Array:

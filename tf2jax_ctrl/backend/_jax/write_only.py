@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 
-from tf2jax_ctrl.backend._jax import arrays
+from tf2jax_ctrl.backend._jax import arrays, primitives
 from tf2jax_ctrl.backend._jax.program import Atom, Computation, is_literal, variables
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
@@ -94,14 +93,15 @@ def find(body: Computation, first: int, read_elsewhere: Sequence[bool]) -> Write
         before = jaxpr.invars[first + place]
         if not is_read and (eqns := chain(before, outvars[place])):
             outvars[place], writes[place] = before, len(eqns)
-            outvars += [atom for eqn in eqns for atom in (eqn.invars[2], eqn.invars[1])]
+            for _, rows, index, *_ in (eqn.invars for eqn in eqns):
+                outvars += [index, rows]
             dropped.update(map(id, eqns))
     kept = [eqn for eqn in jaxpr.eqns if id(eqn) not in dropped]
     return WritesApart(body.rewired(outvars=outvars, eqns=kept), writes)
 
 
 def _writes_a_row(eqn: Any) -> bool:
-    if eqn.primitive is not lax.dynamic_update_slice_p:
+    if primitives.name(eqn) != primitives.UPDATE_SLICE:
         return False
     buffer, rows = (atom.aval.shape for atom in eqn.invars[:2])
     return bool(buffer) and isinstance(buffer[0], int) and rows == (1, *buffer[1:])
