@@ -67,10 +67,7 @@ def custom_tangent(rule: Kernel) -> Callable[[Kernel], Kernel]:
     """
 
     def decorate(kernel: Kernel) -> Kernel:
-        @functools.wraps(kernel)
-        def differentiable(xp: Namespace, *arrays: Array, **options: Any) -> Any:
-            if xp is np:
-                return kernel(xp, *arrays, **options)
+        def on_jax(xp: Namespace, *arrays: Array, **options: Any) -> Any:
             fn = importlib.import_module("jax").custom_jvp(lambda *xs: kernel(xp, *xs, **options))
 
             @fn.defjvp
@@ -80,9 +77,29 @@ def custom_tangent(rule: Kernel) -> Callable[[Kernel], Kernel]:
 
             return fn(*arrays)
 
+        @functools.wraps(kernel)
+        def differentiable(xp: Namespace, *arrays: Array, **options: Any) -> Any:
+            if xp is np:
+                return kernel(xp, *arrays, **options)
+            return traced_once(on_jax, xp, **options)(*arrays)
+
         return differentiable
 
     return decorate
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def traced_once(kernel: Kernel, xp: Namespace, **options: Any) -> Callable[..., Any]:
+    """A JAX kernel as a call of its own, for one that has a custom derivative.
+
+    JAX makes such a rule anew whenever its equation is traced or evaluated, and the cache of compiled loops
+    cannot tell that two rules are alike. The equations inside a call stay the same objects.
+    """
+
+    def with_rule(*arrays: Array) -> Any:
+        return kernel(xp, *arrays, **options)
+
+    return importlib.import_module("jax").jit(with_rule)
 
 
 def _window(x: Array, starts: Sequence[Array], sizes: Sequence[int]) -> tuple[slice, ...]:

@@ -17,7 +17,7 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax
+from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax, traced_once
 
 Family = frozenset[str]  # names of dtypes
 
@@ -178,10 +178,7 @@ def partials(*rules: Kernel | None) -> Callable[[Kernel], Kernel]:
     """
 
     def decorate(kernel: Kernel) -> Kernel:
-        @functools.wraps(kernel)
-        def differentiable(xp: Namespace, *arrays: Array, **options: Any) -> Array:
-            if xp is np or is_exact(arrays[0]):
-                return kernel(xp, *arrays, **options)
+        def on_jax(xp: Namespace, *arrays: Array, **options: Any) -> Array:
             jax = importlib.import_module("jax")
             fn = jax.custom_jvp(lambda *inputs: kernel(xp, *inputs, **options))
 
@@ -197,6 +194,12 @@ def partials(*rules: Kernel | None) -> Callable[[Kernel], Kernel]:
 
             fn.defjvp(push, symbolic_zeros=True)
             return fn(*arrays)
+
+        @functools.wraps(kernel)
+        def differentiable(xp: Namespace, *arrays: Array, **options: Any) -> Array:
+            if xp is np or is_exact(arrays[0]):
+                return kernel(xp, *arrays, **options)
+            return traced_once(on_jax, xp, **options)(*arrays)
 
         return differentiable
 
