@@ -133,6 +133,9 @@ def check_indices(
     op: str, indices: Tensor, high: int, low: int = 0, error: type[Exception] = _errors.InvalidArgumentError
 ) -> None:
     """Checks that every index is in `[low, high)`."""
-    if indices._value.size:
+    known = indices._value
+    if type(known) is np.ndarray and known.size and low <= known.min() and known.max() < high:
+        return
+    if known.size:
         ok, first_bad = apply_many(_in_range, indices, low=low, high=high)
         check(ok, f"{op}: index {{detail}} is not in [{low}, {high}).", first_bad, error)

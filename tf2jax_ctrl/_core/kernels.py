@@ -4,6 +4,8 @@ import functools
 import operator
 from typing import Any
 
+import numpy as np
+
 from tf2jax_ctrl._core import xp as extras
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 
@@ -47,6 +49,8 @@ def cast(xp: Namespace, x: Array, *, dtype: Any) -> Array:
 
 
 def stack(xp: Namespace, *xs: Array, axis: int = 0) -> Array:
+    if xp is np and not axis and xs[0].dtype != object:
+        return np.array(xs)  # several times as quick
     return xp.stack(xs, axis)
 
 
@@ -55,15 +59,22 @@ def unstack(xp: Namespace, x: Array, *, axis: int = 0) -> list[Array]:
 
 
 def reshape(xp: Namespace, x: Array, *, shape: tuple[int, ...]) -> Array:
-    return xp.reshape(x, shape)
+    return x.reshape(shape)
 
 
 def broadcast_to(xp: Namespace, x: Array, *, shape: tuple[int, ...]) -> Array:
     return xp.broadcast_to(x, shape)
 
 
+def detached(part: Array, whole: Array) -> Array:
+    """A copy, in place of a small NumPy view that would keep a large array alive."""
+    return part.copy() if type(part) is np.ndarray and whole.size > max(1 << 16, 16 * part.size) else part
+
+
 def row(xp: Namespace, x: Array, index: Array) -> Array:
     """`x[index]`, for an index that the caller checks. An empty `x` gives zeros."""
     if not x.shape[0]:
         return xp.zeros(x.shape[1:], x.dtype)
+    if xp is np:
+        return detached(x[min(max(int(index), 0), len(x) - 1), ...], x)
     return extras.dynamic_slice(xp, x, [index, *[0] * (x.ndim - 1)], (1, *x.shape[1:])).reshape(x.shape[1:])

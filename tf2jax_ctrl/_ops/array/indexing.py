@@ -11,7 +11,7 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.cells import LOCK
 from tf2jax_ctrl._core.checks import check, check_indices
-from tf2jax_ctrl._core.context import invalid_argument, setting
+from tf2jax_ctrl._core.context import context, invalid_argument, setting, tracing
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.operand import OPERATORS
@@ -151,12 +151,38 @@ def _assign(
     return variable
 
 
+@functools.lru_cache(maxsize=4096)
+def _plain_window(dims: Shape, items: tuple[Any, ...]) -> tuple[Window, list[Tensor]]:
+    return _window(dims, [builtins.slice(*item) if type(item) is tuple else item for item in items])
+
+
+_PLAIN = {int, type(None), type(...)}
+
+
+def _window_for(dims: Shape, items: Sequence[Any]) -> tuple[Window, list[Tensor]]:
+    """Eagerly, a window that Python's own integers give is worked out only once."""
+    key = tuple([(i.start, i.stop, i.step) if type(i) is builtins.slice else i for i in items])
+    parts = (part for i, k in zip(items, key) for part in (k if type(i) is builtins.slice else [k]))
+    if _PLAIN.issuperset(map(type, parts)) and context.recording is None and not tracing():
+        return _plain_window(dims, key)
+    return _window(dims, items)
+
+
 def _subscript(tensor: Tensor, items: Sequence[Any], variable: Variable | None) -> Tensor:
-    window, fits = _window(dims_of(tensor), items)
+    window, fits = _window_for(dims_of(tensor), items)
     result = _guarded(window.read(tensor), fits)
     if variable is not None:
         vars(result)["assign"] = functools.partial(_assign, variable, window, fits)
     return result
+
+
+def _row_number(tensor: Tensor, key: Any) -> list[Tensor]:
+    """The position of the one row that `key` names, if it is at hand and in range."""
+    if type(key) is Tensor and type(key._value) is np.ndarray and key.dtype in INDEX_DTYPES and not key.ndim:
+        key = int(key._value)
+    if type(key) is not int or not tensor.ndim or tracing() or not -len(tensor) <= key < len(tensor) < 2**31:
+        return []
+    return [Tensor(np.asarray(key % len(tensor), np.int32))]
 
 
 def getitem(operand: Tensor | Variable, key: Any) -> Tensor:
@@ -167,6 +193,8 @@ def getitem(operand: Tensor | Variable, key: Any) -> Tensor:
     if isinstance(key, Tensor) and key._traced and tensor is operand and tensor.ndim:
         position = _position(_integer(key), len(tensor), 0)
         return apply(kernels.row, tensor, convert_to_tensor(position))
+    if tensor is operand and type(tensor._value) is np.ndarray and (row := _row_number(tensor, key)):
+        return apply(kernels.row, tensor, *row)
     items = key if isinstance(key, tuple | list) else [key]
     return _subscript(tensor, items, operand if isinstance(operand, Variable) else None)
 

@@ -69,6 +69,9 @@ def repeat(
 
 def static_pairs(op: str, what: str, value: TensorLike, count: int) -> Pairs:
     """How much to add or remove before and after each of `count` axes."""
+    plain = type(value) is list and all(type(pair) in (list, tuple) for pair in value)
+    if plain and [[type(n) is int and n >= 0 for n in pair] for pair in value] == [[True, True]] * count:
+        return tuple(map(tuple, value))
     found = require_static(op, what, value)
     if found.shape != (count, 2) or found.dtype.kind not in "iu" or (found < 0).any():
         raise invalid_argument(
@@ -78,7 +81,11 @@ def static_pairs(op: str, what: str, value: TensorLike, count: int) -> Pairs:
 
 
 def _pad(xp: Namespace, x: Array, value: Array, *, widths: Pairs) -> Array:
-    return xp.pad(x, widths, constant_values=value) if widths else x
+    if xp is not np:
+        return xp.pad(x, widths, constant_values=value) if widths else x
+    result = np.full([size + sum(pair) for size, pair in zip(x.shape, widths)], value, x.dtype)
+    result[..., *(slice(low, low + size) for size, (low, _) in zip(x.shape, widths))] = x
+    return result
 
 
 def _mirror_pad(xp: Namespace, x: Array, *, widths: Pairs, mode: str) -> Array:

@@ -32,11 +32,14 @@ _UFUNCS = {
 @per_backend
 def _combine(xp: Namespace, x: Array, rows: Array, updates: Array, *, how: str) -> Array:
     """`x` with `updates[i]` merged into row `rows[i]`. `how` is a method of JAX's `x.at[...]`."""
-    result, kept = x.copy(), rows < len(x)
+    result, kept, width = x.copy(), rows < len(x), x.shape[1]
+    if not kept.all():
+        rows, updates = rows[kept], updates[kept]
     if how == "set":
-        result[rows[kept]] = updates[kept]
-    else:
-        _UFUNCS[how].at(result, rows[kept], updates[kept])
+        result[rows] = updates
+    else:  # `at` is several times as quick on a vector
+        places = rows if width == 1 else (rows.astype(np.intp)[:, None] * width + np.arange(width)).ravel()
+        _UFUNCS[how].at(result.reshape(-1), places, updates.ravel())
     return result
 
 

@@ -51,7 +51,7 @@ class _Layout(NamedTuple):
 def _slice(xp: Namespace, x: Array, *offsets: Array, layout: _Layout, shape: Shape) -> Array:
     if layout.exceeds(x):
         return xp.zeros(shape, x.dtype)
-    return layout.box(xp, x, offsets)[layout.strides].reshape(shape)
+    return kernels.detached(layout.box(xp, x, offsets)[..., *layout.strides].reshape(shape), x)
 
 
 def _assign_slice(xp: Namespace, x: Array, value: Array, *offsets: Array, layout: _Layout) -> Array:

@@ -37,7 +37,21 @@ def _product(x: Array, factor: int) -> tuple[Array, Array]:
     return x1 * f1 + (middle >> 16) + (x0 * f1 + (middle & 0xFFFF) >> 16), x * _u32(factor)
 
 
+def _cipher_on_host(counter: Words, key: Array) -> Words:
+    """The same in half as many steps, on 64-bit words. One block is quicker still in Python's integers."""
+    shape, low = np.broadcast(*counter).shape, 0xFFFFFFFF
+    a, b, c, d = (word.item() if math.prod(shape) == 1 else word.astype(np.uint64) for word in counter)
+    k0, k1 = key.tolist()
+    for _ in range(10):
+        first, second = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
+        a, b, c, d = second >> 32 ^ b ^ k0, second & low, first >> 32 ^ d ^ k1, first & low
+        k0, k1 = k0 + _KEY_STEPS[0] & low, k1 + _KEY_STEPS[1] & low
+    return [np.asarray(word, _u32).reshape(shape) for word in (a, b, c, d)]
+
+
 def _cipher(counter: Words, key: Array) -> Words:
+    if all(isinstance(word, np.ndarray | np.generic) for word in (*counter, key)):
+        return _cipher_on_host(counter, key)
     a, b, c, d = counter
     for turn in range(10):
         k0, k1 = key + np.array([turn * step % 2**32 for step in _KEY_STEPS], _u32)
@@ -89,7 +103,8 @@ def _laid_out(xp: Namespace, group: Sequence[Array], shape: tuple[int, ...], dty
 @per_backend
 def _filled(xp: Namespace, stream: Array, shape: tuple[int, ...], dtype: DType, make: Maker) -> Array:
     """The numbers that `make` gets from the stream's first blocks."""
-    words = blocks(stream, np.arange(-(-math.prod(shape) // group_size(dtype)), dtype=_u32))
+    count = -(-math.prod(shape) // group_size(dtype))
+    words = blocks(stream, np.arange(count, dtype=_u32) if count != 1 else _ZERO)
     return _laid_out(xp, make(words), shape, dtype)
 
 
