@@ -8,7 +8,7 @@ import importlib as _importlib
 import sys as _sys
 import typing as _typing
 
-from tf2jax_ctrl import _config, _moved  # noqa: F401 (`_moved` serves the paths in old pickles)
+from tf2jax_ctrl import _config, _moved, _public  # noqa: F401 (`_moved` serves the paths in old pickles)
 from tf2jax_ctrl._config import JAX_MODE, use_backend
 from tf2jax_ctrl._errors import DynamicShapeError
 
@@ -26,6 +26,8 @@ if _typing.TYPE_CHECKING:  # for editors, which do not run `__getattr__`
     from tf2jax_ctrl.tf import *  # noqa: F403
 
 __version__ = _config.VERSION
+_public.adopt(use_backend, __name__, "use_backend")
+_public.adopt(DynamicShapeError, __name__, "DynamicShapeError")
 
 _HOMES = {
     "ProgressBar": "_progress",
@@ -65,6 +67,8 @@ def __getattr__(name: str) -> _typing.Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = getattr(_importlib.import_module(f"{__name__}.{_HOMES.get(name, 'tf')}"), name)
     globals()[name] = value
+    if name in _HOMES:
+        _public.adopt(value, __name__, name)
     return value
 
 

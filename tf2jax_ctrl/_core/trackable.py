@@ -5,6 +5,8 @@ The underscored methods are TensorFlow's protocol, which Keras and other librari
 
 from typing import Any, Protocol
 
+from tf2jax_ctrl import _public
+
 LINKS = "_self_links"
 
 
@@ -14,6 +16,7 @@ class Pending(Protocol):
     def restore(self, trackable: "Trackable") -> None: ...
 
 
+@_public.pickled
 class Links:
     """A Trackable's bookkeeping. It is no container, so whatever searches an object's attributes skips it."""
 

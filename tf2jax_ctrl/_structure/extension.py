@@ -10,7 +10,7 @@ import typing
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
-from tf2jax_ctrl import _nest
+from tf2jax_ctrl import _nest, _public
 from tf2jax_ctrl._core.operand import OPERATORS
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
@@ -38,11 +38,15 @@ _RESERVED = frozenset(
 _resolved: dict[type, dict[str, Any]] = {}
 
 
+def _is_ours(cls: type) -> bool:
+    return cls.__module__ == __name__ or globals().get(cls.__name__) is cls
+
+
 def _hints(cls: type) -> dict[str, Any]:
     """The annotation of each field. A quoted one stays so until the class that it names exists."""
     if cls in _resolved:
         return _resolved[cls]
-    declared = [base for base in reversed(cls.__mro__) if base.__module__ != __name__]
+    declared = [base for base in reversed(cls.__mro__) if not _is_ours(base)]
     found = {name: hint for base in declared for name, hint in inspect.get_annotations(base).items()}
     try:
         hints = typing.get_type_hints(cls, localns={base.__name__: base for base in declared})
@@ -86,6 +90,7 @@ def as_dict(value: Any) -> dict[str, Any]:
     return {name: vars(value)[name] for name in value._tf_extension_type_hints()}
 
 
+@_public.pickled
 def _assemble(cls: Any, values: Any) -> Any:
     """An instance with these fields, made with no constructor and no check."""
     record = object.__new__(cls)
@@ -262,12 +267,12 @@ class ExtensionType(_Record, CompositeTensor):
     Spec: ClassVar[Any]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        if type(self).__module__ == __name__:
+        if _is_ours(type(self)):
             raise AssertionError(f"{type(self).__name__} is an abstract base class. Subclass it.")
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if cls.__module__ == __name__:
+        if _is_ours(cls):
             return
         _check_members(cls)
         defaults = {name: getattr(cls, name, inspect.Parameter.empty) for name in _hints(cls)}

@@ -11,7 +11,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from tf2jax_ctrl import _config
+from tf2jax_ctrl import _config, _public
 from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._core.trackable import Trackable
 
@@ -157,6 +157,7 @@ class _Wrapper(TrackableDataStructure):
     reads="__add__ __mul__ __rmul__ __lt__ __le__ __gt__ __ge__ count index",
     writes="__delitem__ __imul__ clear pop remove reverse sort",
 )
+@_public.pickled
 class ListWrapper(_Wrapper, list):  # type: ignore[misc]
     """A tracked list. Its own items, as a `list`, stay empty."""
 
@@ -191,6 +192,7 @@ class ListWrapper(_Wrapper, list):  # type: ignore[misc]
 
 
 @_sharing(reads="__or__ __ror__ get items keys values", writes="__delitem__ clear move_to_end pop popitem")
+@_public.pickled
 class _DictWrapper(_Wrapper, dict):  # type: ignore[misc]
     """A tracked dict or OrderedDict. Its own items mirror the storage, for C code such as json's."""
 
