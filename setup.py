@@ -6,7 +6,14 @@ from setuptools import find_packages, setup
 HERE = Path(__file__).parent
 DISPLAY = ["rich>=13", "tqdm>=4.66"]
 KERAS = ["keras>=3.8"]
-IO = ["google-crc32c>=1.5", "pillow>=10", "protobuf>=3.20"]
+IO = [
+    "google-crc32c>=1.5",
+    "google-re2>=1.1",
+    "pillow>=10",
+    "protobuf>=3.20",
+    "pyfarmhash>=0.4",
+    "siphash24>=1.6",
+]
 ALL = DISPLAY + KERAS + IO
 TOOLS = [
     "attrs",

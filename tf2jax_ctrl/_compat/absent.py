@@ -29,11 +29,9 @@ _AREAS = [
         "distribute.DistributedIterator distribute.InputOptions",
     ),
     (
-        "File and record I/O",
-        "Use pathlib, etils.epath or Grain",
-        "io gfile python_io resource_loader FixedLenFeature FixedLenSequenceFeature VarLenFeature "
-        "parse_example parse_single_example parse_single_sequence_example decode_raw read_file "
-        "make_ndarray make_tensor_proto",
+        "Reading and writing other protocol buffers in ops",
+        "Use protobuf's own classes, in a tf.py_function",
+        "io.decode_proto io.encode_proto io.write_graph summary.graph resource_loader",
     ),
     (
         "TensorFlow 1's training API",
@@ -48,9 +46,9 @@ _AREAS = [
         "saved_model lite mlir graph_util import_graph_def",
     ),
     (
-        "Summary writing and profiling",
-        "Use tensorboardX or clu.metric_writers, and jax.profiler",
-        "summary profiler Summary",
+        "TensorFlow 1's summaries, and the profiler's service",
+        "Use tf.summary.create_file_writer, and tf.profiler.experimental.start",
+        "summary profiler profiler.experimental.client profiler.experimental.server",
     ),
     (
         "The v1 graph and session API",
@@ -60,11 +58,6 @@ _AREAS = [
         "get_collection get_collection_ref add_to_collection add_to_collections global_variables "
         "local_variables trainable_variables tables_initializer disable_eager_execution disable_v2_behavior "
         "disable_v2_tensorshape wrap_function RegisterGradient",
-    ),
-    (
-        "The string tensor API",
-        "Keep text in Python or NumPy, and pass integer ids",
-        "strings lookup as_string string_join string_split string_to_number fingerprint",
     ),
     (
         "The sparse tensor API",
@@ -159,7 +152,8 @@ def private_placeholder(module: str, name: str) -> Any:
 def public_names(module: ModuleType) -> list[str]:
     """What a module of the namespace provides."""
     members = vars(module)
-    return sorted(members.get("__all__", [name for name in members if not name.startswith("_")]))
+    listed = members.get("__all__", [name for name in members if not name.startswith("_")])
+    return sorted([*listed, *members.get("_MESSAGES", ())])
 
 
 def _in_v2(path: str) -> ModuleType | None:
@@ -199,6 +193,8 @@ def explain_absences(module: ModuleType | str, path: str) -> None:
     def absent(name: str) -> Any:
         if name.startswith("_") and name != "__internal__":
             raise AttributeError(f"module {path!r} has no attribute {name!r}")
+        if name in members.get("_MESSAGES", ()):  # classes that need protobuf, by the schema that has them
+            return members["_MESSAGES"][name][name]
         if name in members.get("__all__", ()) or _has_submodule(module, name):
             return _loaded(f"{module.__name__}.{name}", f"{path}.{name}")
         full = f"{path}.{name}".replace(".compat.v2", "")

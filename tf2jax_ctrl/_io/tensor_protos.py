@@ -151,8 +151,4 @@ def parse_tensor(serialized: TensorLike, out_type: Any, name: str | None = None)
     return computed("parse_tensor", lambda x: parsed(x.item(), dtype), data, shape=None, dtype=dtype)
 
 
-def __getattr__(name: str) -> Any:
-    """Pickle looks for a message's class here."""
-    if name not in TENSORS:
-        raise AttributeError(name)
-    return TENSORS[name]
+__getattr__ = TENSORS.attribute

@@ -6,7 +6,7 @@ their own, so that they cannot clash with the messages of the same names that Te
 
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -41,11 +41,17 @@ class Schema:
         self._file = f"{module}/{next(iter(messages))}.proto"
         self._classes: dict[str, Any] = {}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._messages
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._messages)
 
     def __getitem__(self, name: str) -> Any:
         return self._built()[name]
+
+    def attribute(self, name: str) -> Any:
+        """To be the `__getattr__` of `module`, where pickle looks for the classes."""
+        if name not in self:
+            raise AttributeError(f"module {self._module!r} has no attribute {name!r}")
+        return self[name]
 
     def _built(self) -> dict[str, Any]:
         with _LOCK:

@@ -44,6 +44,7 @@ from tf2jax_ctrl._data.optional import OptionalSpec
 from tf2jax_ctrl._function.function import function
 from tf2jax_ctrl._function.graph import executing_eagerly, init_scope, inside_function
 from tf2jax_ctrl._function.vectorized import pfor, vectorized_map
+from tf2jax_ctrl._io.tensor_protos import make_ndarray, make_tensor_proto
 from tf2jax_ctrl._ops import elementwise_ops as _elementwise_ops  # noqa: F401 (declares them for dispatch)
 from tf2jax_ctrl._ops import operators as _operators  # noqa: F401 (gives tensors their operators)
 from tf2jax_ctrl._ops.array import (
@@ -205,6 +206,8 @@ from tf2jax_ctrl._ops.scopes import (
     tuple,
     variable_creator_scope,
 )
+from tf2jax_ctrl._ops.strings.hashes import fingerprint
+from tf2jax_ctrl._ops.strings.numbers import as_string
 from tf2jax_ctrl._structure.composites import type_spec_from_value
 from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec
 from tf2jax_ctrl._tracking.module import Module
@@ -261,6 +264,7 @@ __all__ = [
     "argmin",
     "argsort",
     "as_dtype",
+    "as_string",
     "asin",
     "asinh",
     "assert_equal",
@@ -289,8 +293,8 @@ __all__ = [
     "clip_by_value",
     "compat",
     "complex",
-    "complex64",
     "complex128",
+    "complex64",
     "concat",
     "cond",
     "config",
@@ -324,6 +328,7 @@ __all__ = [
     "extract_volume_patches",
     "eye",
     "fill",
+    "fingerprint",
     "float16",
     "float32",
     "float64",
@@ -351,10 +356,10 @@ __all__ = [
     "image",
     "init_scope",
     "inside_function",
-    "int8",
     "int16",
     "int32",
     "int64",
+    "int8",
     "is_symbolic_tensor",
     "is_tensor",
     "less",
@@ -364,6 +369,8 @@ __all__ = [
     "logical_and",
     "logical_not",
     "logical_or",
+    "make_ndarray",
+    "make_tensor_proto",
     "map_fn",
     "math",
     "matmul",
@@ -462,10 +469,10 @@ __all__ = [
     "tuple",
     "type_spec_from_value",
     "types",
-    "uint8",
     "uint16",
     "uint32",
     "uint64",
+    "uint8",
     "unique",
     "unique_with_counts",
     "unravel_index",

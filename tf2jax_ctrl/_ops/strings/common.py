@@ -10,8 +10,10 @@ from tf2jax_ctrl._core import dtypes, text
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.recordable import F, composed
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
+from tf2jax_ctrl._structure.dispatching import UNARY, elementwise
 from tf2jax_ctrl._structure.specs import TensorSpec
 
 
@@ -68,3 +70,10 @@ def each(op: str, fn: Callable[[bytes], Any], value: TensorLike, dtype: DType = 
     """`fn` of each string."""
     x = strings(op, value)
     return computed(op, lambda a: shaped([*map(fn, items(a))], a.shape, dtype), x, shape=x.shape, dtype=dtype)
+
+
+def on_each_element(op: F) -> F:
+    """Marks an op of each element of its first argument, so that a ragged tensor can be that argument."""
+    op = composed(op)
+    elementwise(UNARY, op)
+    return op

@@ -1,6 +1,7 @@
 """`tf.io`."""
 
 from tf2jax_ctrl._io.contents import matching_files, read_file, write_file
+from tf2jax_ctrl._io.decoding import decode_base64, decode_compressed, decode_csv, decode_raw, encode_base64
 from tf2jax_ctrl._io.images import (
     decode_and_crop_jpeg,
     decode_bmp,
@@ -22,12 +23,17 @@ __all__ = [
     "TFRecordOptions",
     "TFRecordWriter",
     "decode_and_crop_jpeg",
+    "decode_base64",
     "decode_bmp",
+    "decode_compressed",
+    "decode_csv",
     "decode_gif",
     "decode_image",
     "decode_jpeg",
     "decode_png",
+    "decode_raw",
     "decode_webp",
+    "encode_base64",
     "encode_jpeg",
     "encode_png",
     "extract_jpeg_shape",

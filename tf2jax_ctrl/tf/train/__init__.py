@@ -1,5 +1,6 @@
 """`tf.train`."""
 
+from tf2jax_ctrl._io.examples.messages import EXAMPLES as _EXAMPLES
 from tf2jax_ctrl._tracking.averages import ExponentialMovingAverage
 from tf2jax_ctrl._tracking.checkpoint import Checkpoint, CheckpointManager, CheckpointOptions
 from tf2jax_ctrl._tracking.directory import (
@@ -28,3 +29,4 @@ __all__ = [
     "load_checkpoint",
     "load_variable",
 ]
+_MESSAGES = dict.fromkeys(_EXAMPLES, _EXAMPLES)

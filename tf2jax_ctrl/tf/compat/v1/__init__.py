@@ -105,6 +105,9 @@ from tf2jax_ctrl._compat.v1.tensors import (
     where,
     zeros_like,
 )
+from tf2jax_ctrl._compat.v1.text import decode_csv, decode_raw, reduce_join, substr
+from tf2jax_ctrl._compat.v1.text import to_hash_bucket as string_to_hash_bucket
+from tf2jax_ctrl._compat.v1.text import to_number as string_to_number
 from tf2jax_ctrl._compat.v1.variables import (
     Variable,
     assign,
@@ -120,6 +123,16 @@ from tf2jax_ctrl._compat.v1.variables import (
 from tf2jax_ctrl._core.default_graph import get_default_graph
 from tf2jax_ctrl._core.shapes import Dimension
 from tf2jax_ctrl._errors import OpError
+from tf2jax_ctrl._io.contents import matching_files, read_file, write_file
+from tf2jax_ctrl._io.decoding import decode_base64, decode_compressed, encode_base64
+from tf2jax_ctrl._io.summaries.events import EVENTS as _EVENTS
+from tf2jax_ctrl._io.tensor_protos import TENSORS as _TENSORS
+from tf2jax_ctrl._io.tensor_protos import parse_tensor, serialize_tensor
+from tf2jax_ctrl._ops.strings.editing import strip as string_strip
+from tf2jax_ctrl._ops.strings.hashes import to_hash_bucket_fast as string_to_hash_bucket_fast
+from tf2jax_ctrl._ops.strings.hashes import to_hash_bucket_strong as string_to_hash_bucket_strong
+from tf2jax_ctrl._ops.strings.joining import join as string_join
+from tf2jax_ctrl._ops.strings.patterns import regex_replace
 from tf2jax_ctrl.tf import batch_to_space as batch_to_space_nd
 from tf2jax_ctrl.tf import linspace as lin_space
 from tf2jax_ctrl.tf import reverse as reverse_v2
@@ -225,4 +238,5 @@ del batch_to_space, space_to_batch  # noqa: F821
 
 from tf2jax_ctrl.tf.compat.v1 import debugging, image, initializers, linalg, logging, math, nn, random  # noqa: E402
 
+_MESSAGES = {"TensorProto": _TENSORS, **{name: _EVENTS for name in _EVENTS if "." not in name}}
 _explain_absences(__name__, "tf.compat.v1")

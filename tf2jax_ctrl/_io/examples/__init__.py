@@ -1,0 +1,1 @@
+"""`tf.train.Example` and its kin, and the ops that parse them."""

@@ -1,0 +1,1 @@
+"""`tf.lookup`: tables, which are dictionaries on the host, and what fills them."""

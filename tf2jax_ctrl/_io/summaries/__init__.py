@@ -1,0 +1,1 @@
+"""`tf.summary`, which writes the event files that TensorBoard reads."""

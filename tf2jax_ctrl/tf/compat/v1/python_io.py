@@ -1,0 +1,10 @@
+"""`tf.compat.v1.python_io`."""
+
+from tf2jax_ctrl._io.records import (
+    TFRecordCompressionType,
+    TFRecordOptions,
+    TFRecordWriter,
+    tf_record_iterator,
+)
+
+__all__ = ["TFRecordCompressionType", "TFRecordOptions", "TFRecordWriter", "tf_record_iterator"]

@@ -1,0 +1,5 @@
+"""`tf.lookup.experimental`."""
+
+from tf2jax_ctrl._io.lookup.tables import DenseHashTable, MutableHashTable
+
+__all__ = ["DenseHashTable", "MutableHashTable"]

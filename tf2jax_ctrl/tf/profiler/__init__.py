@@ -1,0 +1,5 @@
+"""`tf.profiler`."""
+
+from tf2jax_ctrl.tf.profiler import experimental
+
+__all__ = ["experimental"]
