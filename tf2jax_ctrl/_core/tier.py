@@ -27,9 +27,11 @@ _COSTS = {
     1: """add subtract multiply divide negative add_n cast square squared_difference abs sign sqrt exp log
         tanh relu larger smaller where equal not_equal less less_equal greater greater_equal logical_and
         logical_or logical_not isnan isfinite sum mean max min all any stack concatenate broadcast_to
-        transpose matrix_transpose bias_add matmul matvec tensordot in_range range pad tile
+        transpose matrix_transpose bias_add matmul matvec tensordot in_range range padded tile
         only_where zero_where one_where scaled patches overlaid""",
-    32: "convolution conv_transpose max_pool avg_pool max_and_place dilation gelu erf erfc gamma",
+    4: "max_pool avg_pool winners segment_total softmax log_probabilities",
+    16: "convolution conv_transpose",
+    32: "max_and_place dilation gelu erf erfc gamma",
 }
 _USUAL_COST, _MOST_COST, _HALF_PRECISION = 8, 32, 8
 _COST_OF = {name: cost for cost, names in _COSTS.items() for name in names.split()}

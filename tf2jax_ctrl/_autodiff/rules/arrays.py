@@ -95,10 +95,10 @@ each(rearranging._tile, _tile)
 each(rearranging._repeat, _repeat)
 
 
-@joint(rearranging._pad)
+@joint(rearranging.padded)
 def _pad(g: Tensor, z: Tensor, x: Tensor, value: Tensor, *, widths: rearranging.Pairs) -> list[Any]:
     inside = tuple(slice(low, low + size) for (low, _), size in zip(widths, dims_of(x)))
-    return [g[inside], lambda: g * apply(rearranging._pad, zeros_like(x), like(1, x), widths=widths)]
+    return [g[inside], lambda: g * apply(rearranging.padded, zeros_like(x), like(1, x), widths=widths)]
 
 
 @restated(ranges._linspace)

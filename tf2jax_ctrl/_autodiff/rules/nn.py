@@ -19,8 +19,7 @@ from tf2jax_ctrl._autodiff.rules.tools import (
     total,
     unless,
 )
-from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.funnel import apply, apply_many
+from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace, per_backend
 from tf2jax_ctrl._ops import array, math
@@ -131,11 +130,8 @@ def _overlaid(xp: Namespace, patches: Array, *, slide: Slide, shape: Shape) -> A
     """Adds each patch into the place that it was cut from."""
     pads, counts = [(0, 0), *slide.pads, (0, 0)], patches.shape[1:-2]
     image = np.zeros([size + sum(pair) for size, pair in zip(shape, pads)], patches.dtype)
-    for number, tap in enumerate(np.ndindex(slide.window)):
-        axes = zip(tap, slide.dilations, counts, slide.strides)
-        image[:, *(slice(i * gap, i * gap + n * step, step) for i, gap, n, step in axes)] += patches[
-            ..., number, :
-        ]
+    for number, tap in enumerate(slide.taps(counts)):
+        image[tap] += patches[..., number, :]
     return image[*(slice(low, low + size) for size, (low, _) in zip(shape, pads))]
 
 
@@ -203,11 +199,19 @@ each(
 )
 
 
+def _winners(xp: Namespace, x: Array, largest: Array, *, slide: Slide) -> Array:
+    """The place in `x` of the first largest element of each window."""
+    numbers = xp.arange(x.size, dtype=np.int32 if x.size < 2**31 else np.int64).reshape(x.shape)
+    image, numbers = slide.padded(xp, x, pooling._lowest(x)), slide.padded(xp, numbers, -1)
+    places = xp.full(largest.shape, -1, numbers.dtype)
+    for tap in reversed(slide.taps(largest.shape[1:-1])):
+        # A product, since `where` is slow on a mask with no pattern.
+        places = places + (numbers[tap] - places) * ((image[tap] == largest) | xp.isnan(image[tap]))
+    return places
+
+
 def _max_pool(g: Tensor, z: Tensor, x: Tensor, *, slide: Slide, **_: Any) -> Tensor:
-    dtype = dtypes.int64 if dtypes.X64 else dtypes.int32
-    return sent_back(
-        g, apply_many(pooling._max_and_place, x, slide=slide, across_batch=True, dtype=dtype)[1], x
-    )
+    return sent_back(g, apply(_winners, x, z, slide=slide), x)
 
 
 def _avg_pool(g: Tensor, z: Tensor, x: Tensor, *, slide: Slide) -> Tensor:

@@ -7,7 +7,6 @@ follow TensorFlow's convention, in which the gradient of `a * x` is `g * conj(a)
 """
 
 import dataclasses
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -44,9 +43,7 @@ RULES: dict[Kernel, Rule] = {}
 
 def _enter(kernel: Any, rule: Rule) -> None:
     """An op that `unary` or `binary` has made stands for its kernel."""
-    if isinstance(getattr(kernel, "_forms", None), list):
-        kernel = inspect.getclosurevars(kernel.__wrapped__).nonlocals["kernel"]
-    RULES[kernel] = rule
+    RULES[getattr(kernel, "kernel", kernel)] = rule
 
 
 def _options(node: Node) -> dict[str, Any]:

@@ -80,7 +80,7 @@ def static_pairs(op: str, what: str, value: TensorLike, count: int) -> Pairs:
     return tuple(map(tuple, found.tolist()))
 
 
-def _pad(xp: Namespace, x: Array, value: Array, *, widths: Pairs) -> Array:
+def padded(xp: Namespace, x: Array, value: Array, *, widths: Pairs) -> Array:
     if xp is not np:
         return xp.pad(x, widths, constant_values=value) if widths else x
     result = np.full([size + sum(pair) for size, pair in zip(x.shape, widths)], value, x.dtype)
@@ -119,7 +119,7 @@ def pad(
     if not isinstance(constant_values, int | float):
         value = apply(kernels.stop_gradient, value)
     shape = [dim + sum(pair) for dim, pair in zip(dims, widths)]
-    return build("pad", shape, tensor.dtype, _pad, tensor, value, widths=widths)
+    return build("pad", shape, tensor.dtype, padded, tensor, value, widths=widths)
 
 
 def _roll(xp: Namespace, x: Array, shifts: Array, *, axes: Shape) -> Array:

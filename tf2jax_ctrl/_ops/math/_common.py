@@ -138,6 +138,7 @@ def unary(op: str, kernel: Kernel, family: Family, doc: str) -> Unary:
     def function(x: TensorLike, name: str | None = None) -> Tensor:
         return apply(kernel, operand(op, x, family))
 
+    vars(function)["kernel"] = kernel  # by which its gradient's rule is found
     return recordable(named(function, op, doc))
 
 
@@ -148,6 +149,7 @@ def binary(op: str, kernel: Kernel, family: Family, doc: str) -> Binary:
         x, y = operands(op, x, y, family)
         return apply(kernel, x, y)
 
+    vars(function)["kernel"] = kernel
     return recordable(named(function, op, doc))
 
 
@@ -164,8 +166,8 @@ def widened(kernel: Kernel) -> Kernel:
 
     @functools.wraps(kernel)
     def wide(xp: Namespace, *arrays: Array, **options: Any) -> Array:
-        result = kernel(xp, *(x.astype(np.float32) if is_half(x) else x for x in arrays), **options)
-        return xp.asarray(result).astype(arrays[0].dtype)
+        result = kernel(xp, *[x.astype(np.float32) if is_half(x) else x for x in arrays], **options)
+        return xp.asarray(result).astype(arrays[0].dtype, copy=False)
 
     return wide
 

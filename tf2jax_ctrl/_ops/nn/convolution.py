@@ -20,16 +20,21 @@ from tf2jax_ctrl._ops.nn.sliding import Layout, Slide, plan, space_of
 @per_backend
 def _correlate(xp: Namespace, x: Array, filters: Array, slide: Slide, spread: Shape) -> Array:
     """`spread` moves the elements of `x` so far apart first. Negative padding crops."""
-    spaced = np.zeros((len(x), *((n - 1) * s + 1 for n, s in zip(x.shape[1:], spread)), x.shape[-1]), x.dtype)
-    spaced[:, *(slice(None, None, step) for step in spread)] = x
-    x = np.pad(spaced, [(0, 0), *np.maximum(slide.pads, 0), (0, 0)])
+    if max(spread) > 1:
+        sizes = [(n - 1) * step + 1 for n, step in zip(x.shape[1:], spread)]
+        x, given = np.zeros((len(x), *sizes, x.shape[-1]), x.dtype), x
+        x[:, *(slice(None, None, step) for step in spread)] = given
+    x = slide._replace(pads=tuple((max(low, 0), max(high, 0)) for low, high in slide.pads)).padded(np, x, 0)
     x = x[:, *(slice(max(-low, 0), min(high, 0) or None) for low, high in slide.pads)]
     patches = slide._replace(pads=((0, 0),) * len(spread)).patches(np, x, 0)
     *places, taps, channels = patches.shape
-    groups = channels // filters.shape[-2]
+    if (groups := channels // filters.shape[-2]) == 1:
+        return (patches.reshape(-1, taps * channels) @ filters.reshape(taps * channels, -1)).reshape(
+            *places, -1
+        )
     patches = patches.reshape(-1, taps, groups, channels // groups)
     filters = filters.reshape(taps, channels // groups, groups, -1)
-    return np.einsum("nkgc,kcgo->ngo", patches, filters, optimize=True).reshape(*places, -1)
+    return np.einsum("nkgc,kcgo->ngo", patches, filters, optimize=groups < channels).reshape(*places, -1)
 
 
 @_correlate.on_jax

@@ -1,5 +1,6 @@
 """The maximum or the mean of each window, and grey-scale morphology."""
 
+import functools
 import math
 from typing import Any, NamedTuple, Protocol
 
@@ -37,10 +38,17 @@ def _reduce_window(x: Array, start: Array, combine: Any, slide: Slide) -> Array:
     )
 
 
+def _over_taps(combine: Any, x: Array, fill: Array, slide: Slide) -> Array:
+    image = slide.padded(np, x, fill)
+    return functools.reduce(combine, (image[tap] for tap in slide.taps(slide.counts(x.shape[1:-1]))))
+
+
 @widened
 def _max_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
+    if xp is np:
+        return _over_taps(np.maximum, x, _lowest(x), slide)
     # JAX cannot differentiate a maximum over a dilated window.
-    if xp is np or max(slide.dilations) > 1:
+    if max(slide.dilations) > 1:
         return _first_largest(xp, slide.patches(xp, x, _lowest(x)))[0]
     return _reduce_window(x, _lowest(x), lax().max, slide)
 
@@ -48,7 +56,7 @@ def _max_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
 @widened
 def _avg_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
     zero = np.zeros((), x.dtype)
-    total = slide.patches(np, x, 0).sum(-2) if xp is np else _reduce_window(x, zero, lax().add, slide)
+    total = _over_taps(np.add, x, zero, slide) if xp is np else _reduce_window(x, zero, lax().add, slide)
     # Padding does not count, and the number of real elements is a product over the axes.
     count = np.ones((), x.dtype)
     for i, size in enumerate(x.shape[1:-1]):

@@ -1,5 +1,6 @@
 """Where a sliding window goes: the arguments that convolution and pooling share."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of
-from tf2jax_ctrl._ops.array.rearranging import Pairs
+from tf2jax_ctrl._ops.array.rearranging import Pairs, padded
 from tf2jax_ctrl._ops.array.shapes import transpose
 
 _SPACE = {1: "W", 2: "HW", 3: "DHW"}
@@ -97,10 +98,28 @@ class Slide(NamedTuple):
         axes = zip(sizes, self.pads, self.spans, self.strides)
         return tuple((size + sum(pair) - span) // stride + 1 for size, pair, span, stride in axes)
 
+    def padded(self, xp: Namespace, x: Array, fill: Any) -> Array:
+        if not any(map(any, self.pads)):
+            return x
+        return padded(xp, x, np.asarray(fill, x.dtype), widths=((0, 0), *self.pads, (0, 0)))
+
+    def taps(self, counts: Sequence[int]) -> list[tuple[slice, ...]]:
+        """For each element of the window, the index of the padded image's pixels that it meets."""
+        along = [
+            [slice(i * gap, i * gap + count * step, step) for i in range(size)]
+            for size, gap, count, step in zip(self.window, self.dilations, counts, self.strides)
+        ]
+        return list(itertools.product([slice(None)], *along))
+
     def patches(self, xp: Namespace, x: Array, fill: Any) -> Array:
         """From `[batch, *space, channels]` to `[batch, *places, window elements, channels]`."""
         rank, counts = len(self.window), self.counts(x.shape[1:-1])
-        x = xp.pad(x, [(0, 0), *self.pads, (0, 0)], constant_values=np.asarray(fill, x.dtype))
+        x = self.padded(xp, x, fill)
+        if xp is np and 0 not in counts:
+            batch, *space, channels = x.strides
+            steps = batch, *np.multiply(space, self.strides), *np.multiply(space, self.dilations), channels
+            view = np.lib.stride_tricks.as_strided(x, (len(x), *counts, *self.window, x.shape[-1]), steps)
+            return view.reshape(len(x), *counts, math.prod(self.window), x.shape[-1])
         for i in reversed(range(rank)):
             starts = np.arange(counts[i])[:, None] * self.strides[i]
             x = x[(slice(None),) * (i + 1) + (starts + np.arange(self.window[i]) * self.dilations[i],)]

@@ -87,7 +87,9 @@ class BoundedScan(Routine):
         start, advance = self.stepper(step, consts, args)
         return lax.while_loop(lambda carry: carry.go, advance, start).outputs
 
-    def stepper(self, step: Computation, consts: Flat, args: Flat) -> tuple[_Carry, Callable[[_Carry], _Carry]]:
+    def stepper(
+        self, step: Computation, consts: Flat, args: Flat
+    ) -> tuple[_Carry, Callable[[_Carry], _Carry]]:
         """The first carry, and the function to the next, for a traced step that may give more rows."""
         (go,), fixed, init = split(args, 1, self.n_fixed)
         _, _, row_types = split(step.out_avals, 1, len(init))
@@ -97,7 +99,9 @@ class BoundedScan(Routine):
             stacks = [put_row(stack, carry.t, row) for stack, row in zip(carry.stacks, rows)]
             return _Carry(carry.t + 1, go, state, stacks)
 
-        return _Carry(arrays.count(0), go, init, [arrays.zeros(aval, self.length) for aval in row_types]), advance
+        return _Carry(
+            arrays.count(0), go, init, [arrays.zeros(aval, self.length) for aval in row_types]
+        ), advance
 
     def plain(self, args: Flat) -> Flat:
         """The last state and the stacks, from a scan that JAX can differentiate to any order."""
@@ -258,7 +262,9 @@ class _Taped:
 
         def exact(values: Flat) -> Flat:
             known, directions = self._unpack(values)
-            outs, found = transforms.jvp(self.scan.plain, known.args, [None, *fill(active.inputs, directions)])
+            outs, found = transforms.jvp(
+                self.scan.plain, known.args, [None, *fill(active.inputs, directions)]
+            )
             return transforms.materialize(found, outs, active.outputs)
 
         return Shortcut(fast, exact)(values)
