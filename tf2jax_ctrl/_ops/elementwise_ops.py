@@ -2,6 +2,14 @@
 
 from typing import Any
 
+from collections.abc import Callable
+from typing import Any
+
+from tf2jax_ctrl._core.recordable import dispatch
+from tf2jax_ctrl._structure import nest
+from tf2jax_ctrl._structure.extension import ExtensionType
+from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
+from tf2jax_ctrl._ops.sparse.tensor import SparseTensor
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import OPERATORS
 from tf2jax_ctrl._core.recordable import dispatch, recordable
@@ -56,6 +64,16 @@ elementwise(UNARY, *(op for name, op in vars(special).items() if name.startswith
 def _cast_slices(x: array.IndexedSlices, dtype: Any, name: str | None = None) -> array.IndexedSlices:
     # An optimizer treats repeated rows otherwise than their sum, so they must stay apart.
     return array.IndexedSlices(math.cast(x.values, dtype), x.indices, x.dense_shape)
+
+
+def _on_components(op: Callable[..., Tensor]) -> None:
+    @dispatch(op, ExtensionType, RaggedTensor, SparseTensor)
+    def form(input: Any, name: str | None = None) -> Any:
+        return nest.map_structure(op, input, expand_composites=True)
+
+
+_on_components(array.identity)
+_on_components(array.stop_gradient)
 
 
 @recordable

@@ -1,13 +1,14 @@
 """The sparse ops whose parameters were different in TensorFlow 1."""
 
 import functools
+import inspect
 from typing import Any
 
 from tf2jax_ctrl._compat.v1.respelling import respelled
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math, sizes
-from tf2jax_ctrl._ops.nn import ctc
+from tf2jax_ctrl._ops.nn import ctc, sparse_embeddings
 from tf2jax_ctrl._ops.sparse import arithmetic, layout
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, as_sparse
 
@@ -28,6 +29,47 @@ def _giving_entries(op: Any) -> Any:
 
 reduce_sum_sparse = _giving_entries(arithmetic.reduce_sum)
 reduce_max_sparse = _giving_entries(arithmetic.reduce_max)
+
+
+def split(
+    keyword_required: None = None,
+    sp_input: SparseTensor | None = None,
+    num_split: int | None = None,
+    axis: TensorLike = None,
+    name: str | None = None,
+    split_dim: TensorLike = None,
+) -> list[SparseTensor]:
+    """`tf.sparse.split`, by keywords only."""
+    if keyword_required is not None:
+        raise ValueError("sparse_split takes only keyword arguments.")
+    return layout.split(sp_input, num_split, split_dim if axis is None else axis)
+
+
+def _unsharded(lookup: Any, table: str, parameters: str) -> Any:
+    """The order of ids among shards is all that `partition_strategy` changes, so one table needs none."""
+    plain = respelled(lookup, parameters.replace("partition_strategy", "partition_strategy>"))
+
+    @functools.wraps(plain)
+    def call(*args: Any, **kwargs: Any) -> Tensor:
+        given = inspect.signature(plain).bind(*args, **kwargs).arguments
+        if isinstance(given[table], list) and len(given[table]) > 1 and given.get("partition_strategy") != "div":
+            raise NotImplementedError(f'{lookup.__name__}: for a sharded table, pass partition_strategy="div".')
+        return plain(*args, **kwargs)
+
+    return call
+
+
+embedding_lookup_sparse = _unsharded(
+    sparse_embeddings.embedding_lookup_sparse,
+    "params",
+    "params sp_ids sp_weights partition_strategy name combiner max_norm allow_fast_lookup",
+)
+safe_embedding_lookup_sparse = _unsharded(
+    sparse_embeddings.safe_embedding_lookup_sparse,
+    "embedding_weights",
+    "embedding_weights sparse_ids sparse_weights combiner default_id name partition_strategy max_norm "
+    "allow_fast_lookup",
+)
 
 
 def sparse_to_dense(

@@ -28,6 +28,7 @@ Name = str | None
 class RaggedTensor(RaggedOperators, CompositeTensor):
     """Make one with `tf.ragged.constant` or a `from_` method."""
 
+    __module__ = "tf2jax_ctrl.tensorflow.python.ops.ragged.ragged_tensor"  # Keras knows it by this
     is_tensor_like = True
 
     def __init__(self, values: Values, row_partition: RowPartition, internal: bool = False) -> None:

@@ -23,6 +23,7 @@ class SparseTensorValue(NamedTuple):
 class SparseTensor(CompositeTensor):
     """The element at `indices[i]` is `values[i]`, and the rest are zero. Most ops want row-major order."""
 
+    __module__ = "tf2jax_ctrl.tensorflow.python.framework.sparse_tensor"  # Keras knows it by this
     is_tensor_like = True
     __array_priority__ = 1000
 
