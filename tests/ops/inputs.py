@@ -45,6 +45,8 @@ NAMED = {
     "perm": [2, 0, 1],
     "ids": [0, 0, 2],
     "far": [0, 7, 1],
+    "lens": [2, 0, 3, 1],
+    "cells": [[0, 1], [0, 3], [2, 0], [2, 2]],
     "m": [[True, False, True], [False, False, True]],
     "mask": [True, False, True],
     # Matrices.

@@ -27,11 +27,12 @@ def modules(tf):
 class Row:
     """One expression, and the options that follow its `#`."""
 
-    def __init__(self, line):
+    def __init__(self, line, macros=None):
         self.text, _, options = (part.strip() for part in line.partition("#"))
         self.options = dict(option.partition("=")[::2] for option in options.split())
-        self.code = compile(self.text, "<row>", "eval")
-        names = dict.fromkeys(re.findall(r"(?<![\w.'\"])[a-z]\w*\b(?!=[^=])", self.text))
+        source = re.sub(r"\b[A-Z]\w+", lambda word: (macros or {}).get(word[0], word[0]), self.text)
+        self.source, self.code = source, compile(source, "<row>", "eval")
+        names = dict.fromkeys(re.findall(r"(?<![\w.'\"])[a-z]\w*\b(?!=[^=])", source))
         self.inputs = {name: value for name in names if (value := inputs.array(name)) is not None}
 
     def tensors(self, tf):
@@ -40,8 +41,7 @@ class Row:
     def values(self, tf, tensors):
         """The flat list of results."""
         found = eval(self.code, {**modules(tf), **dict(zip(self.inputs, tensors))})
-        dense = (tf.Variable, tf.IndexedSlices)
-        return [tf.convert_to_tensor(x) if isinstance(x, dense) else x for x in tf.nest.flatten(found)]
+        return [part for x in tf.nest.flatten(found) for part in _parts(tf, x)]
 
     def values_and_gradients(self, tf, tensors):
         """Also each float input's gradient, for fixed uneven weights on the results."""
@@ -55,6 +55,16 @@ class Row:
         seeds = [tf.constant(_weights(x.shape, x.dtype.as_numpy_dtype, i)) for i, x in enumerate(targets)]
         found = tape.gradient(targets, sources, seeds)
         return values, [x if x is None else tf.convert_to_tensor(x) for x in found]
+
+
+def _parts(tf, x):
+    """The tensors that stand for a result. A ragged one starts with its uniform lengths, or -1s."""
+    if isinstance(x, tf.RaggedTensor):
+        lengths = [-1 if size is None else size for size in x.shape[1 : x.ragged_rank + 1]]
+        return [tf.constant(lengths), x.flat_values, *x.nested_row_splits]
+    if isinstance(x, tf.SparseTensor):
+        return [x.indices, x.values, x.dense_shape]
+    return [tf.convert_to_tensor(x) if isinstance(x, tf.Variable | tf.IndexedSlices) else x]
 
 
 def _inexact(tf, x):
@@ -75,7 +85,9 @@ def expand(line):
 
 def rows(family):
     lines = (HERE / "rows" / f"{family}.txt").read_text().splitlines()
-    return [Row(row) for line in lines if line and not line.startswith("#") for row in expand(line)]
+    macros = dict(line.split(" = ", 1) for line in lines if re.match(r"[A-Z]\w+ = ", line))
+    lines = [line for line in lines if line and not re.match(r"#|[A-Z]\w+ = ", line)]
+    return [Row(row, macros) for line in lines for row in expand(line)]
 
 
 def answers(family):
@@ -88,6 +100,13 @@ def _summary(value):
     """A result's dtype and shape, and the numbers that stand for its elements."""
     if not hasattr(value, "numpy"):
         return repr(value).replace(" ", ""), None, []
+    if value.dtype.name == "string":
+        items = np.array(value.numpy(), object).ravel().tolist()
+        return (
+            f"str{list(value.shape)}{items}".replace(", ", ",").replace(" ", r"\x20").replace(";", r"\x3b"),
+            None,
+            [],
+        )
     array = np.asarray(value.numpy())
     dtype, flat = SHORT[array.dtype], array.ravel()
     head = f"{dtype}[{','.join(map(str, array.shape))}]"

@@ -68,7 +68,7 @@ OUR_OPTIONS = {"mesh", "progress"}
 def used_in_rows():
     found = set()
     for row in (row for family in table.FAMILIES for row in table.rows(family)):
-        for node in ast.walk(ast.parse(row.text)):
+        for node in ast.walk(ast.parse(row.source)):
             path = ast.unparse(node) if isinstance(node, ast.Attribute) else ""
             if module := table.modules(tf).get(path.partition(".")[0]):
                 found.add(id(exports.resolve(module, path)))

@@ -60,18 +60,6 @@ _AREAS = [
         "disable_v2_tensorshape wrap_function RegisterGradient",
     ),
     (
-        "The sparse tensor API",
-        "Use dense tensors with a mask, or jax.experimental.sparse",
-        "sparse sets SparseTensor SparseTensorSpec SparseTensorValue sparse_placeholder sparse_to_dense "
-        "sparse_tensor_to_dense sparse_tensor_dense_matmul edit_distance nn.embedding_lookup_sparse "
-        "nn.safe_embedding_lookup_sparse",
-    ),
-    (
-        "The ragged tensor API",
-        "Pad to a fixed size, and mask with tf.sequence_mask",
-        "ragged RaggedTensor RaggedTensorSpec",
-    ),
-    (
         "Quantization",
         "Use Qwix or AQT",
         "quantization qint8 qint16 qint32 quint8 quint16 dtypes.qint8 dtypes.qint16 dtypes.qint32 "

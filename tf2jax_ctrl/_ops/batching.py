@@ -13,7 +13,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.ragged.spec import RaggedTensorSpec
-from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor, deepened, is_ragged, nrows_of
+from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor, is_ragged, nrows_of
 from tf2jax_ctrl._ops.sizes import INT64, Size, as_tensor
 from tf2jax_ctrl._ops.sparse import layout
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, SparseTensorSpec
@@ -26,7 +26,9 @@ _BY_COMPONENTS = ExtensionTypeBatchEncoder()
 
 def _encoder(spec: TypeSpec) -> ExtensionTypeBatchEncoder:
     if not isinstance(spec, BatchableTypeSpec):
-        raise TypeError(f"{spec} cannot be batched or unbatched. Subclass tf.experimental.BatchableExtensionType.")
+        raise TypeError(
+            f"{spec} cannot be batched or unbatched. Subclass tf.experimental.BatchableExtensionType."
+        )
     return getattr(spec, "__batch_encoder__", _BY_COMPONENTS)
 
 
@@ -38,7 +40,9 @@ def count(batch: Any) -> Size:
         return nrows_of(batch)
     first, *others = map(count, _nest.leaves(_encoder(spec := batch._type_spec).encode(spec, batch, 1)))
     for other in others:
-        sizes.require_same(first, other, f"The tensors in a {type(batch).__name__} differ in their first axis.")
+        sizes.require_same(
+            first, other, f"The tensors in a {type(batch).__name__} differ in their first axis."
+        )
     return first
 
 
@@ -68,22 +72,32 @@ def chunk_specs(spec: Any) -> list[TensorSpec]:
     if isinstance(spec, SparseTensorSpec):
         indices, values, shape = spec._component_specs
         return [indices, values, shape._batch(1), TensorSpec([1], INT64)]
-    return [chunk for part in _nest.leaves(_encoder(spec).encoding_specs(spec)) for chunk in chunk_specs(part)]
+    return [
+        chunk for part in _nest.leaves(_encoder(spec).encoding_specs(spec)) for chunk in chunk_specs(part)
+    ]
 
 
 def to_chunks(spec: Any, value: Any) -> list[Tensor]:
     if isinstance(spec, TensorSpec):
         return [array.expand_dims(convert_to_tensor(value, spec.dtype), 0)]
     if isinstance(spec, RaggedTensorSpec):
-        value, dtype = value if is_ragged(value) else convert_to_tensor(value, spec.dtype), spec.row_splits_dtype
+        value, dtype = (
+            value if is_ragged(value) else convert_to_tensor(value, spec.dtype),
+            spec.row_splits_dtype,
+        )
         lengths = value.nested_row_lengths() if is_ragged(value) else ()
         if len(lengths) != spec.ragged_rank:
-            raise ValueError(f"A value with ragged_rank {len(lengths)} does not fit {spec}. Change the spec's.")
+            raise ValueError(
+                f"A value with ragged_rank {len(lengths)} does not fit {spec}. Change the spec's."
+            )
         flat = value.flat_values if lengths else value
         return [flat, as_tensor([nrows_of(value)], dtype), *(math.cast(each, dtype) for each in lengths)]
     if isinstance(spec, SparseTensorSpec):
         return [value.indices, value.values, value.dense_shape[None], as_tensor([sizes.dim(value.values)])]
-    parts = _nest.leaves(_encoder(spec).encoding_specs(spec)), _nest.leaves(_encoder(spec).encode(spec, value))
+    parts = (
+        _nest.leaves(_encoder(spec).encoding_specs(spec)),
+        _nest.leaves(_encoder(spec).encode(spec, value)),
+    )
     return [chunk for pair in zip(*parts, strict=True) for chunk in to_chunks(*pair)]
 
 

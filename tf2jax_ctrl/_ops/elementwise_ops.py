@@ -1,15 +1,8 @@
 """Which ops work on each element, so that a composite can give all of them a form at once."""
 
-from typing import Any
-
 from collections.abc import Callable
 from typing import Any
 
-from tf2jax_ctrl._core.recordable import dispatch
-from tf2jax_ctrl._structure import nest
-from tf2jax_ctrl._structure.extension import ExtensionType
-from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
-from tf2jax_ctrl._ops.sparse.tensor import SparseTensor
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import OPERATORS
 from tf2jax_ctrl._core.recordable import dispatch, recordable
@@ -18,7 +11,11 @@ from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.debugging import values
 from tf2jax_ctrl._ops.math import special
 from tf2jax_ctrl._ops.nn import activations, losses
+from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
+from tf2jax_ctrl._ops.sparse.tensor import SparseTensor
+from tf2jax_ctrl._structure import nest
 from tf2jax_ctrl._structure.dispatching import ASSERTION, BINARY, UNARY, elementwise
+from tf2jax_ctrl._structure.extension import ExtensionType
 
 _OPS = [
     (UNARY, array, "ones_like zeros_like"),

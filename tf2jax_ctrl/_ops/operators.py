@@ -8,6 +8,7 @@ from tf2jax_ctrl._core.operand import OPERATORS, Operand
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import math
 from tf2jax_ctrl._ops.linalg.products import matmul
+from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
 
 
 def _broadcast(x: Tensor, y: Tensor) -> bool:
@@ -20,6 +21,8 @@ def _equality(compare: Callable[..., Tensor], if_unlike: bool) -> Callable[..., 
     def operator(x: Operand, y: TensorLike) -> Tensor | bool:
         if y is None:
             return if_unlike
+        if isinstance(y, RaggedTensor):
+            return NotImplemented
         if type(y) not in (int, float):
             x, y = convert_alike(compare.__name__, x, y)
             if not _broadcast(x, y):

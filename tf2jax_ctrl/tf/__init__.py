@@ -196,6 +196,8 @@ from tf2jax_ctrl._ops.math.counting import histogram_fixed_width, histogram_fixe
 from tf2jax_ctrl._ops.nn.pooling import extract_volume_patches
 from tf2jax_ctrl._ops.printing import print
 from tf2jax_ctrl._ops.python_calls import numpy_function, py_function, timestamp
+from tf2jax_ctrl._ops.ragged.spec import RaggedTensorSpec
+from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
 from tf2jax_ctrl._ops.scopes import (
     control_dependencies,
     device,
@@ -206,6 +208,8 @@ from tf2jax_ctrl._ops.scopes import (
     tuple,
     variable_creator_scope,
 )
+from tf2jax_ctrl._ops.sparse.sets import edit_distance
+from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, SparseTensorSpec
 from tf2jax_ctrl._ops.strings.hashes import fingerprint
 from tf2jax_ctrl._ops.strings.numbers import as_string
 from tf2jax_ctrl._structure.composites import type_spec_from_value
@@ -226,9 +230,12 @@ from tf2jax_ctrl.tf import (
     math,
     nest,
     nn,
+    ragged,
     random,
     raw_ops,
+    sets,
     signal,
+    sparse,
     types,
     version,
 )
@@ -244,6 +251,10 @@ __all__ = [
     "IndexedSlicesSpec",
     "Module",
     "OptionalSpec",
+    "RaggedTensor",
+    "RaggedTensorSpec",
+    "SparseTensor",
+    "SparseTensorSpec",
     "Tensor",
     "TensorArray",
     "TensorArraySpec",
@@ -315,6 +326,7 @@ __all__ = [
     "dtypes",
     "dynamic_partition",
     "dynamic_stitch",
+    "edit_distance",
     "eig",
     "eigvals",
     "einsum",
@@ -398,6 +410,7 @@ __all__ = [
     "pow",
     "print",
     "py_function",
+    "ragged",
     "random",
     "random_normal_initializer",
     "random_uniform_initializer",
@@ -429,6 +442,7 @@ __all__ = [
     "scatter_nd",
     "searchsorted",
     "sequence_mask",
+    "sets",
     "shape",
     "shape_n",
     "sigmoid",
@@ -441,6 +455,7 @@ __all__ = [
     "sort",
     "space_to_batch",
     "space_to_batch_nd",
+    "sparse",
     "split",
     "sqrt",
     "square",

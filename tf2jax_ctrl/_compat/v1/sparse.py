@@ -52,8 +52,14 @@ def _unsharded(lookup: Any, table: str, parameters: str) -> Any:
     @functools.wraps(plain)
     def call(*args: Any, **kwargs: Any) -> Tensor:
         given = inspect.signature(plain).bind(*args, **kwargs).arguments
-        if isinstance(given[table], list) and len(given[table]) > 1 and given.get("partition_strategy") != "div":
-            raise NotImplementedError(f'{lookup.__name__}: for a sharded table, pass partition_strategy="div".')
+        if (
+            isinstance(given[table], list)
+            and len(given[table]) > 1
+            and given.get("partition_strategy") != "div"
+        ):
+            raise NotImplementedError(
+                f'{lookup.__name__}: for a sharded table, pass partition_strategy="div".'
+            )
         return plain(*args, **kwargs)
 
     return call
@@ -106,4 +112,6 @@ def ctc_loss(
             "ignore_longer_outputs_than_inputs. Collapse or filter the labels first."
         )
     given = logits if inputs is None else inputs
-    return ctc.ctc_loss(as_sparse("ctc_loss", labels), given, None, sequence_length, time_major, blank_index=-1)
+    return ctc.ctc_loss(
+        as_sparse("ctc_loss", labels), given, None, sequence_length, time_major, blank_index=-1
+    )

@@ -27,14 +27,18 @@ def _per_row(vector: Tensor, like: Tensor) -> Tensor:
     return vector[(..., *[None] * (sizes.rank_of("An embedding", like) - 1))]
 
 
-def _combine(op: str, found: Tensor, weights: Tensor | None, rows: Tensor, count: Size, combiner: Any) -> Tensor:
+def _combine(
+    op: str, found: Tensor, weights: Tensor | None, rows: Tensor, count: Size, combiner: Any
+) -> Tensor:
     if combiner not in (None, "mean", "sqrtn", "sum"):
         raise ValueError(f"{op}: combiner must be 'mean', 'sqrtn' or 'sum', not {combiner!r}.")
     wide = dtypes.float32 if found.dtype in (dtypes.float16, dtypes.bfloat16) else found.dtype
     weights = _per_row(array.ones_like(rows, wide) if weights is None else math.cast(weights, wide), found)
     total = segments.unsorted_segment_sum(math.cast(found, wide) * weights, rows, count)
     if combiner != "sum":
-        scale = segments.unsorted_segment_sum(weights * weights if combiner == "sqrtn" else weights, rows, count)
+        scale = segments.unsorted_segment_sum(
+            weights * weights if combiner == "sqrtn" else weights, rows, count
+        )
         total = math.divide_no_nan(total, math.sqrt(scale) if combiner == "sqrtn" else scale)
     return math.cast(total, found.dtype)
 

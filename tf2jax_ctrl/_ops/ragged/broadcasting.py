@@ -72,7 +72,9 @@ def _flat_beside(lead: RaggedTensor, other: Values) -> Tensor | None:
         pairs = zip(lead._nested_row_partitions, other._nested_row_partitions)
         same_rows = lead.row_splits is other.row_splits or None is not lead.shape[0] == other.shape[0]
         alike = (other.ragged_rank, other.shape.rank) == (depth, rank)
-        if not (alike and same_rows and all(a is b or not (a.is_uniform() or b.is_uniform()) for a, b in pairs)):
+        if not (
+            alike and same_rows and all(a is b or not (a.is_uniform() or b.is_uniform()) for a, b in pairs)
+        ):
             return None
         shared_partitions(_OP, [lead, other])
         return other.flat_values
@@ -106,7 +108,9 @@ def _walk(depth: int, *encodings: np.ndarray) -> list[np.ndarray]:
         lengths, *others = [each for each, move in zip(own, moves) if move] or own
         if not all(np.array_equal(lengths, other) for other in others):
             raise invalid_argument(f"Unable to broadcast: the rows of axis {level + 1} differ in length.")
-        places = [sizes.runs(each[rows], lengths, int(move)) for each, rows, move in zip(splits, places, moves)]
+        places = [
+            sizes.runs(each[rows], lengths, int(move)) for each, rows, move in zip(splits, places, moves)
+        ]
         nested.append(sizes.splits_of(lengths))
     return [*nested, *places]
 

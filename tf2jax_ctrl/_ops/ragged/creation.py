@@ -74,7 +74,9 @@ def constant(
 
 def _ranges(*bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if any(x.ndim > 1 for x in bounds) or len({x.shape for x in bounds} - {()}) > 1:
-        raise invalid_argument("ragged.range: starts, limits and deltas must be scalars or vectors of one size.")
+        raise invalid_argument(
+            "ragged.range: starts, limits and deltas must be scalars or vectors of one size."
+        )
     starts, limits, deltas = np.broadcast_arrays(*map(np.atleast_1d, bounds))
     if not (deltas.all() and all(np.isfinite(x).all() for x in bounds)):
         raise invalid_argument("ragged.range: Requires delta != 0, and finite bounds.")

@@ -48,7 +48,9 @@ _FORMS: dict[Function, Function] = {
     math.softmax: reductions.softmax,
     matmul: reductions.matmul,
     segments.unsorted_segment_max: reductions.unsorted_segment(segments.unsorted_segment_max),
-    segments.unsorted_segment_mean: reductions.unsorted_segment(segments.unsorted_segment_sum, array.identity),
+    segments.unsorted_segment_mean: reductions.unsorted_segment(
+        segments.unsorted_segment_sum, array.identity
+    ),
     segments.unsorted_segment_min: reductions.unsorted_segment(segments.unsorted_segment_min),
     segments.unsorted_segment_prod: reductions.unsorted_segment(segments.unsorted_segment_prod),
     segments.unsorted_segment_sqrt_n: reductions.unsorted_segment(segments.unsorted_segment_sum, math.sqrt),
@@ -103,7 +105,9 @@ def _bitcast(input: RaggedTensor, type: Any, name: Any) -> Values:
 @_adapting(array.one_hot)
 def _one_hot(indices: RaggedTensor, axis: int | None, **options: Any) -> Values:
     if axis not in (None, -1):
-        axis = sizes.positive_axis("one_hot", axis, sizes.rank_of("one_hot", indices) + 1) - indices.ragged_rank
+        axis = (
+            sizes.positive_axis("one_hot", axis, sizes.rank_of("one_hot", indices) + 1) - indices.ragged_rank
+        )
         if axis <= 0:
             raise ValueError(f"one_hot: the new axis must come after the {indices.ragged_rank} ragged ones.")
     return indices.with_flat_values(array.one_hot(indices.flat_values, axis=axis, **options))

@@ -39,7 +39,10 @@ def take(params: Values, indices: Values) -> Values:
 def _inside(op: str, rows: RaggedTensor, which: Tensor, columns: Tensor) -> Tensor:
     """The position in `rows.values` of each pair of a row and a column, which must be in that row."""
     columns = math.cast(columns, rows.row_splits.dtype)
-    require((columns >= 0) & (columns < array.gather(rows.row_lengths(), which)), f"{op}: an index is outside its row.")
+    require(
+        (columns >= 0) & (columns < array.gather(rows.row_lengths(), which)),
+        f"{op}: an index is outside its row.",
+    )
     return array.gather(rows.row_starts(), which) + columns
 
 
@@ -63,7 +66,9 @@ def _gather(params: Values, indices: Values, axis: int, batch: int) -> Values:
         shared = rows._row_partition._merged(chosen._row_partition, "gather")
         return partitioned(_gather(rows.values, chosen.values, axis - 1, batch - 1), [shared])
     if batch:
-        sizes.require_same(nrows_of(rows), nrows_of(indices), "gather: params and indices differ in batch size.")
+        sizes.require_same(
+            nrows_of(rows), nrows_of(indices), "gather: params and indices differ in batch size."
+        )
     if axis > 1:
         inner = take(indices, rows.value_rowids()) if batch else indices
         return rows.with_values(_gather(rows.values, inner, axis - 1, batch))
@@ -96,9 +101,13 @@ def gather_nd(
 ) -> Values:
     op, params, indices = "gather_nd", as_values(params), as_values(indices)
     if batch_dims or bad_indices_policy not in ("", "DEFAULT"):
-        raise ValueError(f"{op}: with a ragged tensor, batch_dims must be 0 and bad_indices_policy the default.")
+        raise ValueError(
+            f"{op}: with a ragged tensor, batch_dims must be 0 and bad_indices_policy the default."
+        )
     if not indices.shape.rank or indices.shape[-1] is None:
-        raise ValueError(f"{op}: the last axis of indices must have a known size, but the shape is {indices.shape}.")
+        raise ValueError(
+            f"{op}: the last axis of indices must have a known size, but the shape is {indices.shape}."
+        )
     if is_ragged(indices):
         return indices.with_flat_values(array.gather_nd(params, indices.flat_values))
     if not indices.shape[-1]:
@@ -108,7 +117,9 @@ def gather_nd(
         places, params, depth = _inside(op, params, places, indices[..., depth]), params.values, depth + 1
     if is_ragged(params):
         return take(params, places)
-    return array.gather_nd(params, array.concat([math.cast(places, indices.dtype)[..., None], indices[..., depth:]], -1))
+    return array.gather_nd(
+        params, array.concat([math.cast(places, indices.dtype)[..., None], indices[..., depth:]], -1)
+    )
 
 
 def boolean_mask(data: Any, mask: Any, name: str | None = None) -> Values:
@@ -127,7 +138,9 @@ def boolean_mask(data: Any, mask: Any, name: str | None = None) -> Values:
     kept = boolean_mask(data.values, mask.values)
     if mask.shape.rank > 2:
         return partitioned(kept.with_row_splits_dtype(dtype), [RowPartition(splits)])
-    lengths = segments.unsorted_segment_sum(math.cast(mask.values, dtype), mask.value_rowids(), nrows_of(mask))
+    lengths = segments.unsorted_segment_sum(
+        math.cast(mask.values, dtype), mask.value_rowids(), nrows_of(mask)
+    )
     return RaggedTensor.from_row_lengths(kept, lengths, validate=False)
 
 

@@ -53,7 +53,11 @@ def _columns(ragged: RaggedTensor, key: slice) -> RaggedTensor:
         start, stop, step = (None if skip else int(bound) for skip, bound in zip(absent, given))
         step = 1 if step is None else step
         first, counts = _clamped(np.append(np.diff(splits), length).astype(np.int64), start, stop, step)
-        return [sizes.runs(splits[:-1] + first[:-1], counts[:-1], step), sizes.splits_of(counts[:-1]), counts[-1]]
+        return [
+            sizes.runs(splits[:-1] + first[:-1], counts[:-1], step),
+            sizes.splits_of(counts[:-1]),
+            counts[-1],
+        ]
 
     inputs = [0 if x is None else x for x in (rows.row_splits(), rows._uniform, *bounds)]
     places, splits, length = sizes.positions("Ragged slicing", locate, inputs, [None], inputs[0].shape, [])
@@ -78,8 +82,12 @@ def _inner(value: Values, keys: list[Any]) -> Values:
     length, index = value._row_partition._uniform, as_size(key)
     if length is None:
         raise ValueError("Cannot index into an inner ragged dimension. Slice it, as in x[:, :1].")
-    sizes.require((-length <= index) & (index < length), "Index out of bounds when indexing into a ragged tensor.")
-    return _inner(take(value.values, value.row_starts() + sizes.as_tensor(index % length, value.row_splits.dtype)), rest)
+    sizes.require(
+        (-length <= index) & (index < length), "Index out of bounds when indexing into a ragged tensor."
+    )
+    return _inner(
+        take(value.values, value.row_starts() + sizes.as_tensor(index % length, value.row_splits.dtype)), rest
+    )
 
 
 def _outer(value: Values, keys: list[Any]) -> Values:

@@ -6,14 +6,13 @@ from typing import Any
 
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import TensorLike
-from tf2jax_ctrl._ops import array, math, sizes
+from tf2jax_ctrl._ops import array, sizes
 from tf2jax_ctrl._ops.ragged.broadcasting import alike, with_new_axis
 from tf2jax_ctrl._ops.ragged.gathering import take
 from tf2jax_ctrl._ops.ragged.partition import RowPartition, uniform
 from tf2jax_ctrl._ops.ragged.tensor import (
     RaggedTensor,
     Values,
-    as_rows,
     deepened,
     is_ragged,
     nrows_of,
@@ -27,7 +26,9 @@ def _end_to_end(parts: Sequence[Values]) -> Values:
     if not is_ragged(parts[0]):
         return array.concat(list(parts), 0)
     lengths = array.concat([part.row_lengths() for part in parts], 0)
-    return RaggedTensor.from_row_lengths(_end_to_end([part.values for part in parts]), lengths, validate=False)
+    return RaggedTensor.from_row_lengths(
+        _end_to_end([part.values for part in parts]), lengths, validate=False
+    )
 
 
 def _join(op: str, parts: Sequence[Values], axis: int, stacks: bool, dtype: Any) -> Values:
@@ -61,7 +62,9 @@ def _joined(op: str, values: Any, axis: TensorLike, stacks: bool) -> Values:
     parts = alike(*values) if isinstance(values, list | tuple) else alike(values)
     ranks = {part.shape.rank for part in parts} - {None}
     if not parts or len(ranks) > 1:
-        raise ValueError(f"{op} needs at least one input, and all of one rank, not the ranks {sorted(ranks)}.")
+        raise ValueError(
+            f"{op} needs at least one input, and all of one rank, not the ranks {sorted(ranks)}."
+        )
     if len(parts) == 1 and not stacks:
         return parts[0]
     at = positive_axis(op, axis, ranks.pop() + stacks if ranks else None)
@@ -125,7 +128,11 @@ def reverse(tensor: RaggedTensor, axis: TensorLike, name: str | None = None) -> 
 
 
 def split(
-    value: RaggedTensor, num_or_size_splits: Any, axis: TensorLike = 0, num: Any = None, name: str | None = None
+    value: RaggedTensor,
+    num_or_size_splits: Any,
+    axis: TensorLike = 0,
+    num: Any = None,
+    name: str | None = None,
 ) -> list[Values]:
     at, depth = positive_axis("split", axis, value.shape.rank), value.ragged_rank
     if isinstance(num_or_size_splits, int) and num_or_size_splits == 1:

@@ -7,7 +7,6 @@ import numpy as np
 
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.recordable import recordable
-from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops import array, math
@@ -41,7 +40,9 @@ def unpadded_lengths(tensor: Tensor, padding: TensorLike) -> Tensor:
     """The length of each row without the `padding` at its end."""
     padding = convert_to_tensor(padding, tensor.dtype)
     padding.shape.assert_is_compatible_with(tensor.shape[2:])
-    is_value = math.reduce_any(math.not_equal(tensor, padding), list(range(2, rank_of("from_tensor", tensor))))
+    is_value = math.reduce_any(
+        math.not_equal(tensor, padding), list(range(2, rank_of("from_tensor", tensor)))
+    )
     return math.maximum(math.reduce_max(math.cast(is_value, INT64) * (iota(dim(tensor, 1)) + 1), 1), 0)
 
 

@@ -114,7 +114,9 @@ class RowPartition(CompositeTensor):
         dtype_hint: Any = None,
     ) -> "RowPartition":
         starts = _encoding("row_starts", row_starts, dtype, dtype_hint)
-        return cls.from_row_splits(array.concat([starts, as_tensor([as_size(nvals)], starts.dtype)], 0), validate)
+        return cls.from_row_splits(
+            array.concat([starts, as_tensor([as_size(nvals)], starts.dtype)], 0), validate
+        )
 
     @classmethod
     def from_value_rowids(

@@ -52,7 +52,9 @@ def _along(dense_op: Function, segment_op: Function, value: Values, axis: int, k
     return with_new_axis(result, axis) if keepdims else result
 
 
-def reduce(dense_op: Function, segment_op: Function, value: RaggedTensor, axis: TensorLike, keepdims: Any) -> Any:
+def reduce(
+    dense_op: Function, segment_op: Function, value: RaggedTensor, axis: TensorLike, keepdims: Any
+) -> Any:
     """Reduces by `dense_op(x, axis, keepdims)` and `segment_op(x, ids, count)`, from the last axis on."""
     if axis is None:
         result = dense_op(value.flat_values, None, bool(keepdims))
@@ -90,20 +92,26 @@ def _flatwise(op: Function, x: Values, y: Values) -> Values:
     return x.with_flat_values(op(x.flat_values, y.flat_values)) if is_ragged(x) else op(x, y)
 
 
-def reduce_mean(input_tensor: RaggedTensor, axis: Any = None, keepdims: Any = False, name: Any = None) -> Values:
+def reduce_mean(
+    input_tensor: RaggedTensor, axis: Any = None, keepdims: Any = False, name: Any = None
+) -> Values:
     """Integers divide as in `truediv`, and an empty row gives NaN."""
     counts = reduce_sum(array.ones_like(input_tensor), axis, keepdims)
     return _flatwise(math.truediv, reduce_sum(input_tensor, axis, keepdims), counts)
 
 
-def reduce_variance(input_tensor: RaggedTensor, axis: Any = None, keepdims: Any = False, name: Any = None) -> Any:
+def reduce_variance(
+    input_tensor: RaggedTensor, axis: Any = None, keepdims: Any = False, name: Any = None
+) -> Any:
     if input_tensor.dtype.is_complex:
         raise ValueError("reduce_variance cannot take a complex RaggedTensor. Reduce each part on its own.")
     squares, mean = (reduce_mean(x, axis, keepdims) for x in (math.square(input_tensor), input_tensor))
     return math.maximum(_flatwise(math.subtract, squares, math.square(mean)), 0)
 
 
-def reduce_std(input_tensor: RaggedTensor, axis: Any = None, keepdims: Any = False, name: Any = None) -> Values:
+def reduce_std(
+    input_tensor: RaggedTensor, axis: Any = None, keepdims: Any = False, name: Any = None
+) -> Values:
     return math.sqrt(reduce_variance(input_tensor, axis, keepdims))
 
 
@@ -122,7 +130,11 @@ def unsorted_segment(segment_op: Function, scale: Function | None = None) -> Fun
             kept = array.where(ids >= 0)[:, 0]
             data, ids = take(data, kept), array.gather(ids, kept)
         merge = functools.partial(by_segment, segment_op, ids=ids, count=sizes.as_size(num_segments))
-        return merge(data) if scale is None else _flatwise(math.truediv, merge(data), scale(merge(array.ones_like(data))))
+        return (
+            merge(data)
+            if scale is None
+            else _flatwise(math.truediv, merge(data), scale(merge(array.ones_like(data))))
+        )
 
     return form
 
@@ -187,7 +199,9 @@ def matmul(
     """Each matrix is rectangular, but those of a batch may differ in size."""
     a, b = alike(a, b)
     if rank_of("matmul", a) != rank_of("matmul", b) or a.shape.rank < 2 or a.dtype is not b.dtype:
-        raise ValueError(f"matmul needs one dtype, and one rank of at least 2, not shapes {a.shape} and {b.shape}.")
+        raise ValueError(
+            f"matmul needs one dtype, and one rank of at least 2, not shapes {a.shape} and {b.shape}."
+        )
 
     def multiply(x: Tensor, y: Tensor) -> Tensor:
         return products.matmul(x, y, transpose_a, transpose_b, adjoint_a, adjoint_b, *args, **kwargs)

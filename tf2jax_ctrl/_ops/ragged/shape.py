@@ -1,17 +1,14 @@
 """`DynamicRaggedShape`, which `tf.shape` gives for a ragged tensor."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import sizes
-from tf2jax_ctrl._ops.math import cast
 from tf2jax_ctrl._ops.ragged.partition import RowPartition, uniform
 from tf2jax_ctrl._ops.ragged.tensor import as_values, is_ragged
 from tf2jax_ctrl._ops.sizes import INT64, Size, as_size, as_tensor, known
@@ -61,17 +58,23 @@ class DynamicRaggedShape(ExtensionType):
         return cls(row_partitions, [row_partitions[-1].nvals()], dtype)
 
     @classmethod
-    def from_lengths(cls, lengths: Sequence[Any], num_row_partitions: Any = None, dtype: Any = dtypes.int64) -> Any:
+    def from_lengths(
+        cls, lengths: Sequence[Any], num_row_partitions: Any = None, dtype: Any = dtypes.int64
+    ) -> Any:
         """From a size for each axis, or for a ragged one a tuple with the length of each row."""
         ragged = [axis for axis, length in enumerate(lengths) if isinstance(length, tuple | list)]
         depth = max(ragged, default=0) if num_row_partitions is None else num_row_partitions
         if 0 in ragged or not max(ragged, default=0) <= depth < max(len(lengths), 1):
-            raise ValueError(f"from_lengths: {lengths} cannot have {depth} partitions, or a ragged first axis.")
+            raise ValueError(
+                f"from_lengths: {lengths} cannot have {depth} partitions, or a ragged first axis."
+            )
         count, partitions = lengths[0] if lengths else None, []
         for axis, length in enumerate(lengths[1 : depth + 1], 1):
             if axis in ragged and len(length) != count:
                 raise ValueError(f"from_lengths: axis {axis} has {count} rows, but {len(length)} lengths.")
-            partitions.append(RowPartition.from_row_lengths(length) if axis in ragged else uniform(length, count, INT64))
+            partitions.append(
+                RowPartition.from_row_lengths(length) if axis in ragged else uniform(length, count, INT64)
+            )
             count = sum(length) if axis in ragged else count * length
         return cls(partitions, [count, *lengths[depth + 1 :]] if lengths else [], dtype)
 
@@ -109,7 +112,11 @@ class DynamicRaggedShape(ExtensionType):
     def _sizes(self) -> list[Size | None]:
         """None for each ragged axis."""
         inner, partitions = self._inner(), self._row_partitions
-        return [partitions[0]._nrows(), *(rows._uniform for rows in partitions), *inner[1:]] if partitions else inner
+        return (
+            [partitions[0]._nrows(), *(rows._uniform for rows in partitions), *inner[1:]]
+            if partitions
+            else inner
+        )
 
     def is_uniform(self, axis: int) -> bool:
         return self._sizes()[axis] is not None
@@ -132,7 +139,9 @@ class DynamicRaggedShape(ExtensionType):
         start, stop, step = index.indices(self.rank)
         depth = max(min(stop - 1, self.num_row_partitions), 0) if start == 0 else 0
         if step != 1 or any(size is None for size in every[start + depth + 1 if depth else start : stop]):
-            raise ValueError("A slice of a ragged shape needs step 1, and may hold a ragged axis only from axis 0.")
+            raise ValueError(
+                "A slice of a ragged shape needs step 1, and may hold a ragged axis only from axis 0."
+            )
         if not depth:
             return DynamicRaggedShape([], every[start:stop], self.dtype)
         partitions = self._row_partitions[:depth]

@@ -30,7 +30,9 @@ class RaggedTensorSpec(BatchableTypeSpec):
         self.shape, self.flat_values_spec = TensorShape(shape), flat_values_spec
         if flat_values_spec is not None and not isinstance(flat_values_spec, TensorSpec):
             raise NotImplementedError("The values of a RaggedTensor must be a tensor, and not a composite.")
-        given = {dtypes.as_dtype(x) for x in (dtype, flat_values_spec and flat_values_spec.dtype) if x is not None}
+        given = {
+            dtypes.as_dtype(x) for x in (dtype, flat_values_spec and flat_values_spec.dtype) if x is not None
+        }
         if len(given) != 1:
             raise ValueError("RaggedTensorSpec needs a dtype, which must be that of any flat_values_spec.")
         self.dtype, self.row_splits_dtype = given.pop(), index_dtype("RaggedTensorSpec", row_splits_dtype)
@@ -77,10 +79,14 @@ class RaggedTensorSpec(BatchableTypeSpec):
         values, *nested = tensors = [convert_to_tensor(component) for component in components]
         for tensor, spec in zip(tensors, self._component_specs, strict=True):
             tensor.set_shape(spec.shape)
-        return partitioned(values, [RowPartition(splits, self.shape[i]) for i, splits in enumerate(nested, 1)])
+        return partitioned(
+            values, [RowPartition(splits, self.shape[i]) for i, splits in enumerate(nested, 1)]
+        )
 
     def _batch(self, batch_size: int | None) -> "RaggedTensorSpec":
-        return RaggedTensorSpec([batch_size] + self.shape, self.dtype, self.ragged_rank + 1, self.row_splits_dtype)
+        return RaggedTensorSpec(
+            [batch_size] + self.shape, self.dtype, self.ragged_rank + 1, self.row_splits_dtype
+        )
 
     def _unbatch(self) -> "RaggedTensorSpec":
         return RaggedTensorSpec(self.shape[1:], self.dtype, self.ragged_rank - 1, self.row_splits_dtype)

@@ -33,7 +33,9 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
 
     def __init__(self, values: Values, row_partition: RowPartition, internal: bool = False) -> None:
         if not internal:
-            raise ValueError("The constructor is private. Use a factory such as RaggedTensor.from_row_lengths.")
+            raise ValueError(
+                "The constructor is private. Use a factory such as RaggedTensor.from_row_lengths."
+            )
         values.shape.with_rank_at_least(1)
         if isinstance(values, RaggedTensor) and values._row_partition.dtype is not row_partition.dtype:
             raise ValueError("The row splits have different dtypes. Use with_row_splits_dtype on the values.")
@@ -55,19 +57,27 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
         return cls._from_row_partition(values, make(*args, validate=validate, dtype_hint=hint), validate)
 
     @classmethod
-    def from_row_splits(cls, values: Values, row_splits: Any, name: Name = None, validate: bool = True) -> Any:
+    def from_row_splits(
+        cls, values: Values, row_splits: Any, name: Name = None, validate: bool = True
+    ) -> Any:
         return cls._from(RowPartition.from_row_splits, values, validate, row_splits)
 
     @classmethod
-    def from_row_lengths(cls, values: Values, row_lengths: Any, name: Name = None, validate: bool = True) -> Any:
+    def from_row_lengths(
+        cls, values: Values, row_lengths: Any, name: Name = None, validate: bool = True
+    ) -> Any:
         return cls._from(RowPartition.from_row_lengths, values, validate, row_lengths)
 
     @classmethod
-    def from_row_limits(cls, values: Values, row_limits: Any, name: Name = None, validate: bool = True) -> Any:
+    def from_row_limits(
+        cls, values: Values, row_limits: Any, name: Name = None, validate: bool = True
+    ) -> Any:
         return cls._from(RowPartition.from_row_limits, values, validate, row_limits)
 
     @classmethod
-    def from_row_starts(cls, values: Values, row_starts: Any, name: Name = None, validate: bool = True) -> Any:
+    def from_row_starts(
+        cls, values: Values, row_starts: Any, name: Name = None, validate: bool = True
+    ) -> Any:
         values = as_values(values)
         return cls._from(RowPartition.from_row_starts, values, validate, row_starts, nrows_of(values))
 
@@ -81,7 +91,12 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
 
     @classmethod
     def from_uniform_row_length(
-        cls, values: Values, uniform_row_length: Any, nrows: Any = None, validate: bool = True, name: Name = None
+        cls,
+        values: Values,
+        uniform_row_length: Any,
+        nrows: Any = None,
+        validate: bool = True,
+        name: Name = None,
     ) -> Any:
         values = as_values(values)
         given = uniform_row_length, nrows_of(values), nrows
@@ -128,9 +143,13 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
         tensor, dtype = convert_to_tensor(tensor), as_tensor(0, dtypes.as_dtype(row_splits_dtype)).dtype
         nested = isinstance(lengths, list | tuple) and lengths and convert_to_tensor(lengths[0]).shape.rank
         if (lengths is not None and padding is not None) or ragged_rank < 1:
-            raise ValueError("from_tensor: pass lengths or padding, not both, and a ragged_rank of at least 1.")
+            raise ValueError(
+                "from_tensor: pass lengths or padding, not both, and a ragged_rank of at least 1."
+            )
         if nested and ragged_rank not in (1, len(lengths)):
-            raise ValueError(f"from_tensor: ragged_rank is {ragged_rank}, but there are {len(lengths)} lengths.")
+            raise ValueError(
+                f"from_tensor: ragged_rank is {ragged_rank}, but there are {len(lengths)} lengths."
+            )
         tensor.shape.with_rank_at_least(1 + (len(lengths) if nested else ragged_rank))
         if nested:
             partitions = [RowPartition.from_row_lengths(each).with_dtype(dtype) for each in lengths]
@@ -141,7 +160,11 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
             return partitioned(rows, [uniform(dim(tensor, 1), dim(tensor), dtype)])
         if lengths is None and padding is None:
             return partitioned(sizes.merged(tensor, 0, 1), [uniform(dim(tensor, 1), dim(tensor), dtype)])
-        lengths = pads.unpadded_lengths(tensor, padding) if lengths is None else convert_to_tensor(lengths, None, dtype)
+        lengths = (
+            pads.unpadded_lengths(tensor, padding)
+            if lengths is None
+            else convert_to_tensor(lengths, None, dtype)
+        )
         if not lengths.dtype.is_integer:
             raise TypeError(f"from_tensor: lengths must be integers, not {lengths.dtype.name}. Use tf.cast.")
         tensor.shape[:1].assert_is_compatible_with(lengths.shape)
@@ -157,7 +180,9 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
         rows, nrows = math.cast(sparse.indices[:, 0], row_splits_dtype), sparse._sizes("from_sparse")[0]
         result = cls.from_value_rowids(sparse.values, rows, nrows)
         places = pads.coordinates(sparse.values, result._nested_row_partitions)
-        sizes.require(places == sparse.indices, "from_sparse: the SparseTensor is not right-ragged: a row has a gap.")
+        sizes.require(
+            places == sparse.indices, "from_sparse: the SparseTensor is not right-ragged: a row has a gap."
+        )
         return result
 
     @property
@@ -254,7 +279,9 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
 
     def merge_dims(self, outer_axis: int, inner_axis: int) -> Values:
         """The axes from `outer_axis` to `inner_axis` as one."""
-        outer, inner = (positive_axis("merge_dims", axis, self.shape.rank) for axis in (outer_axis, inner_axis))
+        outer, inner = (
+            positive_axis("merge_dims", axis, self.shape.rank) for axis in (outer_axis, inner_axis)
+        )
         if outer > inner:
             raise ValueError(f"merge_dims: outer_axis ({outer}) must not come after inner_axis ({inner}).")
         return _merged(self, outer, inner)
@@ -268,11 +295,19 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
         if len(given) != rank:
             raise ValueError(f"to_tensor: shape has {len(given)} sizes, but the rank is {rank}.")
         wanted = [_fitted(size, own, bound) for size, own, bound in zip(given, self.shape, self._bounds())]
-        other = [i for i in range(self.ragged_rank + 1, rank) if given[i] is not None and wanted[i] is not self.shape[i]]
-        rows = deepened(self, max([0, *(i for i in other if known(wanted[i]) != self.shape[i] or not self.shape[i])]))
+        other = [
+            i
+            for i in range(self.ragged_rank + 1, rank)
+            if given[i] is not None and wanted[i] is not self.shape[i]
+        ]
+        rows = deepened(
+            self, max([0, *(i for i in other if known(wanted[i]) != self.shape[i] or not self.shape[i])])
+        )
         default = array.zeros([], self.dtype) if default_value is None else default_value
         outer = as_tensor(wanted[: rows.ragged_rank + 1])
-        result = pads.padded(rows.flat_values, rows.nested_row_splits, convert_to_tensor(default, self.dtype), outer)
+        result = pads.padded(
+            rows.flat_values, rows.nested_row_splits, convert_to_tensor(default, self.dtype), outer
+        )
         result.set_shape([known(size) for size in wanted])
         return result
 
@@ -284,7 +319,9 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
     def _arrays(self, action: str) -> list[np.ndarray]:
         found = [static_value(part) for part in (self.flat_values, *self.nested_row_splits)]
         if any(part is None for part in found):
-            raise ValueError(f"RaggedTensor.{action}() is only supported in eager mode: a graph has no values.")
+            raise ValueError(
+                f"RaggedTensor.{action}() is only supported in eager mode: a graph has no values."
+            )
         return [part for part in found if part is not None]
 
     def numpy(self) -> np.ndarray:
@@ -376,7 +413,9 @@ def partitioned(values: Values, partitions: Sequence[RowPartition]) -> Any:
 
 def as_rows(value: Values, dtype: DType = INT64) -> RaggedTensor:
     """A ragged tensor as it is, and a dense one with a uniform partition."""
-    return value if isinstance(value, RaggedTensor) else RaggedTensor.from_tensor(value, row_splits_dtype=dtype)
+    return (
+        value if isinstance(value, RaggedTensor) else RaggedTensor.from_tensor(value, row_splits_dtype=dtype)
+    )
 
 
 def deepened(value: Values, ragged_rank: int, dtype: DType = INT64) -> Any:
@@ -391,5 +430,7 @@ def splits_dtype(op: str, *values: Any) -> DType:
     """The one dtype that the ragged tensors among `values` have for their splits."""
     found = {value.row_splits.dtype for value in values if isinstance(value, RaggedTensor)}
     if len(found) > 1:
-        raise ValueError(f"{op}: the row splits have different dtypes. Use with_row_splits_dtype on an input.")
+        raise ValueError(
+            f"{op}: the row splits have different dtypes. Use with_row_splits_dtype on an input."
+        )
     return found.pop() if found else INT64

@@ -58,7 +58,9 @@ def _merge(op: str, combine: Callable[..., Tensor], a: SparseTensor, b: SparseTe
     indices, groups = grouped(op, array.concat([a.indices, b.indices], 0))
     cut, count = dim(a.values), dim(indices)
     one = segments.unsorted_segment_sum(a.values, groups[:cut], count)
-    result = a._with_entries(indices, combine(one, segments.unsorted_segment_sum(b.values, groups[cut:], count)))
+    result = a._with_entries(
+        indices, combine(one, segments.unsorted_segment_sum(b.values, groups[cut:], count))
+    )
     result.set_shape(b.shape)
     return result
 
@@ -114,11 +116,15 @@ def _segment_max_or_zero(values: Tensor, ids: Tensor, count: Size) -> Tensor:
     peaks = segments.unsorted_segment_max(values, ids, count)
     # The maximum starts from the lowest finite number, which a segment of -inf would keep.
     finite = math.cast(values >= values.dtype.min, INT64) + math.cast(math.not_equal(values, values), INT64)
-    lowest = segments.unsorted_segment_sum(array.where(finite > 0, array.zeros_like(values), values), ids, count)
+    lowest = segments.unsorted_segment_sum(
+        array.where(finite > 0, array.zeros_like(values), values), ids, count
+    )
     return array.where(segments.unsorted_segment_sum(finite, ids, count) > 0, peaks, lowest)
 
 
-def _reduce(op: str, how: Callable[..., Tensor], sparse: Any, axis: Any, keepdims: Any, as_entries: bool) -> Any:
+def _reduce(
+    op: str, how: Callable[..., Tensor], sparse: Any, axis: Any, keepdims: Any, as_entries: bool
+) -> Any:
     sparse = as_sparse(op, sparse)
     sizes, rank = sparse._sizes(op), rank_of(op, sparse)
     given = range(rank) if axis is None else static_ints(op, "the axis", axis)
@@ -141,7 +147,9 @@ def reduce_sum(
     name: str | None = None,
 ) -> Any:
     """The sum over `axis`, or over every axis."""
-    return _reduce("sparse.reduce_sum", segments.unsorted_segment_sum, sp_input, axis, keepdims, output_is_sparse)
+    return _reduce(
+        "sparse.reduce_sum", segments.unsorted_segment_sum, sp_input, axis, keepdims, output_is_sparse
+    )
 
 
 def reduce_max(
@@ -166,7 +174,9 @@ def softmax(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
     rows, count = math.cumsum(math.cast(is_new, INT64)), dim(sparse.values)
     peaks = array.stop_gradient(segments.unsorted_segment_max(sparse.values, rows, count))
     weights = math.exp(sparse.values - array.gather(peaks, rows))
-    return sparse.with_values(weights / array.gather(segments.unsorted_segment_sum(weights, rows, count), rows))
+    return sparse.with_values(
+        weights / array.gather(segments.unsorted_segment_sum(weights, rows, count), rows)
+    )
 
 
 @recordable
@@ -195,7 +205,9 @@ def sparse_dense_matmul(
     if adjoint_a and values.dtype.is_complex:
         values = math.conj(values)
     sizes, outer, inner = sparse._sizes(op), int(adjoint_a), int(not adjoint_a)
-    require_same(sizes[inner], dim(dense), f"{op}: the inner sizes of {sparse.shape} and {dense.shape} differ.")
+    require_same(
+        sizes[inner], dim(dense), f"{op}: the inner sizes of {sparse.shape} and {dense.shape} differ."
+    )
     result = _product(sparse.indices[:, outer], sparse.indices[:, inner], values, dense, sizes[outer])
     result.set_shape([known(sizes[outer]), dense.shape[1]])
     return result
@@ -248,7 +260,9 @@ def _segment_op(op: str, how: Callable[..., Tensor], what: str) -> Callable[...,
 
 segment_sum = _segment_op("segment_sum", segments.unsorted_segment_sum, "The sum")
 segment_mean = _segment_op("segment_mean", segments.unsorted_segment_mean, "The mean")
-segment_sqrt_n = _segment_op("segment_sqrt_n", segments.unsorted_segment_sqrt_n, "The sum over the count's root")
+segment_sqrt_n = _segment_op(
+    "segment_sqrt_n", segments.unsorted_segment_sqrt_n, "The sum over the count's root"
+)
 
 
 def entries_to_count(op: str, values: Any, weights: Any, axis: Any) -> tuple[Tensor, Any, Any, Size]:
@@ -257,7 +271,9 @@ def entries_to_count(op: str, values: Any, weights: Any, axis: Any) -> tuple[Ten
         raise ValueError(f"{op}: axis must be None, 0 or -1, not {axis}.")
     by_row = axis == -1 and rank_of(op, values) != 1
     if by_row and values.shape.rank != 2:
-        raise invalid_argument(f"{op}: with axis=-1 the input needs one axis or two, not shape {values.shape}.")
+        raise invalid_argument(
+            f"{op}: with axis=-1 the input needs one axis or two, not shape {values.shape}."
+        )
     if isinstance(values, SparseTensor):
         if weights is not None and not isinstance(weights, SparseTensor):
             raise ValueError(f"{op}: the weights of a SparseTensor must be one too.")
@@ -267,7 +283,9 @@ def entries_to_count(op: str, values: Any, weights: Any, axis: Any) -> tuple[Ten
         return values.values, weights and weights.values, *rows
     if weights is not None:
         weights = convert_to_tensor(weights)
-        require_same(array.shape(values), array.shape(weights), f"{op}: weights need the shape of the values.")
+        require_same(
+            array.shape(values), array.shape(weights), f"{op}: weights need the shape of the values."
+        )
         weights = array.reshape(weights, [-1])
     flat = array.reshape(values, [-1])
     return flat, weights, *((iota(dim(flat)) // dim(values, 1), dim(values)) if by_row else (None, None))
@@ -293,7 +311,9 @@ def bincount(
     bins = math.cast(flat, INT64)
     weights = array.ones_like(flat) if weights is None else weights
     size = longest(array.concat([bins + 1, [as_tensor(minlength or 0)]], 0)) if not maxlength else maxlength
-    indices, sizes = (bins[:, None], [size]) if rows is None else (array.stack([rows, bins], 1), [nrows, size])
+    indices, sizes = (
+        (bins[:, None], [size]) if rows is None else (array.stack([rows, bins], 1), [nrows, size])
+    )
     counted = layout.retain(SparseTensor(indices, weights, [*map(as_size, sizes)]), bins < size)
     indices, groups = grouped(op, counted.indices)
     totals = segments.unsorted_segment_sum(counted.values, groups, dim(indices))

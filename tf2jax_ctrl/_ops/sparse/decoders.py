@@ -21,7 +21,9 @@ Path = tuple[list[int], float]  # labels, and their score
 Decoded = tuple[list[SparseTensor], Tensor]
 
 
-def _decode(op: str, search: Callable[[np.ndarray], list[Path]], count: int, inputs: Any, lengths: Any) -> Decoded:
+def _decode(
+    op: str, search: Callable[[np.ndarray], list[Path]], count: int, inputs: Any, lengths: Any
+) -> Decoded:
     """Runs `search` on the frames of each example, for `count` paths."""
     logits = operand(op, inputs, FULL_FLOAT)
 
@@ -49,14 +51,19 @@ def _decode(op: str, search: Callable[[np.ndarray], list[Path]], count: int, inp
 
 
 def ctc_greedy_decoder(
-    inputs: TensorLike, sequence_length: TensorLike, merge_repeated: bool = True, blank_index: int | None = None
+    inputs: TensorLike,
+    sequence_length: TensorLike,
+    merge_repeated: bool = True,
+    blank_index: int | None = None,
 ) -> Decoded:
     """The likeliest class of each frame, without blanks, and minus the sum of their logits."""
 
     def search(frames: np.ndarray) -> list[Path]:
         classes, blank = frames.shape[1], -1 if blank_index is None else blank_index
         if not -classes <= blank < classes:
-            raise invalid_argument(f"ctc_greedy_decoder: blank_index {blank} is not one of {classes} classes.")
+            raise invalid_argument(
+                f"ctc_greedy_decoder: blank_index {blank} is not one of {classes} classes."
+            )
         best = frames.argmax(1).tolist()
         labels = [label for label, _ in itertools.groupby(best)] if merge_repeated else best
         return [([label for label in labels if label != blank % classes], -frames.max(1).sum())]
@@ -87,7 +94,9 @@ def _advance(beam: Beam, frame: np.ndarray, width: int) -> Beam:
     for labels, old in beam.items():
         in_label = old.in_label
         if labels and (parent := beam.get(labels[:-1])):
-            in_label = np.logaddexp(in_label, parent.in_blank if labels[-2:-1] == labels[-1:] else parent.total)
+            in_label = np.logaddexp(
+                in_label, parent.in_blank if labels[-2:-1] == labels[-1:] else parent.total
+            )
         kept[labels] = _Prefix(old.total + frame[-1], in_label + frame[labels[-1]] if labels else -np.inf)
     heap = sorted((prefix.total, labels) for labels, prefix in kept.items())
     children: dict[tuple[int, ...], set[int]] = {}
@@ -138,7 +147,10 @@ def beam_search(
             raise invalid_argument(f"{op}: a sequence has only {len(beam)} paths. Lower top_paths.")
         best = sorted(beam, key=lambda labels: -beam[labels].total)[:top_paths]
         return [
-            ([label for label, _ in itertools.groupby(labels)] if merge_repeated else [*labels], beam[labels].total)
+            (
+                [label for label, _ in itertools.groupby(labels)] if merge_repeated else [*labels],
+                beam[labels].total,
+            )
             for labels in best
         ]
 

@@ -1,6 +1,5 @@
 """Ops that make, densify, reorder, cut and join sparse tensors. No value changes."""
 
-import builtins
 import functools
 import math
 from collections.abc import Sequence
@@ -25,7 +24,6 @@ from tf2jax_ctrl._ops.sizes import (
     as_size,
     as_sizes,
     as_tensor,
-    dim,
     dims,
     iota,
     known,
@@ -83,10 +81,14 @@ def _scattered(indices: Tensor, values: Tensor, shape: Any, default: Tensor, val
     places = raveled(indices, sizes)
     if validate:
         require(places[1:] != places[:-1], "sparse.to_dense: an index is repeated. Add up its values first.")
-        require(places[1:] >= places[:-1], "sparse.to_dense: indices are out of order. Use tf.sparse.reorder.")
+        require(
+            places[1:] >= places[:-1], "sparse.to_dense: indices are out of order. Use tf.sparse.reorder."
+        )
     if not math.prod(sizes):
         return blank
-    return array.reshape(array.tensor_scatter_nd_update(array.reshape(blank, [-1]), places[:, None], values), sizes)
+    return array.reshape(
+        array.tensor_scatter_nd_update(array.reshape(blank, [-1]), places[:, None], values), sizes
+    )
 
 
 def to_dense(
@@ -214,7 +216,9 @@ def retain(sp_input: SparseTensor, to_retain: TensorLike) -> SparseTensor:
     return picked(sparse, array.where(keep)[:, 0])
 
 
-def slice(sp_input: SparseTensor, start: TensorLike, size: TensorLike, name: str | None = None) -> SparseTensor:
+def slice(
+    sp_input: SparseTensor, start: TensorLike, size: TensorLike, name: str | None = None
+) -> SparseTensor:
     """The entries in a box, which is cut short at the end of each axis."""
     sparse = as_sparse(op := "sparse.slice", sp_input)
     sizes, starts, lengths = sparse._sizes(op), as_sizes(start), as_sizes(size)
@@ -275,7 +279,9 @@ def fill_empty_rows(
         order = np.argsort(joined[:, 0], stable=True)
         return joined[order], np.minimum(order, len(indices)), empty.astype(int)
 
-    indices, source, empty = positions(op, fill, [sparse.indices, nrows], [None, rank], [None], [known(nrows)])
+    indices, source, empty = positions(
+        op, fill, [sparse.indices, nrows], [None, rank], [None], [known(nrows)]
+    )
     values = array.concat([sparse.values, convert_to_tensor(default_value, sparse.dtype)[None]], 0)
     return sparse._with_entries(indices, array.gather(values, source)), empty > 0
 

@@ -53,14 +53,23 @@ def _combine(op: str, how: Callable[[set[Any], set[Any]], set[Any]], a: Any, b: 
     dtype, cut = a.dtype, len(first)
 
     def combine(*parts: np.ndarray) -> list[Any]:
-        (one, shape), (other, other_shape) = _rows(op, parts[:cut], validate), _rows(op, parts[cut:], validate)
+        (one, shape), (other, other_shape) = (
+            _rows(op, parts[:cut], validate),
+            _rows(op, parts[cut:], validate),
+        )
         if shape != other_shape:
-            raise invalid_argument(f"{op}: all but the last axes must agree, but are {shape} and {other_shape}.")
+            raise invalid_argument(
+                f"{op}: all but the last axes must agree, but are {shape} and {other_shape}."
+            )
         places = sorted({*one, *other})
         sets = [sorted(how(set(one.get(place, ())), set(other.get(place, ())))) for place in places]
         indices = [(*place, i) for place, members in zip(places, sets) for i in range(len(members))]
         values = np.array([member for members in sets for member in members], dtype.as_numpy_dtype)
-        return [np.array(indices, int).reshape(-1, len(shape) + 1), values, [*shape, max([0, *map(len, sets)])]]
+        return [
+            np.array(indices, int).reshape(-1, len(shape) + 1),
+            values,
+            [*shape, max([0, *map(len, sets)])],
+        ]
 
     rank = a.shape.rank or b.shape.rank
     specs = [TensorSpec([None, rank], INT64), TensorSpec([None], dtype), TensorSpec([rank], INT64)]

@@ -154,7 +154,9 @@ def is_sparse(x: Any) -> bool:
 
 def as_sparse(op: str, value: Any) -> SparseTensor:
     if not is_sparse(value):
-        raise TypeError(f"{op}: Input must be a SparseTensor, not {type(value).__name__}. Use tf.sparse.from_dense.")
+        raise TypeError(
+            f"{op}: Input must be a SparseTensor, not {type(value).__name__}. Use tf.sparse.from_dense."
+        )
     return value if isinstance(value, SparseTensor) else SparseTensor(*value)
 
 

@@ -70,6 +70,8 @@ from tf2jax_ctrl._ops.nn.pooling import (
     pool,
 )
 from tf2jax_ctrl._ops.nn.sampled_losses import nce_loss, sampled_softmax_loss
+from tf2jax_ctrl._ops.nn.sparse_embeddings import embedding_lookup_sparse, safe_embedding_lookup_sparse
+from tf2jax_ctrl._ops.sparse.decoders import ctc_beam_search_decoder, ctc_greedy_decoder
 from tf2jax_ctrl.tf.nn import experimental
 
 __all__ = [
@@ -94,6 +96,8 @@ __all__ = [
     "conv_transpose",
     "convolution",
     "crelu",
+    "ctc_beam_search_decoder",
+    "ctc_greedy_decoder",
     "ctc_loss",
     "depth_to_space",
     "depthwise_conv2d",
@@ -101,6 +105,7 @@ __all__ = [
     "dropout",
     "elu",
     "embedding_lookup",
+    "embedding_lookup_sparse",
     "erosion2d",
     "experimental",
     "gelu",
@@ -123,6 +128,7 @@ __all__ = [
     "pool",
     "relu",
     "relu6",
+    "safe_embedding_lookup_sparse",
     "sampled_softmax_loss",
     "scale_regularization_loss",
     "selu",

@@ -63,6 +63,14 @@ from tf2jax_ctrl._compat.v1.program import (
 from tf2jax_ctrl._compat.v1.program import enable_v2_behavior as enable_control_flow_v2
 from tf2jax_ctrl._compat.v1.program import enable_v2_behavior as enable_resource_variables
 from tf2jax_ctrl._compat.v1.program import enable_v2_behavior as enable_v2_tensorshape
+from tf2jax_ctrl._compat.v1.sparse import add as sparse_add
+from tf2jax_ctrl._compat.v1.sparse import concat as sparse_concat
+from tf2jax_ctrl._compat.v1.sparse import reduce_max as sparse_reduce_max
+from tf2jax_ctrl._compat.v1.sparse import reduce_max_sparse as sparse_reduce_max_sparse
+from tf2jax_ctrl._compat.v1.sparse import reduce_sum as sparse_reduce_sum
+from tf2jax_ctrl._compat.v1.sparse import reduce_sum_sparse as sparse_reduce_sum_sparse
+from tf2jax_ctrl._compat.v1.sparse import sparse_to_dense
+from tf2jax_ctrl._compat.v1.sparse import split as sparse_split
 from tf2jax_ctrl._compat.v1.tensors import (
     argmax,
     argmin,
@@ -128,6 +136,7 @@ from tf2jax_ctrl._io.decoding import decode_base64, decode_compressed, encode_ba
 from tf2jax_ctrl._io.summaries.events import EVENTS as _EVENTS
 from tf2jax_ctrl._io.tensor_protos import TENSORS as _TENSORS
 from tf2jax_ctrl._io.tensor_protos import parse_tensor, serialize_tensor
+from tf2jax_ctrl._ops.sparse.tensor import SparseTensorValue, convert_to_tensor_or_sparse_tensor
 from tf2jax_ctrl._ops.strings.editing import strip as string_strip
 from tf2jax_ctrl._ops.strings.hashes import to_hash_bucket_fast as string_to_hash_bucket_fast
 from tf2jax_ctrl._ops.strings.hashes import to_hash_bucket_strong as string_to_hash_bucket_strong
@@ -228,15 +237,33 @@ from tf2jax_ctrl.tf.random import shuffle as random_shuffle
 from tf2jax_ctrl.tf.random import truncated_normal
 from tf2jax_ctrl.tf.random import uniform as random_uniform
 from tf2jax_ctrl.tf.signal import fft, fft2d, fft3d, ifft, ifft2d, ifft3d
+from tf2jax_ctrl.tf.sparse import fill_empty_rows as sparse_fill_empty_rows
+from tf2jax_ctrl.tf.sparse import mask as sparse_mask
+from tf2jax_ctrl.tf.sparse import maximum as sparse_maximum
+from tf2jax_ctrl.tf.sparse import minimum as sparse_minimum
+from tf2jax_ctrl.tf.sparse import reorder as sparse_reorder
+from tf2jax_ctrl.tf.sparse import reset_shape as sparse_reset_shape
+from tf2jax_ctrl.tf.sparse import reshape as sparse_reshape
+from tf2jax_ctrl.tf.sparse import retain as sparse_retain
+from tf2jax_ctrl.tf.sparse import segment_mean as sparse_segment_mean
+from tf2jax_ctrl.tf.sparse import segment_sqrt_n as sparse_segment_sqrt_n
+from tf2jax_ctrl.tf.sparse import segment_sum as sparse_segment_sum
+from tf2jax_ctrl.tf.sparse import slice as sparse_slice
+from tf2jax_ctrl.tf.sparse import softmax as sparse_softmax
+from tf2jax_ctrl.tf.sparse import sparse_dense_matmul as sparse_tensor_dense_matmul
+from tf2jax_ctrl.tf.sparse import to_dense as sparse_tensor_to_dense
+from tf2jax_ctrl.tf.sparse import to_indicator as sparse_to_indicator
+from tf2jax_ctrl.tf.sparse import transpose as sparse_transpose
 from tf2jax_ctrl.tf.version import VERSION
 from tf2jax_ctrl.tf.version import VERSION as __version__
 
 # The first import bound these names to TensorFlow 2's modules, which `from . import` would hand back.
-del debugging, image, linalg, math, nn, random, train  # noqa: F821
+del debugging, image, linalg, math, nn, random, sparse, train  # noqa: F821
 # These took other parameters in TensorFlow 1. The forms that end in `_nd` are the same in both.
 del batch_to_space, space_to_batch  # noqa: F821
 
-from tf2jax_ctrl.tf.compat.v1 import debugging, image, initializers, linalg, logging, math, nn, random  # noqa: E402
+from tf2jax_ctrl.tf.compat.v1 import debugging, image, initializers, linalg, logging, math, nn, random, sparse  # noqa: E402
 
 _MESSAGES = {"TensorProto": _TENSORS, **{name: _EVENTS for name in _EVENTS if "." not in name}}
+
 _explain_absences(__name__, "tf.compat.v1")

@@ -30,10 +30,13 @@ from tf2jax_ctrl._compat.v1.nn import (
     xw_plus_b,
 )
 from tf2jax_ctrl._compat.v1.nn import avg_pool as avg_pool2d
+from tf2jax_ctrl._compat.v1.sparse import ctc_loss, embedding_lookup_sparse, safe_embedding_lookup_sparse
 from tf2jax_ctrl._compat.v1.tensors import depth_to_space, in_top_k, log_softmax, softmax, space_to_depth
+from tf2jax_ctrl._ops.sparse.decoders import beam_search as ctc_beam_search_decoder
+from tf2jax_ctrl._ops.sparse.decoders import ctc_beam_search_decoder as ctc_beam_search_decoder_v2
 from tf2jax_ctrl.tf.nn import avg_pool as avg_pool_v2
 from tf2jax_ctrl.tf.nn import max_pool as max_pool_v2
 
 # These took other parameters in TensorFlow 1, so only `tf.nn` has them.
-del batch_norm_with_global_normalization, ctc_loss, dilation2d, erosion2d, max_pool_with_argmax  # noqa: F821
+del batch_norm_with_global_normalization, dilation2d, erosion2d, max_pool_with_argmax  # noqa: F821
 del nce_loss, sampled_softmax_loss, space_to_batch  # noqa: F821
