@@ -36,7 +36,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=["tf2jax_ctrl", "tf2jax_ctrl.*"]),
-    package_data={"tf2jax_ctrl": ["py.typed"]},
+    package_data={"tf2jax_ctrl": ["py.typed", "_cli/*.txt"]},
     install_requires=[
         "absl-py",
         "diastatic-malt>=2.15.3,<2.16",

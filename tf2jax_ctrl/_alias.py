@@ -55,19 +55,3 @@ def install() -> None:
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
     sys.modules["tensorflow"] = tf
-
-
-def lookup(dotted: str) -> str | None:
-    """None if a name such as "tensorflow.a.b" is supported. Otherwise the reason, and the way out."""
-    found: Any = tf
-    for name in dotted.split(".")[1:]:
-        try:
-            found = getattr(found, name)
-        except AttributeError as error:
-            provided = isinstance(found, ModuleType)
-            return str(error) if provided else f"tf2jax_ctrl does not provide {dotted}: {error}."
-        except ImportError as error:
-            return str(error)
-        if isinstance(found, absent.Placeholder):
-            return found._reason
-    return None

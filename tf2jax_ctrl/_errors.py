@@ -1,10 +1,15 @@
 """Exception types: TensorFlow's own, and the few that this package adds."""
 
+import importlib
 import os
 import sys
 import sysconfig
-from typing import Any, NamedTuple
+from types import FrameType
+from typing import Any, NamedTuple, TypeVar
 
+E = TypeVar("E", bound=type[BaseException])
+
+_PUBLIC = "tf2jax_ctrl.tf.errors"
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _PLUMBING = ("jax", "jaxlib", "numpy", "malt")
 _STDLIB = sysconfig.get_paths()["stdlib"]
@@ -20,16 +25,39 @@ class Site(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
+def is_own(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_PACKAGE)
+
+
+def is_plumbing(frame: FrameType) -> bool:
+    """Whether a frame belongs to what this package runs on."""
+    file, package = frame.f_code.co_filename, frame.f_globals.get("__name__", "").partition(".")[0]
+    return package in _PLUMBING or (
+        package in sys.stdlib_module_names and file.startswith((_STDLIB, "<frozen"))
+    )
+
+
 def user_site() -> Site:
     """The innermost line on the stack that belongs to neither this package nor what it runs on."""
     frame: Any = sys._getframe(1)
     while frame is not None:
-        file, package = frame.f_code.co_filename, frame.f_globals.get("__name__", "").partition(".")[0]
-        standard = package in sys.stdlib_module_names and file.startswith((_STDLIB, "<frozen"))
-        if not (file.startswith(_PACKAGE) or package in _PLUMBING or standard):
-            return Site(file, frame.f_lineno)
+        if not (is_own(frame) or is_plumbing(frame)):
+            return Site(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return Site("<unknown>", 0)
+
+
+def _rebuilt(module: str, name: str, args: tuple[Any, ...]) -> BaseException:
+    return getattr(importlib.import_module(module), name)(*args)
+
+
+def shown_as_base(cls: E) -> E:
+    """Gives a private exception class the name of its first public base, which is what a user would catch."""
+    home = cls.__module__, cls.__qualname__
+    base = next(c for c in cls.__mro__[1:] if c.__module__ in ("builtins", _PUBLIC))
+    cls.__module__, cls.__name__, cls.__qualname__ = base.__module__, base.__name__, base.__qualname__
+    setattr(cls, "__reduce__", lambda self: (_rebuilt, (*home, self.args), vars(self)))  # noqa: B010
+    return cls
 
 
 class DynamicShapeError(Exception):
@@ -37,6 +65,8 @@ class DynamicShapeError(Exception):
 
     It is no ValueError or TypeError, which libraries catch and carry on from.
     """
+
+    __module__ = "tf2jax_ctrl"
 
     def __init__(self, cause: str, site: Site | None = None) -> None:
         super().__init__(cause, site or user_site())
@@ -175,3 +205,10 @@ class UnauthenticatedError(OpError):
     """The caller is not authenticated."""
 
     _code = 16
+
+
+# Tracebacks and pickles name each class by its public home.
+for _class in (OperatorNotAllowedInGraphError, OpError, *OpError.__subclasses__()):
+    _class.__module__ = _PUBLIC
+shown_as_base(NotCompilableError)
+shown_as_base(InaccessibleTensorError)

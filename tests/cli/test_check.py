@@ -36,9 +36,9 @@ def notebook(*cells):
 def test_report_names_the_line_and_the_share(check):
     code, out = check({"a.py": CLEAN})
 
-    first, last = out.splitlines()
+    first, total, _ = out.splitlines()
     assert code == 1 and first.startswith("a.py:4: tf.math.no_such_op: ")
-    assert last == "1 of 2 uses covered (50%) in 1 file"
+    assert total == "1 of 2 uses covered (50%) in 1 file"
 
 
 def test_covered_code_exits_with_zero_and_is_not_run(check):
@@ -166,7 +166,7 @@ def test_python_is_told_from_magics(check):
 
     _, out = check({"a.ipynb": notebook(*cells)})
 
-    assert [line.split(": ")[0] for line in out.splitlines()[:-1]] == ["a.ipynb:cell 3:5", "a.ipynb:cell 4:2"]
+    assert [line.split(": ")[0] for line in out.splitlines()[:-2]] == ["a.ipynb:cell 3:5", "a.ipynb:cell 4:2"]
 
 
 @pytest.mark.parametrize(
@@ -195,3 +195,54 @@ def test_hidden_folders_and_environments_are_left_out(check):
     files = {".ipynb_checkpoints/a.py": CLEAN, "env/pyvenv.cfg": "", "env/a.py": CLEAN, "notes.txt": CLEAN}
 
     assert check(files) == (0, "No uses of TensorFlow in 0 files\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("import keras\nkeras.layers.CuDNNLSTM(3)", "Keras 3 has no keras.layers.CuDNNLSTM"),
+        ("from tensorflow.keras.layers import experimental", "Keras 3 has no tf.keras.layers.experimental"),
+        ("from keras.layers import TFSMLayer", "SavedModel"),
+        ("import tf_keras\ntf_keras.layers.Dense(3)", "Keras 2 (tf_keras) is out of scope"),
+        ("from tensorflow.python.ops import no_such_ops", "does not provide tf.python.ops.no_such_ops"),
+        ("import tensorflow_text", "tensorflow_text needs real TensorFlow"),
+        ("import horovod.tensorflow as hvd", "horovod.tensorflow needs real TensorFlow"),
+        ("import tensorflow as tf\ntf.debugging.enable_check_numerics()", "always raises"),
+        ("import tensorflow as tf\ntf.contrib.rnn.LSTMCell", "TensorFlow 2 has no tf.contrib either. "),
+        ("import tensorflow as tf\ntf.Session()", "has no tf.Session either, only tf.compat.v1.Session. "),
+    ],
+)
+def test_what_cannot_work_is_reported_with_its_cause(check, text, reason):
+    code, report = check({"a.py": text}, "--json")
+
+    (use,) = report["unsupported"]
+    assert code == 1 and reason in use["reason"]
+
+
+def test_what_real_tensorflow_has_is_not_said_to_be_missing_there(check):
+    _, out = check(
+        {"a.py": "import tensorflow as tf\ntf.saved_model.save, tf.compat.v1.Session, tf.raw_ops.Abort"}
+    )
+
+    assert "0 of 3 uses" in out and "either" not in out
+
+
+def test_keras_and_private_names_that_work_are_covered(check):
+    text = """
+import keras, tf_keras
+from keras.src.utils import tracking
+from tensorflow.python.eager import context
+keras.layers.Dense, tracking.Tracker, tf_keras.optimizers.Adam, context.executing_eagerly
+"""
+    assert check({"a.py": text}) == (0, "4 of 4 uses covered (100%) in 1 file\n")
+
+
+def test_the_report_ends_with_a_count_for_each_family(check):
+    text = """
+import tensorflow as tf, tensorflow_hub as hub
+hub.load, tf.saved_model.save
+tf.compat.v2.saved_model.load, tf.saved_model.load, tf.compat.v1.Session, tf.nope
+"""
+    _, out = check({"a.py": text})
+
+    assert out.splitlines()[-1] == "Missing: tf.saved_model 3, tensorflow_hub 2, tf.compat.v1 1, tf 1"

@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -97,3 +98,29 @@ def test_usage(python, args, code, text):
     returned, out, err = python("-m", "tf2jax_ctrl", *args)
 
     assert returned == code and text in out + err
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_workers_and_their_own_workers_get_the_same_tensorflow(python, method):
+    program = """
+import concurrent.futures, multiprocessing, sys
+import tensorflow as tf
+def total(n, depth=1):
+    if not depth:
+        return int(tf.reduce_sum(tf.range(n))), "jax" in sys.modules
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context(sys.argv[1])) as pool:
+        return pool.submit(total, n, depth - 1).result()
+if __name__ == "__main__":
+    print(*total(5, depth=2))
+"""
+    _, out, err = python(*RUN, "--backend", "numpy", "main.py", method, files={"main.py": program}, mode="1")
+
+    assert out.split() == ["10", "False"], err
+
+
+def test_an_uncaught_error_shows_only_the_programs_frames(python):
+    program = "import tensorflow as tf\ntf.image.resize([1.0], [2, 2])"
+
+    code, _, err = python(*RUN, "main.py", files={"main.py": program})
+
+    assert code == 1 and err.count("File ") == 1 and 'main.py", line 2' in err

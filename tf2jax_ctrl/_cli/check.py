@@ -1,6 +1,6 @@
 """`check`: which uses of TensorFlow in some code are covered, and the report that says so."""
 
-import functools
+import collections
 import json
 import sys
 from collections.abc import Iterator
@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tf2jax_ctrl
-from tf2jax_ctrl import _alias
-from tf2jax_ctrl._cli import sources
+from tf2jax_ctrl._cli import sources, support
 from tf2jax_ctrl._cli.names import Mention, Names
 
 _MAX_REEXPORTS = 10
@@ -56,7 +55,7 @@ class _Project:
     def symbol(self, name: str, root: Path, hops: int = 0) -> str | None:
         """The TensorFlow symbol that the full `name` leads to, if any."""
         parts = name.split(".")
-        if parts[0] == "tensorflow":
+        if support.is_checked(name) and root not in self._by_name.get(parts[0], ()):
             return name
         if parts[:2] == ["tf2jax_ctrl", "tf"]:
             return ".".join(["tensorflow", *parts[2:]])
@@ -72,17 +71,16 @@ class _Project:
 
     def uses(self) -> Iterator[dict[str, Any]]:
         """Each use of a symbol, with the reason if it is not covered. An import counts only if it fails."""
-        lookup = functools.cache(_alias.lookup)
         for module in self.modules:
             for mention in module.mentions:
                 symbols = [self.symbol(name, module.root) for name in mention.names]
                 known = [symbol for symbol in symbols if symbol and symbol != "tensorflow"]
-                covered = [symbol for symbol in known if lookup(symbol) is None]
+                covered = [symbol for symbol in known if support.obstacle(symbol) is None]
                 # Among several `import *`, a name that we lack may well belong to another library.
                 if (covered and not mention.is_import) or (not covered and len(known) == len(symbols)):
                     symbol = (covered or known)[0]
                     place = {"file": str(module.file), "cell": mention.cell, "line": mention.line}
-                    yield {**place, "symbol": symbol, "reason": lookup(symbol)}
+                    yield {**place, "symbol": symbol, "reason": support.obstacle(symbol)}
 
 
 def check(paths: list[str], *, as_json: bool) -> int:
@@ -97,6 +95,9 @@ def check(paths: list[str], *, as_json: bool) -> int:
         "covered": covered,
         "share": covered / len(uses) if uses else 1.0,
         "unsupported": unsupported,
+        "families": dict(
+            collections.Counter(support.family(use["symbol"]) for use in unsupported).most_common()
+        ),
         "skipped": project.skipped,
     }
     text = json.dumps(report, indent=2) if as_json else "\n".join(_lines(report))
@@ -107,7 +108,7 @@ def check(paths: list[str], *, as_json: bool) -> int:
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     for use in report["unsupported"]:
-        yield f"{_place(use)}:{use['line']}: tf{use['symbol'].removeprefix('tensorflow')}: {use['reason']}"
+        yield f"{_place(use)}:{use['line']}: {support.short(use['symbol'])}: {use['reason']}"
     for skip in report["skipped"]:
         yield f"{_place(skip)}: skipped: {skip['reason']}"
     files = f"{report['files']} file{'s' * (report['files'] != 1)}"
@@ -117,6 +118,8 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         yield f"{report['covered']} of {report['uses']} uses covered ({percent:g}%) in {files}{skipped}"
     else:
         yield f"No uses of TensorFlow in {files}{skipped}"
+    if report["families"]:
+        yield "Missing: " + ", ".join(f"{family} {count}" for family, count in report["families"].items())
 
 
 def _place(entry: dict[str, Any]) -> str:

@@ -13,6 +13,8 @@ from typing import Any
 
 import tf2jax_ctrl
 from tf2jax_ctrl import _config
+from tf2jax_ctrl._cli import workers
+from tf2jax_ctrl._core.tracebacks import hide_own_frames
 
 
 def run(
@@ -22,7 +24,7 @@ def run(
     if backend is not None:
         _config.start_on(backend)
         tf2jax_ctrl.JAX_MODE = _config.JAX_MODE
-    tf2jax_ctrl.install()
+    workers.install_everywhere()
     sys.argv = [script or "-m", *args]
     try:
         with tf2jax_ctrl.ProgressBar() if progress else contextlib.nullcontext():
@@ -67,4 +69,5 @@ def _report(error: Exception) -> None:
     trace = error.__traceback__
     while trace is not None and trace.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
         trace = trace.tb_next
-    sys.excepthook(type(error), error.with_traceback(trace), trace)
+    hide_own_frames(error.with_traceback(trace))
+    sys.excepthook(type(error), error, error.__traceback__)

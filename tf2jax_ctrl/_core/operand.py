@@ -5,6 +5,7 @@ from typing import Any
 
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.default_graph import get_default_graph
+from tf2jax_ctrl._core.tracebacks import hide_own_frames
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
 _OTHERS = ("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert", "getitem")
@@ -12,11 +13,25 @@ OPERATORS: dict[str, Callable[..., Any]] = {}
 
 
 def _forward(name: str) -> Callable[..., Any]:
-    return lambda self, *others: OPERATORS[name](self, *others)
+    def operator(self: Any, *others: Any) -> Any:
+        try:
+            return OPERATORS[name](self, *others)
+        except Exception as error:
+            hide_own_frames(error)
+            raise
+
+    return operator
 
 
 def _reflected(name: str) -> Callable[..., Any]:
-    return lambda self, other: OPERATORS[name](other, self)
+    def operator(self: Any, other: Any) -> Any:
+        try:
+            return OPERATORS[name](other, self)
+        except Exception as error:
+            hide_own_frames(error)
+            raise
+
+    return operator
 
 
 class Reference:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from tf2jax_ctrl._core.context import context
+from tf2jax_ctrl._core.tracebacks import hide_own_frames
 
 F = TypeVar("F", bound=Callable[..., Any])
 Form = tuple[Any, Callable[..., Any]]  # classes, and the op's form for a call that has one of them
@@ -21,10 +22,14 @@ def recordable(fn: F) -> F:
 
     @functools.wraps(fn)
     def op(*args: Any, **kwargs: Any) -> Any:
-        if forms and (result := _dispatched(forms, args, kwargs)) is not NotImplemented:
-            return result
-        graph = context.recording
-        return fn(*args, **kwargs) if graph is None else graph.call(op, fn, args, kwargs)
+        try:
+            if forms and (result := _dispatched(forms, args, kwargs)) is not NotImplemented:
+                return result
+            graph = context.recording
+            return fn(*args, **kwargs) if graph is None else graph.call(op, fn, args, kwargs)
+        except Exception as error:
+            hide_own_frames(error)
+            raise
 
     vars(op)["_forms"] = forms
     return cast(F, op)
@@ -36,9 +41,13 @@ def composed(fn: F) -> F:
 
     @functools.wraps(fn)
     def op(*args: Any, **kwargs: Any) -> Any:
-        if forms and (result := _dispatched(forms, args, kwargs)) is not NotImplemented:
-            return result
-        return fn(*args, **kwargs)
+        try:
+            if forms and (result := _dispatched(forms, args, kwargs)) is not NotImplemented:
+                return result
+            return fn(*args, **kwargs)
+        except Exception as error:
+            hide_own_frames(error)
+            raise
 
     vars(op)["_forms"] = forms
     return cast(F, op)

@@ -1,5 +1,10 @@
 """`tf.debugging`."""
 
+from tf2jax_ctrl._core.tracebacks import (
+    disable_traceback_filtering,
+    enable_traceback_filtering,
+    is_traceback_filtering_enabled,
+)
 from tf2jax_ctrl._ops.debugging.shapes import (
     assert_integer,
     assert_proper_iterable,
@@ -14,11 +19,8 @@ from tf2jax_ctrl._ops.debugging.shapes import (
 )
 from tf2jax_ctrl._ops.debugging.switches import (
     disable_check_numerics,
-    disable_traceback_filtering,
     enable_check_numerics,
-    enable_traceback_filtering,
     get_log_device_placement,
-    is_traceback_filtering_enabled,
     set_log_device_placement,
 )
 from tf2jax_ctrl._ops.debugging.values import (

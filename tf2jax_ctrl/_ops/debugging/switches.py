@@ -2,22 +2,7 @@
 
 from typing import NoReturn
 
-_switches = {"traceback_filtering": True, "log_device_placement": False}
-
-
-def enable_traceback_filtering() -> None:
-    """A hint with no effect: tracebacks are always whole."""
-    _switches["traceback_filtering"] = True
-
-
-def disable_traceback_filtering() -> None:
-    """A hint with no effect: tracebacks are always whole."""
-    _switches["traceback_filtering"] = False
-
-
-def is_traceback_filtering_enabled() -> bool:
-    """Which of the two hints was given last."""
-    return _switches["traceback_filtering"]
+_switches = {"log_device_placement": False}
 
 
 def set_log_device_placement(enabled: bool) -> None:
