@@ -1,7 +1,7 @@
 """The arrays that rows of the op table name.
 
-A name is one of `NAMED`, or a letter and a shape: `r2x3`, `s2x3` and `t2x3` are three different arrays of
-normal floats, and `n2x3` holds small integers. A suffix changes the dtype, as in `x_f64` or `n4_u8`.
+A name is in `NAMED` or `TEXTS`, or a letter and a shape: `r2x3`, `s2x3` and `t2x3` are three different
+arrays of normal floats, and `n2x3` holds small integers. A suffix changes the dtype, as in `x_f64`.
 """
 
 import re
@@ -9,6 +9,8 @@ import zlib
 
 import ml_dtypes
 import numpy as np
+
+from tests.ops.texts import TEXTS
 
 nan, inf = np.nan, np.inf
 DTYPES = {
@@ -59,6 +61,8 @@ NAMED = {
 
 def array(name):
     """The array of this name, or None if there is none."""
+    if name in TEXTS:
+        return np.array(TEXTS[name], object)
     stem, _, suffix = name.partition("_")
     if stem in NAMED:
         values = np.array(NAMED[stem])

@@ -115,15 +115,20 @@ def unsorted_segment_join(
     return computed(op, joined, x, ids, count, shape=None if rank is None else first + x.shape[rank:])
 
 
+def template_pieces(template: str, placeholder: str, count: int) -> list[str]:
+    pieces = template.split(placeholder)
+    if len(pieces) != count + 1:
+        raise ValueError(f"format: the template has {len(pieces) - 1} placeholders, for {count} tensors.")
+    return pieces
+
+
 @composed
 def format(
     template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: str | None = None
 ) -> Tensor:
     """`template`, with each tensor in a placeholder's place as `tf.print` writes it."""
     tensors = [convert_to_tensor(x) for x in (inputs if isinstance(inputs, list | tuple) else [inputs])]
-    first, *pieces = template.split(placeholder)
-    if len(pieces) != len(tensors):
-        raise ValueError(f"format: the template has {len(pieces)} placeholders, for {len(tensors)} tensors.")
+    first, *pieces = template_pieces(template, placeholder, len(tensors))
 
     def filled(*arrays: np.ndarray) -> str:
         return first + "".join(_summary(array, summarize) + piece for array, piece in zip(arrays, pieces))

@@ -2,6 +2,20 @@
 
 from tf2jax_ctrl._io.contents import matching_files, read_file, write_file
 from tf2jax_ctrl._io.decoding import decode_base64, decode_compressed, decode_csv, decode_raw, encode_base64
+from tf2jax_ctrl._io.examples.features import (
+    FixedLenFeature,
+    FixedLenSequenceFeature,
+    RaggedFeature,
+    SparseFeature,
+    VarLenFeature,
+)
+from tf2jax_ctrl._io.examples.parsing import (
+    decode_json_example,
+    parse_example,
+    parse_sequence_example,
+    parse_single_example,
+    parse_single_sequence_example,
+)
 from tf2jax_ctrl._io.images import (
     decode_and_crop_jpeg,
     decode_bmp,
@@ -16,12 +30,18 @@ from tf2jax_ctrl._io.images import (
     is_jpeg,
 )
 from tf2jax_ctrl._io.records import TFRecordOptions, TFRecordWriter
+from tf2jax_ctrl._io.sparse_protos import deserialize_many_sparse, serialize_many_sparse, serialize_sparse
 from tf2jax_ctrl._io.tensor_protos import parse_tensor, serialize_tensor
 from tf2jax_ctrl.tf.io import gfile
 
 __all__ = [
+    "FixedLenFeature",
+    "FixedLenSequenceFeature",
+    "RaggedFeature",
+    "SparseFeature",
     "TFRecordOptions",
     "TFRecordWriter",
+    "VarLenFeature",
     "decode_and_crop_jpeg",
     "decode_base64",
     "decode_bmp",
@@ -30,9 +50,11 @@ __all__ = [
     "decode_gif",
     "decode_image",
     "decode_jpeg",
+    "decode_json_example",
     "decode_png",
     "decode_raw",
     "decode_webp",
+    "deserialize_many_sparse",
     "encode_base64",
     "encode_jpeg",
     "encode_png",
@@ -40,8 +62,14 @@ __all__ = [
     "gfile",
     "is_jpeg",
     "matching_files",
+    "parse_example",
+    "parse_sequence_example",
+    "parse_single_example",
+    "parse_single_sequence_example",
     "parse_tensor",
     "read_file",
+    "serialize_many_sparse",
+    "serialize_sparse",
     "serialize_tensor",
     "write_file",
 ]

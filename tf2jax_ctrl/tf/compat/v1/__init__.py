@@ -113,7 +113,15 @@ from tf2jax_ctrl._compat.v1.tensors import (
     where,
     zeros_like,
 )
-from tf2jax_ctrl._compat.v1.text import decode_csv, decode_raw, reduce_join, substr
+from tf2jax_ctrl._compat.v1.text import (
+    decode_csv,
+    decode_raw,
+    parse_example,
+    parse_single_example,
+    reduce_join,
+    string_split,
+    substr,
+)
 from tf2jax_ctrl._compat.v1.text import to_hash_bucket as string_to_hash_bucket
 from tf2jax_ctrl._compat.v1.text import to_number as string_to_number
 from tf2jax_ctrl._compat.v1.variables import (
@@ -133,6 +141,13 @@ from tf2jax_ctrl._core.shapes import Dimension
 from tf2jax_ctrl._errors import OpError
 from tf2jax_ctrl._io.contents import matching_files, read_file, write_file
 from tf2jax_ctrl._io.decoding import decode_base64, decode_compressed, encode_base64
+from tf2jax_ctrl._io.examples.features import (
+    FixedLenFeature,
+    FixedLenSequenceFeature,
+    SparseFeature,
+    VarLenFeature,
+)
+from tf2jax_ctrl._io.examples.parsing import parse_single_sequence_example
 from tf2jax_ctrl._io.summaries.events import EVENTS as _EVENTS
 from tf2jax_ctrl._io.tensor_protos import TENSORS as _TENSORS
 from tf2jax_ctrl._io.tensor_protos import parse_tensor, serialize_tensor

@@ -5,5 +5,12 @@
 from tf2jax_ctrl.tf.io import *
 
 # isort: split
-from tf2jax_ctrl._compat.v1.text import decode_csv, decode_raw
+from tf2jax_ctrl._compat.v1.text import (
+    decode_csv,
+    decode_raw,
+    parse_example,
+    parse_single_example,
+    serialize_many_sparse,
+    serialize_sparse,
+)
 from tf2jax_ctrl._io.records import TFRecordCompressionType, tf_record_iterator

@@ -5,4 +5,4 @@
 from tf2jax_ctrl.tf.strings import *
 
 # isort: split
-from tf2jax_ctrl._compat.v1.text import length, reduce_join, substr, to_hash_bucket, to_number
+from tf2jax_ctrl._compat.v1.text import length, reduce_join, split, substr, to_hash_bucket, to_number
