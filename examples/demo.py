@@ -1,74 +1,85 @@
-"""Trains a TensorFlow-style recurrent model with an early-exit loop on JAX, then runs it on NumPy.
+"""Trains a Keras model to sort digits, then decodes with a compiled loop that stops when every row is done.
 
-The model reads noisy evidence for one of two classes, and stops reading once it is sure.
+After the two lines that call `install()`, this is plain TensorFlow code. It runs on JAX, and then on NumPy.
 """
 
 import numpy as np
 
-from tf2jax_ctrl import tf, use_backend
+import tf2jax_ctrl
 
-LENGTH, WIDTH, SURE = 40, 16, 3.0
+tf2jax_ctrl.install()
+
+import tensorflow as tf  # noqa: E402
+from tensorflow.keras import layers  # noqa: E402
+
+PAD, START, END, TOKENS, LONGEST = 0, 10, 11, 12, 6  # the digits 1 to 9 are their own tokens
 
 
-class Reader(tf.Module):
+class Sorter(tf.keras.Model):
     def __init__(self):
         super().__init__()
-        self.w_in = tf.Variable(tf.random.normal([WIDTH], stddev=0.3))
-        self.w_state = tf.Variable(0.9 * tf.eye(WIDTH))
-        self.w_out = tf.Variable(tf.random.normal([WIDTH], stddev=0.3))
+        self.embed = layers.Embedding(TOKENS, 24, mask_zero=True)
+        self.encoder = layers.GRU(64)
+        self.decoder = layers.GRU(64, return_sequences=True)
+        self.head = layers.Dense(TOKENS)
 
-    def read(self, sequence):
-        def unsure(t, state, logit):
-            return tf.abs(logit) < SURE
+    def call(self, inputs):
+        digits, so_far = inputs
+        state = self.encoder(self.embed(digits))
+        return self.head(self.decoder(self.embed(so_far), initial_state=state))
 
-        def step(t, state, logit):
-            state = tf.tanh(tf.linalg.matvec(self.w_state, state) + sequence[t] * self.w_in)
-            return t + 1, state, tf.reduce_sum(state * self.w_out)
+    @tf.function(input_signature=[tf.TensorSpec([None, None], tf.int32)])
+    def sort(self, digits):
+        state = self.encoder(self.embed(digits))
+        token = tf.fill(tf.shape(digits)[:1], START)
+        done = tf.zeros_like(token, tf.bool)
+        written = tf.TensorArray(tf.int32, size=0, dynamic_size=True)
+        for i in tf.range(LONGEST + 1):
+            state, _ = self.decoder.cell(self.embed(token), [state])
+            token = tf.argmax(self.head(state), -1, tf.int32)
+            done |= token == END
+            if tf.reduce_all(done) and i > 0:
+                break
+            written = written.write(i, tf.where(done, PAD, token))
+        return tf.transpose(written.stack())
 
-        steps, _, logit = tf.while_loop(unsure, step, (0, tf.zeros([WIDTH]), 0.0), maximum_iterations=LENGTH)
-        return logit, steps
 
-    @tf.function
-    def __call__(self, sequences):
-        return tf.vectorized_map(self.read, sequences)
-
-
-def make_batch(size):
-    labels = tf.cast(tf.random.uniform([size]) < 0.5, tf.float32)
-    return (labels[:, None] - 0.5) + tf.random.normal([size, LENGTH]), labels
+def examples(count, rng):
+    """Rows of digits, and the same rows sorted and ended. Both are padded."""
+    digits, ordered = np.zeros((count, LONGEST), "int32"), np.zeros((count, LONGEST + 1), "int32")
+    for row, length in enumerate(rng.integers(2, LONGEST + 1, count)):
+        digits[row, :length] = rng.integers(1, 10, length)
+        ordered[row, : length + 1] = [*sorted(digits[row, :length]), END]
+    return digits, ordered
 
 
-@tf.function
-def train(model, updates):
-    loss = 0.0
-    for _ in tf.range(updates):
-        sequences, labels = make_batch(64)
-        with tf.GradientTape() as tape:
-            logits, _ = model(sequences)
-            loss = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(labels, logits))
-        gradients, _ = tf.clip_by_global_norm(tape.gradient(loss, model.trainable_variables), 1.0)
-        for variable, gradient in zip(model.trainable_variables, gradients):
-            variable.assign_sub(0.05 * gradient)
-    return loss
+def with_teacher(digits, ordered):
+    return (digits, tf.pad(ordered[:, :-1], [[0, 0], [1, 0]], constant_values=START)), ordered
 
 
 def main():
-    tf.random.set_seed(0)
-    sequences, labels = make_batch(200)
-    with use_backend("jax"):
-        model = Reader()
-        for done in range(100, 501, 100):
-            print(f"update {done}: loss {train(model, 100):.3f}")
-        logits, steps = model(sequences)
-    with use_backend("numpy"):
-        reference, _ = model(sequences)
+    tf.keras.utils.set_random_seed(0)
+    rng = np.random.default_rng(0)
+    data = tf.data.Dataset.from_tensor_slices(examples(6400, rng)).shuffle(6400)
+    data = data.batch(64, drop_remainder=True).map(with_teacher).prefetch(tf.data.AUTOTUNE)
+    model = Sorter()
+    model.compile(
+        tf.keras.optimizers.Adam(tf.keras.optimizers.schedules.CosineDecay(0.02, 500)),
+        tf.keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=PAD),
+    )
+    model.fit(data, epochs=5, shuffle=False, verbose=2)
 
-    accuracy = np.mean((logits.numpy() > 0) == labels.numpy())
-    print(f"accuracy {accuracy:.1%}, after reading {np.mean(steps):.1f} of {LENGTH} items on average")
-    np.testing.assert_allclose(logits, reference, atol=1e-3)
-    gap = np.abs(logits.numpy() - reference.numpy()).max()
-    print(f"NumPy gives the same predictions: the logits differ by at most {gap:.1e}")
-    assert accuracy > 0.9
+    digits, ordered = examples(200, rng)
+    found = model.sort(digits).numpy()
+    for given, answer in zip(digits[:3], found):
+        print(given[given != PAD], "->", answer[answer != PAD])
+    right = np.mean((found[:, :LONGEST] == np.where(ordered == END, PAD, ordered)[:, :LONGEST]).all(1))
+    print(f"{right:.0%} of {len(digits)} new rows are sorted correctly")
+    assert right > 0.9
+
+    with tf2jax_ctrl.use_backend("numpy"):
+        np.testing.assert_array_equal(model.sort(digits), found)
+    print("NumPy gives the same answers")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """TensorFlow's files, and what becomes of them when a save stops or a disk fails."""
 
+import contextlib
 import errno
 import itertools
 import os
@@ -14,7 +15,7 @@ from tests.checkpoints import subjects
 from tests.checkpoints.subjects import RECORDED
 from tf2jax_ctrl import tf
 
-WITHOUT_KERAS = [name for name in subjects.SUBJECTS if "keras" not in name]  # tests/keras has that one
+WITHOUT_KERAS = [name for name in subjects.SUBJECTS if "keras" not in name]  # tests/models has that one
 
 
 @pytest.mark.parametrize("name", WITHOUT_KERAS)
@@ -92,7 +93,7 @@ def saved_value(prefix):
 
 
 def failing_at(step, error, patch):
-    """Makes one of the calls that change the disk fail. For `Stopped` the later ones fail too, as in a kill."""
+    """Makes one call that changes the disk fail. For `Stopped` the later ones fail too, as in a kill."""
     calls = itertools.count()
 
     def failing(call):
@@ -120,10 +121,8 @@ def test_a_save_that_stops_at_any_step_leaves_a_whole_checkpoint(error, number, 
         w.assign([2, 2])
         with monkeypatch.context() as patch:
             calls = failing_at(step, error, patch)
-            try:
+            with contextlib.suppress(Stopped, tf.errors.ResourceExhaustedError):
                 manager.save(number)
-            except (Stopped, tf.errors.ResourceExhaustedError):
-                pass
         seen.add(str(saved_value(tf.train.latest_checkpoint(folder))))
         w.assign([3, 3, 3])
         assert saved_value(manager.save(number)) == [3, 3, 3]

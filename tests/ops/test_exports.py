@@ -10,6 +10,9 @@ from tf2jax_ctrl import tf
 TESTED_ELSEWHERE = {
     "autodiff/test_custom_gradient.py": "custom_gradient grad_pass_through recompute_grad",
     "autodiff/test_tape.py": "gradients hessians",
+    "checkpoints/test_format.py": """
+        get_checkpoint_state latest_checkpoint list_variables load_checkpoint load_variable""",
+    "checkpoints/test_objects.py": "checkpoints_iterator",
     "control/test_branches.py": "case cond switch_case",
     "control/test_scan_fold_map.py": "foldl foldr map_fn scan",
     "control/test_vectorized_map.py": "pfor vectorized_map",
@@ -23,6 +26,7 @@ TESTED_ELSEWHERE = {
         unique""",
     "function/test_autograph.py": "do_not_convert set_loop_options",
     "function/test_function.py": "init_scope",
+    "models/test_training.py": "CudnnRNNV3",
     "namespace/test_compat_v1.py": "Print forward_compatible",
     "namespace/test_debugging.py": "enable_check_numerics",
     "namespace/test_extension_type.py": """

@@ -104,6 +104,9 @@ def _define(name: str, enum: int, scalar: Any = None) -> DType:
 
 float16 = half = _define("float16", 19)
 bfloat16 = _define("bfloat16", 14, ml_dtypes.bfloat16)
+# Only `cast` and the ops that move elements take these two.
+float8_e4m3fn = _define("float8_e4m3fn", 25, ml_dtypes.float8_e4m3fn)
+float8_e5m2 = _define("float8_e5m2", 24, ml_dtypes.float8_e5m2)
 float32 = _define("float32", 1)
 float64 = double = _define("float64", 2)
 complex64 = _define("complex64", 8)

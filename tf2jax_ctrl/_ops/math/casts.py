@@ -16,6 +16,8 @@ from tf2jax_ctrl._core.xp import Array, Namespace, lax, no_gradient, per_backend
 from tf2jax_ctrl._ops.math._common import ANY, FULL_FLOAT, NUMERIC, STRING, operand, result_dtype
 from tf2jax_ctrl._ops.math.arithmetic import larger, smaller
 
+_CASTS = ANY | STRING | {"float8_e4m3fn", "float8_e5m2"}
+
 
 @recordable
 def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
@@ -23,7 +25,7 @@ def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
 
     As in TensorFlow, a Python float becomes float32 first.
     """
-    x, dtype = convert_to_tensor(x), result_dtype("cast", dtype, ANY | STRING)
+    x, dtype = convert_to_tensor(x), result_dtype("cast", dtype, _CASTS)
     if x.dtype is dtype:
         return x
     if x.dtype is dtypes.string or dtype is dtypes.string:

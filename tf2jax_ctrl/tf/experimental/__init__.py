@@ -1,5 +1,6 @@
 """`tf.experimental`."""
 
+from tf2jax_ctrl._core.dtypes import float8_e4m3fn, float8_e5m2
 from tf2jax_ctrl._data.optional import Optional
 from tf2jax_ctrl._ops.ragged.partition import RowPartition
 from tf2jax_ctrl._ops.ragged.shape import DynamicRaggedShape
@@ -19,6 +20,8 @@ from tf2jax_ctrl._structure.extension import (
 from tf2jax_ctrl.tf.experimental import extension_type
 
 __all__ = [
+    "float8_e4m3fn",
+    "float8_e5m2",
     "BatchableExtensionType",
     "DynamicRaggedShape",
     "ExtensionType",
