@@ -58,8 +58,9 @@ def test_a_devices_settings_read_back():
     config.set_logical_device_configuration(CPU, one)
 
     assert config.experimental.get_memory_growth(CPU) and config.get_logical_device_configuration(CPU) == one
-    with pytest.raises(NotImplementedError, match="split"):
-        config.set_logical_device_configuration(CPU, one * 2)
+    config.set_logical_device_configuration(CPU, one * 2)
+    assert [device.name for device in config.list_logical_devices()] == ["/device:CPU:0", "/device:CPU:1"]
+    config.set_logical_device_configuration(CPU, one)
 
 
 def test_traceback_filtering_reads_back():

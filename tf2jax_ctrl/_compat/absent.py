@@ -79,7 +79,7 @@ _AREAS = [
     (
         "Calling TensorFlow's compilers directly",
         "Use tf.function(jit_compile=True)",
-        "xla experimental.tensorrt sysconfig.get_compile_flags sysconfig.get_include sysconfig.get_lib "
+        "experimental.tensorrt sysconfig.get_compile_flags sysconfig.get_include sysconfig.get_lib "
         "sysconfig.get_link_flags",
     ),
     ("tf.app", "Use absl.app and absl.flags", "app flags"),

@@ -1,0 +1,112 @@
+"""The v1 and private names that TensorFlow Probability, Sonnet and GPflow rely on."""
+
+import logging
+import warnings
+
+import numpy as np
+import pytest
+
+
+def test_each_trace_has_a_graph_of_its_own(tf):
+    v1, seen = tf.compat.v1, []
+
+    def note():
+        with tf.name_scope("outer"):
+            graph = v1.get_default_graph()
+            seen.append((graph, tf.constant(1).graph, graph.unique_name("inner")))
+
+    tf.function(note)()
+    v1.reset_default_graph()
+
+    ((graph, own, name),) = seen
+    assert graph is own and graph is not v1.get_default_graph() and name == "outer/inner"
+    assert not hasattr(tf.constant(1), "graph") and v1.control_flow_v2_enabled()
+
+
+def test_a_variable_scope_is_a_name_scope(tf):
+    v1 = tf.compat.v1
+
+    with v1.variable_scope("layer") as scope, v1.variable_scope(v1.get_variable_scope(), use_resource=True):
+        weight = tf.Variable(1.0, name="w")
+
+    assert (scope.name, weight.name, v1.variables_initializer([weight])) == ("layer", "layer/w:0", None)
+
+
+@pytest.mark.jax_only  # the counts last as long as the process, so this runs once
+def test_logging_counts_the_calls_of_each_line(tf, caplog):
+    log = tf.compat.v1.logging
+
+    for i in range(4):
+        log.log_every_n(logging.ERROR, "every %d", 3, i)
+        log.log_first_n(logging.ERROR, "first %d", 1, i)
+        log.log_if(logging.ERROR, "if %d", i == 2, i)
+    log.flush()
+
+    assert caplog.messages == ["every 0", "first 0", "if 2", "every 3"]
+
+
+def test_the_old_ways_to_ask_for_xla(tf):
+    xla = tf.xla.experimental
+
+    @tf.function
+    def scoped(x):
+        with xla.jit_scope():
+            return xla.compile(lambda a: {"twice": 2 * a}, [x])
+
+    assert [result.numpy() for result in xla.compile(lambda a, b: a + b, [1, 2])] == [3]
+    assert scoped(tf.constant(2))["twice"] == 4
+    with pytest.raises(RuntimeError, match="inside a tf.function"):
+        xla.jit_scope()
+
+
+def test_a_prevented_gradient_raises(tf):
+    x = tf.Variable(1.0)
+    with tf.GradientTape() as tape:
+        y = tf.python.ops.array_ops.prevent_gradient(x, message="no second order")
+
+    assert y == 1
+    with pytest.raises(LookupError, match="no second order"):
+        tape.gradient(y, x)
+
+
+def test_case_helper_takes_the_first_branch_that_holds(tf, run):
+    def sign(x):
+        pairs = [(x > 0, lambda: tf.constant(1)), (x > -5, lambda: tf.constant(0))]
+        return tf.python.ops.control_flow_case._case_helper(tf.cond, pairs, None, False, "case")
+
+    assert [run(sign, x) for x in (3, -1)] == [1, 0]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must hold"):
+        run(sign, -9)
+
+
+def test_variadic_reduce_reduces_tensors_together(tf, run):
+    def sum_and_max(x):
+        def combine(a, b):
+            return a[0] + b[0], tf.maximum(a[1], b[1])
+
+        inits = (tf.constant(0.0), tf.constant(-np.inf))
+        return tf.compiler.tf2xla.python.xla.variadic_reduce([x, -x], inits, [1], combine)
+
+    sums, largest = run(sum_and_max, [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
+
+    assert (sums.numpy().tolist(), largest.numpy().tolist()) == ([6, 15], [-1, -4])
+
+
+def test_a_deprecated_argument_warns_unless_it_is_silenced(tf):
+    deprecation = tf.python.util.deprecation
+    double = deprecation.deprecated_args(None, "Drop it.", "old")(lambda x, old=None: 2 * x)
+
+    with warnings.catch_warnings(action="error"), deprecation.silence():
+        double(1, 2)
+    with warnings.catch_warnings(action="error"):
+        double(1)
+    with pytest.warns(DeprecationWarning, match="Drop it"):
+        assert double(1, old=2) == 2
+
+
+def test_shapes_from_vectors_and_unknown_dimensions(tf):
+    shape = tf.python.framework.tensor_util.constant_value_as_shape(tf.constant([2, -1]))
+    known, unknown = shape.dims
+
+    assert ((known * 3).value, (known + unknown).value, unknown == 2) == (6, None, None)
+    assert tf.TensorShape([unknown, known]).as_list() == [None, 2]
