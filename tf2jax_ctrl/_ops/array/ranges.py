@@ -18,6 +18,7 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.arguments import dims_of
+from tf2jax_ctrl._ops.math._common import exact_quotient
 
 # Bounds of different dtypes take the one that comes last here.
 _PROMOTION = (
@@ -130,7 +131,7 @@ def range(
 def _linspace(xp: Namespace, start: Array, stop: Array, *, num: int, axis: int, dtype: DType) -> Array:
     start, stop = (xp.expand_dims(x.astype(dtype._numpy), axis) for x in xp.broadcast_arrays(start, stop))
     steps = xp.arange(1, max(num - 1, 1)).astype(start.dtype).reshape(-1, *[1] * (start.ndim - axis - 1))
-    inner = start + (stop - start) / np.asarray(max(num - 1, 1), start.dtype) * steps
+    inner = start + exact_quotient(xp, stop - start, np.asarray(max(num - 1, 1), start.dtype)) * steps
     return xp.concatenate([start, inner, stop], axis)[(slice(None),) * axis + (slice(num),)]
 
 

@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, per_backend, scipy, stop_gradient
 from tf2jax_ctrl._ops.linalg.common import all_finite, each_matrix, inexact, single_precision
+from tf2jax_ctrl._ops.math._common import exact_quotient
 
 
 def _given(
@@ -69,7 +70,7 @@ def _(xp: Namespace, upper: Array, main: Array, lower: Array, b: Array) -> Array
 def _solve_system(xp: Namespace, upper: Array, main: Array, lower: Array, b: Array) -> Array:
     if main.shape[-1] > 1 and b.size:
         return _eliminate(xp, upper, main, lower, b)
-    return b / xp.where(main == 0, np.nan, main)[..., None]
+    return exact_quotient(xp, b, xp.where(main == 0, np.nan, main)[..., None])
 
 
 def _perturbation(xp: Namespace, upper: Array, main: Array, lower: Array, b: Array) -> Array:

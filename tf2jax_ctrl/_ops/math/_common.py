@@ -217,11 +217,18 @@ def masked_slope(slope: Kernel) -> Callable[[Kernel], Kernel]:
     return partials(rule)
 
 
-def exact_quotient(xp: Namespace, x: Array, y: Array) -> Array:
-    """`x / y`, rounded once. XLA would multiply by a constant's reciprocal, and make 49 / 49 less than 1."""
-    if xp is not np:
-        y = lax().optimization_barrier(xp.broadcast_to(y, np.broadcast_shapes(x.shape, y.shape)))
-    return xp.divide(x, y)
+def exact_quotient(xp: Namespace, x: Array, y: Array, like: Array | None = None) -> Array:
+    """`x / y`, rounded once. Where `x` is a tangent, `like` is a primal value of the result's shape.
+
+    XLA would multiply by the reciprocal of a divisor that is constant or broadcast, and make 41 / 41 less
+    than 1. It would also turn `a / b / c` into `a / (b * c)`. Barriers hide what the operands are.
+    """
+    if xp is np:
+        return np.divide(x, y)
+    y = xp.asarray(y, x.dtype)
+    # A select that never takes `x` broadcasts `y`, also over the lanes that a `vmap` adds later.
+    y = xp.where(False, lax().stop_gradient(x if like is None else like), y)
+    return xp.divide(lax().optimization_barrier(x), lax().optimization_barrier(y))
 
 
 def zero_where(xp: Namespace, mask: Array, x: Array) -> Array:

@@ -63,9 +63,11 @@ squared_difference = binary("squared_difference", _squared_difference, INEXACT |
 
 
 # JAX's own slope for `y` squares it, which overflows long before the quotient does.
-@partials(lambda xp, t, z, x, y: t / y, lambda xp, t, z, x, y: t * (-z / y))
+@partials(
+    lambda xp, t, z, x, y: exact_quotient(xp, t, y, z), lambda xp, t, z, x, y: t * exact_quotient(xp, -z, y)
+)
 def _divide(xp: Namespace, x: Array, y: Array) -> Array:
-    return xp.divide(x, y)
+    return exact_quotient(xp, x, y)
 
 
 def _as_floats(*integers: Array) -> list[Array]:
@@ -101,11 +103,13 @@ def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 realdiv = binary("realdiv", _divide, INEXACT, "`x / y`, for floats and complex numbers.")
 
 
-def _unless_zero(xp: Namespace, x: Array, y: Array) -> Array:
-    return zero_where(xp, y == 0, x / one_where(xp, y == 0, y))
+def _unless_zero(xp: Namespace, x: Array, y: Array, like: Array | None = None) -> Array:
+    return zero_where(xp, y == 0, exact_quotient(xp, x, one_where(xp, y == 0, y), like))
 
 
-@partials(lambda xp, t, z, x, y: _unless_zero(xp, t, y), lambda xp, t, z, x, y: t * _unless_zero(xp, -z, y))
+@partials(
+    lambda xp, t, z, x, y: _unless_zero(xp, t, y, z), lambda xp, t, z, x, y: t * _unless_zero(xp, -z, y)
+)
 def _divide_no_nan(xp: Namespace, x: Array, y: Array) -> Array:
     return _unless_zero(xp, *(_as_floats(x, y) if is_exact(x) else (x, y)))
 
@@ -140,7 +144,7 @@ def _multiply_no_nan(xp: Namespace, x: Array, y: Array) -> Array:
     lambda xp, t, z, x, y: _xdivy(xp, -x, y * y) * t,
 )
 def _xdivy(xp: Namespace, x: Array, y: Array) -> Array:
-    return zero_where(xp, x == 0, x / y)
+    return zero_where(xp, x == 0, exact_quotient(xp, x, y))
 
 
 def _x_times_log(name: str, log: str, shift: int) -> Kernel:

@@ -14,6 +14,7 @@ from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.math._common import (
     FLOAT,
     REAL,
+    exact_quotient,
     one_where,
     operand,
     reduction_axes,
@@ -59,7 +60,7 @@ def _clip_by_norm(xp: Namespace, x: Array, limit: Array, *, axis: tuple[int, ...
     squares = xp.sum(x * x, axis, keepdims=True)
     # The root of 0 has an infinite slope, which must not reach the gradient.
     norm = xp.where(squares > 0, xp.sqrt(one_where(xp, ~(squares > 0), squares)), squares)
-    return xp.where(unlimited, x, x * limit / larger(xp, norm, limit))
+    return xp.where(unlimited, x, exact_quotient(xp, x * limit, larger(xp, norm, limit)))
 
 
 @recordable

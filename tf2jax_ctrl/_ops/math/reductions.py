@@ -22,6 +22,7 @@ from tf2jax_ctrl._ops.math._common import (
     NUMERIC,
     REAL,
     Family,
+    exact_quotient,
     is_exact,
     named,
     one_where,
@@ -80,7 +81,7 @@ def _prod(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
 @widened
 def _mean(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
     if not is_exact(x):
-        return _total(xp, x, axis, keepdims) / _count(x, axis)
+        return exact_quotient(xp, _total(xp, x, axis, keepdims), _count(x, axis))
     total, count = xp.sum(x, axis, keepdims=keepdims), max(_count(x, axis), 1)
     return (total - xp.fmod(total, count)) // count
 
@@ -197,7 +198,7 @@ def count_nonzero(
 
 @no_gradient
 def _zero_fraction(xp: Namespace, x: Array) -> Array:
-    return xp.sum(x == 0).astype(np.float32) / np.float32(x.size)
+    return exact_quotient(xp, xp.sum(x == 0).astype(np.float32), np.float32(x.size))
 
 
 @recordable
@@ -209,7 +210,7 @@ def zero_fraction(value: TensorLike, name: str | None = None) -> Tensor:
 @widened
 def _softmax(xp: Namespace, x: Array, *, axis: Axes) -> Array:
     weights = xp.exp(x - _peak(xp, x, axis))
-    return weights / _total(xp, weights, axis, True)
+    return exact_quotient(xp, weights, _total(xp, weights, axis, True))
 
 
 @widened

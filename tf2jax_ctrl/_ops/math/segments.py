@@ -24,6 +24,7 @@ from tf2jax_ctrl._ops.math._common import (
     NUMERIC,
     REAL,
     Family,
+    exact_quotient,
     is_exact,
     named,
     one_where,
@@ -54,13 +55,15 @@ def _sizes(xp: Namespace, x: Array, ids: Array, count: int) -> Array:
 @widened
 def _mean(xp: Namespace, x: Array, ids: Array, *, count: int) -> Array:
     total, sizes = segment_total(xp, x, ids, count=count), xp.maximum(_sizes(xp, x, ids, count), 1)
-    return (total - xp.fmod(total, sizes)) // sizes if is_exact(x) else total / sizes.astype(x.dtype)
+    if is_exact(x):
+        return (total - xp.fmod(total, sizes)) // sizes
+    return exact_quotient(xp, total, sizes.astype(x.dtype))
 
 
 @widened
 def _sqrt_n(xp: Namespace, x: Array, ids: Array, *, count: int) -> Array:
     sizes = xp.maximum(_sizes(xp, x, ids, count), 1).astype(x.dtype)
-    return segment_total(xp, x, ids, count=count) / xp.sqrt(sizes)
+    return exact_quotient(xp, segment_total(xp, x, ids, count=count), xp.sqrt(sizes))
 
 
 def _product_slope(xp: Namespace, t: Array, z: Array, x: Array, ids: Array, *, count: int) -> Array:

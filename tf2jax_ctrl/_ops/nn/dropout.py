@@ -13,13 +13,13 @@ from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.array.arguments import dims_of
-from tf2jax_ctrl._ops.math._common import zero_where
+from tf2jax_ctrl._ops.math._common import exact_quotient, zero_where
 from tf2jax_ctrl._ops.random.stateful import uniform
 from tf2jax_ctrl._ops.random.stateless import stateless_uniform
 
 
 def _dropout(xp: Namespace, x: Array, rate: Array, noise: Array) -> Array:
-    return zero_where(xp, noise < rate, x / (xp.ones((), x.dtype) - rate))
+    return zero_where(xp, noise < rate, exact_quotient(xp, x, xp.ones((), x.dtype) - rate))
 
 
 def _drop(

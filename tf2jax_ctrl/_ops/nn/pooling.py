@@ -17,7 +17,16 @@ from tf2jax_ctrl._core.xp import Array, Namespace, lax
 from tf2jax_ctrl._ops.array.arguments import dims_of, index_dtype
 from tf2jax_ctrl._ops.array.rearranging import reverse
 from tf2jax_ctrl._ops.array.shapes import reshape
-from tf2jax_ctrl._ops.math._common import FLOAT, REAL, is_exact, named, operand, operands, widened
+from tf2jax_ctrl._ops.math._common import (
+    FLOAT,
+    REAL,
+    exact_quotient,
+    is_exact,
+    named,
+    operand,
+    operands,
+    widened,
+)
 from tf2jax_ctrl._ops.nn.sliding import Layout, Slide, plan, space_of
 
 
@@ -62,7 +71,7 @@ def _avg_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
     for i, size in enumerate(x.shape[1:-1]):
         along = Slide._make(field[i : i + 1] for field in slide)
         count = count[..., None] * along.patches(np, np.ones((1, size, 1), x.dtype), 0).sum(-2).ravel()
-    return total / count[..., None]
+    return exact_quotient(xp, total, count[..., None])
 
 
 def _pool(
