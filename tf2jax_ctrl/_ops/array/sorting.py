@@ -13,8 +13,10 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_axis
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, no_gradient, per_backend
+from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, no_gradient, per_backend, stop_gradient
 from tf2jax_ctrl._ops.array.arguments import dims_of, index_dtype
+
+_LARGEST = 2**31 - 1
 
 
 def _comparable(x: Array) -> Array:
@@ -29,14 +31,28 @@ def _mirrored(x: Array, descending: bool) -> Array:
     return ~x if x.dtype.kind in "iu" else -x
 
 
+def _order(xp: Namespace, keys: Array, axis: int) -> Array:
+    """A stable argsort. Both backends sort plain integers several times as fast as anything else."""
+    if keys.dtype.itemsize > 4 or not dtypes.X64:
+        return xp.argsort(keys, axis, stable=True).astype(np.int32)
+    if keys.dtype.kind == "f":
+        bits = xp.where(keys == 0, 0, keys).astype(np.float32).view(np.int32)
+        keys = xp.where(xp.isnan(keys), _LARGEST, xp.where(bits < 0, bits ^ _LARGEST, bits))
+    places = xp.arange(keys.shape[axis], dtype=np.int64).reshape(-1, *[1] * (keys.ndim - 1 - axis))
+    packed = keys.astype(np.int64) << 31 | places
+    return (xp.sort(packed, axis, stable=False) & _LARGEST).astype(np.int32)
+
+
 def _sort(xp: Namespace, x: Array, *, axis: int, descending: bool) -> Array:
-    ordered = xp.sort(_mirrored(_comparable(x), descending), axis, stable=True)
-    return _mirrored(ordered, descending).astype(x.dtype)
+    keys = _mirrored(_comparable(x), descending)
+    if xp is not np and keys.dtype.kind == "f" and keys.dtype.itemsize <= 4 and x.size:
+        return xp.take_along_axis(x, _order(xp, stop_gradient(xp, keys), axis), axis)
+    return _mirrored(xp.sort(keys, axis, stable=True), descending).astype(x.dtype)
 
 
 @no_gradient
 def _argsort(xp: Namespace, x: Array, *, axis: int, descending: bool) -> Array:
-    return xp.argsort(_mirrored(_comparable(x), descending), axis, stable=True).astype(np.int32)
+    return _order(xp, _mirrored(_comparable(x), descending), axis)
 
 
 def _require_real(op: str, x: Tensor) -> None:

@@ -1,5 +1,6 @@
 """Convolutions: plain, grouped, depthwise and transposed. As in TensorFlow, the filter is not flipped."""
 
+import importlib
 import math
 from typing import Any
 
@@ -10,7 +11,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._core.xp import Array, Namespace, lax, per_backend
+from tf2jax_ctrl._core.xp import Array, Namespace, per_backend
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of, static_shape
 from tf2jax_ctrl._ops.array.shapes import reshape
 from tf2jax_ctrl._ops.math._common import FLOAT, operands, widened
@@ -39,11 +40,7 @@ def _correlate(xp: Namespace, x: Array, filters: Array, slide: Slide, spread: Sh
 
 @_correlate.on_jax
 def _(xp: Namespace, x: Array, filters: Array, slide: Slide, spread: Shape) -> Array:
-    space, groups = "DHW"[-len(spread) :], x.shape[-1] // filters.shape[-2]
-    formats = f"N{space}C", f"{space}IO", f"N{space}C"
-    return lax().conv_general_dilated(
-        x, filters, slide.strides, slide.pads, spread, slide.dilations, formats, groups
-    )
+    return importlib.import_module("tf2jax_ctrl._ops.nn._xla").correlate(x, filters, slide, spread)
 
 
 @widened

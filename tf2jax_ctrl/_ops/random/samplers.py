@@ -1,7 +1,6 @@
 """Kernels for the distributions that take more than a formula. They work in the widest float there is."""
 
 import importlib
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,10 +13,12 @@ from tf2jax_ctrl._ops.math._common import partials
 from tf2jax_ctrl._ops.random import philox
 
 Shape = tuple[int, ...]
-Attempt = Callable[[Array], tuple[Array, Array]]
+Attempt = Callable[..., tuple[Array, Array]]  # gives values, and which of them are accepted
+Hat = tuple[Array, Array, Array, Array]
 
 _WIDE = dtypes.float64 if dtypes.X64 else dtypes.float32
 _MOST_ATTEMPTS = 100
+_RETRIED_SHARE = 16  # one element in so many can be tried again at a time
 _SMALL_MEAN = 10  # Hörmann's hat functions hold from here on
 
 
@@ -33,26 +34,63 @@ def _(xp: Namespace, cond: Callable[[Any], Array], body: Callable[[Any], Any], s
     return lax().while_loop(cond, body, state)
 
 
-def _first_accepted(xp: Namespace, attempt: Attempt, wanted: Array) -> Array:
-    """For each wanted element, the value of the first attempt that accepts it. NaN for the others."""
+def _first_accepted(xp: Namespace, attempt: Attempt, wanted: Array, *parameters: Array) -> Array:
+    """For each wanted element, the value of the first attempt that accepts it. NaN for the others.
 
+    `attempt(number, index, *parameters)` works element by element. Nearly all are accepted at once, so only
+    the rejected ones are tried again, gathered into batches of a fixed size.
+    """
+    size, parameters = wanted.size, tuple(x.ravel() for x in parameters)
+    value, accepted = attempt(np.uint32(0), xp.arange(size, dtype=np.uint32), *parameters)
+    found, waiting = xp.where(wanted.ravel() & accepted, value, np.nan), wanted.ravel() & ~accepted
+
+    def retry_a_batch(state: Any) -> Any:
+        found, waiting = state
+        places = _some_places(xp, waiting, min(size, max(size // _RETRIED_SHARE, 64)))
+        index = xp.minimum(places, size - 1).astype(np.uint32)
+        values = _retried(
+            xp, lambda number: attempt(number, index, *(x[index] for x in parameters)), places < size
+        )
+        return _put(xp, found, places, values), _put(xp, waiting, places, False)
+
+    if size:
+        found, _ = _while(xp, lambda state: xp.any(state[1]), retry_a_batch, (found, waiting))
+    return found.reshape(wanted.shape)
+
+
+def _retried(xp: Namespace, attempt: Attempt, wanted: Array) -> Array:
     def retry(state: Any) -> Any:
         number, found, waiting = state
         value, accepted = attempt(number)
         return number + np.uint32(1), xp.where(waiting & accepted, value, found), waiting & ~accepted
 
-    start = np.uint32(0), xp.full(wanted.shape, np.nan, _WIDE._numpy), wanted
+    start = np.uint32(1), xp.full(wanted.shape, np.nan, _WIDE._numpy), wanted
     return _while(xp, lambda state: xp.any(state[2]) & (state[0] < _MOST_ATTEMPTS), retry, start)[1]
 
 
-def _own_block(xp: Namespace, stream: Array, shape: Shape, number: Array) -> philox.Words:
+def _some_places(xp: Namespace, flags: Array, count: int) -> Array:
+    """Where the first `count` flags are set, and then a place past the end. NumPy gives them all."""
+    if xp is np:
+        return np.flatnonzero(flags)
+    turns = xp.where(flags, xp.cumsum(flags, dtype=np.int32) - 1, count)
+    return _put(xp, xp.full(count, len(flags), np.int32), turns, xp.arange(len(flags), dtype=np.int32))
+
+
+def _put(xp: Namespace, x: Array, places: Array, values: Array) -> Array:
+    if xp is not np:
+        return x.at[places].set(values, mode="drop")
+    x = x.copy()
+    x[places] = values
+    return x
+
+
+def _own_block(xp: Namespace, stream: Array, index: Array, number: Array) -> philox.Words:
     """For each element, one of the blocks that are set aside for it."""
-    index = xp.arange(math.prod(shape), dtype=np.uint32).reshape(shape)
     return philox.blocks(stream, index, xp.asarray(number, np.uint32), philox.BLOCKS_PER_ELEMENT)
 
 
-def _two_fractions(xp: Namespace, stream: Array, shape: Shape, number: Array) -> list[Array]:
-    return philox.fractions(_own_block(xp, stream, shape, number), _WIDE)[:2]
+def _two_fractions(xp: Namespace, stream: Array, index: Array, number: Array) -> list[Array]:
+    return philox.fractions(_own_block(xp, stream, index, number), _WIDE)[:2]
 
 
 def _widened(xp: Namespace, shape: Shape, *parameters: Array) -> list[Array]:
@@ -66,16 +104,16 @@ def _gamma_slope(xp: Namespace, tangent: Array, drawn: Array, alpha: Array, *_: 
 @partials(_gamma_slope)
 def _standard_gamma(xp: Namespace, alpha: Array, stream: Array) -> Array:
     """Marsaglia and Tsang (2000). A shape below one is drawn as `alpha + 1`, and scaled down."""
-    d = xp.where(alpha < 1, alpha + 1, alpha) - 1 / 3
 
-    def attempt(number: Array) -> tuple[Array, Array]:
-        x = philox.gaussians(xp, _own_block(xp, stream, alpha.shape, 2 * number), _WIDE)[0]
-        u, scale = _two_fractions(xp, stream, alpha.shape, 2 * number + 1)
+    def attempt(number: Array, index: Array, alpha: Array) -> tuple[Array, Array]:
+        d = xp.where(alpha < 1, alpha + 1, alpha) - 1 / 3
+        x = philox.gaussians(xp, _own_block(xp, stream, index, 2 * number), _WIDE)[0]
+        u, scale = _two_fractions(xp, stream, index, 2 * number + 1)
         v = (1 + x / xp.sqrt(9 * d)) ** 3
         accepted = (v > 0) & (xp.log(u) < x * x / 2 + d * (1 - v + xp.log(v)))
-        return d * v * xp.where(alpha < 1, (1 - scale) ** (1 / alpha), 1), accepted
+        return d * v * xp.where(alpha < 1, xp.exp(xp.log(1 - scale) / alpha), 1), accepted
 
-    drawn = _first_accepted(xp, attempt, (alpha > 0) & xp.isfinite(alpha))
+    drawn = _first_accepted(xp, attempt, (alpha > 0) & xp.isfinite(alpha), alpha)
     return xp.maximum(xp.where(xp.isposinf(alpha), alpha, drawn), np.finfo(alpha.dtype).tiny)
 
 
@@ -99,20 +137,24 @@ def _by_search(xp: Namespace, u: Array, log_mass: Callable[[Array], Array], want
 
 
 def _count(
-    xp: Namespace, stream: Array, mean: Array, log_mass: Callable[[Array], Array], hat: tuple[Array, ...]
+    xp: Namespace, stream: Array, mean: Array, log_mass: Callable[..., Array], hat: Hat, *parameters: Array
 ) -> Array:
     """A count: by search for a small mean, and else by transformed rejection (Hörmann, 1993)."""
-    a, b, centre, log_height = hat
 
-    def attempt(number: Array) -> tuple[Array, Array]:
-        u, v = _two_fractions(xp, stream, mean.shape, number)
+    def attempt(number: Array, index: Array, *given: Array) -> tuple[Array, Array]:
+        a, b, centre, log_height, *own = given
+        u, v = _two_fractions(xp, stream, index, number)
         edge = 0.5 - xp.abs(u - 0.5)
         k = xp.floor((2 * a / edge + b) * (u - 0.5) + centre)
-        return k, (k >= 0) & (xp.log(v / (a / edge**2 + b)) + log_height < log_mass(k))
+        return k, (k >= 0) & (xp.log(v / (a / edge**2 + b)) + log_height < log_mass(k, *own))
 
-    small = mean < _SMALL_MEAN
-    searched = _by_search(xp, _two_fractions(xp, stream, mean.shape, 0)[0], log_mass, small)
-    return xp.where(small, searched, _first_accepted(xp, attempt, ~small & xp.isfinite(mean)))
+    small, index = mean < _SMALL_MEAN, xp.arange(mean.size, dtype=np.uint32).reshape(mean.shape)
+    searched = _by_search(
+        xp, _two_fractions(xp, stream, index, 0)[0], lambda k: log_mass(k, *parameters), small
+    )
+    return xp.where(
+        small, searched, _first_accepted(xp, attempt, ~small & xp.isfinite(mean), *hat, *parameters)
+    )
 
 
 @no_gradient
@@ -120,7 +162,11 @@ def poisson(xp: Namespace, stream: Array, rate: Array, *, shape: Shape, dtype: D
     special, (rate,) = scipy(xp, "special"), _widened(xp, shape, rate)
     b = 0.931 + 2.53 * xp.sqrt(rate)
     hat = -0.059 + 0.02483 * b, b, rate + 0.43, xp.log(1.1239 + 1.1328 / (b - 3.4))
-    drawn = _count(xp, stream, rate, lambda k: special.xlogy(k, rate) - rate - special.gammaln(k + 1), hat)
+
+    def log_mass(k: Array, rate: Array) -> Array:
+        return special.xlogy(k, rate) - rate - special.gammaln(k + 1)
+
+    drawn = _count(xp, stream, rate, log_mass, hat, rate)
     return xp.where(xp.isposinf(rate), rate, drawn).astype(dtype._numpy)
 
 
@@ -129,14 +175,15 @@ def binomial(xp: Namespace, stream: Array, n: Array, probs: Array, *, shape: Sha
     special, (n, probs) = scipy(xp, "special"), _widened(xp, shape, n, probs)
     p = xp.maximum(xp.minimum(probs, 1 - probs), 0)
 
-    def log_mass(k: Array) -> Array:
+    def log_mass(k: Array, n: Array, p: Array) -> Array:
         ways = special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
         return xp.where(k <= n, ways + special.xlogy(k, p) + special.xlog1py(n - k, -p), -np.inf)
 
     spread = xp.sqrt(n * p * (1 - p))
     b = 1.15 + 2.53 * spread
-    log_height = xp.log((2.83 + 5.1 / b) * spread) + log_mass(xp.floor((n + 1) * p))
-    drawn = _count(xp, stream, n * p, log_mass, (-0.0873 + 0.0248 * b + 0.01 * p, b, n * p + 0.5, log_height))
+    log_height = xp.log((2.83 + 5.1 / b) * spread) + log_mass(xp.floor((n + 1) * p), n, p)
+    hat = -0.0873 + 0.0248 * b + 0.01 * p, b, n * p + 0.5, log_height
+    drawn = _count(xp, stream, n * p, log_mass, hat, n, p)
     drawn = xp.minimum(drawn, xp.maximum(n, 0))
     return xp.where(probs > 0.5, n - drawn, drawn).astype(dtype._numpy)
 
@@ -188,21 +235,38 @@ def categorical(xp: Namespace, stream: Array, logits: Array, *, shape: Shape, dt
 
 
 def shuffled(xp: Namespace, stream: Array, rows: Array) -> Array:
-    """Fisher and Yates's shuffle, in which step `i` swaps rows `i` and `target[i]`, with no loop over rows.
-
-    Step `i` takes from its target what the last earlier step with that target left there, if there is
-    one. That step left what it had found at its own place, which is traced back in the same way.
-    """
+    """Fisher and Yates's shuffle, in which step `i` swaps rows `i` and `target[i]`."""
     count = len(rows)
     if count < 2:
         return rows
     steps = xp.arange(count, dtype=np.uint32)
     target = steps + philox.bits(xp, stream, shape=(count,), dtype=dtypes.uint32) % (count - steps)
+    in_turn = xp is not np and importlib.import_module("jax").default_backend() == "cpu"
+    return rows[(_swapped_in_turn if in_turn else _swapped_at_once)(xp, steps, target)]
+
+
+def _swapped_in_turn(xp: Namespace, steps: Array, target: Array) -> Array:
+    # Each write waits for the next step. Were it after the reads, XLA would copy the array for them.
+    def swap(state: Any, pair: Any) -> tuple[Any, Array]:
+        order, place, value = state
+        order = lax().dynamic_update_index_in_dim(order, value, place, 0)
+        here, there = (lax().dynamic_index_in_dim(order, i, keepdims=False) for i in pair)
+        return (order, pair[1], here), there
+
+    return lax().scan(swap, (steps, steps[0], steps[0]), (steps, target))[1]
+
+
+def _swapped_at_once(xp: Namespace, steps: Array, target: Array) -> Array:
+    """The same order, with no loop over the rows.
+
+    Step `i` takes from its target what the last earlier step with that target left there, if there is
+    one. That step left what it had found at its own place, which is traced back in the same way.
+    """
     order = xp.argsort(target, stable=True).astype(np.uint32)
     targets = target[order]
     last = xp.maximum(xp.searchsorted(targets, steps, side="right") - 1, 0)
     found = xp.where(targets[last] == steps, order[last], steps)
-    for _ in range(count.bit_length()):
+    for _ in range(len(steps).bit_length()):
         found = found[found]
     follows = (targets == xp.roll(targets, 1)) & (steps > 0)
-    return rows[xp.where(follows, found[xp.roll(order, 1)], targets)[xp.argsort(order)]]
+    return xp.where(follows, found[xp.roll(order, 1)], targets)[xp.argsort(order)]

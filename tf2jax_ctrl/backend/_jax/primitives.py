@@ -80,7 +80,9 @@ HARMLESS = frozenset(
     unstack xor
     """.split()  # noqa: SIM905
 )
-_OWN_HARMLESS = frozenset([ROUTINE, "any_lane", "idle_lane", "borrow_lane", "scale_tangent"])
+_OWN_HARMLESS = frozenset(
+    [ROUTINE, "any_lane", "idle_lane", "borrow_lane", "scale_tangent", "dense_convolution"]
+)
 
 
 def name(eqn: Equation) -> str:
