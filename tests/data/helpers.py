@@ -26,6 +26,13 @@ class Names:
             (folder / name).write_bytes(pack(content))
             return str(folder / name)
 
+        def records(items, packed=None):
+            with tf.io.TFRecordWriter(str(folder / "records"), packed) as writer:
+                for item in items:
+                    writer.write(item)
+            return str(folder / "records")
+
+        self.records = records
         self.generated, self.uneven, self.failing = generated, uneven, failing
         self.seeded, self.file, self.folder = seeded, file, str(folder)
         self.unsized = lambda count: tf.data.Dataset.range(count).filter(lambda x: True)

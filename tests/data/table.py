@@ -5,8 +5,8 @@ them, run `python -m tests.data.table [FAMILY...]` in an environment with Tensor
 """
 
 import collections
-import itertools
 import json
+import linecache
 import sys
 import tempfile
 from pathlib import Path
@@ -82,11 +82,13 @@ def outcome(tf, row, folder):
     names = {
         **vars(helpers.Names(tf, Path(folder))),
         **{"tf": tf, "np": np, "D": tf.data.Dataset, "X": tf.data.experimental, "R": tf.data.Dataset.range},
-        **{"Pair": collections.namedtuple("Pair", "a b"), "islice": itertools.islice},
+        **{"Pair": collections.namedtuple("Pair", "a b"), "Path": Path},
     }
     tf.random.set_seed(None)
+    linecache.cache[row] = (len(row), None, [row], row)  # for AutoGraph, which reads the source
     try:
-        return json.dumps(describe(tf, eval(row, names)), separators=(",", ":")).replace('"', "")
+        value = eval(compile(row, row, "eval"), names)
+        return json.dumps(describe(tf, value), separators=(",", ":")).replace('"', "")
     finally:
         tf.random.set_seed(None)
 
