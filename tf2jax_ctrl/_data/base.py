@@ -12,6 +12,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.trackable import Trackable
 from tf2jax_ctrl._data.elements import Element, ElementsSpec, Layout, Stream
 from tf2jax_ctrl._data.options import Options
 from tf2jax_ctrl._graph.host import HANDLE, on_host
@@ -58,7 +59,7 @@ class DatasetSpec(ElementsSpec):
         return _new("_VariantDataset", components, Layout(self._element_spec))
 
 
-class DatasetBase(CompositeTensor):
+class DatasetBase(CompositeTensor, Trackable):
     """A handle on a Pipeline, with the layout of its elements."""
 
     _handle: Tensor

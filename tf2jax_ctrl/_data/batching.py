@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl import _config, _errors, _nest
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.shapes import TensorShape
@@ -27,6 +27,9 @@ from tf2jax_ctrl._data.base import (
 )
 from tf2jax_ctrl._data.elements import Element, Layout, Stream
 from tf2jax_ctrl._data.mapping import flattened
+from tf2jax_ctrl._ops.ragged.spec import RaggedTensorSpec
+from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
+from tf2jax_ctrl._ops.sparse.tensor import SparseTensorSpec
 from tf2jax_ctrl._structure.specs import TensorSpec
 
 if TYPE_CHECKING:
@@ -71,6 +74,67 @@ def batch(
     stack = stacking.stacker(self._layout, layout)
     kind = "Batch" if num_parallel_calls is None else "ParallelBatch"
     return build(kind, layout, lambda *given: in_batches("batch", *given, stack), self, size, drop)
+
+
+def _as_ragged(spec: Any, splits: Any) -> Any:
+    """The spec under which a dense tensor with unknown sizes becomes a row of a ragged batch."""
+    if not isinstance(spec, TensorSpec) or spec.shape.rank is None or spec.shape.is_fully_defined():
+        return spec
+    last = max(axis for axis, size in enumerate(spec.shape) if size is None)
+    return RaggedTensorSpec(spec.shape, spec.dtype, last, splits)
+
+
+def ragged_batch(
+    self: DatasetBase,
+    batch_size: Any,
+    drop_remainder: Any = False,
+    row_splits_dtype: Any = dtypes.int64,
+    name: str | None = None,
+) -> "DatasetV2":
+    """Like `batch`, but tensors whose specs have unknown sizes stack into ragged ones."""
+    dense = self._layout
+    ragged = dense.with_leaves([_as_ragged(leaf, row_splits_dtype) for leaf in dense.leaves])
+    ranks = [0 if new is old else new.ragged_rank for old, new in zip(dense.leaves, ragged.leaves)]
+
+    def convert(element: Element) -> Element:
+        leaves = zip(dense.rebuild_leaves(dense.tensors(element)), ranks)
+        with _config.use_backend("numpy"):
+            return ragged.element(
+                [
+                    RaggedTensor.from_tensor(x, ragged_rank=rank, row_splits_dtype=row_splits_dtype)
+                    if rank
+                    else x
+                    for x, rank in leaves
+                ]
+            )
+
+    def make(source: Pipeline) -> Pipeline:
+        return Pipeline(lambda: map(convert, source.open()), source.size) if any(ranks) else source
+
+    return batch(build("DenseToRagged", ragged, make, self), batch_size, drop_remainder)
+
+
+def _sparse(rows: Sequence[Element], row_shape: np.ndarray) -> Element:
+    arrays = [row[0] for row in rows]
+    shape = _covering("sparse_batch", arrays, row_shape)
+    indices = [np.insert(np.argwhere(np.ones(x.shape, bool)), 0, at, 1) for at, x in enumerate(arrays)]
+    values = np.concatenate([array.ravel() for array in arrays])
+    return [np.concatenate(indices, dtype=np.int64), values, np.array([len(arrays), *shape], np.int64)]
+
+
+def sparse_batch(self: DatasetBase, batch_size: Any, row_shape: Any, name: str | None = None) -> "DatasetV2":
+    """Batches of single dense tensors, as sparse tensors whose rows have `row_shape`."""
+    if not isinstance(spec := self.element_spec, TensorSpec):
+        raise TypeError(f"sparse_batch needs elements that are single dense tensors, not {spec}.")
+    vector, shape = _target(TensorSpec(None), row_shape)
+
+    def make(source: Pipeline, size: np.ndarray, row_shape: np.ndarray) -> Pipeline:
+        return in_batches("sparse_batch", source, size, False, lambda rows: _sparse(rows, row_shape))
+
+    layout = Layout(SparseTensorSpec([None, *shape], spec.dtype))
+    return build(
+        "DenseToSparseBatch", layout, make, self, integer("sparse_batch", "batch_size", batch_size), vector
+    )
 
 
 def _rows(source: Pipeline, batch: Layout, row: Layout) -> Stream:
@@ -120,7 +184,9 @@ def _for_each_leaf(layout: Layout, what: str, value: Any) -> list[Any]:
     try:
         return layout.structure.match(value, shallow=True)
     except _nest.Mismatch as mismatch:
-        raise TypeError(f"padded_batch: {what} must be nested as the elements are, but {mismatch}.") from None
+        raise ValueError(
+            f"padded_batch: {what} must be nested as the elements are, but {mismatch}."
+        ) from None
 
 
 def _target(spec: TensorSpec, wanted: Any) -> tuple[Tensor, TensorShape]:
@@ -161,16 +227,21 @@ def _filler(spec: TensorSpec, value: Any) -> Tensor:
     return tensor
 
 
-def _padded(arrays: Sequence[np.ndarray], target: np.ndarray, filler: np.ndarray) -> np.ndarray:
+def _covering(op: str, arrays: Sequence[np.ndarray], target: np.ndarray) -> list[int]:
+    """`target`, with the largest of the arrays' sizes for each -1."""
     if any(array.ndim != len(target) for array in arrays):
         ranks = sorted({array.ndim for array in arrays})
-        raise invalid(f"padded_batch: the padded shape has rank {len(target)}, but tensors have {ranks}.")
+        raise invalid(f"{op}: the shape of a row has rank {len(target)}, but tensors have {ranks}.")
     longest = [max(sizes) for sizes in zip(*(array.shape for array in arrays))]
     shape = [own if size < 0 else size for own, size in zip(longest, target.tolist())]
     if any(own > size for own, size in zip(longest, shape)):
-        message = f"padded_batch: tensors as large as {longest} do not fit {shape}. Cut them, or pad to more."
+        message = f"{op}: tensors as large as {longest} do not fit {shape}. Cut them, or pad to more."
         raise _errors.DataLossError(None, None, message)
-    result = np.full([len(arrays), *shape], filler, filler.dtype)
+    return shape
+
+
+def _padded(arrays: Sequence[np.ndarray], target: np.ndarray, filler: np.ndarray) -> np.ndarray:
+    result = np.full([len(arrays), *_covering("padded_batch", arrays, target)], filler, filler.dtype)
     for at, array in enumerate(arrays):
         result[(at, *map(slice, array.shape), ...)] = array
     return result

@@ -7,8 +7,19 @@ from typing import Any
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._data import batching, caching, grouping, mapping, sampling, sequencing, shuffling, sources
+from tf2jax_ctrl._data import (
+    batching,
+    caching,
+    grouping,
+    mapping,
+    sampling,
+    saving,
+    sequencing,
+    shuffling,
+    sources,
+)
 from tf2jax_ctrl._data.base import INFINITE, DatasetBase, DatasetSpec, Pipeline, build, check_dataset, invalid
+from tf2jax_ctrl._data.cursor import Cursor
 from tf2jax_ctrl._data.elements import Element
 from tf2jax_ctrl._data.iterator import Iterator, NumpyIterator
 from tf2jax_ctrl._data.options import Options
@@ -17,7 +28,7 @@ from tf2jax_ctrl._structure.specs import TensorSpec
 
 
 def _only_element(source: Pipeline) -> Element:
-    found = list(itertools.islice(source.open(), 2))
+    found = list(itertools.islice(Cursor(source), 2))
     if len(found) != 1:
         raise invalid(
             f"get_single_element: the dataset {'has more than one element' if found else 'is empty'}."
@@ -33,6 +44,8 @@ class DatasetV2(DatasetBase):
     from_tensors = staticmethod(sources.from_tensors)
     from_tensor_slices = staticmethod(sources.from_tensor_slices)
     from_generator = staticmethod(sources.from_generator)
+    list_files = staticmethod(sources.list_files)
+    load = staticmethod(saving.load)
     range = staticmethod(sources.range)
     counter = staticmethod(sources.counter)
     random = staticmethod(shuffling.random)
@@ -60,9 +73,12 @@ class DatasetV2(DatasetBase):
     shuffle = shuffling.shuffle
     rejection_resample = sampling.rejection_resample
     cache = caching.cache
+    save = saving.save
 
     batch = batching.batch
     padded_batch = batching.padded_batch
+    ragged_batch = batching.ragged_batch
+    sparse_batch = batching.sparse_batch
     unbatch = batching.unbatch
     rebatch = batching.rebatch
     window = grouping.window

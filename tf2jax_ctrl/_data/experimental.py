@@ -11,6 +11,7 @@ from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._data import grouping, sequencing
 from tf2jax_ctrl._data.base import AUTOTUNE, Pipeline, integer
+from tf2jax_ctrl._data.cursor import Cursor
 from tf2jax_ctrl._data.dataset import DatasetV2
 from tf2jax_ctrl._data.elements import Element
 from tf2jax_ctrl._data.iterator import Iterator
@@ -72,10 +73,26 @@ def at(dataset: DatasetV2, index: Any) -> Any:
             raise _errors.FailedPreconditionError(None, None, "at needs a dataset of known, finite length.")
         if not 0 <= index < source.size:
             raise _errors.OutOfRangeError(None, None, f"at: index {index} is not in [0, {source.size}).")
-        return next(element for place, element in enumerate(source.open()) if place == index)
+        return next(element for place, element in enumerate(Cursor(source)) if place == index)
 
     layout, inputs = dataset._layout, [dataset._handle, integer("at", "index", index)]
     return layout.rebuild(on_host("tf.data.experimental.at", find, inputs, layout.specs, True))
+
+
+def save(
+    dataset: DatasetV2,
+    path: Any,
+    compression: str | None = None,
+    shard_func: Function | None = None,
+    checkpoint_args: Any = None,
+) -> None:
+    dataset.save(path, compression, shard_func, checkpoint_args)
+
+
+def load(
+    path: Any, element_spec: Any = None, compression: str | None = None, reader_func: Function | None = None
+) -> DatasetV2:
+    return DatasetV2.load(path, element_spec, compression, reader_func)
 
 
 def assert_cardinality(expected_cardinality: Any) -> Transformation:
@@ -105,6 +122,16 @@ def copy_to_device(target_device: str, source_device: str = "/cpu:0") -> Transfo
 
 def prefetch_to_device(device: str, buffer_size: Any = None) -> Transformation:
     return lambda dataset: dataset.prefetch(buffer_size)
+
+
+def dense_to_ragged_batch(
+    batch_size: Any, drop_remainder: Any = False, row_splits_dtype: Any = dtypes.int64
+) -> Transformation:
+    return lambda dataset: dataset.ragged_batch(batch_size, drop_remainder, row_splits_dtype)
+
+
+def dense_to_sparse_batch(batch_size: Any, row_shape: Any) -> Transformation:
+    return lambda dataset: dataset.sparse_batch(batch_size, row_shape)
 
 
 def enumerate_dataset(start: Any = 0) -> Transformation:

@@ -1,6 +1,5 @@
 """Iterators over datasets."""
 
-import threading
 from typing import Any
 
 import numpy as np
@@ -8,41 +7,23 @@ import numpy as np
 from tf2jax_ctrl import _errors
 from tf2jax_ctrl._core.context import can_run_op_by_op, context
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._data.base import DatasetBase, Pipeline
-from tf2jax_ctrl._data.elements import Element, ElementsSpec, Layout
+from tf2jax_ctrl._core.trackable import Trackable
+from tf2jax_ctrl._data.base import DatasetBase
+from tf2jax_ctrl._data.cursor import Cursor
+from tf2jax_ctrl._data.elements import ElementsSpec, Layout
 from tf2jax_ctrl._data.optional import Optional
 from tf2jax_ctrl._graph.host import HANDLE, on_host
 from tf2jax_ctrl._structure.composites import CompositeTensor
-
-
-class Cursor:
-    """The host's side of an iterator: one pass over a pipeline, which threads may share."""
-
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._stream, self._lock = pipeline.open(), threading.RLock()
-
-    def next_or_none(self) -> Element | None:
-        with self._lock:
-            element = next(self._stream, None)
-            if element is None:
-                self._stream = iter(())  # frees the stages, and ends their threads
-            return element
-
-    def next(self) -> Element:
-        element = self.next_or_none()
-        if element is None:
-            raise _errors.OutOfRangeError(None, None, "End of sequence")
-        return element
 
 
 def _is_plainly_eager() -> bool:
     return not (context.graph or context.recorders or context.recording) and can_run_op_by_op()
 
 
-class Iterator(CompositeTensor):
-    """One pass over a dataset: the result of `iter(dataset)`."""
+class Iterator(CompositeTensor, Trackable):
+    """One pass over a dataset: the result of `iter(dataset)`. A checkpoint holds how far it has come."""
 
-    def __init__(self, handle: Tensor, layout: Layout) -> None:
+    def __init__(self, handle: Any, layout: Layout) -> None:
         self._handle, self._layout = handle, layout
 
     @staticmethod
@@ -62,9 +43,8 @@ class Iterator(CompositeTensor):
         return self
 
     def __next__(self) -> Any:
-        handle: Any = self._handle
         if _is_plainly_eager():
-            element = handle.target.next_or_none()
+            element = self._handle.target.next_or_none()
             if element is None:
                 raise StopIteration
             return self._layout.value(element)
@@ -87,6 +67,12 @@ class Iterator(CompositeTensor):
         [found] = on_host("Iterator.get_next", lambda at: [at.next_or_none()], [self._handle], [HANDLE], True)
         return Optional(found, self._layout.spec, self._layout)
 
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        return {"position": np.int64(self._handle.target.position)}
+
+    def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> None:
+        self._handle.target.seek(int(restored_tensors["position"]))
+
 
 class IteratorSpec(ElementsSpec):
     """The spec of an iterator."""
@@ -105,11 +91,11 @@ def _read_only(value: Any) -> Any:
     return array[()]
 
 
-class NumpyIterator:
+class NumpyIterator(Trackable):
     """One pass over a dataset, with read-only NumPy arrays in place of tensors."""
 
     def __init__(self, dataset: DatasetBase) -> None:
-        self._iterator = Iterator._over(dataset)
+        self._iterator = self._track_trackable(Iterator._over(dataset), "iterator")
 
     def __iter__(self) -> "NumpyIterator":
         return self

@@ -10,6 +10,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._data import elements, threads
 from tf2jax_ctrl._data.base import AUTOTUNE, DatasetBase, Pipeline, build, integer, positive, stream
+from tf2jax_ctrl._data.cursor import Cursor
 from tf2jax_ctrl._data.elements import Element, Layout, Stream
 from tf2jax_ctrl._data.functions import ElementFunction, with_state
 from tf2jax_ctrl._graph.host import on_host
@@ -204,10 +205,11 @@ def reduce(self: DatasetBase, initial_state: Any, reduce_func: Function, name: s
     traced, layout = with_state("reduce", reduce_func, layout, self._layout, lambda result: result)
 
     def fold(source: Pipeline, fn: Any, *initial: Any) -> Element:
-        call, state = fn.start(), list(initial)
-        for element in source.open():
-            state = call(state + element)
-        return state
+        def open() -> Stream:
+            call = fn.start()
+            return iter([functools.reduce(lambda state, x: call(state + x), source.open(), list(initial))])
+
+        return Cursor(Pipeline(open)).next()
 
     inputs = [self._handle, traced.handle, *layout.components(leaves)]
     return layout.rebuild(on_host("Dataset.reduce", fold, inputs, layout.specs, stateful=True))

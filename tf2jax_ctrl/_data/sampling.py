@@ -91,7 +91,7 @@ def sample_from_datasets(
     if not datasets:
         raise ValueError("sample_from_datasets needs at least one dataset.")
     if isinstance(weights, DatasetBase):
-        seeds = shuffling.random(seed, rerandomize_each_iteration).batch(2)
+        seeds = shuffling.random(seed, rerandomize_each_iteration).batch(2, True)
         choices = sequencing.zip(weights, seeds).map(lambda each, seed: _draw(math.log(each), seed))
         return choose_from_datasets(datasets, choices, stop_on_empty_dataset)
     given = convert_to_tensor([1.0] * len(datasets) if weights is None else weights)
@@ -109,7 +109,9 @@ def sample_from_datasets(
         return datasets[0]
     logits = given if weights is None else math.log(given)
     choices = (
-        shuffling.random(seed, rerandomize_each_iteration).batch(2).map(lambda seed: _draw(logits, seed))
+        shuffling.random(seed, rerandomize_each_iteration)
+        .batch(2, True)
+        .map(lambda seed: _draw(logits, seed))
     )
     return choose_from_datasets(datasets, choices, stop_on_empty_dataset)
 

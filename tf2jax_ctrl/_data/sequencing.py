@@ -51,8 +51,8 @@ def take(self: DatasetBase, count: Any, name: str | None = None) -> "DatasetV2":
 
     def make(source: Pipeline, count: Any) -> Pipeline:
         count, size = int(count), source.size
-        if count <= 0:
-            return source if count else Pipeline.of([])
+        if count < 0:
+            return source
         size = count if size == INFINITE else min(size, count)
         return Pipeline(lambda: _first(source.open(), count), size)
 
@@ -245,13 +245,15 @@ def ignore_errors(self: DatasetBase, log_warning: bool = False, name: str | None
 
 
 def _counted(source: Stream, expected: int) -> Stream:
-    count = 0
+    count, failed = 0, False
 
     def step() -> Element:
-        nonlocal count
+        nonlocal count, failed
+        if failed:
+            raise StopIteration
         element = next(source, None)
         count += element is not None
-        if count != expected if element is None else 0 <= expected < count:
+        if failed := (count != expected if element is None else 0 <= expected < count):
             found = count if element is None else f"at least {count}"
             wanted = "no end of" if expected == INFINITE else expected
             message = f"assert_cardinality: expected {wanted} elements, but the dataset has {found}."

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._data.base import INFINITE, UNKNOWN, DatasetBase, Pipeline, build, integer, positive, stream
+from tf2jax_ctrl._data.cursor import remembered
 from tf2jax_ctrl._data.elements import Element, Layout, Stream
 from tf2jax_ctrl._ops.random import philox, state
 from tf2jax_ctrl._structure.specs import TensorSpec
@@ -33,26 +34,34 @@ def _words(start: np.ndarray) -> Iterator[int]:
     return itertools.chain.from_iterable(_chunks(start))
 
 
-def seeds(op: str, seed: Any) -> tuple[Tensor, Tensor]:
-    """What `passes` needs. Without a seed, this takes the next one that follows from the global seed."""
+def _seeds(op: str, seed: Any) -> tuple[Tensor, Tensor]:
+    """What `_Passes` needs. Without a seed, this takes the next one that follows from the global seed."""
     own = integer(op, "seed", 0 if seed is None else seed)
     return state.source(None if seed is None else 1, "Dataset")(0), own
 
 
-def passes(start: np.ndarray, seed: np.ndarray | None, vary: bool) -> Callable[[], Iterator[int]]:
-    """A function that gives the random words for a pass: the same each time, unless they `vary`."""
-    if seed is not None:
-        own = int(seed) % _MODULUS
-        start = np.array([0, 0, own if own or start[4] else _MODULUS, *start[3:]], np.uint32)
-    if not vary:
-        return lambda: _words(start)
-    words = _words(start)
+class _Passes:
+    """The random words for each pass over a dataset: the same every time, unless they `vary`."""
 
-    def next_pass() -> Iterator[int]:
-        key, upper = next(words), next(words)
-        return _words(np.array([0, 0, upper, 0, key, 0], np.uint32))
+    def __init__(self, start: np.ndarray, seed: np.ndarray | None, vary: bool) -> None:
+        if seed is not None:
+            own = int(seed) % _MODULUS
+            start = np.array([0, 0, own if own or start[4] else _MODULUS, *start[3:]], np.uint32)
+        self._start, self._vary, self._numbers = start, vary, itertools.count()
 
-    return next_pass
+    def _first_number(self, earlier: int | None) -> int:
+        """Notes the number of an iterator's first pass, to which a checkpoint may send it back."""
+        first = next(self._numbers) if earlier is None else earlier
+        self._numbers = itertools.count(first)
+        return first
+
+    def __call__(self) -> Iterator[int]:
+        if not self._vary:
+            return _words(self._start)
+        remembered(self, self._first_number)
+        block, half = divmod(next(self._numbers), 2)
+        words = philox.blocks(self._start, np.array([block], np.uint32))
+        return _words(np.array([0, 0, words[2 * half + 1][0], 0, words[2 * half][0], 0], np.uint32))
 
 
 def _shuffled(source: Stream, capacity: float, words: Iterator[int]) -> Stream:
@@ -99,11 +108,11 @@ def shuffle(
     def make(source: Pipeline, size: Any, start: np.ndarray, own: np.ndarray) -> Pipeline:
         size = positive("shuffle", "buffer_size", size, UNKNOWN)
         capacity = np.inf if size == UNKNOWN else size
-        words = passes(start, None if seed is None else own, reshuffle_each_iteration is not False)
+        words = _Passes(start, None if seed is None else own, reshuffle_each_iteration is not False)
         return Shuffled(lambda: _shuffled(_on_first_read(source), capacity, words()), source.size)
 
     size = integer("shuffle", "buffer_size", buffer_size)
-    return build("Shuffle", self._layout, make, self, size, *seeds("shuffle", seed))
+    return build("Shuffle", self._layout, make, self, size, *_seeds("shuffle", seed))
 
 
 def _on_first_read(source: Pipeline) -> Stream:
@@ -117,7 +126,7 @@ def random(
     layout = Layout(TensorSpec([], dtypes.int64))
 
     def make(start: np.ndarray, own: np.ndarray) -> Pipeline:
-        words = passes(start, None if seed is None else own, bool(rerandomize_each_iteration))
+        words = _Passes(start, None if seed is None else own, bool(rerandomize_each_iteration))
         return Pipeline(lambda: ([np.array(word, np.int64)] for word in words()), INFINITE)
 
-    return build("Random", layout, make, *seeds("random", seed))
+    return build("Random", layout, make, *_seeds("random", seed))

@@ -3,20 +3,21 @@
 import builtins
 import functools
 import itertools
+import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tf2jax_ctrl import _config, _nest
-from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core import dtypes, text
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._data import elements, stacking
-from tf2jax_ctrl._data.base import INFINITE, DatasetBase, Pipeline, build, integer, invalid, stream
+from tf2jax_ctrl._data.base import INFINITE, UNKNOWN, DatasetBase, Pipeline, build, integer, invalid, stream
 from tf2jax_ctrl._data.elements import Element, Layout, Stream
+from tf2jax_ctrl._io import gfile
 from tf2jax_ctrl._ops.python_calls import _as_an_op
-from tf2jax_ctrl._structure import composites
 from tf2jax_ctrl._structure.specs import TensorSpec
 
 if TYPE_CHECKING:
@@ -67,6 +68,27 @@ def from_list(elements: Sequence[Any], name: str | None = None) -> "DatasetV2":
         return Pipeline.of([list(itertools.islice(parts, len(each))) for each in components])
 
     return build("List", layout, make, *itertools.chain(*components))
+
+
+def paths(value: Any) -> Tensor:
+    """Strings, path objects, or lists of them, as a tensor."""
+    names = _nest.map_leaves(lambda x: os.fspath(x) if isinstance(x, os.PathLike) else x, value)
+    return convert_to_tensor(names, dtypes.string)
+
+
+def list_files(
+    file_pattern: Any, shuffle: bool | None = None, seed: Any = None, name: str | None = None
+) -> "DatasetV2":
+    """The paths that match a pattern, or any of several. They are shuffled unless `shuffle` is False."""
+
+    def make(patterns: np.ndarray) -> Pipeline:
+        found = sorted(map(os.fsencode, gfile.glob(patterns.ravel().tolist())))
+        if not found:
+            raise invalid(f"No files matched pattern: {', '.join(map(os.fsdecode, patterns.flat))}")
+        return Pipeline.of([[np.array(path, object)] for path in found])
+
+    dataset = build("TensorSlice", Layout(TensorSpec([], dtypes.string)), make, paths(file_pattern))
+    return dataset.shuffle(UNKNOWN, seed) if shuffle is None or shuffle else dataset
 
 
 def _numbers(values: Iterable[int], dtype: dtypes.DType) -> Stream:
@@ -122,23 +144,24 @@ def _legacy_signature(types: Any, shapes: Any) -> Any:
     return structure.unflatten(map(TensorSpec, shapes, leaves))
 
 
-def _conformed(layout: Layout, value: Any, cast: bool) -> Element:
-    """What a generator yielded, as an element. With `cast`, any number becomes the dtype that is wanted."""
+def _conformed(layout: Layout, value: Any) -> Element:
+    """What a generator yielded, as an element. Numbers are cast to the dtypes of the layout."""
     try:
         leaves = layout.structure.match(value, shallow=True)
     except _nest.Mismatch as mismatch:
         raise TypeError(f"the generator's element does not fit {layout.spec}: {mismatch}.") from None
     for at, (spec, leaf) in enumerate(zip(layout.leaves, leaves)):
         if isinstance(spec, TensorSpec):
-            if cast and spec.dtype is not dtypes.string:
-                leaf = np.asarray(leaf, spec.dtype._numpy)
-            leaves[at] = leaf = convert_to_tensor(leaf, spec.dtype)
+            is_text = spec.dtype is dtypes.string
+            leaves[at] = leaf = Tensor(text.array(leaf) if is_text else np.array(leaf, spec.dtype._numpy))
             fits = spec.shape.is_compatible_with(leaf.shape)
         else:
-            fits = leaf is None if spec.value_type is type(None) else spec.is_compatible_with(leaf)
+            leaves[at] = leaf = leaf if spec.value_type is not Tensor else convert_to_tensor(leaf, spec.dtype)
+            fits = spec.is_compatible_with(elements.describe(leaf)[0].spec)
         if not fits:
-            found = None if leaf is None else composites.type_spec_from_value(leaf)
-            raise TypeError(f"the generator yielded {found} where its signature has {spec}.")
+            raise TypeError(
+                f"the generator yielded {elements.describe(leaf)[0].spec} where its signature has {spec}."
+            )
     return layout.element(leaves)
 
 
@@ -155,8 +178,9 @@ def from_generator(
         raise TypeError("from_generator needs a function that returns an iterable, not the iterable itself.")
     if (output_signature is None) == (output_types is None) or (output_signature and output_shapes):
         raise TypeError("from_generator: pass either output_signature, or output_types and output_shapes.")
-    cast = output_signature is None
-    layout = Layout(_legacy_signature(output_types, output_shapes) if cast else output_signature)
+    layout = Layout(
+        output_signature if output_types is None else _legacy_signature(output_types, output_shapes)
+    )
 
     def open(*given: np.ndarray) -> Stream:
         values = None
@@ -168,8 +192,7 @@ def from_generator(
                     values = iter(())  # a function that fails is not called again
                     values = iter(generator(*(array.copy()[()] for array in given)))
                 for value in values:
-                    with _config.use_backend("numpy"):
-                        return _conformed(layout, value, cast)
+                    return _conformed(layout, value)
             raise StopIteration
 
         return stream(step)

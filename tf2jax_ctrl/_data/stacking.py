@@ -1,13 +1,15 @@
 """Many elements into one, and one into many, on the host."""
 
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl import _config
 from tf2jax_ctrl._data.base import Pipeline, invalid
-from tf2jax_ctrl._data.elements import Element, Layout
-from tf2jax_ctrl._structure.specs import BatchableTypeSpec
+from tf2jax_ctrl._data.elements import Element, Layout, NoneTensorSpec
+from tf2jax_ctrl._ops import batching
+from tf2jax_ctrl._structure.specs import BatchableTypeSpec, TensorSpec
 
 Stack = Callable[[Sequence[Element]], Element]
 
@@ -59,19 +61,40 @@ def _stack_dense(rows: Sequence[Element]) -> Element:
 
 def stacker(row: Layout, batch: Layout) -> Stack:
     """The function that makes one element of `batch` from several of `row`."""
-    return _stack_dense
+    if row.is_dense:
+        return _stack_dense
+    pairs = [(Layout(one), Layout(many)) for one, many in zip(row.leaves, batch.leaves)]
+
+    def stack(rows: Sequence[Element]) -> Element:
+        leaves = [_stack_leaf(*pair, [x[span] for x in rows]) for pair, span in zip(pairs, row.spans)]
+        return list(itertools.chain(*leaves))
+
+    return stack
 
 
-def count_rows(arrays: Sequence[Any]) -> int:
-    sizes = {len(array) if array.ndim else None for array in arrays}
-    size = sizes.pop()
-    if sizes or size is None:
-        shapes = ", ".join(str(list(array.shape)) for array in arrays)
-        raise invalid(f"Cannot slice tensors of shapes {shapes}: they need first axes of one size.")
-    return size
+def _stack_leaf(one: Layout, many: Layout, rows: Sequence[Element]) -> Element:
+    if one.is_dense or not one.specs:
+        return _stack_dense(rows)
+    with _config.use_backend("numpy"):
+        return many.element([batching.stack(one.spec, [one.value(row) for row in rows])])
+
+
+def _common_size(sizes: list[int | None]) -> int:
+    if len(set(sizes)) > 1 or sizes[0] is None:
+        raise invalid(f"Tensors that are sliced need first axes of one size, not of {sizes}.")
+    return sizes[0]
 
 
 def rows_of(batch: Layout, row: Layout, element: Element) -> Pipeline:
     """The slices of an element along its first axis."""
-    count = count_rows(element)
-    return Pipeline(lambda: ([array[at, ...] for array in element] for at in range(count)), count)
+    if all(isinstance(leaf, TensorSpec | NoneTensorSpec) for leaf in batch.leaves):
+        count = _common_size([array.shape[0] if array.ndim else None for array in element])
+        return Pipeline(lambda: ([array[at, ...] for array in element] for at in range(count)), count)
+    leaves = batch.rebuild_leaves(batch.tensors(element))
+    count = _common_size([int(batching.count(leaf)) for leaf in leaves if leaf is not None])
+
+    def row_at(at: int) -> Element:
+        with _config.use_backend("numpy"):
+            return row.element([None if leaf is None else batching.element(leaf, at) for leaf in leaves])
+
+    return Pipeline(lambda: map(row_at, range(count)), count)

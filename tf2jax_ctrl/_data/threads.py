@@ -7,6 +7,7 @@ to the stream that reads it, so dropping that stream ends them, and then frees t
 
 import atexit
 import collections
+import contextvars
 import os
 import threading
 import time
@@ -47,7 +48,9 @@ class _Queue:
         _running.add(self)
         backend = "jax" if _config.on_jax() else "numpy"
         for _ in range(workers):
-            worker = threading.Thread(target=self._work, args=[backend], name="tf.data", daemon=True)
+            worker = threading.Thread(
+                None, contextvars.copy_context().run, "tf.data", [self._work, backend], daemon=True
+            )
             worker.start()
             self.workers.append(worker)
 

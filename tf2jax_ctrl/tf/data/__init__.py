@@ -4,6 +4,7 @@ from tf2jax_ctrl._data.base import AUTOTUNE, DatasetSpec
 from tf2jax_ctrl._data.base import INFINITE as INFINITE_CARDINALITY
 from tf2jax_ctrl._data.base import UNKNOWN as UNKNOWN_CARDINALITY
 from tf2jax_ctrl._data.dataset import DatasetV2 as Dataset
+from tf2jax_ctrl._data.files import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 from tf2jax_ctrl._data.iterator import Iterator, IteratorSpec, NumpyIterator
 from tf2jax_ctrl._data.options import Options, ThreadingOptions
 from tf2jax_ctrl.tf.data import experimental
@@ -14,10 +15,13 @@ __all__ = [
     "UNKNOWN_CARDINALITY",
     "Dataset",
     "DatasetSpec",
+    "FixedLengthRecordDataset",
     "Iterator",
     "IteratorSpec",
     "NumpyIterator",
     "Options",
+    "TFRecordDataset",
+    "TextLineDataset",
     "ThreadingOptions",
     "experimental",
 ]

@@ -3,6 +3,7 @@
 from tf2jax_ctrl._data.base import AUTOTUNE
 from tf2jax_ctrl._data.base import INFINITE as INFINITE_CARDINALITY
 from tf2jax_ctrl._data.base import UNKNOWN as UNKNOWN_CARDINALITY
+from tf2jax_ctrl._data.delimited import CsvDataset, make_csv_dataset
 from tf2jax_ctrl._data.experimental import (
     Counter,
     RandomDataset,
@@ -12,6 +13,8 @@ from tf2jax_ctrl._data.experimental import (
     cardinality,
     choose_from_datasets,
     copy_to_device,
+    dense_to_ragged_batch,
+    dense_to_sparse_batch,
     enumerate_dataset,
     get_next_as_optional,
     get_single_element,
@@ -19,18 +22,21 @@ from tf2jax_ctrl._data.experimental import (
     group_by_reducer,
     group_by_window,
     ignore_errors,
+    load,
     map_and_batch,
     pad_to_cardinality,
     parallel_interleave,
     prefetch_to_device,
     rejection_resample,
     sample_from_datasets,
+    save,
     scan,
     shuffle_and_repeat,
     take_while,
     unbatch,
     unique,
 )
+from tf2jax_ctrl._data.files import TFRecordWriter
 from tf2jax_ctrl._data.grouping import Reducer
 from tf2jax_ctrl._data.optional import Optional
 from tf2jax_ctrl._data.options import (
@@ -53,6 +59,7 @@ __all__ = [
     "AutotuneAlgorithm",
     "AutotuneOptions",
     "Counter",
+    "CsvDataset",
     "DistributeOptions",
     "ExternalStatePolicy",
     "OptimizationOptions",
@@ -60,6 +67,7 @@ __all__ = [
     "RandomDataset",
     "Reducer",
     "ServiceOptions",
+    "TFRecordWriter",
     "ThreadingOptions",
     "assert_cardinality",
     "at",
@@ -67,6 +75,8 @@ __all__ = [
     "cardinality",
     "choose_from_datasets",
     "copy_to_device",
+    "dense_to_ragged_batch",
+    "dense_to_sparse_batch",
     "enumerate_dataset",
     "from_list",
     "get_next_as_optional",
@@ -75,12 +85,15 @@ __all__ = [
     "group_by_reducer",
     "group_by_window",
     "ignore_errors",
+    "load",
+    "make_csv_dataset",
     "map_and_batch",
     "pad_to_cardinality",
     "parallel_interleave",
     "prefetch_to_device",
     "rejection_resample",
     "sample_from_datasets",
+    "save",
     "scan",
     "shuffle_and_repeat",
     "take_while",
