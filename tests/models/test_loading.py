@@ -33,9 +33,9 @@ from tensorflow.keras.optimizers.schedules import CosineDecay
 assert alias is tf.keras is v1.keras and Dense is keras.layers.Dense and K.floatx() == "float32"
 assert tf.optimizers.schedules.CosineDecay is CosineDecay and tf.metrics.Mean is keras.metrics.Mean
 assert tf.losses.Huber is keras.losses.Huber and tf.initializers.Ones is keras.initializers.Ones
-print(isinstance(Dense(1)(tf.ones((1, 1))), tf.Tensor))
+sys.stdout.write(str(isinstance(Dense(1)(tf.ones((1, 1))), tf.Tensor)))
 """)
-    assert done.stdout == "True\n", done.stderr
+    assert done.stdout == "True", done.stderr
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 
 @no_gradient
 def _bucketize(xp: Namespace, x: Array, *, boundaries: tuple[float, ...]) -> Array:
-    edges = np.float32(boundaries)
+    edges = np.array(boundaries, np.float32)
     x = x if x.dtype == np.float64 else x.astype(np.float32)
     return xp.searchsorted(edges.astype(x.dtype), x, side="right").astype(np.int32)
 
@@ -55,7 +55,7 @@ def UniqueWithCountsV2(
     along = static_axis(op, axes[0] if axes else 0, x.ndim)
     values, numbers = require_static(op, "the number of results", x), {}  # type: ignore[var-annotated]
     keys = (tuple(np.ravel(part).tolist()) for part in np.moveaxis(values, along, 0))
-    idx = np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
+    idx = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
     _, first, counts = np.unique(idx, return_index=True, return_counts=True)
     return _UniqueWithCounts(
         convert_to_tensor(values.take(first, along)), *(convert_to_tensor(n, out_idx) for n in (idx, counts))

@@ -58,8 +58,11 @@ class TrackableDataStructure(Trackable):
         return ((str(index), value) for index, value in enumerate(self._storage))
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        return self._children_among(self._entries())
+
+    def _children_among(self, entries: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
         children = {}
-        for name, value in self._entries():
+        for name, value in entries:
             child = None if any(value is each for each in self._untracked) else as_trackable(value)
             if child is not None and isinstance(name, str):
                 children[name] = child
@@ -75,10 +78,11 @@ class TrackableDataStructure(Trackable):
             self._untracked += (value.value,)
         return wrap(value, around)
 
-    def _restore_new_children(self) -> None:
+    def _restore_new_children(self, *entries: tuple[Any, Any]) -> None:
+        """Looks among `entries`, or with none given, among all."""
         links = self._maybe_initialize_trackable()
         if links.pending:
-            for name, child in self._trackable_children().items():
+            for name, child in self._children_among(entries or self._entries()).items():
                 links.attached(name, child)
 
     def _weights(self, trainable: bool) -> list[Any]:
@@ -168,7 +172,7 @@ class ListWrapper(_Wrapper, list):  # type: ignore[misc]
 
     def append(self, value: Any) -> None:
         self._storage.append(self._stored(value))
-        self._changed()
+        self._restore_new_children((str(len(self) - 1), self[-1]))
 
     def extend(self, values: Iterable[Any]) -> None:
         self[len(self) :] = values
@@ -218,7 +222,7 @@ class _DictWrapper(_Wrapper, dict):  # type: ignore[misc]
     def __setitem__(self, key: Any, value: Any) -> None:
         self._storage[key] = value = self._stored(value)
         dict.__setitem__(self, key, value)
-        self._restore_new_children()
+        self._restore_new_children((key, value))
 
     def update(self, /, *args: Any, **kwargs: Any) -> None:
         for key, value in dict(*args, **kwargs).items():
