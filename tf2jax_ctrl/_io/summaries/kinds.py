@@ -71,7 +71,7 @@ def _histogram(data: np.ndarray, buckets: np.ndarray) -> np.ndarray:
         return np.zeros((count, 3))
     low, high = values.min(), values.max()
     with np.errstate(all="ignore"):
-        edges = np.linspace(low, high, count + 1)
+        edges = np.array([low, *np.linspace(low, high, count + 1)[1:]])
         places = np.full(values.size, count) if low == high else (values - low) / ((high - low) / count)
     counts = np.bincount(np.minimum(places[np.isfinite(places)], count - 1).astype(int), minlength=count)
     return np.stack([edges[:-1], edges[1:], counts], 1)

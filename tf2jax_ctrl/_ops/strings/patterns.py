@@ -20,7 +20,9 @@ from tf2jax_ctrl._ops.strings.common import (
 )
 
 _REWRITE_PART = re.compile(rb"([^\\]+)|\\(\\)|\\([0-9])|\\")
-_CHARACTER = re.compile(rb"[\xc0-\xff][\x80-\xbf]*|.?", re.DOTALL)
+_CHARACTER = re.compile(
+    rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|.?", re.DOTALL
+)
 
 
 @functools.lru_cache(maxsize=512)

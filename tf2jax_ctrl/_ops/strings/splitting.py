@@ -9,6 +9,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
@@ -45,7 +46,7 @@ def listed(
 
     The results are ragged, but vectors if `x` is a scalar.
     """
-    if not isinstance(x, RaggedTensor) and known_rank(op, x := strings(op, x)) > 1:
+    if not isinstance(x, RaggedTensor) and known_rank(op, x := convert_to_tensor(x, dtypes.string)) > 1:
         x = RaggedTensor.from_tensor(x, ragged_rank=x.shape.rank - 1)
     if isinstance(x, RaggedTensor):
         return [x.with_values(part) for part in listed(op, fn, x.values, kinds, *options)]
@@ -68,8 +69,8 @@ def _words(item: bytes, sep: bytes, most: int) -> list[bytes]:
     if not most:
         return [item]
     words = item.split(sep or None, most)
-    # TensorFlow, unlike Python, keeps the empty rest after white space at the last split.
-    return [*words, b""] if not sep and len(words) == most and item[-1:].isspace() else words
+    # TensorFlow, unlike Python, keeps the rest after the last split even if it is empty.
+    return [*words, b""] if not sep and len(words) == most else words
 
 
 def split(input: TensorLike, sep: TensorLike = None, maxsplit: int = -1, name: str | None = None) -> Any:

@@ -1,0 +1,138 @@
+"""TFRecord files and the messages in them."""
+
+import gzip
+import pickle
+import struct
+import tracemalloc
+import zlib
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from tests.ops.texts import example
+from tf2jax_ctrl._wire.crc import masked_crc32c
+
+RECORDS = [b"a\0", b""]
+# As TensorFlow 2.22 writes those two.
+FILES = {
+    "": "020000000000000078270b34610097afc937000000000000000029039807d8ea82a2",
+    "GZIP": "1f8b0800000000000003636280800a756e934486e9eb4f9a430518349967b0df78d5b40800724d9e9c22000000",
+    "ZLIB": "789c636280800a756e934486e9eb4f9a430518349967b0df78d5b4080055d50739",
+}
+PLAIN = bytes.fromhex(FILES[""])
+
+
+@pytest.fixture
+def read(tf, tmp_path):
+    def records(data, kind=""):
+        (tmp_path / "data").write_bytes(data)
+        return list(tf.compat.v1.io.tf_record_iterator(tmp_path / "data", kind))
+
+    return records
+
+
+@pytest.mark.parametrize(
+    ("kind", "inflate"), [("", bytes), ("GZIP", gzip.decompress), ("ZLIB", zlib.decompress)]
+)
+def test_files_are_tensorflows(tf, tmp_path, read, kind, inflate):
+    with tf.io.TFRecordWriter(tmp_path / "out", tf.io.TFRecordOptions(kind, compression_level=1)) as writer:
+        for record in RECORDS:
+            writer.write(record)
+
+    assert inflate((tmp_path / "out").read_bytes()) == PLAIN
+    assert read(bytes.fromhex(FILES[kind]), kind) == RECORDS
+    assert read(bytes.fromhex(FILES[kind]) * 2, kind) == RECORDS * 2
+    assert read(b"", kind) == []
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_flushed_records_can_be_read_and_a_closed_writer_refuses(tf, tmp_path, read, kind):
+    records = [np.random.default_rng(0).bytes(200_000), bytes(300_000)]
+    writer = tf.io.TFRecordWriter(tmp_path / "out", kind)
+    for record in records:
+        writer.write(record)
+    writer.flush()
+
+    assert read((tmp_path / "out").read_bytes(), kind) == records
+    writer.close()
+    with pytest.raises(tf.errors.FailedPreconditionError):
+        writer.write(b"")
+
+
+def test_any_damage_is_reported_with_the_file_and_the_offset(tf, read):
+    for at in range(len(PLAIN)):
+        flipped = PLAIN[:at] + bytes([PLAIN[at] ^ 1]) + PLAIN[at + 1 :]
+        for data in [flipped] if at in (0, 18) else [flipped, PLAIN[:at]]:
+            with pytest.raises(tf.errors.DataLossError, match=f"data: .* at offset {18 * (at >= 18)}"):
+                read(data)
+
+
+@pytest.mark.parametrize("kind", ["GZIP", "ZLIB"])
+def test_a_compressed_file_that_is_cut_or_of_another_kind_is_reported(tf, read, kind):
+    whole = bytes.fromhex(FILES[kind])
+    for data, claimed in [*((whole[:at], kind) for at in range(1, len(whole))), (PLAIN, kind), (whole, "")]:
+        with pytest.raises(tf.errors.DataLossError, match="offset"):
+            read(data, claimed)
+
+
+@pytest.mark.parametrize(("length", "fault"), [(2**60, "past the limit"), (2**30, "truncated")])
+def test_a_false_length_takes_no_memory(tf, read, length, fault):
+    claim = struct.pack("<Q", length)
+    tracemalloc.start()
+    try:
+        with pytest.raises(tf.errors.DataLossError, match=fault):
+            read(claim + struct.pack("<I", masked_crc32c(claim)) + b"short")
+        assert tracemalloc.get_traced_memory()[1] < 2**26
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_string_inflates_only_up_to_the_limit(tf, monkeypatch):
+    monkeypatch.setattr("tf2jax_ctrl._io.compression.LARGEST", 1000)
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="limit"):
+        tf.io.decode_compressed(zlib.compress(bytes(1001)), "ZLIB")
+
+
+def test_example_has_tensorflows_encoding_and_pickles(tf):
+    train = tf.train
+    feature = train.Feature(float_list=train.FloatList(value=np.float32([1.5, 2])))
+    message = train.Example(features=train.Features(feature={"x": feature}))
+
+    assert message.SerializeToString() == example(x=[1.5, 2.0])
+    assert pickle.loads(pickle.dumps(message)) == message
+
+
+@pytest.mark.parametrize("dtype", [*"bhilBHIL?efdFD", ml_dtypes.bfloat16, "S1"])
+@pytest.mark.parametrize("shape", [(), (1,), (2, 3), (0, 2)])
+def test_tensor_protos_keep_the_array(tf, dtype, shape):
+    array = (np.arange(np.prod(shape)) + 1).reshape(shape).astype(dtype)
+    expected = array.astype(object) if dtype == "S1" else array
+
+    np.testing.assert_array_equal(tf.make_ndarray(tf.make_tensor_proto(array)), expected, strict=True)
+
+
+def test_a_tensor_proto_repeats_its_last_value_but_not_past_the_limit(tf):
+    assert tf.make_ndarray(tf.make_tensor_proto([1, 2], shape=[4])).tolist() == [1, 2, 2, 2]
+    with pytest.raises(TypeError):
+        tf.make_tensor_proto([1, 2], shape=[4], verify_shape=True)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="limit"):
+        tf.io.parse_tensor(tf.make_tensor_proto(1, shape=[2**20, 2**20]).SerializeToString(), tf.int32)
+
+
+@pytest.mark.parametrize(
+    ("kind", "numbers"),
+    [
+        ("RowSplits", [1, 2]),
+        ("RowSplits", [0, 3]),
+        ("RowLengths", [1]),
+        ("ValueRowIds", [1, 0]),
+        ("RowStarts", [0, 3]),
+    ],
+)
+def test_a_partition_that_does_not_fit_its_values_is_refused(tf, kind, numbers):
+    feature = tf.io.RaggedFeature(tf.float32, partitions=[getattr(tf.io.RaggedFeature, kind)("p")])
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="does not divide 2 values"):
+        tf.io.parse_single_example(example(v=[1.0, 2.0], p=numbers), {"v": feature})
