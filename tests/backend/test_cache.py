@@ -94,3 +94,26 @@ def test_threads_get_their_own_answers():
         thread.join()
 
     assert results == {n: 6 * (n // 4 + 1) for n in range(8)}
+
+
+def test_each_length_of_one_loop_is_an_entry_of_its_own(monkeypatch):
+    monkeypatch.setattr(cache, "_entries", type(cache._entries)())
+    for bound in range(1, 6):
+        jax.eval_shape(
+            lambda n=bound: backend.while_loop(lambda x: True, jnp.sin, [XS], maximum_iterations=n)
+        )
+
+    assert len(cache._entries) == 1 + 5
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="the level is a CPU's")
+def test_the_quicker_compile_is_taken_unless_there_is_a_scatter_or_the_user_has_chosen(monkeypatch):
+    def options(fn):
+        return cache.compiler_options(jax.make_jaxpr(fn)(XS))
+
+    monkeypatch.setenv("XLA_FLAGS", "")
+    monkeypatch.setattr(jax.config, "read", lambda name: False)
+    assert options(jnp.sin) == {"xla_backend_optimization_level": 1}
+    assert options(jax.jit(lambda x: x.at[np.array([0, 0])].add(1))) is None
+    monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=2")
+    assert options(jnp.sin) is None

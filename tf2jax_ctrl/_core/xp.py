@@ -102,6 +102,15 @@ def traced_once(kernel: Kernel, xp: Namespace, **options: Any) -> Callable[..., 
     return importlib.import_module("jax").jit(with_rule)
 
 
+def _logaddexp(xp: Namespace, x: Array, y: Array) -> Array:
+    return xp.logaddexp(x, y)
+
+
+def logaddexp(xp: Namespace, x: Array, y: Array) -> Array:
+    """JAX's has a custom derivative, so it is traced once."""
+    return np.logaddexp(x, y) if xp is np else traced_once(_logaddexp, xp)(x, y)
+
+
 def _window(x: Array, starts: Sequence[Array], sizes: Sequence[int]) -> tuple[slice, ...]:
     begins = [min(max(int(start), 0), dim - size) for start, size, dim in zip(starts, sizes, x.shape)]
     return tuple(slice(begin, begin + size) for begin, size in zip(begins, sizes))

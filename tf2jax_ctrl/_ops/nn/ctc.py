@@ -12,7 +12,7 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._core.xp import Array, Namespace, lax
+from tf2jax_ctrl._core.xp import Array, Namespace, lax, logaddexp
 from tf2jax_ctrl._ops.array.arguments import index_tensor
 from tf2jax_ctrl._ops.array.creation import sequence_mask
 from tf2jax_ctrl._ops.array.selection import where
@@ -43,8 +43,8 @@ def _ctc_loss(
 
     def step(reach: Array, frame: Any) -> Array:
         emission, running = frame
-        arrived = xp.logaddexp(reach, xp.where(states > 0, xp.roll(reach, 1, 1), -np.inf))
-        arrived = xp.logaddexp(arrived, xp.where(may_skip, xp.roll(reach, 2, 1), -np.inf))
+        arrived = logaddexp(xp, reach, xp.where(states > 0, xp.roll(reach, 1, 1), -np.inf))
+        arrived = logaddexp(xp, arrived, xp.where(may_skip, xp.roll(reach, 2, 1), -np.inf))
         return xp.where(running[:, None], arrived + emission, reach)
 
     start = xp.broadcast_to(np.where(states, _IMPOSSIBLE, 0).astype(logits.dtype), classes.shape)
@@ -52,7 +52,7 @@ def _ctc_loss(
     on_blank, on_label = (
         xp.take_along_axis(reach, xp.maximum(2 * lengths[:, None] - i, 0), 1) for i in (0, 1)
     )
-    return -xp.logaddexp(on_blank[:, 0], xp.where(lengths > 0, on_label[:, 0], -np.inf))
+    return -logaddexp(xp, on_blank[:, 0], xp.where(lengths > 0, on_label[:, 0], -np.inf))
 
 
 @recordable

@@ -12,7 +12,7 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_axis
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._core.xp import Array, Namespace, logaddexp
 from tf2jax_ctrl._ops.array.arguments import index_tensor
 from tf2jax_ctrl._ops.array.shapes import broadcast_to, expand_dims, reshape, squeeze
 from tf2jax_ctrl._ops.math._common import FLOAT, one_where, operand, partials, widened, zero_where
@@ -47,7 +47,7 @@ def sigmoid_cross_entropy_with_logits(
 
 @widened
 def _weighted_cross_entropy(xp: Namespace, x: Array, labels: Array, weight: Array) -> Array:
-    return (1 - labels) * x + (1 + (weight - 1) * labels) * xp.logaddexp(-x, 0)
+    return (1 - labels) * x + (1 + (weight - 1) * labels) * logaddexp(xp, -x, 0)
 
 
 @recordable

@@ -43,7 +43,7 @@ def _compile(*computations: Computation) -> Function:
         harmless = all(computation.is_harmless for computation in computations)
         return Switch(branches, harmless)([index, switched_on, *consts])
 
-    return jax.jit(switch)
+    return cache.jit(switch, *computations)
 
 
 def _varied(computation: Computation, axes: list[frozenset[str]], args: Flat) -> Flat:

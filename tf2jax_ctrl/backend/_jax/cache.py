@@ -6,6 +6,8 @@ backend compiles is an entry here, and the entry that has gone unused for longes
 """
 
 import collections
+import functools
+import os
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
@@ -16,7 +18,7 @@ from jax.extend import core
 
 from tf2jax_ctrl.backend._jax import primitives
 from tf2jax_ctrl.backend._jax.program import Atom, Computation, is_literal
-from tf2jax_ctrl.backend._protocol import Array
+from tf2jax_ctrl.backend._protocol import Array, Flat
 
 T = TypeVar("T")
 
@@ -58,6 +60,31 @@ def lowering(
 def is_traced(args: Sequence[Array]) -> bool:
     """Whether a call on `args` is part of something that JAX is tracing."""
     return core.get_opaque_trace_state() != _NO_TRACE or any(isinstance(a, jax.core.Tracer) for a in args)
+
+
+def compiler_options(*jaxprs: primitives.Jaxpr) -> dict[str, Any] | None:
+    """What to pass to an outermost `jit` of this code. JAX refuses options on any other.
+
+    On a CPU, LLVM's level 1 compiles a fifth faster than its level 3, and far faster still on long straight
+    code. Only a scatter runs slower for it. A level that the user has chosen stands.
+    """
+    chosen = "xla_backend_optimization_level" in os.environ.get("XLA_FLAGS", "")
+    if chosen or jax.config.read("jax_disable_most_optimizations") or jax.default_backend() != "cpu":
+        return None
+    if any(primitives.contains(jaxpr, *primitives.SCATTERS) for jaxpr in jaxprs):
+        return None
+    return {"xla_backend_optimization_level": 1}
+
+
+def jit(fn: Callable[..., Flat], *computations: Computation) -> Callable[..., Flat]:
+    """`jax.jit` of a function of a flat list, and perhaps more, whose work is these computations."""
+    nested = jax.jit(fn)
+
+    @functools.cache
+    def outermost() -> Callable[..., Flat]:
+        return jax.jit(fn, compiler_options=compiler_options(*(each.jaxpr for each in computations)))
+
+    return lambda args, *more: (nested if is_traced([*args, *more]) else outermost())(args, *more)
 
 
 class _Identity:

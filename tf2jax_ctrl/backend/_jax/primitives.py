@@ -23,6 +23,7 @@ ADD, SUB, AND, MAX, MIN, SELECT = "add", "sub", "and", "max", "min", "select_n"
 UPDATE_SLICE = "dynamic_update_slice"  # its operands are the array, the update and then the starts
 SHARD_MAP, CUSTOM_VJP = "shard_map", "custom_vjp_call"
 ROUTINE = "tf2jax_ctrl"
+SCATTERS = frozenset(["scatter", "scatter-add", "scatter-sub", "scatter-mul", "scatter-min", "scatter-max"])
 
 # On a single number, the result is the first operand, perhaps in another dtype.
 COPIES = frozenset(

@@ -9,7 +9,6 @@ loop's checkpoints once for each step.
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -47,7 +46,7 @@ def _compile(computation: Computation, n_fixed: int, n_state: int, length: int, 
     def scan(args: Flat) -> Flat:
         return steps.run(args, length, reverse)
 
-    return jax.jit(scan)
+    return cache.jit(scan, body)
 
 
 class Scan:

@@ -51,7 +51,7 @@ def _counter_loop(loop: plan.Analysis, length: int, counter: counters.Counter | 
     def counter_loop(args: Flat) -> Flat:
         return fill(loop.moves, loop.run_scan(loop.arrange(args), length, counter), args[loop.n_consts :])
 
-    return jax.jit(counter_loop)
+    return cache.jit(counter_loop, loop.body)
 
 
 def _while_loop(loop: plan.Analysis, most: int | None) -> Callable[[Flat, Array | None], Flat]:
@@ -61,7 +61,7 @@ def _while_loop(loop: plan.Analysis, most: int | None) -> Callable[[Flat, Array 
         final = _Forms(loop, bool(bounds), most).routine()([*fixed, *bounds, *init])
         return fill(loop.moves, final, args[loop.n_consts :])
 
-    return jax.jit(while_loop)
+    return cache.jit(while_loop, loop.body, loop.test)
 
 
 def _as_count(bound: Array) -> Array:
