@@ -1,5 +1,7 @@
 """`tf.sparse`."""
 
+from tf2jax_ctrl._ops.ragged.crosses import sparse_cross as cross
+from tf2jax_ctrl._ops.ragged.crosses import sparse_cross_hashed as cross_hashed
 from tf2jax_ctrl._ops.sparse.arithmetic import (
     add,
     bincount,
@@ -39,6 +41,8 @@ __all__ = [
     "add",
     "bincount",
     "concat",
+    "cross",
+    "cross_hashed",
     "expand_dims",
     "eye",
     "fill_empty_rows",

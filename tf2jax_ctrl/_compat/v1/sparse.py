@@ -86,7 +86,7 @@ def sparse_to_dense(
     validate_indices: bool = True,
     name: str | None = None,
 ) -> Tensor:
-    """`tf.sparse.to_dense` from the parts. One value may stand for all, and a vector's indices may be flat."""
+    """`tf.sparse.to_dense` from the parts. One value may stand for all, and indices may be flat."""
     indices, values = math.cast(sparse_indices, sizes.INT64), convert_to_tensor(sparse_values)
     if indices.shape.rank in (0, 1):
         indices = array.reshape(indices, [-1, 1])

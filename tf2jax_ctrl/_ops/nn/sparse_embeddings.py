@@ -73,7 +73,7 @@ def safe_embedding_lookup_sparse(
     name: str | None = None,
     allow_fast_lookup: bool = False,
 ) -> Tensor:
-    """The same over the last axis. It leaves out negative ids, and but for "sum" weights that are not positive.
+    """The same over the last axis. Negative ids are left out, as are weights <= 0 except for "sum".
 
     A row with no id left gives the embedding of `default_id`, or zeros.
     """

@@ -118,10 +118,10 @@ def _walk(depth: int, *encodings: np.ndarray) -> list[np.ndarray]:
 def _common_length(partitions: Partitions) -> Size | None:
     """The one length of the result's rows, if it has one."""
     lengths = [rows._uniform for rows in partitions if known(rows._uniform) != 1]
-    if any(isinstance(length, int) for length in lengths):
-        return next(length for length in lengths if isinstance(length, int))
     if any(length is None for length in lengths):
         return None
+    if any(isinstance(length, int) for length in lengths):
+        return next(length for length in lengths if isinstance(length, int))
     return functools.reduce(lambda a, b: array.where(a == 1, b, a), lengths) if lengths else 1
 
 

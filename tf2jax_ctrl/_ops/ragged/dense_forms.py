@@ -1,5 +1,6 @@
 """The forms that dense ops take for a ragged tensor, or for its shape."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -63,10 +64,12 @@ for _op, _form in _FORMS.items():
 def _adapting(op: Function, cls: type = RaggedTensor) -> Callable[[Function], None]:
     """Registers a form that takes the call's arguments by name, with the defaults filled in."""
 
+    signature = functools.cache(lambda: inspect.signature(op))
+
     def register(form: Function) -> None:
         @dispatch(op, cls)
         def by_name(*args: Any, **kwargs: Any) -> Any:
-            bound = inspect.signature(op).bind(*args, **kwargs)
+            bound = signature().bind(*args, **kwargs)
             bound.apply_defaults()
             return form(**bound.arguments)
 

@@ -73,7 +73,9 @@ def _gather(params: Values, indices: Values, axis: int, batch: int) -> Values:
         inner = take(indices, rows.value_rowids()) if batch else indices
         return rows.with_values(_gather(rows.values, inner, axis - 1, batch))
     if not batch:
-        indices = take(with_new_axis(indices, 0), every_row * 0)
+        once, indices = indices, take(with_new_axis(indices, 0), every_row * 0)
+        if is_ragged(once):
+            indices = partitioned(indices.values, [RowPartition(indices.row_splits, nrows_of(once))])
     return take(rows.values, _each_in_its_row(rows, every_row, indices))
 
 
@@ -91,7 +93,8 @@ def gather(
     at = positive_axis("gather", batch if axis is None else axis, params.shape.rank)
     if at < batch or not params.shape[:batch].is_compatible_with(indices.shape[:batch]):
         raise ValueError(
-            f"gather: params {params.shape} and indices {indices.shape} must share {batch} axes before axis {at}."
+            f"gather: params {params.shape} and indices {indices.shape} must share {batch} batch axes, "
+            f"which must come before axis {at}."
         )
     return _gather(params, indices, at, batch)
 
@@ -123,7 +126,7 @@ def gather_nd(
 
 
 def boolean_mask(data: Any, mask: Any, name: str | None = None) -> Values:
-    """The items where `mask` holds. Unlike `tf.boolean_mask`, it keeps the mask's axes, which become ragged."""
+    """The items where `mask` holds. Unlike `tf.boolean_mask`, it keeps the mask's axes."""
     op, data, mask = "ragged.boolean_mask", as_values(data), as_values(mask, dtypes.bool)
     if not rank_of(op, mask):
         raise ValueError(f"{op}: the mask cannot be a scalar.")
@@ -162,8 +165,10 @@ def stack_dynamic_partitions(
 ) -> RaggedTensor:
     """Row `i` holds the items of `data` whose number in `partitions` is `i`."""
     op, count = "stack_dynamic_partitions", sizes.as_size(num_partitions)
-    data, ids = under(op, as_values(data), as_values(partitions))
+    data, ids = as_values(data), as_values(partitions)
+    dtype = data.row_splits.dtype if is_ragged(data) else ids.dtype
+    data, ids = under(op, data, ids)
     require((ids >= 0) & (math.cast(ids, INT64) < count), f"{op}: partitions must be in [0, num_partitions).")
     order = array.argsort(ids, stable=True)
-    ids = math.cast(array.gather(ids, order), data.row_splits.dtype if is_ragged(data) else ids.dtype)
+    ids = math.cast(array.gather(ids, order), dtype)
     return RaggedTensor.from_value_rowids(take(data, order), ids, count, validate=False)

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import TensorLike
 from tf2jax_ctrl._ops import array, sizes
@@ -40,7 +41,7 @@ def _join(op: str, parts: Sequence[Values], axis: int, stacks: bool, dtype: Any)
         depth = max(part.ragged_rank if is_ragged(part) else 1 for part in parts)
         parts = [deepened(part, depth, dtype) for part in parts]
     if axis == 0:
-        counts = as_tensor([nrows_of(part) for part in parts], dtype)
+        counts = as_tensor([nrows_of(part) for part in parts], dtypes.int32 if rank == 1 else dtype)
         joined = _end_to_end(parts)
         return RaggedTensor.from_row_lengths(joined, counts, validate=False) if stacks else joined
     if axis > 1:

@@ -68,7 +68,7 @@ def spans(starts: Tensor, lengths: Tensor) -> Tensor:
 
 
 class RowPartition(CompositeTensor):
-    """Row `i` holds the values from `row_splits[i]` up to `row_splits[i + 1]`. Make one with a `from_` method.
+    """Row `i` holds the values from `row_splits[i]` up to `row_splits[i + 1]`.
 
     A uniform partition also knows that its rows have one length, so its axis has a size, and may broadcast.
     """

@@ -180,6 +180,8 @@ def _matmul(a: Values, b: Values, flips: list[bool], multiply: Function) -> Valu
     other_inner, widths = right_sizes[:: -1 if flips[1] else 1]
     require(inner == other_inner, "matmul: the inner sizes of a pair of matrices differ.")
     product = RaggedTensor.from_tensor(multiply(left, right), heights, row_splits_dtype=dtype)
+    if (height := a.shape[2 if flips[0] else 1]) is not None:
+        product = partitioned(product.values, [RowPartition(product.row_splits, height)])
     if not is_ragged(b) or (b.ragged_rank == 1 and not flips[1]):
         return product
     lengths = array.gather(widths, product.value_rowids())

@@ -122,7 +122,7 @@ class DynamicRaggedShape(ExtensionType):
         return self._sizes()[axis] is not None
 
     def static_lengths(self, ragged_lengths: bool = True) -> list[Any]:
-        """Each size, or None if it is unknown. With `ragged_lengths`, a ragged axis gives its rows' lengths."""
+        """Each size, or None if it is unknown. With `ragged_lengths`, a ragged axis gives a tuple."""
         found: list[Any] = [known(size) for size in self._sizes()]
         for axis, rows in enumerate(self._row_partitions, 1):
             lengths = static_value(rows.row_lengths()) if ragged_lengths and not rows.is_uniform() else None
@@ -151,4 +151,5 @@ class DynamicRaggedShape(ExtensionType):
         return as_tensor([self[axis] for axis in range(self.rank)], dtype or self.dtype)
 
     def __repr__(self) -> str:
-        return f"<DynamicRaggedShape lengths={self.static_lengths()} num_row_partitions={self.num_row_partitions}>"
+        lengths, depth = self.static_lengths(), self.num_row_partitions
+        return f"<DynamicRaggedShape lengths={lengths} num_row_partitions={depth}>"

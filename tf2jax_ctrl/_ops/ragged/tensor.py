@@ -294,20 +294,13 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
         given = shape if isinstance(shape, list | tuple) else sizes.as_sizes(shape)
         if len(given) != rank:
             raise ValueError(f"to_tensor: shape has {len(given)} sizes, but the rank is {rank}.")
-        wanted = [_fitted(size, own, bound) for size, own, bound in zip(given, self.shape, self._bounds())]
-        other = [
-            i
-            for i in range(self.ragged_rank + 1, rank)
-            if given[i] is not None and wanted[i] is not self.shape[i]
-        ]
-        rows = deepened(
-            self, max([0, *(i for i in other if known(wanted[i]) != self.shape[i] or not self.shape[i])])
-        )
+        depth, bounds = self.ragged_rank + 1, zip(given, self.shape, self._bounds())
+        wanted = [_fitted(size, own, bound) for size, own, bound in bounds]
+        inner = as_tensor(wanted[depth:]) == as_tensor(dims(self.flat_values)[1:])
+        sizes.require(inner, f"to_tensor: shape can change only the first {depth} axes of {self.shape}.")
         default = array.zeros([], self.dtype) if default_value is None else default_value
-        outer = as_tensor(wanted[: rows.ragged_rank + 1])
-        result = pads.padded(
-            rows.flat_values, rows.nested_row_splits, convert_to_tensor(default, self.dtype), outer
-        )
+        default = convert_to_tensor(default, self.dtype)
+        result = pads.padded(self.flat_values, self.nested_row_splits, default, as_tensor(wanted[:depth]))
         result.set_shape([known(size) for size in wanted])
         return result
 

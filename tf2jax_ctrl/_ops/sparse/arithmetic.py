@@ -27,6 +27,7 @@ from tf2jax_ctrl._ops.sizes import (
     dims,
     iota,
     known,
+    larger,
     longest,
     positions,
     rank_of,
@@ -66,13 +67,15 @@ def _merge(op: str, combine: Callable[..., Tensor], a: SparseTensor, b: SparseTe
 
 
 def add(a: Any, b: Any, threshold: TensorLike = 0) -> Any:
-    """`a + b`, which is dense if either is. A sparse sum drops the entries smaller than `threshold`."""
+    """`a + b`, which is dense if either is. Two entries whose sum is below `threshold` are dropped."""
     op = "sparse.add"
     if is_sparse(a) and is_sparse(b):
-        total = _merge(op, math.add, as_sparse(op, a), as_sparse(op, b))
+        a, b = as_sparse(op, a), as_sparse(op, b)
+        total = _merge(op, math.add, a, b)
         if isinstance(threshold, int | float) and not threshold:
             return total
-        return layout.retain(total, math.abs(total.values) >= threshold)
+        terms = _merge(op, math.add, *(x.with_values(array.ones_like(x.values, INT64)) for x in (a, b)))
+        return layout.retain(total, (terms.values == 1) | (math.abs(total.values) >= threshold))
     sparse, dense = (as_sparse(op, a), b) if is_sparse(a) else (as_sparse(op, b), a)
     values, dense = convert_alike(op, sparse.values, dense)
     require_same(sparse.dense_shape, array.shape(dense, INT64), f"{op}: the operands must have one shape.")
@@ -90,7 +93,7 @@ def minimum(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> 
 
 
 def with_dense(combine: Callable[..., Tensor], sparse: SparseTensor, dense: TensorLike) -> SparseTensor:
-    """`combine` on each entry and the element in its place, of a tensor that broadcasts to the dense shape."""
+    """`combine` on each entry and the element in its place in `dense`, which must broadcast."""
     op, dense = f"sparse {combine.__name__}", convert_to_tensor(dense, sparse.dtype)
     extra, sizes = rank_of(op, sparse) - rank_of(op, dense), as_tensor(dims(dense))
     if dense.shape.rank:
@@ -159,7 +162,7 @@ def reduce_max(
     output_is_sparse: bool = False,
     name: str | None = None,
 ) -> Any:
-    """The largest of the stored entries. The zeros that are left out do not count, unless there is no entry."""
+    """The largest of the stored entries. The other zeros count only where there is no entry."""
     return _reduce("sparse.reduce_max", _segment_max_or_zero, sp_input, axis, keepdims, output_is_sparse)
 
 
@@ -266,7 +269,7 @@ segment_sqrt_n = _segment_op(
 
 
 def entries_to_count(op: str, values: Any, weights: Any, axis: Any) -> tuple[Tensor, Any, Any, Size]:
-    """The integers as a vector, their weights, and if each row counts on its own, their rows and the number."""
+    """The integers as a vector, their weights, and for axis=-1 their rows and the number of rows."""
     if axis not in (None, 0, -1):
         raise ValueError(f"{op}: axis must be None, 0 or -1, not {axis}.")
     by_row = axis == -1 and rank_of(op, values) != 1
@@ -310,7 +313,7 @@ def bincount(
     require(flat >= 0, f"{op}: the values must not be negative.")
     bins = math.cast(flat, INT64)
     weights = array.ones_like(flat) if weights is None else weights
-    size = longest(array.concat([bins + 1, [as_tensor(minlength or 0)]], 0)) if not maxlength else maxlength
+    size = maxlength or larger(longest(bins + 1), minlength or 0)
     indices, sizes = (
         (bins[:, None], [size]) if rows is None else (array.stack([rows, bins], 1), [nrows, size])
     )

@@ -165,7 +165,7 @@ def reshape(sp_input: SparseTensor, shape: TensorLike, name: str | None = None) 
     fits = (blanks <= 1) & reduce_all(as_tensor(asked) >= -1) & (as_tensor(math.prod(new)) == total)
     message = f"{op}: the shape must hold as many elements as {sparse.shape}. At most one size may be -1."
     if array.get_static_value(fits) is np.False_:
-        raise ValueError(message)
+        raise invalid_argument(message)
     require(fits, message)
     indices = raveled(sparse.indices, old)[:, None] // maximum(_strides(new), 1) % maximum(as_tensor(new), 1)
     return SparseTensor(indices, sparse.values, new)
@@ -282,7 +282,9 @@ def fill_empty_rows(
     indices, source, empty = positions(
         op, fill, [sparse.indices, nrows], [None, rank], [None], [known(nrows)]
     )
-    values = array.concat([sparse.values, convert_to_tensor(default_value, sparse.dtype)[None]], 0)
+    values = array.concat(
+        [sparse.values, array.reshape(convert_to_tensor(default_value, sparse.dtype), [1])], 0
+    )
     return sparse._with_entries(indices, array.gather(values, source)), empty > 0
 
 

@@ -105,7 +105,8 @@ class SparseTensor(CompositeTensor):
         return math.truediv(self, dense)
 
     def __repr__(self) -> str:
-        return f"SparseTensor(indices={self._indices!s}, values={self._values!s}, dense_shape={self._dense_shape!s})"
+        parts = self._indices, self._values, self._dense_shape
+        return "SparseTensor(indices={!s}, values={!s}, dense_shape={!s})".format(*parts)
 
 
 class SparseTensorSpec(BatchableTypeSpec):

@@ -80,7 +80,6 @@ from tf2jax_ctrl._compat.v1.tensors import (
     confusion_matrix,
     constant,
     convert_to_tensor,
-    convert_to_tensor_or_sparse_tensor,
     count_nonzero,
     depth_to_space,
     div,

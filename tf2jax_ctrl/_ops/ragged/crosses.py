@@ -1,0 +1,112 @@
+"""Feature crosses: for each row, every way to take one item from each input, joined or hashed."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl import _extras
+from tf2jax_ctrl._core import dtypes, text
+from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._graph.host import on_host
+from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor, as_rows, as_values, is_ragged
+from tf2jax_ctrl._ops.sizes import INT64, splits_of
+from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, as_sparse, is_sparse
+from tf2jax_ctrl._structure.specs import TensorSpec
+
+Item = bytes | int
+_HASH_KEY, _MULTIPLIER, _WORD = 0xDECAFCAFFE, 0xC6A4A7935BD1E995, 2**64
+
+
+def _column(op: str, value: Any) -> RaggedTensor:
+    value = as_sparse(op, value) if is_sparse(value) else as_values(value)
+    if not (value.dtype.is_integer or value.dtype is dtypes.string):
+        raise ValueError(f"{op} takes integers and strings, not {value.dtype.name}. Use tf.cast.")
+    if not value.shape.is_compatible_with([None, None]):
+        raise invalid_argument(f"{op}: each input needs two axes, but one has the shape {value.shape}.")
+    if isinstance(value, SparseTensor):
+        return RaggedTensor.from_value_rowids(value.values, value.indices[:, 0], value._sizes(op)[0])
+    return as_rows(value)
+
+
+def _cross(
+    op: str, inputs: Any, combine: Callable[..., Item], dtype: DType, *options: Tensor
+) -> RaggedTensor:
+    if not isinstance(inputs, list | tuple) or not inputs:
+        raise TypeError(f"{op}: inputs must be a list of at least one tensor.")
+    columns = [_column(op, value) for value in inputs]
+    count = len(columns)
+
+    def cross(*arrays: np.ndarray) -> list[Any]:
+        values, splits, settings = arrays[:count], arrays[count : 2 * count], arrays[2 * count :]
+        if len(set(map(len, splits))) > 1:
+            raise invalid_argument(f"{op}: the inputs must have one batch size.")
+        rows = [[row.tolist() for row in np.split(flat, ends[1:])[:-1]] for flat, ends in zip(values, splits)]
+        found = [[combine(items, *settings) for items in itertools.product(*row)] for row in zip(*rows)]
+        flat = [*itertools.chain(*found)]
+        joined = text.from_items(flat, [len(flat)]) if dtype is dtypes.string else np.array(flat, np.int64)
+        return [joined, splits_of(np.array([len(row) for row in found]))]
+
+    narrow = {value.row_splits.dtype for value in inputs if is_ragged(value)} == {dtypes.int32}
+    specs = [
+        TensorSpec([None], dtype),
+        TensorSpec(columns[0].row_splits.shape, dtypes.int32 if narrow else INT64),
+    ]
+    tensors = [*(column.values for column in columns), *(column.row_splits for column in columns), *options]
+    values, splits = on_host(op, cross, tensors, specs)
+    return RaggedTensor.from_row_splits(values, splits, validate=False)
+
+
+def _joined(items: Sequence[Item], separator: np.ndarray) -> bytes:
+    return separator.item().join(item if isinstance(item, bytes) else b"%d" % item for item in items)
+
+
+def _scrambled(word: int) -> int:
+    word = word * _MULTIPLIER % _WORD
+    return word ^ word >> 47
+
+
+def _hashed(num_buckets: int, hash_key: int | None, items: Sequence[Item]) -> int:
+    """TensorFlow's chain of fingerprints."""
+    state = (hash_key or _HASH_KEY) % _WORD
+    for item in items:
+        if isinstance(item, bytes):
+            item = _extras.require("farmhash", "io", "Hashing strings").fingerprint64(item)
+        state = _scrambled(_scrambled(state ^ _MULTIPLIER ^ _scrambled(int(item)) * _MULTIPLIER))
+    return state % (num_buckets if num_buckets > 0 else 2**63 - 1)
+
+
+def cross(inputs: Sequence[Any], name: str | None = None) -> RaggedTensor:
+    """Each row's crosses as strings such as `a_X_b`. An input is a dense, ragged or sparse matrix."""
+    return _cross("ragged.cross", inputs, _joined, dtypes.string, convert_to_tensor("_X_"))
+
+
+def cross_hashed(
+    inputs: Sequence[Any], num_buckets: int = 0, hash_key: int | None = None, name: str | None = None
+) -> RaggedTensor:
+    """The hash of each cross, modulo `num_buckets` if that is positive."""
+    return _cross("cross_hashed", inputs, functools.partial(_hashed, num_buckets, hash_key), INT64)
+
+
+def _sparse_first(inputs: Any) -> Any:
+    return (
+        sorted(inputs, key=lambda value: not is_sparse(value)) if isinstance(inputs, list | tuple) else inputs
+    )
+
+
+def sparse_cross(inputs: Sequence[Any], name: str | None = None, separator: Any = None) -> SparseTensor:
+    """Each row's crosses as strings. As in TensorFlow, the sparse inputs come before the dense ones."""
+    separator = convert_to_tensor("_X_" if separator is None else separator, dtypes.string)
+    return _cross("sparse.cross", _sparse_first(inputs), _joined, dtypes.string, separator).to_sparse()
+
+
+def sparse_cross_hashed(
+    inputs: Sequence[Any], num_buckets: int = 0, hash_key: int | None = None, name: str | None = None
+) -> SparseTensor:
+    """The hash of each of those crosses, modulo `num_buckets` if that is positive."""
+    return cross_hashed(_sparse_first(inputs), num_buckets, hash_key).to_sparse()
