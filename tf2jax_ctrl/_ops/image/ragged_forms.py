@@ -1,0 +1,43 @@
+"""What the image ops do with a ragged batch, whose images differ in size."""
+
+from typing import Any
+
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.recordable import dispatch, recordable
+from tf2jax_ctrl._core.static import static_ints
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._ops import array, sizes
+from tf2jax_ctrl._ops.image import augmentation, colour, resizing
+from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor, is_ragged
+from tf2jax_ctrl._structure.dispatching import UNARY, elementwise
+
+elementwise(UNARY, colour.adjust_brightness, colour.adjust_gamma, colour.convert_image_dtype)
+elementwise(UNARY, augmentation.random_brightness, augmentation.stateless_random_brightness)
+
+
+@recordable
+def _resize_each(pixels: Tensor, splits: list[Tensor], size: Tensor, options: tuple[Any, ...]) -> Tensor:
+    images = RaggedTensor.from_nested_row_splits(pixels, splits, validate=False)
+    resized = [resizing.resize(x.to_tensor() if is_ragged(x) else x, size, *options) for x in images]
+    dtype = pixels.dtype if options[0] == resizing.ResizeMethod.NEAREST_NEIGHBOR else dtypes.float32
+    empty = [0, *static_ints("resize", "the size", size), images.shape[3] or 0]
+    return array.stack(resized) if resized else array.zeros(empty, dtype)
+
+
+@dispatch(resizing.resize, RaggedTensor)
+def _resize(
+    images: RaggedTensor,
+    size: TensorLike,
+    method: str = resizing.ResizeMethod.BILINEAR,
+    preserve_aspect_ratio: bool = False,
+    antialias: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    if images.shape.rank != 4:
+        raise ValueError(f"resize: ragged images must be a batch, of rank 4, not of shape {images.shape}.")
+    wanted, options = sizes.as_sizes(size), (method, preserve_aspect_ratio, antialias)
+    size = sizes.as_tensor(wanted, dtypes.int32)
+    result = _resize_each(images.flat_values, list(images.nested_row_splits), size, options)
+    plane = [None, None] if preserve_aspect_ratio else map(sizes.known, wanted)
+    result.set_shape([images.shape[0], *plane, images.shape[3]])
+    return result
