@@ -16,6 +16,7 @@ from tf2jax_ctrl._io.images import (
     random_jpeg_quality,
     stateless_random_jpeg_quality,
 )
+from tf2jax_ctrl._ops.image import ragged_forms as _ragged_forms  # noqa: F401 (registers them)
 from tf2jax_ctrl._ops.image.augmentation import (
     random_brightness,
     random_contrast,

@@ -21,6 +21,10 @@ concat = respelled(
 )
 reduce_sum = respelled(arithmetic.reduce_sum, _REDUCTION)
 reduce_max = respelled(arithmetic.reduce_max, _REDUCTION)
+segment_sum, segment_mean, segment_sqrt_n = (
+    respelled(op, "data indices segment_ids name num_segments sparse_gradient")
+    for op in (arithmetic.segment_sum, arithmetic.segment_mean, arithmetic.segment_sqrt_n)
+)
 
 
 def _giving_entries(op: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.recordable import composed, recordable
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._errors import InvalidArgumentError
@@ -72,11 +72,13 @@ def _factor(op: str, lower: Any, upper: Any, draw: Draw) -> Tensor:
     return draw([], minval=lower, maxval=upper)
 
 
+@composed
 def random_brightness(image: TensorLike, max_delta: float, seed: int | None = None) -> Tensor:
     """`adjust_brightness` by one number in `[-max_delta, max_delta)`."""
     return colour.adjust_brightness(image, _delta("random_brightness", max_delta, stateful(seed)))
 
 
+@composed
 def stateless_random_brightness(image: TensorLike, max_delta: float, seed: TensorLike) -> Tensor:
     """`random_brightness`, decided by two integers."""
     return colour.adjust_brightness(image, _delta("stateless_random_brightness", max_delta, stateless(seed)))

@@ -168,6 +168,7 @@ def _factor(op: str, value: TensorLike, image: Tensor) -> Tensor:
     return cast(factor, image.dtype)
 
 
+@composed
 def adjust_brightness(image: TensorLike, delta: TensorLike) -> Tensor:
     """Adds `delta`, on the scale on which integer images run from 0 to 1."""
     return _in_floats(image, lambda x: x + cast(delta, x.dtype))
@@ -185,6 +186,7 @@ def adjust_contrast(images: TensorLike, contrast_factor: TensorLike) -> Tensor:
     return _in_floats(images, adjust)
 
 
+@composed
 def adjust_gamma(image: TensorLike, gamma: TensorLike = 1, gain: TensorLike = 1) -> Tensor:
     """`gain * image ** gamma`, on the scale on which integer images run from 0 to 1."""
     require(gamma >= 0, "adjust_gamma: gamma must not be negative.")

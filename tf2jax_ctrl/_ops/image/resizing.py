@@ -9,7 +9,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.recordable import composed, recordable
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.array.arguments import dims_of
@@ -108,6 +108,7 @@ def resize_arguments(images: TensorLike, size: TensorLike) -> tuple[Tensor, Tens
     return images, size
 
 
+@composed
 def resize(
     images: TensorLike,
     size: TensorLike,

@@ -69,6 +69,9 @@ from tf2jax_ctrl._compat.v1.sparse import reduce_max as sparse_reduce_max
 from tf2jax_ctrl._compat.v1.sparse import reduce_max_sparse as sparse_reduce_max_sparse
 from tf2jax_ctrl._compat.v1.sparse import reduce_sum as sparse_reduce_sum
 from tf2jax_ctrl._compat.v1.sparse import reduce_sum_sparse as sparse_reduce_sum_sparse
+from tf2jax_ctrl._compat.v1.sparse import segment_mean as sparse_segment_mean
+from tf2jax_ctrl._compat.v1.sparse import segment_sqrt_n as sparse_segment_sqrt_n
+from tf2jax_ctrl._compat.v1.sparse import segment_sum as sparse_segment_sum
 from tf2jax_ctrl._compat.v1.sparse import sparse_to_dense
 from tf2jax_ctrl._compat.v1.sparse import split as sparse_split
 from tf2jax_ctrl._compat.v1.tensors import (
@@ -259,9 +262,6 @@ from tf2jax_ctrl.tf.sparse import reorder as sparse_reorder
 from tf2jax_ctrl.tf.sparse import reset_shape as sparse_reset_shape
 from tf2jax_ctrl.tf.sparse import reshape as sparse_reshape
 from tf2jax_ctrl.tf.sparse import retain as sparse_retain
-from tf2jax_ctrl.tf.sparse import segment_mean as sparse_segment_mean
-from tf2jax_ctrl.tf.sparse import segment_sqrt_n as sparse_segment_sqrt_n
-from tf2jax_ctrl.tf.sparse import segment_sum as sparse_segment_sum
 from tf2jax_ctrl.tf.sparse import slice as sparse_slice
 from tf2jax_ctrl.tf.sparse import softmax as sparse_softmax
 from tf2jax_ctrl.tf.sparse import sparse_dense_matmul as sparse_tensor_dense_matmul

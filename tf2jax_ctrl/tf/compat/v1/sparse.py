@@ -12,6 +12,9 @@ from tf2jax_ctrl._compat.v1.sparse import (
     reduce_max_sparse,
     reduce_sum,
     reduce_sum_sparse,
+    segment_mean,
+    segment_sqrt_n,
+    segment_sum,
     split,
 )
 from tf2jax_ctrl.tf.sparse import sparse_dense_matmul as matmul
