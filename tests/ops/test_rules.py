@@ -9,9 +9,9 @@ from tf2jax_ctrl import tf
 
 # Inputs that put an op at a kink or a pole.
 EDGES = {"e", "e1", "e2", "kinks", "ties", "holes", "zeros", "probs", "singular"}
-# Rows that work in float32 inside, that meet a kink, and whose gradient is by design not the derivative.
+# Rows that work in float32 inside, that mask a NaN, and whose gradient is by design not the derivative.
 SINGLE = ("image.adjust_", "random_contrast", "compute_average_loss")
-KINKED = ("floormod(x, y)", "x % y", "tf.sqrt(x), x)", "qr(x_f64)", "l2_normalize(x, [0], 4.0)")
+MASKED = ("tf.sqrt(x), x)",)
 PARTIAL = ("linalg.cholesky(", "igamma", "zeta", "polygamma", "betainc")
 STEP = 1e-6
 
@@ -34,7 +34,7 @@ def smooth_rows(family):
         answer = answers[row.text]
         if answer[0].startswith("!") or answer[1] == table.NO_GRADIENT or "jax" in row.options:
             continue
-        if any(text in row.text for text in SINGLE + KINKED + PARTIAL):
+        if any(text in row.text for text in SINGLE + MASKED + PARTIAL):
             continue
         if any(name.partition("_")[0] in EDGES or name.startswith("n") for name in row.inputs):
             continue
@@ -86,7 +86,9 @@ def second_order_agrees_with_differences(row):
         return inner(floats(row.values_and_gradients(tf, near)[1]), seeds)
 
     found = inner(second, [step for x, step in zip(arrays, steps) if x.dtype.kind in "fc"])
-    return np.isclose(found, (moved(STEP) - moved(-STEP)) / (2 * STEP), 1e-4, 1e-5)
+    near, far = ((moved(step) - moved(-step)) / (2 * step) for step in (STEP, 2 * STEP))
+    jumps = abs(near) > 1e3 and np.isclose(near, 2 * far, 1e-2)  # the row lies on a kink
+    return jumps or np.isclose(found, near, 1e-4, 1e-5)
 
 
 def test_second_gradient_through_cholesky_is_that_of_the_log_determinant():

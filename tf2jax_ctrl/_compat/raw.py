@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from tf2jax_ctrl import _errors
+from tf2jax_ctrl._autodiff.rules.tools import moves
 from tf2jax_ctrl._core import dtypes, xp
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
@@ -92,6 +93,9 @@ def CudnnRNNV3(
 
 def _update_slice(namespace: Namespace, x: Array, update: Array, starts: Array) -> Array:
     return xp.dynamic_update_slice(namespace, x, update, [starts[i] for i in range(x.ndim)])
+
+
+moves(_update_slice, 0, 1)
 
 
 @recordable
