@@ -10,6 +10,7 @@ they come, and a test that it already has is not run again, so a run that was st
 
 import argparse
 import collections
+import importlib.machinery
 import importlib.util
 import json
 import re
@@ -25,6 +26,18 @@ from pathlib import Path
 def read(path):
     lines = Path(path).read_text().splitlines() if Path(path).exists() else []
     return {row["test"]: row for row in map(json.loads, lines)}
+
+
+class Helpers:
+    """Finds, in a library's repository, the modules that its tests import and its wheel lacks."""
+
+    def __init__(self, repository):
+        self.repository = Path(repository)
+
+    def find_spec(self, name, path=None, target=None):
+        return importlib.machinery.PathFinder.find_spec(
+            name, [str(self.repository.joinpath(*name.split(".")[:-1]))]
+        )
 
 
 def cases(suite):
@@ -65,6 +78,8 @@ def run(args):
         tf2jax_ctrl.install()
     from absl import flags
 
+    if args.repository:
+        sys.meta_path.append(Helpers(args.repository))
     root = (
         Path(args.tests)
         if Path(args.tests).is_dir()
@@ -127,6 +142,7 @@ def main():
     runner.add_argument("tests", help="an installed package, or a folder")
     runner.add_argument("--out", required=True, help="the file of results")
     runner.add_argument("--tensorflow", action="store_true", help="use real TensorFlow")
+    runner.add_argument("--repository", metavar="FOLDER", help="where the tests' helper modules are")
     runner.add_argument("--like", metavar="RESULTS", help="run just the tests that passed there")
     runner.add_argument("--again", action="store_true", help="run the tests that failed again")
     runner.add_argument("--files", default="", metavar="REGEX", help="run only these files")
