@@ -66,6 +66,9 @@ TESTED_ELSEWHERE = {
         random_saturation sample_distorted_bounding_box""",
     "ops/test_properties.py": "fftnd ifftnd irfftnd rfftnd",
     "random/recorded.py": "stateless_normal stateless_truncated_normal stateless_uniform truncated_normal",
+    "random/test_candidates.py": """
+        fixed_unigram_candidate_sampler log_uniform_candidate_sampler
+        uniform_candidate_sampler""",
     "random/test_distributions.py": """
         categorical gamma poisson shuffle stateless_binomial stateless_categorical stateless_gamma
         stateless_parameterized_truncated_normal stateless_poisson""",

@@ -109,3 +109,6 @@ def _cast_to(dtype: dtypes.DType) -> Function:
 to_double, to_float, to_int32, to_int64 = map(
     _cast_to, [dtypes.float64, dtypes.float32, dtypes.int32, dtypes.int64]
 )
+to_bfloat16, to_complex64, to_complex128 = map(
+    _cast_to, [dtypes.bfloat16, dtypes.complex64, dtypes.complex128]
+)

@@ -18,6 +18,7 @@ from tf2jax_ctrl._ops.math import (
 )
 from tf2jax_ctrl._ops.nn.activations import bias_add, crelu, elu, gelu, leaky_relu, relu, relu6, selu, silu
 from tf2jax_ctrl._ops.nn.activations import silu as swish
+from tf2jax_ctrl._ops.nn.candidates import fixed_unigram_candidate_sampler
 from tf2jax_ctrl._ops.nn.convolution import (
     atrous_conv2d,
     atrous_conv2d_transpose,
@@ -35,6 +36,7 @@ from tf2jax_ctrl._ops.nn.convolution import (
 from tf2jax_ctrl._ops.nn.ctc import ctc_loss
 from tf2jax_ctrl._ops.nn.dropout import dropout
 from tf2jax_ctrl._ops.nn.embeddings import embedding_lookup
+from tf2jax_ctrl._ops.nn.isotonic import isotonic_regression
 from tf2jax_ctrl._ops.nn.losses import (
     compute_average_loss,
     l2_loss,
@@ -108,8 +110,10 @@ __all__ = [
     "embedding_lookup_sparse",
     "erosion2d",
     "experimental",
+    "fixed_unigram_candidate_sampler",
     "gelu",
     "in_top_k",
+    "isotonic_regression",
     "l2_loss",
     "l2_normalize",
     "leaky_relu",
