@@ -136,3 +136,13 @@ def test_a_partition_that_does_not_fit_its_values_is_refused(tf, kind, numbers):
 
     with pytest.raises(tf.errors.InvalidArgumentError, match="does not divide 2 values"):
         tf.io.parse_single_example(example(v=[1.0, 2.0], p=numbers), {"v": feature})
+
+
+def test_long_lists_of_numbers(tf):
+    records = [example(v=[0.5] * 20, n=[*range(20)]), example(n=[7])]
+    features = {"v": tf.io.FixedLenFeature([20], tf.float32, [1.0] * 20), "n": tf.io.RaggedFeature(tf.int64)}
+
+    parsed = tf.io.parse_example(records, features)
+
+    assert parsed["v"].numpy().tolist() == [[0.5] * 20, [1] * 20]
+    assert parsed["n"].to_list() == [[*range(20)], [7]]

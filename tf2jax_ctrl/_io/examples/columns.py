@@ -37,6 +37,8 @@ def lengths(cells: Cells) -> np.ndarray:
 
 
 def values(cells: Cells, dtype: DType) -> np.ndarray:
+    if dtype is not dtypes.string and cells and len(cells[0] or ()) > 16:  # protobuf hands these over whole
+        return np.concatenate([np.asarray(cell or (), dtype._numpy) for cell in cells])
     found = [*itertools.chain.from_iterable(filter(None, cells))]
     return shaped(found, (len(found),), dtype)
 

@@ -20,6 +20,8 @@ from tf2jax_ctrl._ops.strings.common import (
 )
 
 _REWRITE_PART = re.compile(rb"([^\\]+)|\\(\\)|\\([0-9])|\\")
+# Plain text, or one class of plain and escaped ASCII characters: Python's own, far quicker, engine agrees.
+_SIMPLE = re.compile(rb"[\w <>/,;:!'\"=-]+|\[(?!\^)(?:[ -Z^-~]|\\[ -/:-@\[-`{-~])+\]\+?")
 _CHARACTER = re.compile(
     rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|.?", re.DOTALL
 )
@@ -77,6 +79,16 @@ def _replaced(item: bytes, regex: Any, parts: list[bytes | int], everywhere: boo
     return b"".join(pieces) + item[at:]
 
 
+@functools.lru_cache(maxsize=512)
+def _in_python(pattern: bytes) -> re.Pattern[bytes] | None:
+    if not _SIMPLE.fullmatch(pattern):
+        return None
+    if not pattern.startswith(b"["):
+        return re.compile(pattern)
+    members = bytes(byte for byte in range(128) if compiled(pattern).fullmatch(bytes([byte])))
+    return re.compile(b"[%s]%s" % (re.escape(members), b"+" * pattern.endswith(b"+")))
+
+
 @on_each_element
 def regex_replace(
     input: TensorLike,
@@ -92,6 +104,8 @@ def regex_replace(
         regex, parts = compiled(pattern.item()), _rewrite_parts(rewrite.item())
         if any(isinstance(part, int) and part > regex.groups for part in parts):
             return x  # as in TensorFlow
+        if b"\\" not in rewrite.item() and (simple := _in_python(pattern.item())):
+            return shaped([simple.sub(rewrite.item(), item, not replace_global) for item in items(x)], x.shape)
         return shaped([_replaced(item, regex, parts, replace_global) for item in items(x)], x.shape)
 
     x, options = strings(op, input), (one_string(op, "pattern", pattern), one_string(op, "rewrite", rewrite))
