@@ -29,9 +29,9 @@ _AREAS = [
         "distribute.DistributedIterator distribute.InputOptions",
     ),
     (
-        "Reading and writing other protocol buffers in ops",
-        "Use protobuf's own classes, in a tf.py_function",
-        "io.decode_proto io.encode_proto io.write_graph summary.graph resource_loader",
+        "Writing a GraphDef",
+        "Use tf2jax_ctrl.explain to see what a function does",
+        "io.write_graph summary.graph",
     ),
     (
         "TensorFlow 1's training API",
@@ -57,7 +57,8 @@ _AREAS = [
         "placeholder get_default_session get_variable AUTO_REUSE make_template test.compute_gradient_error "
         "get_collection get_collection_ref add_to_collection add_to_collections global_variables "
         "local_variables trainable_variables tables_initializer disable_eager_execution disable_v2_behavior "
-        "disable_v2_tensorshape wrap_function RegisterGradient sparse_placeholder",
+        "disable_v2_tensorshape wrap_function RegisterGradient resource_loader "
+        "io.match_filenames_once sparse_placeholder",
     ),
     (
         "Quantization",

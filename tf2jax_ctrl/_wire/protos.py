@@ -25,6 +25,12 @@ def protobuf(module: str) -> ModuleType:
     return _extras.require(f"google.protobuf.{module}", "io", "Reading or writing TensorFlow's files")
 
 
+def message_class(pool: Any, name: str) -> Any:
+    factory = protobuf("message_factory")
+    make = getattr(factory, "GetMessageClass", None) or factory.MessageFactory(pool).GetPrototype
+    return make(pool.FindMessageTypeByName(name))
+
+
 class Schema:
     """The proto3 messages of one file in the package `tensorflow`. `schema["Name"]` is a message's class.
 
@@ -78,10 +84,9 @@ class Schema:
         return file
 
     def _made_in(self, pool: Any) -> dict[str, Any]:
-        factory, classes = protobuf("message_factory"), {}
-        make = getattr(factory, "GetMessageClass", None) or factory.MessageFactory(pool).GetPrototype
+        classes = {}
         for name in self._messages:
-            classes[name] = cls = make(pool.FindMessageTypeByName(f"tensorflow.{name}"))
+            classes[name] = cls = message_class(pool, f"tensorflow.{name}")
             cls.__module__, cls.__qualname__ = self._module, name
             outer, _, own = name.rpartition(".")
             if outer:

@@ -1,5 +1,6 @@
 """`tf.io`."""
 
+from tf2jax_ctrl._io.any_protos import decode_proto, encode_proto
 from tf2jax_ctrl._io.contents import matching_files, read_file, write_file
 from tf2jax_ctrl._io.decoding import decode_base64, decode_compressed, decode_csv, decode_raw, encode_base64
 from tf2jax_ctrl._io.examples.features import (
@@ -52,12 +53,14 @@ __all__ = [
     "decode_jpeg",
     "decode_json_example",
     "decode_png",
+    "decode_proto",
     "decode_raw",
     "decode_webp",
     "deserialize_many_sparse",
     "encode_base64",
     "encode_jpeg",
     "encode_png",
+    "encode_proto",
     "extract_jpeg_shape",
     "gfile",
     "is_jpeg",
