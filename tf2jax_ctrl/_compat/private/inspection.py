@@ -1,11 +1,14 @@
-"""`tf_inspect`: the standard `inspect`, which sees through decorators."""
+"""`tf_inspect`: the standard `inspect`, which sees through this package's decorators and no others."""
 
-import functools
 import inspect
 from typing import Any
 
 
+def _is_foreign(wrapper: Any) -> bool:
+    home = getattr(wrapper, "__globals__", {}).get("__name__", type(wrapper).__module__)
+    return not home.startswith("tf2jax_ctrl.")
+
+
 def getfullargspec(obj: Any) -> inspect.FullArgSpec:
-    """The parameters of the function under any decorators. It has no annotations, as TensorFlow's ops lack them."""
-    target = obj if isinstance(obj, type | functools.partial) else inspect.unwrap(obj)
-    return inspect.getfullargspec(target)._replace(annotations={})
+    """A function's parameters. Their annotations are left out, since TensorFlow's ops have none."""
+    return inspect.getfullargspec(inspect.unwrap(obj, stop=_is_foreign))._replace(annotations={})
