@@ -27,6 +27,15 @@ TESTED_ELSEWHERE = {
     "function/test_autograph.py": "do_not_convert set_loop_options",
     "function/test_function.py": "init_scope",
     "models/test_training.py": "CudnnRNNV3",
+    "io/test_files.py": """
+        Copy DeleteRecursively Exists Glob IsDirectory ListDirectory MakeDirs MkDir Remove Rename Stat Walk
+        copy exists get_registered_schemes glob isdir join listdir makedirs matching_files mkdir read_file
+        remove rename rmtree stat walk write_file""",
+    "io/test_records.py": "make_ndarray make_tensor_proto tf_record_iterator",
+    "io/test_summaries.py": """
+        Profile Trace audio create_file_writer create_noop_writer flush get_step histogram image record_if
+        scalar set_step should_record_summaries start stop summary_scope text trace_export
+        trace_off trace_on write write_raw_pb""",
     "namespace/test_compat_v1.py": "Print forward_compatible",
     "namespace/test_debugging.py": "enable_check_numerics",
     "namespace/test_extension_type.py": """
