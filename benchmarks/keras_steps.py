@@ -125,7 +125,9 @@ def main():
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     pythons = dict.fromkeys((OURS, ON_JAX), sys.executable)
     pythons.update(dict.fromkeys((GRAPH, XLA) if args.tensorflow else (), args.tensorflow))
-    print(f"| | {' | '.join(pythons)} | Over JAX | Over TensorFlow's best |\n|---|{'---|' * (len(pythons) + 2)}")
+    print(
+        f"| | {' | '.join(pythons)} | Over JAX | Over TensorFlow's best |\n|---|{'---|' * (len(pythons) + 2)}"
+    )
     for name in args.models:
         times = measure(name, pythons, steps, rounds)
         for i, (what, unit, scale) in enumerate([("step", "ms", 1e3), ("fit", "ms", 1e3), ("start", "s", 1)]):

@@ -18,11 +18,16 @@ def tf(backend_name):
 
 
 @pytest.fixture(params=["eager", "compiled"])
-def run(request, tf):
-    """Calls `fn(*args)` with the arguments as tensors: eagerly, and then where no fallback is allowed."""
+def run(request, tf, backend_name):
+    """Calls `fn(*args)` with the arguments as tensors: eagerly, and then compiled, with no cut."""
 
     def call(fn, *args):
-        fn = fn if request.param == "eager" else tf.function(fn, jit_compile=True)
-        return fn(*map(tf.constant, args))
+        tensors = [tf.constant(arg) for arg in args]
+        if request.param == "eager":
+            return fn(*tensors)
+        fn = tf.function(fn, jit_compile=True)
+        result = fn(*tensors)
+        assert backend_name != "jax" or tf2jax_ctrl.explain(fn, *tensors).fallbacks == ()
+        return result
 
     return call

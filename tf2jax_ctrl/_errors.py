@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 import sysconfig
+import threading
 from types import FrameType
 from typing import Any, NamedTuple, TypeVar
 
@@ -37,8 +38,27 @@ def is_plumbing(frame: FrameType) -> bool:
     )
 
 
+class _Running(threading.local):
+    step: Any = None  # the step of a graph that this thread is replaying
+
+
+running = _Running()
+
+
+def site_of(error: BaseException) -> Site:
+    """The innermost line of the user's in an error's traceback."""
+    site, entry = Site("<unknown>", 0), error.__traceback__
+    while entry is not None:
+        if not (is_own(entry.tb_frame) or is_plumbing(entry.tb_frame)):
+            site = Site(entry.tb_frame.f_code.co_filename, entry.tb_lineno)
+        entry = entry.tb_next
+    return site if site.line else user_site()
+
+
 def user_site() -> Site:
-    """The innermost line on the stack that belongs to neither this package nor what it runs on."""
+    """The line that recorded the running step, or the innermost one on the stack that is the user's."""
+    if running.step is not None:
+        return running.step.site  # type: ignore[no-any-return]
     frame: Any = sys._getframe(1)
     while frame is not None:
         if not (is_own(frame) or is_plumbing(frame)):
@@ -61,7 +81,7 @@ def shown_as_base(cls: E) -> E:
 
 
 class DynamicShapeError(Exception):
-    """A shape depends on data, so the code cannot be compiled. It alone starts `tf.function`'s fallback.
+    """A shape depends on data, so the code cannot be compiled. `tf.function` cuts its graph there.
 
     It is no ValueError or TypeError, which libraries catch and carry on from.
     """
@@ -76,7 +96,7 @@ class DynamicShapeError(Exception):
     def __str__(self) -> str:
         return (
             f"{self.site}: {self.cause}, and compiled code needs fixed shapes. Use a fixed size and a "
-            "mask, or call it from a tf.function without jit_compile=True and outside jax.jit."
+            "mask, or call it from a tf.function, outside jax.jit. A call into Python also needs jit_compile off."
         )
 
 
@@ -211,4 +231,3 @@ class UnauthenticatedError(OpError):
 for _class in (OperatorNotAllowedInGraphError, OpError, *OpError.__subclasses__()):
     _class.__module__ = _PUBLIC
 shown_as_base(NotCompilableError)
-shown_as_base(InaccessibleTensorError)

@@ -12,6 +12,7 @@ _ROOT = "tf2jax_ctrl."
 _MODULES = {
     "_core.backprop": "_autodiff.backprop",
     "_core.recorder": "_autodiff.recorder",
+    "_function.graph": "_function.modes",
     "_ops.absent": "_compat.absent",
     "_ops.autodiff": "_autodiff",
     "_ops.compat": "_compat.helpers",

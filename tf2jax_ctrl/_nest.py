@@ -5,6 +5,7 @@
 
 import collections
 import dataclasses
+import operator
 import sys
 import types
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -159,7 +160,33 @@ class Structure:
     def _fill(self, leaves: Iterator[Any]) -> Any:
         if self.cls is None:
             return next(leaves)
-        return self.rebuild([child._fill(leaves) for child in self.children])
+        children = [child._fill(leaves) for child in self.children]
+        return self.rebuild(children) if self.spec is None else self.spec._from_components(*children)
+
+    def with_specs(self, spec_at: Callable[[str], Any]) -> "Structure":
+        """This structure, with another spec for each composite whose path `spec_at` has one for."""
+        return self.map_specs(lambda spec, path: spec_at(path) or spec)
+
+    def map_specs(self, fn: Callable[[Any, str], Any], path: str = "") -> "Structure":
+        if self.cls is None:
+            return self
+        children = tuple(x.map_specs(fn, path + self._step(key)) for key, x in zip(self.keys, self.children))
+        if self.spec is None and all(map(operator.is_, children, self.children)):
+            return self
+        return dataclasses.replace(self, children=children, spec=self.spec and fn(self.spec, path))
+
+    def joined(self, other: "Structure", path: str = "") -> "Structure":
+        """This structure, with specs that cover those of `other` too. Raises Mismatch if the two differ."""
+        if self.cls is None or other.cls is None:
+            if self.cls is not other.cls:
+                raise Mismatch(path, str(self), str(other))
+            return self
+        spec = self.spec and other.spec and self.spec.most_specific_common_supertype([other.spec])
+        if spec is None:
+            self._require_like(other, path, check_types=False)
+        pairs = zip(self.keys, self.children, other.children)
+        children = tuple(mine.joined(theirs, path + self._step(key)) for key, mine, theirs in pairs)
+        return dataclasses.replace(self, children=children, spec=spec)
 
     def paths(self, prefix: str = "") -> list[str]:
         """How to reach each leaf, as Python would write it: `[1]['a'].x`."""
@@ -168,34 +195,60 @@ class Structure:
         pairs = zip(self.keys, self.children)
         return [path for key, child in pairs for path in child.paths(prefix + self._step(key))]
 
-    def match(self, value: Any, *, check_types: bool = False, shallow: bool = False) -> list[Any]:
+    def match(
+        self,
+        value: Any,
+        *,
+        check_types: bool = False,
+        shallow: bool = False,
+        specs: dict[str, Any] | None = None,
+    ) -> list[Any]:
         """The leaves of `value`, which must have this structure, or Mismatch is raised.
 
         Lists, tuples and named tuples stand for one another unless `check_types` is set. With
-        `shallow`, a leaf here may stand for a whole nest in `value`.
+        `shallow`, a leaf here may stand for a whole nest in `value`. `specs` gets its composites', by path.
         """
         leaves: list[Any] = []
-        self._match(value, "", leaves, check_types, shallow)
+        self._match(value, "", leaves, check_types, shallow, {} if specs is None else specs)
         return leaves
 
-    def _match(self, value: Any, path: str, leaves: list[Any], check_types: bool, shallow: bool) -> None:
+    def _match(
+        self,
+        value: Any,
+        path: str,
+        leaves: list[Any],
+        check_types: bool,
+        shallow: bool,
+        specs: dict[str, Any],
+    ) -> None:
         splitter = _splitter(value)
         if self.cls is None and (shallow or splitter is None):
             leaves.append(value)
             return
-        if splitter is None:
+        if self.spec is not None:
+            specs[path] = spec = getattr(value, "_type_spec", None)
+            if spec is None or self.spec.most_specific_common_supertype([spec]) is None:
+                raise Mismatch(
+                    path, str(self), str(Structure(type(value), spec=spec) if spec else flatten(value)[1])
+                )
+            items: Sequence[Any] = [spec._to_components(value)]
+        elif splitter is None:
             raise Mismatch(path, str(self), "a single value")
-        level = splitter(value)
-        other = Structure(type(value), level.keys)
-        if self.cls is None or not self._has_keys_of(other):
+        else:
+            level = splitter(value)
+            self._require_like(Structure(type(value), level.keys, (), level.static), path, check_types)
+            items = level.children
+        for key, child, item in zip(self.keys, self.children, items):
+            child._match(item, path + self._step(key), leaves, check_types, shallow, specs)
+
+    def _require_like(self, other: "Structure", path: str, check_types: bool) -> None:
+        if self.cls is None or self.spec or other.spec or not self._has_keys_of(other):
             raise Mismatch(path, str(self), str(other))
         if check_types and not self._has_class_of(other):
             raise Mismatch(path, str(self), str(other), only_type=True)
-        for (name, mine), (_, theirs) in zip(self.static, level.static):
+        for (name, mine), (_, theirs) in zip(self.static, other.static):
             if mine != theirs:
                 raise Mismatch(f"{path}.{name}", f"the static value {mine!r}", repr(theirs))
-        for key, child, item in zip(self.keys, self.children, level.children):
-            child._match(item, path + self._step(key), leaves, check_types, shallow)
 
     def _is(self, kind: Any) -> bool:
         return self.cls is not None and issubclass(self.cls, kind)
@@ -218,6 +271,8 @@ class Structure:
     def __str__(self) -> str:
         if self.cls is None:
             return "a single value"
+        if self.spec is not None:
+            return repr(self.spec)
         if self.keys == tuple(range(len(self.keys))) and not self._is(Mapping):
             return f"a {self.cls.__name__} of {len(self.keys)}"
         return f"a {self.cls.__name__} with {list(self.keys)}"

@@ -26,15 +26,18 @@ def test_first_second_and_third_order_through_a_loop(tf, run, options):
     assert [run(order(n), 2.0).numpy() for n in (1, 2, 3)] == [32, 48, 48]
 
 
-def test_a_source_that_does_not_reach_the_target_gets_none(tf, run):
+def test_a_source_that_does_not_reach_the_target_gets_none_eagerly_and_zeros_in_a_graph(tf, run):
+    recorded = []
+
     def fn(a, b, c):
         def body(i, x, y):
             return i + 1, tf.cond(i > 0, lambda: x * c, lambda: x), y * 2.0
 
+        recorded.append(tf.is_symbolic_tensor(a))
         return tf.while_loop(lambda i, *_: i < 3, body, (tf.constant(0), a, b))[1]
 
     da, db, dc = run(lambda *args: gradient(tf, fn, *args), 2.0, 3.0, 5.0)
-    assert (da.numpy(), db, dc.numpy()) == (25, None, 20)
+    assert (da.numpy(), dc.numpy()) == (25, 20) and (db.numpy() == 0 if recorded[0] else db is None)
 
 
 def test_unwatched_stopped_and_integer_sources(tf, run):

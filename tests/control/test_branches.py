@@ -73,5 +73,4 @@ def test_traced_branches_must_agree(tf):
         pick(lambda x: {"a": tf.cast(x, tf.int32)})
     with pytest.raises(TypeError, match="one structure"):
         pick(lambda x: {"b": x})
-    with pytest.warns(UserWarning, match="depends on the branch"):
-        assert pick(lambda x: {"a": tf.stack([x, x])})["a"].shape == []
+    assert pick(lambda x: {"a": tf.stack([x, x])})["a"].shape == []

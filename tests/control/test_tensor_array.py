@@ -1,7 +1,7 @@
-import warnings
-
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+
+from tf2jax_ctrl import explain
 
 ROWS = [[1.0, -2.0], [3.0, 0.5], [-1.0, 4.0]]
 
@@ -87,7 +87,6 @@ def test_growth_that_follows_from_constants_compiles(tf, steps):
     assert_array_equal(powers(tf.constant(1.0)), [-1, 2, 2, 4, 4, 8][: steps + 1])
 
 
-@pytest.mark.filterwarnings("ignore:.*op by op")
 def test_growth_that_depends_on_data_applies_each_assignment_once(tf):
     steps, traces = tf.Variable(0), []
 
@@ -107,7 +106,7 @@ def test_growth_that_depends_on_data_applies_each_assignment_once(tf):
 
 
 @pytest.mark.jax_only
-def test_a_growing_loop_is_still_compiled_in_the_fallback(tf):
+def test_a_growing_loop_is_compiled_whatever_is_done_with_its_stack(tf):
     traces = []
 
     @tf.function
@@ -123,13 +122,11 @@ def test_a_growing_loop_is_still_compiled_in_the_fallback(tf):
             + 0
         )
 
-    with warnings.catch_warnings(action="ignore"):
-        assert len(count(tf.constant(1000))) == 1000
-    assert len(traces) < 20
+    assert len(count(tf.constant(1000))) == 1000 and len(traces) == 1
+    assert [loop.forward for loop in explain(count, tf.constant(1000)).loops] == ["lax.while_loop"]
 
 
 @pytest.mark.jax_only
-@pytest.mark.filterwarnings("ignore:.*op by op")
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_gradient_through_the_rows(tf, dynamic):
     @tf.function
@@ -160,10 +157,9 @@ def test_a_function_that_returns_a_grown_array_stays_compiled(tf):
     x = tf.constant(2.0)
     for n in (3, 300, 0, 70):
         assert_array_equal(multiples(x, tf.constant(n)), range(0, 2 * n, 2))
-    assert steps.numpy() == 373 and multiples.experimental_get_tracing_count() == 3
+    assert steps.numpy() == 373 and multiples.experimental_get_tracing_count() == 1
     with tf.GradientTape() as tape:
         tape.watch(x)
         y = multiples(x, tf.constant(2000))
     assert tape.gradient(y, x).numpy() == sum(range(2000))
-    with pytest.warns(UserWarning, match="op by op"):
-        assert len(tf.function(lambda n: multiples(x, n)[1:])(tf.constant(5000))) == 4999
+    assert len(tf.function(lambda n: multiples(x, n)[1:])(tf.constant(5000))) == 4999

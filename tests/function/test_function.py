@@ -1,12 +1,12 @@
 import gc
-import warnings
 import weakref
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tf2jax_ctrl import DynamicShapeError
+from tf2jax_ctrl import DynamicShapeError, as_jax
 
 jax_only = pytest.mark.jax_only
 
@@ -150,42 +150,52 @@ def test_a_failed_call_leaves_variables_as_they_were(tf):
 
 
 @jax_only
-def test_the_fallback_warns_once_at_the_line_and_assigns_once(tf):
-    calls = tf.Variable(0)
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_a_selection_is_a_cut_that_runs_no_python_again(tf, jit_compile):
+    calls, traces = tf.Variable(0), []
 
-    @tf.function
+    @tf.function(jit_compile=jit_compile)
     def positives(x):
+        traces.append(x.shape)
         calls.assign_add(1)
         return tf.boolean_mask(x, x > 0)
 
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        found = [positives(tf.constant(x)).numpy().tolist() for x in ([1, -2], [3, 4], [5, -6, 7])]
-    assert found == [[1], [3, 4], [5, 7]] and calls.numpy() == 3
-    line = positives.python_function.__code__.co_firstlineno + 3
-    assert [(w.filename, w.lineno) for w in caught] == [(__file__, line)]
-    with pytest.raises(DynamicShapeError, match=f"test_function.py:{line}") as refused:
-        tf.function(positives.python_function, jit_compile=True)(tf.constant([1]))
-    assert isinstance(refused.value, tf.errors.InvalidArgumentError)
-    assert calls.numpy() == 3
+    found = [positives(tf.constant(x)).numpy().tolist() for x in ([1, -2], [3, 4], [5, -6, 7])]
+    assert found == [[1], [3, 4], [5, 7]] and calls.numpy() == 3 and traces == [[2], [3]]
 
 
 @jax_only
-def test_a_window_that_runs_off_the_end_falls_back_at_run_time(tf):
+def test_a_cut_is_an_error_under_jax_jit_and_a_python_call_under_jit_compile(tf):
+    positives = tf.function(lambda x: tf.boolean_mask(x, x > 0))
+    line = positives.python_function.__code__.co_firstlineno
+    with pytest.raises(DynamicShapeError, match=f"test_function.py:{line}"):
+        jax.jit(as_jax(positives))(np.int32([1]))
+    with pytest.raises(DynamicShapeError, match="numpy_function") as refused:
+        tf.function(lambda x: tf.numpy_function(abs, [x], x.dtype), jit_compile=True)(tf.constant(1))
+    assert isinstance(refused.value, tf.errors.InvalidArgumentError)
+
+
+@jax_only
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("prints", [False, True])
+def test_a_window_that_runs_off_the_end_is_cut_at_run_time(tf, capsys, prints):
     calls = tf.Variable(0)
 
     @tf.function
     def window(x, i):
         calls.assign_add(1)
+        if prints:
+            tf.print(i)
         return x[i : i + 2]
 
     assert_array_equal(window(tf.range(3), tf.constant(0)), [0, 1])
-    with pytest.warns(UserWarning, match="op by op"):
-        assert_array_equal(window(tf.range(3), tf.constant(2)), [2])
-    assert calls.numpy() == 2
+    assert_array_equal(window(tf.range(3), tf.constant(2)), [2])
+    assert calls.numpy() == 2 and capsys.readouterr().err.split() == ["0", "2"] * prints
 
 
 @jax_only
-def test_no_other_error_starts_the_fallback(tf):
+def test_python_cannot_ask_for_a_value(tf):
     with pytest.raises(TypeError, match="tf.cond"):
         tf.function(lambda x: x if x > 0 else -x, autograph=False)(tf.constant(1))
     with pytest.raises(AttributeError, match="being traced"):

@@ -1,7 +1,7 @@
 """Keras programs for any `tf`. Run with real TensorFlow, this records their answers and the model files:
 
-    python -m tests.models.scenarios            # write tests/models/recorded
-    python -m tests.models.scenarios FOLDER     # load the files that the tests wrote to FOLDER
+python -m tests.models.scenarios            # write tests/models/recorded
+python -m tests.models.scenarios FOLDER     # load the files that the tests wrote to FOLDER
 """
 
 import json
@@ -189,6 +189,8 @@ if __name__ == "__main__":
         np.testing.assert_allclose(reloaded(tf.keras, sys.argv[1]), answers()["reloaded"], atol=1e-5)
     else:
         save(tf.keras, RECORDED)
-        found = {name: run(tf) for name, run in SCENARIOS.items()} | {"reloaded": reloaded(tf.keras, RECORDED)}
+        found = {name: run(tf) for name, run in SCENARIOS.items()} | {
+            "reloaded": reloaded(tf.keras, RECORDED)
+        }
         lines = [f"{json.dumps(name)}: {json.dumps(values)}" for name, values in found.items()]
         (RECORDED / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import tf2jax_ctrl
-from tf2jax_ctrl import tf
 from tests.checkpoints import subjects
 from tests.models import scenarios
 from tests.models.scenarios import RECORDED, X
+from tf2jax_ctrl import tf
 
 
 @pytest.mark.filterwarnings("error:.*(op by op|AutoGraph|for each size)")
@@ -84,7 +84,10 @@ def test_keras_ops_that_stand_on_private_names(run, tf):
 def test_a_keras_variable_is_a_tensor_to_ops(run, tf):
     w = tf.keras.Variable(np.float64([1, 2]))
     assert tf.is_tensor(w) and tf.stack([w, [3, 4]]).dtype is tf.add(1, w).dtype is tf.float64
-    assert run(lambda x: tf.while_loop(lambda y: y[0] < 3, lambda y: [y + w], [w])[0] * x, np.float64(2))[1] == 12
+    assert (
+        run(lambda x: tf.while_loop(lambda y: y[0] < 3, lambda y: [y + w], [w])[0] * x, np.float64(2))[1]
+        == 12
+    )
 
     @tf.function
     def grow(variable):

@@ -1,25 +1,33 @@
 """`tf.custom_gradient`, and the decorators that are built on it."""
 
+import contextlib
 import functools
 import inspect
 import threading
-from collections.abc import Callable
+import types
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tf2jax_ctrl import _config, _nest
+from tf2jax_ctrl import _nest
 from tf2jax_ctrl._autodiff.recorder import Recorder
 from tf2jax_ctrl._autodiff.sources import derivative_for
 from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._control.running import graph_semantics, stage_nest, user_function
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import context, runtime, setting, tracing
-from tf2jax_ctrl._core.convert import zeros_like
+from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import record
 from tf2jax_ctrl._core.op import Flat, Node, Op, calculus
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._graph.graph import Graph
+from tf2jax_ctrl._graph.nested import add_nested, recording
+from tf2jax_ctrl._graph.replay import run_subgraph
+from tf2jax_ctrl._graph.tensors import is_static
+from tf2jax_ctrl._ops.array import zeros_like
+from tf2jax_ctrl._structure import composites
 
-Backward = Callable[[list[Any]], list[Any]]
+Backward = Callable[[list[Any]], Any]
 _MOST_ORDERS = 3  # a gradient may use the function that it belongs to, so tracing ahead must stop somewhere
 
 
@@ -28,6 +36,17 @@ class _Tracing(threading.local):
 
 
 _tracing = _Tracing()
+
+
+@contextlib.contextmanager
+def _tracing_ahead() -> Iterator[None]:
+    _tracing.depth += 1
+    try:
+        if _tracing.depth > _MOST_ORDERS:
+            raise NotImplementedError(f"Compiled custom gradients nest at most {_MOST_ORDERS} deep.")
+        yield
+    finally:
+        _tracing.depth -= 1
 
 
 class _VariableWatcher(Recorder):
@@ -47,33 +66,47 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
     `grad_fn(*upstream)` returns a gradient for each argument. If `f` reads trainable Variables, it takes
     `variables=` too and returns `(for the arguments, for the variables)`.
     """
-    if f is None:
-        return custom_gradient
+    return custom_gradient if f is None else _WithGradient(f)
 
-    @functools.wraps(f)
-    def decorated(*args: Any, **kwargs: Any) -> Any:
+
+class _WithGradient:
+    """As a method, it binds `f`, so that `self` is not among the arguments that need a gradient."""
+
+    def __init__(self, f: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, f, updated=())
+        self._f = f
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        return _WithGradient(types.MethodType(self._f, instance))
+
+    def __reduce__(self) -> Any:
+        return self._f.__qualname__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         passed = [leaf._cell for leaf in _nest.leaves((args, kwargs)) if isinstance(leaf, Variable)]
-        if graph_semantics():
+        in_graph = graph_semantics()
+        if in_graph:
             args = packing.to_tensors(args)
         watcher = _VariableWatcher()
         with setting(recorders=(*context.recorders, watcher)):
-            result, grad_fn = user_function("custom_gradient", "f", f)(*args, **kwargs)
+            result, grad_fn = user_function("custom_gradient", "f", self._f)(*args, **kwargs)
         layout, results = packing.pack(result)
-        if not _config.on_jax():
-            return layout.rebuild(results)
-        cells = sorted(set(watcher._tracked.values()) - set(passed), key=lambda cell: cell.serial)
-        leaves = [packing.to_tensor(leaf) for leaf in _nest.leaves(args)]
+        variables = [cell.owner for cell in sorted(watcher._tracked.values(), key=lambda cell: cell.serial)]
+        variables = [variable for variable in variables if not any(variable._cell is cell for cell in passed)]
+        if in_graph:
+            variables.sort(key=lambda variable: variable.name)
+        leaves = [packing.to_tensor(leaf) for leaf in composites.flatten(args)[0]]
         grad_fn = user_function("custom_gradient", "grad_fn", grad_fn)
-        inputs, backward = _backward(grad_fn, leaves, [cell.owner for cell in cells], results)
-        return layout.rebuild(_attach(inputs, [resolve(t) for t in results], backward))
-
-    return decorated
+        inputs, backward = _backward(grad_fn, leaves, variables, results)
+        return layout.rebuild(_attach(inputs, results, backward))
 
 
 def _backward(
     grad_fn: Any, leaves: list[Any], variables: list[Variable], results: list[Tensor]
 ) -> tuple[list[Tensor], Backward]:
-    """The tensors that get a gradient, and the checked map from the results' cotangents to theirs."""
+    """The tensors that get a gradient, and the map from the results' cotangents to theirs."""
     parameters = inspect.signature(grad_fn).parameters
     if variables and not any(
         name == "variables" or p.kind is p.VAR_KEYWORD for name, p in parameters.items()
@@ -87,31 +120,114 @@ def _backward(
     def backward(cotangents: list[Any]) -> list[Any]:
         upstream = [zeros_like(y) if ct is None else ct for ct, y in zip(cotangents, results)]
         found, extra = grad_fn(*upstream, variables=variables) if variables else (grad_fn(*upstream), [])
-        found = _nest.leaves(found) if leaves else []
+        found = _gradients_in(found, len(leaves)) if leaves else []
         if len(found) != len(leaves) or len(extra) != len(variables):
             raise ValueError(
                 f"custom_gradient: grad_fn must return {len(leaves)} gradients for the arguments and "
                 f"{len(variables)} for Variables, not {len(found)} and {len(extra)}. Use None for none."
             )
         return [
-            derivative_for("A custom gradient", g, x) if g is not None and x.dtype._differentiable else None
+            convert_to_tensor(g, dtype_hint=x.dtype) if g is not None and x.dtype._differentiable else None
             for g, x in zip([*found, *extra], sources)
             if isinstance(x, Tensor)
         ]
 
-    return [resolve(x) for x in sources if isinstance(x, Tensor)], backward
+    return [x for x in sources if isinstance(x, Tensor)], backward
+
+
+def _gradients_in(found: Any, count: int) -> list[Any]:
+    """IndexedSlices stand for one gradient, and other composites for one of each component."""
+    leaves = _nest.leaves(found)
+    return leaves if len(leaves) == count else composites.flatten(found)[0]
+
+
+class _Checked(Sequence[Any]):
+    """Gradients, each of which must fit its tensor only if it is asked for."""
+
+    def __init__(self, found: list[Any], inputs: list[Tensor]) -> None:
+        self._found, self._inputs = found, inputs
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def __getitem__(self, i: Any) -> Any:
+        gradient = self._found[i]
+        return None if gradient is None else derivative_for("A custom gradient", gradient, self._inputs[i])
 
 
 def _attach(inputs: list[Tensor], results: list[Tensor], backward: Backward) -> list[Tensor]:
     """Copies of `results` whose gradient is `backward`: to a tape, and to JAX if they are being traced."""
-    values = _as_custom_vjp(inputs, results, backward) if tracing() else [t._value for t in results]
+    if recording() is not None:
+        return _recorded(inputs, results, backward)
+    if (
+        context.recording is not None
+    ):  # inside a JAX transformation that a function being recorded has started
+        inputs, results = ([Tensor(resolve(t)._array()) for t in each] for each in (inputs, results))
+    inputs, results = ([resolve(t) for t in each] for each in (inputs, results))
+
+    def checked(cotangents: list[Any]) -> _Checked:
+        return _Checked([*backward(cotangents), *[None] * len(results)], inputs)
+
+    values = _as_custom_vjp(inputs, results, checked) if tracing() else [t._value for t in results]
     outputs = [Tensor(value) for value in values]
     reach = [frozenset(range(len(inputs)))] * len(results)
     op = Op("custom_gradient", lambda values: values[len(inputs) :], reach)
     node = Node(op, inputs + results, outputs)
-    node.backward = lambda cotangents: backward(cotangents) + [None] * len(results)
+    node.backward = checked
     record(node)
     return outputs
+
+
+def _recorded(inputs: list[Tensor], results: list[Tensor], backward: Backward) -> list[Tensor]:
+    """The same as a step. `backward` is recorded now, and its errors wait until a gradient needs it."""
+    graph, given = Graph("custom_gradient", is_body=True), [True] * len(inputs)
+
+    def flat() -> list[Any]:
+        upstream = [graph.placeholder(y.shape, y.dtype) if y.dtype._differentiable else None for y in results]
+        return backward(upstream)
+
+    failure = None
+    try:
+        with _tracing_ahead():
+            given = [g is not None for g in graph.record(flat).results]
+    except Exception as error:
+        graph, failure = Graph("custom_gradient"), error
+
+    def replay(own: list[Any], outside: dict[int, Any]) -> list[Tensor]:
+        outputs = own[len(inputs) :]
+
+        def pull(cotangents: list[Any]) -> list[Any]:
+            if failure is not None:
+                raise failure
+            pairs = [(ct, y) for ct, y in zip(cotangents, outputs) if y.dtype._differentiable]
+            with setting(graph=True, loose_shapes=True, convert=None):
+                return run_subgraph(graph, [zeros_like(y) if ct is None else ct for ct, y in pairs], outside)
+
+        return _attach(own[: len(inputs)], outputs, pull)
+
+    def fits(gradient: Any, x: Tensor) -> bool:
+        return gradient is None or gradient.shape.is_compatible_with(x.shape)
+
+    # JAX would trace the gradient ahead, where it can neither stop for the host nor change any state.
+    dynamic = graph.has_unknowns and all(map(is_static, (*graph.inputs, *inputs)))
+    hosted = dynamic or any(step.cut for step in graph.steps) or not all(map(fits, graph.results, inputs))
+    step = add_nested(
+        "custom_gradient",
+        replay,
+        [*inputs, *results],
+        [graph],
+        [(y.shape, y.dtype) for y in results],
+        inputs=[context.recording.capture(t) for t in (*inputs, *results)],
+        reach=[frozenset(i for i, flag in enumerate(given) if flag)] * len(results),
+        stateful=False,
+        cut=None,
+        calls_python=False,
+        needs_tape=hosted or graph.stateful,
+        effects_in_gradient=graph.stateful,
+        late_reads=frozenset(cell for cell in graph.touched if cell.owner is not None),
+        weight=2,
+    )
+    return list(step.outputs)
 
 
 def _as_custom_vjp(inputs: list[Tensor], results: list[Tensor], backward: Backward) -> Flat:
@@ -139,14 +255,12 @@ def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Callable[[
 
     def flat(args: list[Tensor]) -> list[Tensor]:
         found = backward([arg if is_float else None for arg, is_float in zip(args, floats)])
+        found = list(found)[: len(found) - len(results)]
         given.extend(g is not None for g in found)
         return [g for g in found if g is not None]
 
-    _tracing.depth += 1
     try:
-        if _tracing.depth > _MOST_ORDERS:
-            raise NotImplementedError(f"Compiled custom gradients nest at most {_MOST_ORDERS} deep.")
-        with setting(room=None):
+        with _tracing_ahead(), setting(room=None, doubts=None):
             program = staging.stage(flat, staging.like(results, keep=False))
         if any(cell.owner is not None for cell in program.written):
             raise NotImplementedError(
@@ -154,8 +268,6 @@ def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Callable[[
             )
     except Exception as error:
         return [], functools.partial(_raise, error)
-    finally:
-        _tracing.depth -= 1
     closure = staging.Closure(program)
 
     def pull(outside: Flat, cotangents: Flat) -> Flat:
@@ -167,7 +279,7 @@ def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Callable[[
 
     types = staging.like(results, keep=False)
     with setting(recorders=()):
-        return [resolve(t)._value for t in closure.inputs()], pull
+        return [resolve(t)._array() for t in closure.inputs()], pull
 
 
 def _raise(error: Exception, *_: Any) -> Any:
@@ -177,8 +289,8 @@ def _raise(error: Exception, *_: Any) -> Any:
 def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
     """`f`, with the gradient of the identity."""
 
-    @functools.wraps(f)
     @custom_gradient
+    @functools.wraps(f)
     def passing(*args: Any, **kwargs: Any) -> Any:
         def grad_fn(*upstream: Tensor, variables: Any = None) -> Any:
             return upstream if variables is None else (upstream, [None] * len(variables))
@@ -196,6 +308,8 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
         fn = user_function("recompute_grad", "f", f)
         if context.frame is None:
             return fn(*args, **kwargs)
+        if recording() is not None:
+            return _recomputing_step(lambda: fn(*args, **kwargs))
         from tf2jax_ctrl._tracing import staging
 
         program, layout = stage_nest(lambda _: fn(*args, **kwargs))
@@ -206,3 +320,21 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
         return layout.rebuild(closure.call(op, []))
 
     return recomputing
+
+
+def _recomputing_step(fn: Callable[[], Any]) -> Any:
+    layouts = []
+
+    def flat() -> list[Tensor]:
+        layout, tensors = packing.pack(fn())
+        layouts.append(layout)
+        return tensors
+
+    def replay(_: list[Any], outside: dict[int, Any]) -> list[Any]:
+        return list(recompute_grad(run_subgraph)(graph, (), outside))
+
+    graph = Graph("recompute_grad").record(flat)
+    types = [(t.shape, t.dtype) for t in graph.results]
+    return layouts[0].rebuild(
+        add_nested("recompute_grad", replay, (), [graph], types, follows_data=True).outputs
+    )

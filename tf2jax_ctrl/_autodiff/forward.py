@@ -5,16 +5,18 @@ from typing import Any
 
 from tf2jax_ctrl import _nest
 from tf2jax_ctrl._autodiff.backprop import by_rule, rule_of, rules_apply
+from tf2jax_ctrl._autodiff.recorded import Path, zeros_for_key
 from tf2jax_ctrl._autodiff.recorder import Recorder
 from tf2jax_ctrl._autodiff.rules.table import Rows
 from tf2jax_ctrl._autodiff.rules.tools import dense, spread
 from tf2jax_ctrl._autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
 from tf2jax_ctrl._autodiff.tape import GradientTape
-from tf2jax_ctrl._core.context import context, setting
+from tf2jax_ctrl._core.context import context, runtime, setting, tracing
 from tf2jax_ctrl._core.convert import zeros_like
 from tf2jax_ctrl._core.funnel import call
 from tf2jax_ctrl._core.op import IDENTITY, Indices, Node, listed
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._graph.steps import Step
 
 
 class ForwardAccumulator(Recorder):
@@ -25,6 +27,8 @@ class ForwardAccumulator(Recorder):
     def __init__(self, primals: Any, tangents: Any) -> None:
         super().__init__()
         self._tangents: dict[int, Tensor] = {}
+        self._steps: list[Node] = []  # of a graph, which are pushed through only as it runs
+        self._watching: dict[int, tuple[Any, ...]] = {}  # for their outputs, who would see the tangent's ops
         leaves, structure = _nest.flatten(primals)
         try:
             directions = structure.match(tangents, shallow=True)
@@ -49,20 +53,48 @@ class ForwardAccumulator(Recorder):
         self._warn_if_lost()
 
         def tangent(leaf: Any) -> Tensor | None:
-            found = self._tangents.get(id(self._key(leaf)))
+            key = self._key(leaf)
+            found = self._recorded(key) if id(key) in self._watching else self._tangents.get(id(key))
             return zeros_for(leaf) if found is None and zeros else found
 
         return _nest.map_leaves(tangent, primals)
 
     def _follow(self, node: Node, wrt: Indices, affected: Indices) -> None:
+        # Tapes and outer accumulators see the ops that give the tangents, which is what gives higher orders.
+        place = context.recorders.index(self) if self in context.recorders else len(context.recorders)
+        watching = tuple(r for k, r in enumerate(context.recorders) if k < place or not r._runs_ops)
+        if isinstance(node, Step):
+            self._steps.append(node)
+            self._watching.update((id(node.outputs[j]), watching) for j in affected)
+            return
         tangents = [self._tangents[id(node.inputs[i])] for i in wrt]
         if node.op is not IDENTITY:
-            # Tapes and outer accumulators see these ops, which is what gives higher orders.
-            place = context.recorders.index(self)
-            watching = tuple(r for k, r in enumerate(context.recorders) if k < place or not r._runs_ops)
             with setting(recorders=watching):
                 tangents = _pushed(node, wrt, affected, tangents)
         self._tangents.update(zip((id(node.outputs[j]) for j in affected), tangents))
+
+    def _recorded(self, target: Tensor) -> Tensor:
+        """The step of a graph that gives the tangent of `target`."""
+        primals = [self._tracked[key] for key in self._tangents]
+        path = Path(self._steps, primals, [target])
+        primals = [primal for primal in primals if id(primal) in path.reached]
+        tangents = [self._tangents[id(primal)] for primal in primals]
+
+        def walk(nodes: list[Node], values: list[Any]) -> list[Tensor]:
+            target, *given = values
+            inner = ForwardAccumulator([], [])
+            inner._trace_state = runtime().trace_state() if tracing() else None
+            for primal, tangent in zip(given, given[len(primals) :]):
+                inner._tracked[id(primal)], inner._tangents[id(primal)] = primal, tangent
+            for node in nodes:
+                inner._record(node)
+            found = (
+                inner._recorded(target) if id(target) in inner._watching else inner._tangents.get(id(target))
+            )
+            return [zeros_for_key(target) if found is None else found]
+
+        with setting(recorders=self._watching[id(target)]):
+            return path.add_step("jvp", walk, [target, *primals, *tangents], tangents, [target]).outputs[0]
 
 
 def _pushed(node: Node, wrt: Indices, affected: Indices, tangents: list[Tensor]) -> list[Tensor]:

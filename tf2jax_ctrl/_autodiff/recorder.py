@@ -9,10 +9,13 @@ from tf2jax_ctrl._core.op import Indices, Node
 from tf2jax_ctrl._core.operand import unwrapped
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._graph.graph import Graph
+from tf2jax_ctrl._graph.steps import Step
 
 
 class Recorder:
     _runs_ops = False  # `_record` runs ops of its own
+    _is_open = False  # its block is running, if perhaps around the function or body that is being traced
 
     def __init__(self) -> None:
         self._tracked: dict[int, Any] = {}  # tensors and cells, by id
@@ -24,10 +27,11 @@ class Recorder:
         if self in context.recorders:
             raise ValueError(f"This {type(self).__name__} is already recording. Leave its block first.")
         self._frame, self._trace_state = context.frame, runtime().trace_state() if _config.on_jax() else None
-        context.recorders += (self,)
+        context.recorders, self._is_open = (*context.recorders, self), True
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._is_open = False
         context.recorders = tuple(recorder for recorder in context.recorders if recorder is not self)
 
     def _tracks(self, tensor: Any) -> bool:
@@ -38,7 +42,11 @@ class Recorder:
         wrt = tuple([i for i, t in enumerate(node.inputs) if id(t) in self._tracked])
         if not wrt or not (affected := node.affected(wrt)):
             return
-        if node.outputs[affected[0]]._traced and runtime().trace_state() != self._trace_state:
+        if (
+            node.outputs[affected[0]]._traced
+            and not isinstance(node, Step)
+            and runtime().trace_state() != self._trace_state
+        ):
             self._lose(node.inputs[wrt[0]])
             return
         self._tracked.update({id(node.outputs[j]): node.outputs[j] for j in affected})
@@ -71,7 +79,14 @@ class Recorder:
                 f"{type(self).__name__} takes tensors and Variables, not a {type(value).__name__}. "
                 "Convert it with tf.convert_to_tensor before using it."
             )
-        return value if self._frame is None or value._frame is self._frame else self._frame.capture(value)
+        if context.recording is not None:
+            return context.recording.capture(value)
+        frame = self._frame
+        return (
+            value
+            if frame is None or value._frame is frame or isinstance(frame, Graph)
+            else frame.capture(value)
+        )
 
 
 class _NotATensorError(ValueError, TypeError, AttributeError):

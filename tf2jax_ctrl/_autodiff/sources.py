@@ -3,11 +3,12 @@
 import enum
 from typing import Any
 
-from tf2jax_ctrl._core import kernels
-from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
+from tf2jax_ctrl._core import dtypes, kernels
+from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor, filled
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops import array
 
 
 class UnconnectedGradients(enum.Enum):
@@ -34,19 +35,35 @@ def wants_zeros(unconnected_gradients: Any) -> bool:
         ) from None
 
 
-def zeros_for(source: Any, *leading: int) -> Tensor:
+def shape_now(source: Any) -> Any:
+    """The shape of a tensor or Variable: static if it can be, and else as a tensor."""
+    if source.shape.is_fully_defined():
+        return source.shape.as_list()
+    with setting(recorders=()):
+        return array.shape(source)
+
+
+def zeros_for(source: Any, *leading: Any) -> Tensor:
     """Zeros like a tensor or Variable, under any leading dimensions."""
-    shape = source.shape if source.shape.is_fully_defined() else source._cell.value.shape
-    return filled((*leading, *shape), 0, source.dtype)
+    return array.zeros(joined_shape(list(leading), shape_now(source)), source.dtype)
+
+
+def joined_shape(first: Any, second: Any) -> Any:
+    if isinstance(first, list) and isinstance(second, list):
+        return first + second
+    return array.concat([convert_to_tensor(part, dtypes.int32) for part in (first, second)], 0)
 
 
 def derivative_for(what: str, value: Any, like: Any) -> Tensor:
     """A gradient or tangent from the user, with the dtype and shape of `like`. None stands for ones."""
     if value is None:
-        return filled(like.shape, 1, like.dtype)
+        static = like.shape.is_fully_defined()
+        return filled(like.shape, 1, like.dtype) if static else array.ones(shape_now(like), like.dtype)
     tensor = convert_to_tensor(value, dtype_hint=like.dtype)
     if tensor.dtype is not like.dtype:
         raise invalid_dtype(f"{what} is {tensor.dtype.name} for a {like.dtype.name} tensor. Use tf.cast.")
+    if not (tensor.shape.is_fully_defined() and like.shape.is_fully_defined()):
+        return array.broadcast_to(tensor, shape_now(like))
     if tensor.shape == like.shape:
         return tensor
     if tensor.ndim > like.shape.rank or any(

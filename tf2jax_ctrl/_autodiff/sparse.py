@@ -3,13 +3,10 @@
 It matters to results: optimizers such as Adam then leave the other rows, and their moments, alone.
 """
 
-import dataclasses
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from tf2jax_ctrl._autodiff.backprop import backpropagate
-from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._autodiff.recorded import gradients_of
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.convert import convert_to_tensor
@@ -19,38 +16,11 @@ from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array.gathering import gather_rows
 
 
-@dataclasses.dataclass(frozen=True)
-class _Form:
-    count: int
-    dense_shape: tuple[int, ...] | None
-
-    def rebuild(self, tensors: Iterator[Tensor]) -> array.IndexedSlices:
-        known = [] if self.dense_shape is None else [convert_to_tensor(self.dense_shape)]
-        return array.IndexedSlices(*itertools.islice(tensors, self.count), *known)
-
-
-@dataclasses.dataclass
-class _Packed(packing.Composite):
-    slices: array.IndexedSlices
-
-    def _decompose(self) -> tuple[packing.Form, list[Tensor]]:
-        slices = self.slices
-        known = tuple(slices.shape) if slices.shape.is_fully_defined() else None
-        parts = [slices.values, slices.indices, None if known else slices.dense_shape]
-        tensors = [convert_to_tensor(part) for part in parts if part is not None]
-        return _Form(len(tensors), known), tensors
-
-
-def kept_sparse(leaf: Any) -> Any:
-    """A leaf in the form in which it enters or leaves `tf.function`. Loops and branches make slices dense."""
-    return _Packed(leaf) if isinstance(leaf, array.IndexedSlices) else leaf
-
-
 def _gathers(nodes: Sequence[Node], sources: Sequence[Any]) -> list[tuple[Cell, Node]]:
     """Each gather of rows straight from a cell among the sources."""
     wanted, reads, found = set(map(id, sources)), {}, []
     for node in nodes:
-        if node.op is IDENTITY and isinstance(node.inputs[0], Cell):
+        if node.op is IDENTITY and isinstance(node.inputs[0], Cell) and node.inputs[0].fixed_shape:
             if id(node.inputs[0]) in wanted and id(node.outputs[0]) not in wanted:
                 reads[id(node.outputs[0])] = node.inputs[0]
         elif node.op.kernel is gather_rows and id(node.inputs[0]) in reads:
@@ -61,7 +31,7 @@ def _gathers(nodes: Sequence[Node], sources: Sequence[Any]) -> list[tuple[Cell, 
 def _slices(parts: Sequence[tuple[Node, Tensor]]) -> array.IndexedSlices:
     shape = parts[0][0].inputs[0].shape
     indices = [array.reshape(node.inputs[1], [-1]) for node, _ in parts]
-    values = [array.reshape(rows, [len(at), *shape[1:]]) for (_, rows), at in zip(parts, indices)]
+    values = [array.reshape(rows, [array.size(at), *shape[1:]]) for (_, rows), at in zip(parts, indices)]
     if len({at.dtype for at in indices}) > 1:
         indices = [math.cast(at, dtypes.int64) for at in indices]
     return array.IndexedSlices(array.concat(values, 0), array.concat(indices, 0), convert_to_tensor(shape))
@@ -73,7 +43,7 @@ def backpropagate_sparsely(
     """`backpropagate`, stopping at those gathers. Their rows stay apart unless there is a dense part."""
     gathers = _gathers(nodes, sources)
     gathered = [node.outputs[0] for _, node in gathers]
-    found = backpropagate(nodes, targets, seeds, [*sources, *gathered], gathered)
+    found = gradients_of(nodes, targets, seeds, [*sources, *gathered], gathered)
     parts: dict[int, list[tuple[Node, Tensor]]] = {}
     for (cell, node), rows in reversed(list(zip(gathers, found[len(sources) :]))):
         if rows is not None:

@@ -6,20 +6,30 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tf2jax_ctrl import _nest
-from tf2jax_ctrl._autodiff.backprop import backpropagate
+from tf2jax_ctrl._autodiff.recorded import gradients_of
 from tf2jax_ctrl._autodiff.recorder import Recorder
-from tf2jax_ctrl._autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
+from tf2jax_ctrl._autodiff.sources import (
+    UnconnectedGradients,
+    derivative_for,
+    joined_shape,
+    shape_now,
+    wants_zeros,
+    zeros_for,
+)
 from tf2jax_ctrl._autodiff.sparse import backpropagate_sparsely
 from tf2jax_ctrl._control import mapping
 from tf2jax_ctrl._control.running import Loop
-from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import context, setting
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import Indices, Node
+from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._ops import array
+from tf2jax_ctrl._ops import math as ops
 
 
 class GradientTape(Recorder):
@@ -54,7 +64,7 @@ class GradientTape(Recorder):
     @contextlib.contextmanager
     def stop_recording(self) -> Iterator[None]:
         """Leaves the ops of a block off this tape."""
-        if self not in context.recorders:
+        if not self._is_open:
             raise RuntimeError(
                 "stop_recording needs a tape that is recording. Use it inside the tape's block."
             )
@@ -95,7 +105,7 @@ class GradientTape(Recorder):
         return structure.unflatten(zeros_for(s) if g is None and zeros else g for g, s in zip(found, leaves))
 
     @contextlib.contextmanager
-    def _spending(self, sources: Sequence[Any], walk: Any = backpropagate) -> Iterator[Any]:
+    def _spending(self, sources: Sequence[Any], walk: Any = gradients_of) -> Iterator[Any]:
         """Yields the map from targets and seeds to gradients. Success spends a plain tape."""
         if self._nodes is None:
             raise RuntimeError(
@@ -130,10 +140,8 @@ class GradientTape(Recorder):
         """The derivatives of `target` for each source, of shape `target.shape + source.shape`."""
         leaves, structure = _nest.flatten(sources)
         rows = self._rows(target, leaves, 0, unconnected_gradients, experimental_use_pfor)
-        return structure.unflatten(
-            None if r is None else apply(kernels.reshape, r, shape=(*target.shape, *r.shape[1:]))
-            for r in rows
-        )
+        shapes = [joined_shape(shape_now(target), shape_now(source)) for source in leaves]
+        return structure.unflatten(None if r is None else array.reshape(r, s) for r, s in zip(rows, shapes))
 
     def batch_jacobian(
         self,
@@ -144,23 +152,26 @@ class GradientTape(Recorder):
         experimental_use_pfor: bool = True,
     ) -> Tensor:
         """The Jacobian of each `target[i]` for `source[i]`, where the rows do not affect one another."""
-        if min(target.shape.rank, source.shape.rank) < 2 or target.shape[0] != source.shape[0]:
+        ranks = [x.shape.rank for x in (target, source) if x.shape.rank is not None]
+        if min(ranks, default=2) < 2 or not target.shape[:1].is_compatible_with(source.shape[:1]):
             raise ValueError(
                 "batch_jacobian needs a target and a source of rank 2 or more with the same first dimension, "
                 f"not shapes {target.shape} and {source.shape}."
             )
         wants_zeros(unconnected_gradients)
         (rows,) = self._rows(target, [source], 1, "zero", experimental_use_pfor)
-        return apply(_batch_first, rows, shape=(*target.shape, *source.shape[1:]))
+        first, rest = shape_now(target), shape_now(source)[1:]
+        rows = array.reshape(rows, [count_of(first[1:]), first[0], count_of(rest)])
+        return array.reshape(array.transpose(rows, [1, 0, 2]), joined_shape(first, rest))
 
     def _rows(self, target: Any, sources: list[Any], axis: int, unconnected: Any, at_once: bool) -> list[Any]:
         """The gradients for each element of the target from `axis` on, stacked."""
-        zeros, key, shape = wants_zeros(unconnected), self._key(target), tuple(target.shape)
-        count, found = math.prod(shape[axis:]), [None] * len(sources)
+        zeros, key, shape = wants_zeros(unconnected), self._key(target), shape_now(target)
+        count, found = count_of(shape[axis:]), [None] * len(sources)
         with self._spending(sources) as pull:
 
             def lane(index: Tensor, _: Any) -> Any:
-                return pull([key], [apply(basis, index, shape=shape, axis=axis, dtype=target.dtype)])
+                return pull([key], [basis(index, shape, axis, target.dtype)])
 
             if target.dtype._differentiable:
                 run = mapping.map_lanes if at_once or context.frame else mapping.in_turn
@@ -168,10 +179,16 @@ class GradientTape(Recorder):
         return [zeros_for(s, count) if rows is None and zeros else rows for rows, s in zip(found, sources)]
 
 
-def basis(xp: Namespace, index: Array, *, shape: tuple[int, ...], axis: int, dtype: Any) -> Array:
+def count_of(shape: Any) -> Any:
+    return math.prod(shape) if isinstance(shape, list) else ops.reduce_prod(shape)
+
+
+def _basis(xp: Namespace, index: Array, *, shape: tuple[int, ...], axis: int, dtype: Any) -> Array:
     chosen = xp.arange(math.prod(shape[axis:])).reshape(shape[axis:]) == index
     return xp.broadcast_to(chosen, shape).astype(dtype._numpy)
 
 
-def _batch_first(xp: Namespace, rows: Array, *, shape: tuple[int, ...]) -> Array:
-    return xp.swapaxes(rows, 0, 1).reshape(shape)
+@recordable
+def basis(index: Tensor, shape: Any, axis: int, dtype: Any) -> Tensor:
+    """Zeros, with a one at this flat index of the axes from `axis` on."""
+    return apply(_basis, index, shape=static_ints("jacobian", "the shape", shape), axis=axis, dtype=dtype)

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl._control.conditionals import cond
+from tf2jax_ctrl._control.functional import map_fn
 from tf2jax_ctrl._control.running import graph_semantics, predicate
+from tf2jax_ctrl._control.tensor_array import TensorArray
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import Operand
-from tf2jax_ctrl._ops import math
+from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array import ranges
 
 Thunk = Callable[[], Any]
@@ -60,11 +62,40 @@ def _either(builtin: Any, on_tensors: Callable[..., Any], /, *args: Any, **kwarg
     return on_tensors(*args) if not kwargs and any(map(is_symbolic, args)) else builtin(*args, **kwargs)
 
 
+def _range(*bounds: Any) -> Any:
+    """Empty, as Python's is, where `tf.range` would refuse."""
+    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    dtype = next(convert_to_tensor(x).dtype for x in bounds if is_symbolic(x))
+    start, stop, step = (math.cast(x, dtype) for x in (start, stop, step))
+    if step._known:
+        stop = (math.maximum if int(step) > 0 else math.minimum)(start, stop)
+    return ranges.range(start, stop, step)
+
+
+def _len(value: Any) -> Any:
+    if isinstance(value, TensorArray):
+        return value.size()
+    return (
+        array.shape(value)[0]
+        if isinstance(value, Operand) and value.shape.rank != 0 and value.shape[0] is None
+        else len(value)
+    )
+
+
+def _sorted(values: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
+    if not is_symbolic(values):
+        return sorted(values, key=key, reverse=reverse)
+    direction = "DESCENDING" if reverse else "ASCENDING"
+    keys = values if key is None else map_fn(key, values)
+    return array.gather(values, array.argsort(keys, direction=direction, stable=True))
+
+
 _ON_TENSORS: dict[Any, Callable[..., Any]] = {
-    range: ranges.range,
+    range: _range,
     int: lambda x: math.cast(x, dtypes.int32),
     float: lambda x: math.cast(x, dtypes.float32),
     max: functools.partial(_extreme, math.maximum, math.reduce_max),
     min: functools.partial(_extreme, math.minimum, math.reduce_min),
 }
 BUILTINS = {builtin: functools.partial(_either, builtin, form) for builtin, form in _ON_TENSORS.items()}
+BUILTINS |= {len: _len, sorted: _sorted}

@@ -16,7 +16,9 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops.array import shape
 from tf2jax_ctrl._ops.array.ranges import LazyRange
+from tf2jax_ctrl._structure import composites
 
 Getter = Callable[[], tuple[Any, ...]]
 Setter = Callable[[Sequence[Any]], None]
@@ -53,7 +55,10 @@ def if_stmt(
 
 def _as_tensors(value: Any) -> Any:
     """The value itself, unless it holds numbers that are not tensors yet."""
-    plain = any(packing.is_numeric(leaf) and not isinstance(leaf, Tensor) for leaf in _nest.leaves(value))
+    plain = any(
+        packing.is_numeric(leaf) and not isinstance(leaf, Tensor) and not composites.is_composite(leaf)
+        for leaf in _nest.leaves(value)
+    )
     return packing.to_tensors(value) if plain else value
 
 
@@ -132,13 +137,22 @@ def for_stmt(
         body(item_at(i))
         return (i + stride,)
 
-    most = None if isinstance(items, LazyRange) else items._value.shape[0]
+    target = options.get("iterate_names")
+    if hasattr(items, "_range") and target in names and target not in options["own_names"]:
+        # As in TensorFlow, a counter that is read afterwards has the first value if there is no step.
+        put(
+            [
+                items._range[0] if name == target and type(x) is packing.Undefined else x
+                for name, x in zip(names, get())
+            ]
+        )
+    most = None if isinstance(items, LazyRange) else items.shape[0]
     _Statement("for", body, get, put, names, options).run(test, step, start, most=most)
 
 
 def _counter(items: Tensor) -> tuple[Tensor, Callable[[Tensor], Any], Callable[[Tensor], Tensor], Any]:
     """How to count through `items`: the first count, the test, the item for a count, and the stride."""
-    if isinstance(items, LazyRange):
+    if isinstance(items, LazyRange) or (hasattr(items, "_range") and items.shape[0] is None):
         start, limit, delta = items._range
         sign = static_value(delta)
         if sign is None:
@@ -149,9 +163,12 @@ def _counter(items: Tensor) -> tuple[Tensor, Callable[[Tensor], Any], Callable[[
                 delta,
             )
         return start, lambda i: i < limit if sign > 0 else i > limit, lambda i: i, delta
-    if not items.ndim:
+    if items.ndim == 0:
         raise TypeError("Cannot iterate over a scalar tensor. Use tf.range(n) to count.")
-    length = items._value.shape[0]
+    length = items.shape[0]
+    if not items.shape.is_fully_defined():
+        count = shape(items)[0]
+        return convert_to_tensor(0), lambda i: i < count, lambda i: items[i], 1
     if not hasattr(items, "_range"):
         return convert_to_tensor(0), lambda i: i < length, lambda i: apply(kernels.row, items, i), 1
     start, _, delta = items._range

@@ -34,12 +34,39 @@ FROM_KERAS_3 = {
 }
 _MODULES = {
     *FROM_KERAS_3,
-    *"__internal__ __internal__.utils api api._v1 api._v1.keras api._v1.keras.__internal__ utils".split(),
+    *[
+        "__internal__",
+        "__internal__.utils",
+        "api",
+        "api._v1",
+        "api._v1.keras",
+        "api._v1.keras.__internal__",
+        "utils",
+    ],
 }
-_TOP_LEVEL = """
-    Input Model Sequential activations applications backend callbacks constraints datasets experimental
-    initializers layers losses metrics mixed_precision models optimizers preprocessing regularizers saving utils
-""".split()
+_TOP_LEVEL = [
+    "Input",
+    "Model",
+    "Sequential",
+    "activations",
+    "applications",
+    "backend",
+    "callbacks",
+    "constraints",
+    "datasets",
+    "experimental",
+    "initializers",
+    "layers",
+    "losses",
+    "metrics",
+    "mixed_precision",
+    "models",
+    "optimizers",
+    "preprocessing",
+    "regularizers",
+    "saving",
+    "utils",
+]
 
 
 class Minimizing:

@@ -7,48 +7,20 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl import _errors, _nest
-from tf2jax_ctrl._control import buffers, packing
+from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._control.carry import Carry
+from tf2jax_ctrl._control.rows import elements
 from tf2jax_ctrl._control.running import Loop, user_function
-from tf2jax_ctrl._control.scanning import row, scan_rows
+from tf2jax_ctrl._control.scanning import scan_rows
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.convert import convert_to_tensor, filled
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.recordable import composed
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops import array
+from tf2jax_ctrl._structure import composites
 from tf2jax_ctrl._structure.specs import TensorSpec
-
-
-class LengthError(_errors.InvalidArgumentError, ValueError):
-    """Elements of unequal lengths. TensorFlow raises either class, depending on the op and the mode."""
-
-
-class _ScalarError(ValueError, IndexError):
-    """Likewise, for elements that have no rows."""
-
-
-def elements(op: str, elems: Any, broadcasts: bool = False) -> tuple[_nest.Structure, list[Tensor], int]:
-    """The structure of `elems`, its tensors and their common length."""
-    leaves, structure = _nest.flatten(elems)
-    xs, paths = [convert_to_tensor(leaf) for leaf in leaves], structure.paths("elems")
-    if not xs:
-        raise ValueError(f"{op}: elems holds no tensor. Pass a tensor, or a nest of them.")
-    for path, x in zip(paths, xs):
-        if not x.ndim:
-            raise _ScalarError(
-                f"{op}: {path} is a scalar, which has no rows. A Python list is a nest of separate inputs; "
-                "to go through its items, pass tf.constant(...)."
-            )
-    lengths = [x._value.shape[0] for x in xs]
-    first = next((k for k, n in enumerate(lengths) if n != 1 or not broadcasts), 0)
-    for path, length in zip(paths, lengths):
-        if length != lengths[first] and not (broadcasts and length == 1):
-            raise LengthError(
-                None,
-                None,
-                f"{op}: {path} has {length} rows but {paths[first]} has {lengths[first]}. Slice or pad them "
-                "to one length.",
-            )
-    return structure, xs, lengths[first]
+from tf2jax_ctrl.backend import _checks
 
 
 def _accumulate(loop: Loop, fn: Any, elems: Any, initializer: Any, reverse: bool, keeps: bool) -> Any:
@@ -62,11 +34,11 @@ def _accumulate(loop: Loop, fn: Any, elems: Any, initializer: Any, reverse: bool
             raise error(
                 None, None, f"{loop.op}: elems is empty, so it has no first element. Pass an initializer."
             )
-        initializer = structure.unflatten(row(xs, length - 1 if reverse else 0))
-        xs = [apply(buffers.between, x, start=1 - reverse, stop=length - reverse) for x in xs]
+        initializer = structure.unflatten([x[-1 if reverse else 0] for x in xs])
+        xs = [x[:-1] if reverse else x[1:] for x in xs]
     carry = Carry.of(loop.op, "the accumulator", initializer)
     if not (loop.strict or keeps or seeded):
-        carry = carry.holding(_nest.leaves(initializer))
+        carry = carry.holding(composites.flatten(initializer)[0])
 
     def body(state: Any, x: list[Tensor]) -> tuple[Any, Any]:
         state = fn(state, structure.unflatten(x))
@@ -75,21 +47,21 @@ def _accumulate(loop: Loop, fn: Any, elems: Any, initializer: Any, reverse: bool
         return state, state if keeps else None
 
     if not loop.strict and not len(xs[0]):
-        final, stacked = packing.to_tensors(carry.value), _as_rows(carry.value, 0) if keeps else None
+        final, stacked = packing.to_tensors(carry.value), _no_rows_of(carry.value) if keeps else None
     else:
         final, stacked = scan_rows(loop, body, carry, xs, reverse)
     if not keeps:
         return final
     if not seeded:
         return stacked
-    layout, rest = packing.pack(stacked)
-    pairs = zip(packing.pack(_as_rows(carry.value, 1))[1], rest)
-    return loop.finish(layout.rebuild(packing.concatenate(pair[::-1] if reverse else pair) for pair in pairs))
+    layout, first = packing.pack_row(carry.value, length)
+    pairs = zip([array.expand_dims(t, 0) for t in first], packing.pack(stacked)[1])
+    return loop.finish(layout.rebuild(array.concat(pair[::-1] if reverse else pair, 0) for pair in pairs))
 
 
-def _as_rows(value: Any, count: int) -> Any:
-    layout, tensors = packing.pack(value)
-    return layout.rebuild(apply(kernels.broadcast_to, t, shape=(count, *t.shape)) for t in tensors)
+def _no_rows_of(value: Any) -> Any:
+    layout, tensors = packing.pack_row(value, 0)
+    return layout.rebuild(apply(kernels.broadcast_to, t, shape=(0, *t.shape)) for t in tensors)
 
 
 def _like_initializer(carry: Carry, state: Any, strict: bool) -> Any:
@@ -119,6 +91,7 @@ def scan(
     progress: Any = None,
 ) -> Any:
     """Every value of `accumulator = fn(accumulator, row)` over the rows of `elems`, stacked."""
+    _checks.require_parallel_iterations("scan", parallel_iterations)
     return _accumulate(
         Loop("scan", fn, progress, back_prop), fn, elems, initializer, bool(reverse), keeps=True
     )
@@ -136,6 +109,7 @@ def foldl(
     progress: Any = None,
 ) -> Any:
     """The last value of `accumulator = fn(accumulator, row)`, from the first row of `elems` to the last."""
+    _checks.require_parallel_iterations("foldl", parallel_iterations)
     return _accumulate(Loop("foldl", fn, progress, back_prop), fn, elems, initializer, False, keeps=False)
 
 
@@ -151,9 +125,11 @@ def foldr(
     progress: Any = None,
 ) -> Any:
     """As `foldl`, from the last row to the first."""
+    _checks.require_parallel_iterations("foldr", parallel_iterations)
     return _accumulate(Loop("foldr", fn, progress, back_prop), fn, elems, initializer, True, keeps=False)
 
 
+@composed
 def map_fn(
     fn: Callable[[Any], Any],
     elems: Any,
@@ -171,24 +147,30 @@ def map_fn(
 
     The result is nested and typed as `elems` is, unless `fn_output_signature` (or `dtype`) says otherwise.
     """
+    _checks.require_parallel_iterations("map_fn", parallel_iterations)
     loop = Loop("map_fn", fn, progress, back_prop)
     fn = user_function(loop.op, "fn", fn)
     structure, xs, length = elements(loop.op, elems)
     signature = dtype if fn_output_signature is None else fn_output_signature
-    given, wanted = ([x.dtype for x in xs], structure) if signature is None else _nest.flatten(signature)
+    given, wanted = ([x.dtype for x in xs], structure) if signature is None else composites.flatten(signature)
     specs = [spec if isinstance(spec, TensorSpec) else TensorSpec(None, spec) for spec in given]
 
     def body(state: Any, x: list[Tensor]) -> tuple[Any, Any]:
+        found: dict[str, Any] = {}
         try:
-            leaves = wanted.match(fn(structure.unflatten(x)))
+            leaves = wanted.match(fn(structure.unflatten(x)), specs=found)
         except _nest.Mismatch as mismatch:
             raise ValueError(
                 f"map_fn: in the result of fn, {mismatch}. Describe the result with fn_output_signature."
             ) from None
-        return state, wanted.unflatten(map(_as_declared, wanted.paths("result"), leaves, specs))
+        return state, wanted.with_specs(found.get).unflatten(
+            map(_as_declared, wanted.paths("result"), leaves, specs)
+        )
 
     if not loop.strict and not length:
-        return wanted.unflatten(filled((0, *(n or 0 for n in s.shape or ())), 0, s.dtype) for s in specs)
+        return composites.batched(wanted, 0).unflatten(
+            filled((0, *(n or 0 for n in s.shape or ())), 0, s.dtype) for s in specs
+        )
     return scan_rows(loop, body, Carry.of(loop.op, "state", ()), xs)[1]
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from tf2jax_ctrl import _errors
 from tf2jax_ctrl._control.carry import Carry
-from tf2jax_ctrl._control.step import Step
 from tf2jax_ctrl._control.tensor_array import TensorArray
+from tf2jax_ctrl._control.traced_body import TracedBody
 from tf2jax_ctrl._core import origins
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor
@@ -43,26 +43,27 @@ def with_room(carry: Carry, rooms: dict[int, int]) -> Carry:
     return carry.holding([x._with_room(rooms[k]) if k in rooms else x for k, x in enumerate(carry.leaves)])
 
 
-def settled(carry: Carry, state: Any, sizes: dict[int, int | None]) -> Any:
-    """The last state, with plain numbers for sizes again: these, or the ones that the loop returned."""
+def settled(carry: Carry, state: Any, sizes: dict[int, int]) -> Any:
+    """The last state, with these plain numbers for sizes again."""
     leaves = carry.match(state)
     for k, size in sizes.items():
-        leaves[k] = leaves[k]._settled(int(leaves[k].size()) if size is None else size)
+        leaves[k] = leaves[k]._settled(size)
     return carry.structure.unflatten(leaves)
 
 
 def predict(
-    carry: Carry, places: Sequence[int], step: Step, test: Sequence[Tensor], bound: Tensor | None
-) -> dict[int, int]:
+    carry: Carry, places: Sequence[int], step: TracedBody, test: Sequence[Tensor], bound: Tensor | None
+) -> tuple[dict[int, int], int | None]:
     """The arrays' last sizes, found by running just the part of the loop that decides them, on the host.
 
-    `test` holds the traced condition's arguments and then its result.
+    `test` holds the traced condition's arguments and then its result. Where floats decide, the number of
+    steps is given too, and the loop must take just so many: compiled code may round another way.
     """
     arrays = carry.match(step.layout.rebuild(step.args))
     numbers = {id(t): i for tensors in (step.args, test[:-1]) for i, t in enumerate(tensors)}
     wanted = {k: numbers[id(arrays[k]._size)] for k in places}
     if all(step.results[i] is step.args[i] for i in wanted.values()):
-        return {k: int(step.init[i]) for k, i in wanted.items()}
+        return {k: int(step.init[i]) for k, i in wanted.items()}, None
     refusal = _errors.DynamicShapeError("the size of a TensorArray with dynamic_size=True depends on data")
 
     def history(tensors: list[Tensor]) -> tuple[list[Any], set[int]]:
@@ -84,8 +85,9 @@ def predict(
     def run(nodes: list[Any], args: Sequence[Tensor], results: list[Tensor]) -> list[Any]:
         return origins.replay(nodes, {id(args[i]): value for i, value in state.items()}, results)
 
+    rounds = any(t.dtype._differentiable for node in (*test_nodes, *found[0]) for t in node.inputs)
     for taken in range(_MOST_STEPS):
         if taken >= most or not run(test_nodes, test, [test[-1]])[0]:
-            return {k: int(state[i]) for k, i in wanted.items()}
+            return {k: int(state[i]) for k, i in wanted.items()}, taken if rounds else None
         state = dict(zip(state, run(found[0], step.args, [step.results[i] for i in state])))
     raise refusal

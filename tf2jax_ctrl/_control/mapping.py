@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _config
+from tf2jax_ctrl import _config, _progress
+from tf2jax_ctrl._control import packing, recorded
+from tf2jax_ctrl._control.rows import common_length
 from tf2jax_ctrl._control.running import Loop, stage_nest
 from tf2jax_ctrl._control.scanning import no_rows, require_room_for, row, stack_outputs
 from tf2jax_ctrl._core.cells import Cell, journaled
@@ -14,18 +16,44 @@ from tf2jax_ctrl._core.dtypes import as_dtype
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.lanes import LANE, lane_within
 from tf2jax_ctrl._core.op import Flat
+from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._graph.nested import recording
 from tf2jax_ctrl._ops.array.allocation import require_room
 
 Lane = Callable[[Tensor, list[Tensor]], Any]  # from the lane's number and its rows
 
 
-def map_lanes(loop: Loop, lane: Lane, xs: list[Tensor], length: int, mesh: Any = None) -> Any:
-    """The stacked results: by `vmap` on JAX, unless the lanes assign to Variables and so must take turns."""
+_MOST_IN_TURN = 64  # lanes, in a graph that runs op by op so as to compile nothing
+
+
+def map_lanes(loop: Loop, lane: Lane, xs: list[Tensor], count: Any = None, mesh: Any = None) -> Any:
+    """The stacked results: by `vmap` on JAX, unless the lanes assign to Variables and so must take turns.
+
+    There is a lane for each row of `xs`, or with no `xs`, `count` lanes. A tensor of one row goes to each.
+    """
+    if recording() is not None:
+        with _progress.inside_loop():
+            return recorded.add_lanes(map_lanes, loop, lane, xs, count, mesh)
+    length = (
+        common_length(loop.op, xs, broadcasts=True)
+        if xs
+        else static_int(loop.op, "the number of lanes", count)
+    )
+    assert length is not None
+    if length < 0:
+        raise ValueError(f"{loop.op}: the number of lanes must be at least 0, not {length}.")
+    shared = {k: row([x], 0)[0] for k, x in enumerate(xs) if len(x) != length}
+    own = [x for k, x in enumerate(xs) if k not in shared]
+
+    def whole(index: Tensor, rows: list[Tensor]) -> Any:
+        given = iter(rows)
+        return lane(index, [shared[k] if k in shared else next(given) for k in range(len(xs))])
+
     return loop.run(
-        lambda: _compiled(loop, lane, xs, length, mesh),
-        lambda: in_turn(loop, lane, xs, length),
-        always=_config.on_jax(),
+        lambda: _compiled(loop, whole, own, length, mesh),
+        lambda: in_turn(loop, whole, own, length),
+        always=_config.on_jax() and not (context.hosting and mesh is None and length <= _MOST_IN_TURN),
     )
 
 
@@ -42,11 +70,12 @@ def in_turn(loop: Loop, lane: Lane, xs: list[Tensor], length: int) -> Any:
                 LANE.value = np.asarray(lane_within(np, outer, index))
             with journaled() as journal:
                 outputs.append(lane(Tensor(index), row(xs, number)))
+                for cell in journal:
+                    if cell.merge:
+                        ends.setdefault(cell, {})[number] = cell.value
+                        journal.put_back(cell)
             if not number:
                 require_room_for(loop.op, length, outputs[0])
-            for cell, start in journal.items():
-                if cell.merge:
-                    ends.setdefault(cell, {})[number], cell.value = cell.value, start
     finally:
         LANE.value = outer
     for cell, found in ends.items():
@@ -65,7 +94,8 @@ def _compiled(loop: Loop, lane: Lane, xs: list[Tensor], length: int, mesh: Any) 
         del context.frame.writes[LANE]
         return result
 
-    program, layout = stage_nest(in_lane, [staging.Argument((), np.dtype(np.int32)), *staging.rows_of(xs)])
+    arguments = [staging.Argument((), np.dtype(np.int32)), *staging.rows_of(xs)]
+    program, layout = stage_nest(in_lane, arguments, lambda result: packing.pack_row(result, length))
     for result in program.types:
         require_room(loop.op, (length, *result.shape), as_dtype(result.dtype))
     closure = staging.Closure(program)

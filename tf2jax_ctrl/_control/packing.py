@@ -8,12 +8,14 @@ from typing import Any, Protocol
 
 from tf2jax_ctrl import _nest
 from tf2jax_ctrl._core import kernels
-from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.convert import convert_to_tensor, converts_itself
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._structure import composites
+from tf2jax_ctrl._structure.specs import BatchableTypeSpec
 
 
 class Form(Protocol):
@@ -22,8 +24,8 @@ class Form(Protocol):
     def rebuild(self, tensors: Iterator[Tensor]) -> Any: ...
 
 
-class Composite:
-    """A leaf that is made of tensors."""
+class Carried:
+    """A leaf that is made of tensors, and whose form may change as a loop or branch fills it."""
 
     def _decompose(self) -> tuple[Form, list[Tensor]]:
         raise NotImplementedError
@@ -35,7 +37,7 @@ class _TensorForm:
 
 @dataclasses.dataclass(frozen=True)
 class Static:
-    """A leaf that no tensor can hold, such as None, a string or a function."""
+    """A leaf that no tensor can hold, such as None or a function."""
 
     value: Any
 
@@ -84,10 +86,11 @@ def describe(leaf: Any) -> str:
 
 
 def is_numeric(leaf: Any) -> bool:
-    cls = type(leaf)
-    convertible = hasattr(cls, "__array__") or hasattr(cls, "__tf_tensor__")
-    return not isinstance(leaf, str | bytes) and (
-        convertible or isinstance(leaf, numbers.Number | TensorShape)
+    """Whether `leaf` converts to a tensor."""
+    return (
+        isinstance(leaf, numbers.Number | TensorShape | str | bytes)
+        or hasattr(type(leaf), "__array__")
+        or converts_itself(leaf)
     )
 
 
@@ -99,7 +102,8 @@ def to_tensor(leaf: Any, dtype_hint: DType | None = None) -> Any:
 
 
 def to_tensors(value: Any) -> Any:
-    return _nest.map_leaves(to_tensor, value)
+    """The leaves as tensors where they can be. Composites stay as they are."""
+    return _nest.map_leaves(lambda leaf: leaf if composites.is_composite(leaf) else to_tensor(leaf), value)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,7 +122,7 @@ def pack_leaves(structure: _nest.Structure, leaves: Iterable[Any]) -> tuple[Layo
     """For leaves that `to_tensor` has seen."""
     forms, tensors = [], []
     for leaf in leaves:
-        if isinstance(leaf, Composite):
+        if isinstance(leaf, Carried):
             form, parts = leaf._decompose()
         else:
             form, parts = (TENSOR, [leaf]) if isinstance(leaf, Tensor) else (Static(leaf), [])
@@ -128,8 +132,24 @@ def pack_leaves(structure: _nest.Structure, leaves: Iterable[Any]) -> tuple[Layo
 
 
 def pack(value: Any) -> tuple[Layout, list[Tensor]]:
-    leaves, structure = _nest.flatten(value)
+    leaves, structure = composites.flatten(value)
     return pack_leaves(structure, map(to_tensor, leaves))
+
+
+def stackable(value: Any) -> Any:
+    """`value`, in which the composites that have no batched form are dense tensors if they can be."""
+
+    def dense(leaf: Any) -> Any:
+        plain = composites.is_composite(leaf) and not isinstance(leaf._type_spec, BatchableTypeSpec)
+        return convert_to_tensor(leaf) if plain and converts_itself(leaf) else leaf
+
+    return _nest.map_leaves(dense, value)
+
+
+def pack_row(value: Any, length: int | None = None) -> tuple[Layout, list[Tensor]]:
+    """The tensors of one step's or lane's output, and the layout of `length` such outputs when stacked."""
+    layout, tensors = pack(stackable(value))
+    return Layout(composites.batched(layout.structure, length), layout.forms), tensors
 
 
 def _concatenate(xp: Namespace, *xs: Array) -> Array:

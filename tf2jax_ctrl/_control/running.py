@@ -1,32 +1,25 @@
 """How a loop or branch runs: compiled or step by step, on which backend, and who watches it."""
 
-import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+import copy
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from tf2jax_ctrl import _errors, _progress
+from tf2jax_ctrl import _errors, _nest, _progress
 from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import Flat, Op, Reach
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl.backend import _select, _watched
+from tf2jax_ctrl._graph.tensors import is_flow
+from tf2jax_ctrl.backend import _checks, _select, _watched
 
 T = TypeVar("T")
-
-
-@dataclasses.dataclass
-class Fallback:
-    """What a `tf.function` that runs op by op has learned about its loops, so that it tries nothing twice."""
-
-    stepwise: set[Hashable] = dataclasses.field(default_factory=set)
-    rooms: dict[Hashable, Any] = dataclasses.field(default_factory=dict)  # for growing TensorArrays
-    keep_origins: bool = False  # it calls tf.gradients
-    fits_any_call = True
 
 
 class Loop:
@@ -39,33 +32,40 @@ class Loop:
         self.back_prop = back_prop or not self.strict
         self.observer = context.observer
         self.name_of: Callable[[str], str] = "the state{}".format  # words a path into the state
+        # In a replay the state and the output are flat lists. This gives them the user's structures.
+        self.shown: Callable[[Any, Any], tuple[Any, Any]] | None = None
+        self.cells: dict[Any, Tensor] = {}  # what the compiled loop has assigned, for a bar's caption
+
+    def again(self) -> "Loop":
+        """This loop, for one replay of the graph that it was recorded in."""
+        loop = copy.copy(self)
+        loop.observer, loop.strict, loop.cells = context.observer, tracing() or bool(context.recording), {}
+        return loop
 
     def run(self, compiled: Callable[[], T], stepwise: Callable[[], T], always: bool = False) -> T:
-        """Compiles the loop under a trace, in a fallback or `always`, unless its shapes forbid it."""
-        fallback = context.fallback
+        """Compiles the loop under a trace or `always`, unless its shapes forbid it."""
         if self.observer:
             self.observer.start(self)
             if self.observer.op_by_op:
                 return stepwise()
         with _progress.inside_loop():
-            if not (always or fallback or tracing()) or (fallback and self.key in fallback.stepwise):
+            if not (always or tracing()):
                 return stepwise()
             try:
                 return compiled()
             except _errors.DynamicShapeError as error:
                 if not can_run_op_by_op():
                     raise
-                if fallback:
-                    fallback.stepwise.add(self.key)
                 if self.observer:
                     self.observer.gave_up(self, error)
             with setting(loose_shapes=True):
                 return stepwise()
 
-    def stepped(self, state: Any) -> None:
+    def stepped(self, state: Any, y: Any = None) -> None:
         """Called after each step that runs, or once with a traced step."""
         if self.observer:
-            self.observer.step(self, state)
+            state, y = self.shown(state, y) if self.shown else (state, y)
+            self.observer.step(self, state if y is None or _nest.leaves(state) else y)
 
     def backend(self, view: _watched.View | None = None) -> Any:
         impl = _select.current()
@@ -86,7 +86,7 @@ class Loop:
         if self.back_prop:
             return result
         layout, tensors = packing.pack(result)
-        return layout.rebuild(apply(kernels.stop_gradient, t) for t in tensors)
+        return layout.rebuild(t if is_flow(t) else apply(kernels.stop_gradient, t) for t in tensors)
 
 
 def _stopped(values: Flat) -> Flat:
@@ -102,11 +102,11 @@ def graph_semantics() -> bool:
 
 def user_function(op: str, name: str, fn: Any) -> Callable[..., Any]:
     """A function that the user has passed to `op`, converted if AutoGraph is on."""
-    if not callable(fn):
-        raise TypeError(f"{op}: `{name}` must be callable, not a {type(fn).__name__}. Wrap it in a lambda.")
+    _checks.require_callable(op, **{name: fn})
     return context.convert(fn) if context.convert else fn
 
 
+@recordable
 def predicate(op: str, value: Any) -> Tensor:
     """`value` as a boolean scalar. Any single number will do."""
     tensor = convert_to_tensor(value)
@@ -133,7 +133,7 @@ def through_steps(reach: Sequence[frozenset[int]], carried: int) -> list[frozens
 
 
 def stage_nest(
-    fn: Callable[[list[Tensor]], Any], arguments: Sequence[Any] = ()
+    fn: Callable[[list[Tensor]], Any], arguments: Sequence[Any] = (), pack: Any = packing.pack
 ) -> tuple[Any, packing.Layout]:
     """Traces a function that returns a nest. Gives its program, and the layout of the program's results."""
     from tf2jax_ctrl._tracing import staging
@@ -141,8 +141,14 @@ def stage_nest(
     layouts = []
 
     def flat(args: list[Tensor]) -> list[Tensor]:
-        layout, tensors = packing.pack(fn(args))
+        layout, tensors = pack(fn(args))
         layouts.append(layout)
         return tensors
 
     return staging.stage(flat, arguments), layouts[0]
+
+
+def parts(values: Sequence[Any], *counts: int) -> list[list[Any]]:
+    """`values` in runs of these lengths, and then the rest."""
+    ends = [0, *itertools.accumulate(counts), len(values)]
+    return [list(values[start:end]) for start, end in itertools.pairwise(ends)]

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _errors, _nest, _progress
-from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control import packing, recorded
 from tf2jax_ctrl._control.carry import Carry
-from tf2jax_ctrl._control.running import Loop, through_steps
-from tf2jax_ctrl._control.step import trace_step
+from tf2jax_ctrl._control.running import Loop, parts, through_steps
+from tf2jax_ctrl._control.traced_body import trace_body
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import setting
@@ -17,6 +17,7 @@ from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._graph.nested import recording
 from tf2jax_ctrl._ops.array.allocation import require_room
 
 Body = Callable[[Any, list[Tensor]], tuple[Any, Any]]  # from the state and a row to the state and an output
@@ -26,6 +27,11 @@ def scan_rows(
     loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: bool = False
 ) -> tuple[Any, Any]:
     """The last state, and the outputs stacked in the order of `xs`."""
+    if recording() is not None:
+        with _progress.inside_loop():
+            return loop.finish(
+                recorded.add_scan(scan_rows, recorded.Body(loop, carry, body, xs), xs, reverse)
+            )
     arguments = loop, body, carry, xs, reverse
     return loop.finish(loop.run(lambda: _compiled(*arguments), lambda: _stepwise(*arguments)))
 
@@ -43,12 +49,12 @@ def _stepwise(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: b
             state, y = body(state, row(xs, t))
             if loop.strict:
                 state = carry.followed_by(state).value
-            else:
+            elif loop.shown is None:
                 carry.match(state)
             if not outputs:
                 require_room_for(loop.op, length, y)
             outputs.append(y)
-            loop.stepped(state if carry.leaves else y)
+            loop.stepped(state, y)
             report(lambda: {"carry": state, "y": y})  # noqa: B023
     if not outputs:
         return state, no_rows(lambda: body(state, row(xs, 0))[1])
@@ -64,14 +70,14 @@ def require_room_for(op: str, length: int, output: Any) -> None:
 def no_rows(sample: Callable[[], Any]) -> Any:
     """Zero stacked outputs. Only a call can tell their shapes, so one is made on zeros and undone."""
     with journaled() as journal, setting(recorders=(), observer=None):
-        layout, tensors = packing.pack(sample())
+        layout, tensors = packing.pack_row(sample(), 0)
         journal.undo()
     return layout.rebuild(filled((0, *t.shape), 0, t.dtype) for t in tensors)
 
 
 def stack_outputs(op: str, outputs: Sequence[Any]) -> Any:
     """One nest of stacked tensors from a nest for each step."""
-    packed = [packing.pack(output) for output in outputs]
+    packed = [packing.pack_row(output, len(outputs)) for output in outputs]
     layout, first = packed[0]
     for number, (_, tensors) in enumerate(packed):
         if [(t._value.shape, t.dtype) for t in tensors] != [(t._value.shape, t.dtype) for t in first]:
@@ -96,32 +102,34 @@ def _compiled(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: b
 
     def flat_body(state: Any, x: list[Tensor]) -> tuple[Any, list[Tensor]]:
         state, y = body(state, x)
-        loop.stepped(state if carry.leaves else y)
-        layout, tensors = packing.pack(y)
-        layouts.append(layout)
+        loop.stepped(state, y)
+        y = packing.stackable(y)
+        layout, tensors = packing.pack_row(y, len(xs[0]))
+        layouts.extend([packing.pack(y)[0], layout])
         return state, tensors
 
-    step = trace_step(carry, flat_body, xs)
+    step = trace_body(carry, flat_body, xs)
     closure = staging.Closure(step.program)
     n, n_own, length = len(step.init), len(step.init) + len(xs), xs[0]._value.shape[0]
 
     def view(flat: Flat, y: Flat | None) -> dict[str, Any]:
-        return {
-            "carry": step.layout.rebuild(map(Tensor, flat)),
-            "y": layouts[-1].rebuild(map(Tensor, y or ())),
-        }
+        variables, state = parts([Tensor(x) for x in flat], n)
+        loop.cells.update(zip(closure.written, state))
+        return {"carry": step.layout.rebuild(variables), "y": layouts[-2].rebuild(map(Tensor, y or ()))}
 
     def run(values: Flat) -> Flat:
-        outside = values[n_own:]
+        init, rows, outside = parts(values, n, len(xs))
 
         def one(flat: Flat, x: Flat) -> tuple[Flat, Flat]:
-            results, state = closure.run(step.program, [*flat[:n], *x], outside, flat[n:])
-            return results[:n] + state, results[n:]
+            variables, state = parts(flat, n)
+            results, state = closure.run(step.program, [*variables, *x], outside, state)
+            variables, y = parts(results, n)
+            return variables + state, y
 
-        init = values[:n] + closure.state(outside)
-        final, ys = loop.backend(view).scan(one, init, values[n:n_own], length, reverse)
-        return [*final[:n], *ys, *final[n:]]
+        final, ys = loop.backend(view).scan(one, init + closure.state(outside), rows, length, reverse)
+        variables, state = parts(final, n)
+        return [*variables, *ys, *state]
 
     op = loop.as_op(closure, run, through_steps(closure.reach(step.program, n_own), n))
-    outputs = closure.call(op, step.init + xs)
-    return step.final(outputs[:n]), layouts[-1].rebuild(outputs[n:])
+    final, ys = parts(closure.call(op, step.init + xs), n)
+    return step.final(final), layouts[-1].rebuild(ys)

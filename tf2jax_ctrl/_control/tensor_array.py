@@ -2,15 +2,15 @@
 
 import copy
 import dataclasses
+import functools
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from tf2jax_ctrl import _errors
 from tf2jax_ctrl._control import buffers, packing
-from tf2jax_ctrl._control.padded import Padded
 from tf2jax_ctrl._control.slots import Slots
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.checks import check, check_indices
@@ -20,9 +20,23 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import require_static, static_int, static_ints, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._graph.nested import recording
 from tf2jax_ctrl._structure.specs import TypeSpec
 
+F = TypeVar("F", bound=Callable[..., Any])
 _CLEARED = object()
+
+
+def _joins_graph(method: F) -> F:
+    """While a graph is recorded, the call goes to the array's twin there."""
+
+    @functools.wraps(method)
+    def call(self: "TensorArray", *args: Any, **kwargs: Any) -> Any:
+        if context.recording is None or recording() is None:
+            return method(self, *args, **kwargs)
+        return getattr(self._in_graph(self), method.__name__)(*args, **kwargs)
+
+    return cast(F, call)
 
 
 class BufferFullError(Exception):
@@ -57,15 +71,17 @@ class _Form:
     room: int
 
     def rebuild(self, tensors: Iterator[Tensor]) -> "TensorArray":
-        options: Any = {"infer_shape": self.infer_shape, "element_shape": self.element_shape}
-        array = TensorArray(self.dtype, self.size or 0, self.dynamic_size, clear_after_read=False, **options)
+        array = object.__new__(TensorArray)
+        array._begin(
+            self.dtype, self.size or 0, self.dynamic_size, self.infer_shape, self.element_shape, False
+        )
         array._buffer = next(tensors) if self.has_buffer else None
         array._size = next(tensors) if self.size is None else self.size
         array._room = self.room
         return array
 
 
-class TensorArray(packing.Composite):
+class TensorArray(packing.Carried):
     """A list of tensors of one dtype. Use what `write`, `scatter`, `unstack` and `split` return.
 
     Elements written at a known index are kept as they are, in slots. A traced index, or a compiled
@@ -75,6 +91,12 @@ class TensorArray(packing.Composite):
 
     handle = flow = None
     _room = 0  # the rows that a buffer gets once the elements' shape is known, while the size is a tensor
+    _graph_class: Any  # these two are set by `graph_array`
+    _in_graph: Any
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        joins = cls is TensorArray and (args or kwargs) and recording() is not None
+        return object.__new__(cls._graph_class if joins else cls)
 
     def __init__(
         self,
@@ -94,18 +116,24 @@ class TensorArray(packing.Composite):
             raise ValueError(
                 "TensorArray needs a size. `handle` and `flow` belong to v1 graphs, which are out of scope."
             )
+        clears = clear_after_read is None or clear_after_read
+        self._begin(dtypes.as_dtype(dtype), size, bool(dynamic_size), infer_shape, element_shape, clears)
+
+    def _begin(
+        self, dtype: Any, size: Any, dynamic_size: bool, infer_shape: bool, shape: Any, clears: bool
+    ) -> None:
         self._size: int | Tensor = static_int("TensorArray", "the size", size)
         if self._size < 0:
             raise invalid_argument(f"TensorArray: the size must be at least 0, not {self._size}.")
-        self.dtype, self.dynamic_size = dtypes.as_dtype(dtype), bool(dynamic_size)
-        self.element_shape, self._infer_shape = TensorShape(element_shape), infer_shape
-        self._clears = clear_after_read is None or clear_after_read
+        self.dtype, self.dynamic_size = dtype, dynamic_size
+        self.element_shape, self._infer_shape, self._clears = TensorShape(shape), infer_shape, clears
         self._buffer: Tensor | None = None
         self._slots = Slots()  # these hide the buffer's rows
 
     def size(self, name: str | None = None) -> Tensor:
         return convert_to_tensor(self._size, dtypes.int32)
 
+    @_joins_graph
     def read(self, index: TensorLike, name: str | None = None) -> Tensor:
         """The element at `index`, or zeros if there is none yet."""
         index, position = self._position("read", index, grows=False)
@@ -124,6 +152,7 @@ class TensorArray(packing.Composite):
             self._slots = self._slots.with_item(position, _CLEARED)
         return element
 
+    @_joins_graph
     def write(self, index: TensorLike, value: TensorLike, name: str | None = None) -> "TensorArray":
         value, result = self._value("write", value), self._successor()
         index, position = self._position("write", index, grows=self.dynamic_size)
@@ -140,21 +169,21 @@ class TensorArray(packing.Composite):
         result._buffer, result._slots = apply(buffers.with_row, buffer, value, index), Slots()
         return result
 
+    @_joins_graph
     def stack(self, name: str | None = None) -> Tensor:
         """All the elements as one tensor, with zeros for those not written."""
-        if context.room and isinstance(self._size, Tensor) and not self._size._known and self._has_shape():
-            return Padded(self._flushed(), self._size)
         size = self._static_size("stack")
         if not size:
             return filled((0, *self._known_shape()), 0, self.dtype)
         return buffers.resized(self._flushed(), size)
 
+    @_joins_graph
     def unstack(self, value: TensorLike, name: str | None = None) -> "TensorArray":
         """Replaces the elements by the rows of `value`."""
         value, result = self._value("unstack", value), self._successor()
         if not value.ndim:
             raise invalid_argument("TensorArray.unstack needs a tensor with rows, not a scalar.")
-        if not self.dynamic_size and len(value) > self._static_size("unstack"):
+        if _eager() and not self.dynamic_size and len(value) > self._static_size("unstack"):
             raise ValueError(
                 f"Cannot unstack {len(value)} tensors into a TensorArray of static size {self._size}. "
                 "Make it larger, or with dynamic_size=True."
@@ -163,9 +192,10 @@ class TensorArray(packing.Composite):
         result._buffer, result._slots, result._size = value, Slots(), len(value)
         return result
 
+    @_joins_graph
     def gather(self, indices: TensorLike, name: str | None = None) -> Tensor:
         indices = self._indices("gather", indices)
-        if not self._infer_shape and indices._known and len(indices):
+        if self._is_uneven() and indices._known and len(indices):
             positions = (
                 self._position("gather", i, False)[1] for i in static_ints("gather", "indices", indices)
             )
@@ -173,6 +203,7 @@ class TensorArray(packing.Composite):
         self._check_range("gather", indices)
         return apply(buffers.rows, self._flushed(), indices)
 
+    @_joins_graph
     def scatter(self, indices: TensorLike, value: TensorLike, name: str | None = None) -> "TensorArray":
         value, indices, result = (
             self._value("scatter", value),
@@ -192,18 +223,20 @@ class TensorArray(packing.Composite):
         result._buffer, result._slots = apply(buffers.with_rows, buffer, value, indices), Slots()
         return result
 
+    @_joins_graph
     def concat(self, name: str | None = None) -> Tensor:
         """The elements joined along their first axis."""
         size = self._static_size("concat")
         if not size:
             return filled((0, *self._known_shape()[1:]), 0, self.dtype)
-        if not self._infer_shape and self._slots.items():
+        if self._is_uneven():
             return packing.concatenate([self._element(position) for position in range(size)])
         rows = self.stack()
         if rows.ndim < 2:
             raise invalid_argument("TensorArray.concat cannot join scalars. Use stack().")
         return apply(kernels.reshape, rows, shape=(size * rows.shape[1], *rows.shape[2:]))
 
+    @_joins_graph
     def split(self, value: TensorLike, lengths: TensorLike, name: str | None = None) -> "TensorArray":
         """Replaces the elements by pieces of `value` with these lengths."""
         value, result = self._value("split", value), self._successor()
@@ -212,7 +245,7 @@ class TensorArray(packing.Composite):
             raise invalid_argument(
                 f"TensorArray.split: lengths {list(sizes)} do not fit shape {value.shape}."
             )
-        if not self.dynamic_size and len(sizes) != self._size:
+        if _eager() and not self.dynamic_size and len(sizes) != self._size:
             raise invalid_argument(
                 f"TensorArray.split: {len(sizes)} lengths for an array of size {self._size}."
             )
@@ -253,7 +286,9 @@ class TensorArray(packing.Composite):
 
     def _indices(self, op: str, indices: TensorLike, rank: int = 1) -> Tensor:
         tensor = convert_to_tensor(indices, dtype_hint=dtypes.int32)
-        if tensor.ndim != rank or not tensor.dtype.is_integer:
+        if not (rank or _eager()) and tensor.ndim and tensor.shape.is_compatible_with([1] * tensor.ndim):
+            tensor = apply(kernels.reshape, tensor, shape=())
+        if tensor.ndim not in (rank, None) or not tensor.dtype.is_integer:
             wanted = "a vector of integers" if rank else "an integer scalar"
             raise invalid_argument(f"TensorArray.{op} needs {wanted}, not {tensor.dtype.name}{tensor.shape}.")
         return tensor
@@ -295,16 +330,31 @@ class TensorArray(packing.Composite):
     def _static_size_or_none(self) -> int | None:
         return self._size if isinstance(self._size, int) else None
 
+    def _is_uneven(self) -> bool:
+        """Whether the elements that were written one by one may differ in shape."""
+        return not self.element_shape.is_fully_defined() and bool(self._slots.items())
+
     def _learn_shape(self, shape: TensorShape) -> None:
         if shape == self.element_shape:
             return
         if not self.element_shape.is_compatible_with(shape):
-            raise ValueError(
-                f"TensorArray: a value of shape {shape} does not fit elements of shape {self.element_shape}. "
-                "Make the array with infer_shape=False to let them differ."
-            )
+            raise self._misfit(shape)
         if self._infer_shape:
             self.element_shape = shape
+
+    def _misfit(self, shape: TensorShape) -> Exception:
+        return ValueError(
+            f"TensorArray: a value of shape {shape} does not fit elements of shape {self.element_shape}. "
+            "Make the array with infer_shape=False to let them differ."
+        )
+
+    def _knowing(self, shape: TensorShape) -> "TensorArray":
+        """This array, with what a graph has inferred of its elements' shape."""
+        if self.element_shape._dims == shape._dims or not self.element_shape.is_compatible_with(shape):
+            return self
+        result = copy.copy(self)
+        result.element_shape = self.element_shape.merge_with(shape)
+        return result
 
     def _known_shape(self) -> tuple[int, ...]:
         if self._buffer is not None:
@@ -365,6 +415,12 @@ class TensorArray(packing.Composite):
         options = self.dynamic_size, self._infer_shape, self.element_shape
         form = _Form(self.dtype, size, *options, bool(tensors), self._room)
         return form, tensors if isinstance(self._size, int) else [*tensors, self._size]
+
+    def _summary(self) -> Any:
+        """All that compiled code which takes this array depends on, at less cost than taking it apart."""
+        shapes = {value.shape._dims for value in self._written().values()}
+        buffer = None if self._buffer is None else self._buffer.shape._dims
+        return self._size, self.dynamic_size, self.element_shape._dims, buffer, frozenset(shapes)
 
     def _shaped_like(self, other: "TensorArray") -> "TensorArray":
         """This array, with an empty buffer for the elements that a loop or branch has put in `other`."""

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _errors, _nest, _progress
-from tf2jax_ctrl._control import growth, packing
+from tf2jax_ctrl._control import growth, packing, recorded
 from tf2jax_ctrl._control.carry import Carry, FirstStepDiffers
-from tf2jax_ctrl._control.running import Loop, predicate, through_steps, user_function
-from tf2jax_ctrl._control.step import Step, trace_step
-from tf2jax_ctrl._control.tensor_array import BufferFullError
+from tf2jax_ctrl._control.running import Loop, parts, predicate, through_steps, user_function
+from tf2jax_ctrl._control.traced_body import TracedBody, trace_body
 from tf2jax_ctrl._core.checks import FAILURE, check
-from tf2jax_ctrl._core.context import context, runtime, tracing
+from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._graph.nested import recording
+from tf2jax_ctrl.backend import _checks
 
 
 def while_loop(
@@ -40,8 +42,7 @@ def while_loop(
     """
     loop = Loop("while_loop", body, progress, back_prop)
     cond, body = user_function(loop.op, "cond", cond), user_function(loop.op, "body", body)
-    if parallel_iterations < 1:
-        raise TypeError(f"while_loop: parallel_iterations must be positive, not {parallel_iterations}.")
+    _checks.require_parallel_iterations(loop.op, parallel_iterations)
     # A record that can be unpacked, such as an attrs class with `__iter__`, keeps its class.
     is_record = _nest.is_nested(loop_vars) and not isinstance(loop_vars, Collection)
     if not (is_record or isinstance(loop_vars, list | tuple)):
@@ -61,6 +62,7 @@ def while_loop(
         carry = Carry.of(loop.op, "loop_vars", loop_vars)
     else:
         carry = Carry(loop.op, "loop_vars", *reversed(_nest.flatten(loop_vars)))  # type: ignore[arg-type]
+        carry = carry.holding([convert_to_tensor(x) if isinstance(x, Variable) else x for x in carry.leaves])
     if shape_invariants is not None and loop.strict:
         carry = carry.with_invariants(_invariants(carry, shape_invariants))
     return While(loop, lambda state: cond(*state), step, as_bound(maximum_iterations)).run(carry)
@@ -68,7 +70,7 @@ def while_loop(
 
 def _invariants(carry: Carry, given: Any) -> list[Any]:
     try:
-        return carry.structure.match(given if _nest.is_nested(given) else [given], shallow=True)
+        return _nest.flatten(carry.value)[1].match(given if _nest.is_nested(given) else [given], shallow=True)
     except _nest.Mismatch as mismatch:
         raise ValueError(
             f"while_loop: shape_invariants must be nested as loop_vars is, but {mismatch}."
@@ -99,7 +101,10 @@ class While:
     verdict: Any = None
 
     def run(self, carry: Carry) -> Any:
-        self.loop.name_of = carry.name
+        if self.loop.shown is None:
+            self.loop.name_of = carry.name
+        if recording() is not None:
+            return self.loop.finish(self._recorded(carry))
         return self.loop.finish(self.loop.run(lambda: self._compiled(carry), lambda: self._stepwise(carry)))
 
     def _stepwise(self, carry: Carry) -> Any:
@@ -112,62 +117,65 @@ class While:
                 if loop.strict:
                     carry = carry.followed_by(state)
                     state = carry.value
-                else:
+                elif loop.shown is None:
                     carry.match(state)
                 loop.stepped(state)
                 report(lambda: {"carry": state, "y": None})  # noqa: B023
                 verdict = self.test(state)
-        return packing.to_tensors(state)
+        return state if loop.shown else packing.to_tensors(state)
+
+    def _recorded(self, carry: Carry) -> Any:
+        with _progress.inside_loop():
+            test = recorded.test_of(self.loop, carry, self.test)
+            try:
+                body = recorded.Body(self.loop, carry, lambda state, _: (self.step(state), None))
+            except FirstStepDiffers as error:
+                name, first_step = error.args
+                return self._after_first_step(carry, name, first_step, While._recorded, test)
+            if body.carry is not carry:
+                test = recorded.test_of(self.loop, body.carry, self.test)
+            return recorded.add_while(While, body, test, self.bound, self.verdict)
 
     def _compiled(self, carry: Carry) -> Any:
         try:
             sizes = growth.growing(carry)
-            if not sizes:
-                return self._call(*self._trace(carry))
-            return (
-                self._with_predicted_room(carry, sizes)
-                if tracing()
-                else self._with_growing_room(carry, sizes)
-            )
+            return self._with_room(carry, sizes) if sizes else self._call(*self._trace(carry))
         except FirstStepDiffers as error:
-            return self._after_first_step(carry, name=error.args[0])
+            return self._after_first_step(carry, error.args[0], self.step, While._compiled)
 
-    def _after_first_step(self, carry: Carry, name: str) -> Any:
-        verdict = predicate(self.loop.op, self.test(carry.value) if self.verdict is None else self.verdict)
+    def _after_first_step(self, carry: Carry, name: str, first_step: Any, rest: Any, test: Any = None) -> Any:
+        verdict = self.verdict
+        if verdict is None:
+            verdict = self.test(carry.value) if test is None else recorded.inline(test, carry)[0]
+        verdict = predicate(self.loop.op, verdict)
         if self.bound is not None:
             verdict = verdict & (self.bound > 0)
-        if verdict._known and not verdict:
+        if verdict._known and not verdict and test is None:
             return carry.value
         check(
             verdict, f"This loop must take at least one step, to give {name} a value. Set it before the loop."
         )
-        carry = carry.followed_by(self.step(carry.value))
-        self.loop.stepped(carry.value)
+        carry = carry.followed_by(first_step(carry.value))
+        if test is None:
+            self.loop.stepped(carry.value)
         bound = None if self.bound is None else self.bound - 1
-        return dataclasses.replace(self, bound=bound, verdict=None)._compiled(carry)
+        return rest(dataclasses.replace(self, bound=bound, verdict=None), carry)
 
-    def _with_predicted_room(self, carry: Carry, sizes: dict[int, int]) -> Any:
-        step, _, history = self._trace(growth.with_room(carry, sizes))
+    def _with_room(self, carry: Carry, sizes: dict[int, int]) -> Any:
+        """For arrays that grow: with their last sizes if those follow from constants, or else with a guess."""
+        step, test, history = self._trace(growth.with_room(carry, sizes))
         try:
-            sizes = growth.predict(carry, list(sizes), step, history, self.bound)
+            sizes, steps = growth.predict(carry, list(sizes), step, history, self.bound)
         except _errors.DynamicShapeError:
             if context.room is None or not FAILURE.writable():
                 raise
             return self._call(*self._trace(context.room.given_to(carry, sizes)))
-        return growth.settled(carry, self._call(*self._trace(growth.with_room(carry, sizes))), {**sizes})
+        loop = self
+        if steps is not None and not (test.written or test.has_effects):
+            loop = dataclasses.replace(self, test=lambda _: True, bound=as_bound(steps), verdict=None)
+        return growth.settled(carry, loop._call(*loop._trace(growth.with_room(carry, sizes))), sizes)
 
-    def _with_growing_room(self, carry: Carry, sizes: dict[int, int]) -> Any:
-        known, key = context.fallback.rooms, self.loop.key
-        while True:
-            step, test, history = self._trace(known.setdefault(key, growth.Room()).given_to(carry, sizes))
-            if step.program.has_effects or test.has_effects or self.loop.bar:
-                raise _errors.DynamicShapeError("a TensorArray grows in a loop that cannot be run twice")
-            try:
-                return growth.settled(carry, self._call(step, test, history), dict.fromkeys(sizes))
-            except BufferFullError:
-                known[key] = known[key].enlarged()
-
-    def _trace(self, carry: Carry) -> tuple[Step, Any, list[Tensor]]:
+    def _trace(self, carry: Carry) -> tuple[TracedBody, Any, list[Tensor]]:
         """The body, the condition, and the condition's traced arguments and result."""
         from tf2jax_ctrl._tracing import staging
 
@@ -182,10 +190,10 @@ class While:
             return history[-1:]
 
         history: list[Tensor] = []
-        step = trace_step(carry, body)
+        step = trace_body(carry, body)
         return step, staging.stage(test, staging.like(step.init)), history
 
-    def _call(self, step: Step, test: Any, _: list[Tensor]) -> Any:
+    def _call(self, step: TracedBody, test: Any, _: list[Tensor]) -> Any:
         from tf2jax_ctrl._tracing import staging
 
         # After a failed check the state may be nonsense, on which the loop might never end.
@@ -197,35 +205,38 @@ class While:
             first = staging.invoke("cond", test, step.init)[0] if self.verdict is None else self.verdict
             verdicts = [predicate(self.loop.op, first)]
         bounds = [] if self.bound is None else [_known_on_host(self.bound)]
-        n, n_state, n_own = len(step.init), len(closure.written), len(step.init) + len(verdicts) + len(bounds)
-        may_specialise = not context.fallback
+        n, n_own = len(step.init), len(step.init) + len(verdicts) + len(bounds)
+        written = closure.written
 
         def run(values: Flat) -> Flat:
-            if not may_specialise:
-                # On the device, an integer that differs in the next call compiles nothing again.
-                values = [runtime().to_device(x) if type(x) is np.ndarray else x for x in values]
-            outside = values[n_own:]
+            init, verdict, bound, outside = parts(values, n, len(verdicts), len(bounds))
 
             def holds(carry: Flat) -> Any:
-                return carry[-1] if verdicts else closure.run(test, carry[:n], outside, carry[n:])[0][0]
+                variables, state, verdict = parts(carry, n, len(written))
+                return verdict[0] if verdict else closure.run(test, variables, outside, state)[0][0]
 
             def body(carry: Flat) -> Flat:
-                new, state = closure.run(step.program, carry[:n], outside, carry[n : n + n_state])
-                verdict, state = closure.run(test, new, outside, state) if verdicts else ([], state)
-                return new + state + verdict
+                variables, state, _ = parts(carry, n, len(written))
+                variables, state = closure.run(step.program, variables, outside, state)
+                verdict, state = closure.run(test, variables, outside, state) if verdicts else ([], state)
+                return variables + state + verdict
 
             def healthy(carry: Flat) -> Any:
-                return carry[n + closure.written.index(FAILURE)][0] <= 0
+                return parts(carry, n)[1][written.index(FAILURE)][0] <= 0
 
-            backend = self.loop.backend(
-                lambda c, _: {"carry": step.layout.rebuild(map(Tensor, c)), "y": None}
+            def view(carry: Flat, _: Any) -> dict[str, Any]:
+                variables, state = parts([Tensor(x) for x in carry], n)
+                self.loop.cells.update(zip(written, state))
+                return {"carry": step.layout.rebuild(variables), "y": None}
+
+            final = self.loop.backend(view).while_loop(
+                holds,
+                body,
+                init + closure.state(outside) + verdict,
+                bound[0] if bound else None,
+                healthy if FAILURE in written else None,
             )
-            init = values[:n] + closure.state(outside) + values[n : n + len(verdicts)]
-            bound = values[n_own - 1] if bounds else None
-            final = backend.while_loop(
-                holds, body, init, bound, healthy if FAILURE in closure.written else None
-            )
-            return list(final[: n + n_state])
+            return list(final[: n + len(written)])
 
         op = self.loop.as_op(closure, run, through_steps(closure.reach(step.program, n_own), n))
         return step.final(closure.call(op, [*map(_known_on_host, step.init), *verdicts, *bounds]))
@@ -233,6 +244,6 @@ class While:
 
 def _known_on_host(tensor: Tensor) -> Tensor:
     """An integer scalar that follows from constants, in the form in which the backend can count with it."""
-    if tensor._known and tensor.dtype.is_integer and not tensor.ndim and not context.fallback:
+    if tensor._known and tensor.dtype.is_integer and not tensor.ndim:
         return Tensor(static_value(tensor))
     return tensor

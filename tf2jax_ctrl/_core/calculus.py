@@ -79,9 +79,10 @@ def jvp(run: Run, count: int, wrt: Indices, used: Indices) -> Run:
 
 def linearize(op: Any, values: Flat, wrt: Indices) -> tuple[Flat, Any]:
     """Runs a loop so that its gradient needs no second forward pass, where the unused part costs nothing."""
-    if not jax_runtime.staging():
-        return op.run(values), None
+    return linearized(op, values, wrt) if jax_runtime.staging() else (op.run(values), None)
 
+
+def linearized(op: Any, values: Flat, wrt: Indices) -> tuple[Flat, Any]:
     def fn(*chosen: Any) -> tuple[dict[int, Any], Flat]:
         results = run_with(op.run, values, wrt, chosen)
         return {j: y for j, y in enumerate(results) if is_inexact(y)}, results

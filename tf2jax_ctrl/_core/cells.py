@@ -9,7 +9,7 @@ from typing import Any
 
 from tf2jax_ctrl import _config, _errors
 from tf2jax_ctrl._core import kernels
-from tf2jax_ctrl._core.context import context, runtime, setting
+from tf2jax_ctrl._core.context import context, runtime
 from tf2jax_ctrl._core.funnel import apply, show
 from tf2jax_ctrl._core.op import IDENTITY, Node
 from tf2jax_ctrl._core.tensor import Array, Tensor, resolve
@@ -46,6 +46,7 @@ class Cell:
     # stacked last values. Without it, lanes that write the cell must run one after another.
     merge: Kernel | None = None
     owner: Any = None  # the Variable
+    stands_in: Any = None  # the graph in which it stands for a Variable that is passed in
     last_passed: Tensor | None = None  # the host value that a compiled call last took from it
 
     def __init__(self, value: Array, label: str) -> None:
@@ -56,6 +57,8 @@ class Cell:
     def read(self) -> Tensor:
         """The value now. A gradient with respect to the cell adds up over every read."""
         frame = context.frame
+        if frame is not None and frame is context.recording:
+            return frame.read(self)
         if frame is None and self.owner is not None and not self.writable() and runtime().staging():
             self._warn_of_freezing()
         tensor = Tensor(self.value) if frame is None else frame.read(self)
@@ -88,7 +91,7 @@ class Cell:
     def store(self, value: Array) -> None:
         """The write itself, for a caller that holds the lock outside any frame."""
         if context.journal is not None:
-            context.journal.note(self, self.value)
+            context.journal.note(self, self.value, value)
         self.value = value
 
     def writable(self) -> bool:
@@ -110,33 +113,41 @@ class Cell:
 
 
 class Journal(dict[Cell, Array]):
-    """What each cell held before a block wrote to it."""
+    """What each cell held before a block wrote to it.
 
-    def __init__(self, held: contextlib.ExitStack) -> None:
-        self._held = held
+    No lock is held meanwhile, since the block may wait for another thread. What that writes is never undone.
+    """
 
-    def note(self, cell: Cell, value: Array) -> None:
-        if not self:
-            # From now on other threads wait, or undoing this block would undo their writes too.
-            self._held.enter_context(LOCK._lock)
-        self.setdefault(cell, value)
+    def __init__(self) -> None:
+        self._last: dict[Cell, Array] = {}
+
+    def note(self, cell: Cell, before: Array, after: Array) -> None:
+        if self._last.get(cell) is not before:
+            self[cell] = before
+        self._last[cell] = after
+
+    def put_back(self, cell: Cell) -> None:
+        with LOCK:
+            if cell.value is self._last[cell]:
+                cell.value = self._last[cell] = self[cell]
 
     def undo(self) -> None:
-        for cell, value in self.items():
-            cell.value = value
+        for cell in self:
+            self.put_back(cell)
 
 
 @contextlib.contextmanager
-def journaled() -> Iterator[Journal]:
-    """Undoes the block's writes if it fails."""
-    outer = context.journal
-    with contextlib.ExitStack() as held:
-        journal = Journal(held)
-        try:
-            with setting(journal=journal):
-                yield journal
-        except BaseException:
+def journaled(ends_with_data: bool = False) -> Iterator[Journal]:
+    """Undoes the block's writes if it fails. With `ends_with_data`, running out of data is no failure."""
+    outer, journal = context.journal, Journal()
+    context.journal = journal
+    try:
+        yield journal
+    except BaseException as error:
+        if not (ends_with_data and isinstance(error, _errors.OutOfRangeError)):
             journal.undo()
-            raise
+        raise
+    finally:
+        context.journal = outer
         for cell, value in journal.items() if outer is not None else ():
-            outer.note(cell, value)
+            outer.note(cell, value, journal._last[cell])

@@ -111,13 +111,19 @@ def check(
 
     The integer scalar `detail` fills `{detail}` in the message. In compiled code the ops after a failed
     check still run, so they must be safe on bad values. Under the user's own `jax.jit` the check is
-    dropped. With DynamicShapeError as the error, `tf.function` falls back.
+    dropped. With DynamicShapeError as the error, `tf.function` cuts its graph there.
     """
     if ok._known and origins.evaluate(ok).all():
         return
     detail = Tensor(np.zeros((), np.int32)) if detail is None else detail
+    if (graph := context.recording) is not None and graph.is_current():
+        if error is _errors.DynamicShapeError:
+            raise _errors.DynamicShapeError(message)
+        return graph.check(lambda ok, detail: check(ok, message, detail, error), [ok, detail])
     if context.frame is None and not ok._traced:
-        raise _Check(error, message, None).fail(detail)
+        raise _Check(error, message, _errors.running.step and _errors.user_site()).fail(detail)
+    if error is _errors.DynamicShapeError and context.doubts is not None:
+        context.doubts.append(_errors.DynamicShapeError(message))
     code = _code(_Check(error, message, _errors.user_site()))
     FAILURE.write(apply(_note, FAILURE.read(), ok, detail, code=code))
 

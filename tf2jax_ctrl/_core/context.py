@@ -14,7 +14,12 @@ class Context(threading.local):
     recording: Any = None  # the Graph that ops are being recorded in
     recorders: tuple[Any, ...] = ()  # tapes and forward accumulators, outermost first
     graph = False  # inside tf.function, compiled or not
-    fallback: Any = None  # inside a tf.function that runs op by op on JAX: what it knows of its loops
+    hosting: Any = None  # runs the bodies and branches of a graph that is running in parts
+    doubts: list[_errors.DynamicShapeError] | None = (
+        None  # the cuts that compiled code may find only as it runs
+    )
+    streams: dict[Any, Any] | None = None  # the positions of the seeded random ops of the running tf.function
+    features: tuple[Any, ...] = ()  # AutoGraph's optional conversions
     room: Any = None  # for growing TensorArrays, where the call being traced can be tried again with more
     keep_origins = False  # concrete tensors remember their op too, for tf.gradients
     journal: Any = None  # what each cell held before the running call wrote to it
@@ -90,10 +95,21 @@ def invalid_dtype(message: str) -> Exception:
 
 
 @contextlib.contextmanager
+def as_users_code() -> Iterator[None]:
+    """A block of the user's own Python, which a step of a graph may have called."""
+    outer, _errors.running.step = _errors.running.step, None
+    try:
+        yield
+    finally:
+        _errors.running.step = outer
+
+
+@contextlib.contextmanager
 def outside_traces() -> Iterator[None]:
     """Runs the block eagerly and unrecorded, whatever is being traced."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(setting(frame=None, recorders=(), graph=False, fallback=None))
+        stack.enter_context(setting(frame=None, recording=None, recorders=(), graph=False, hosting=None))
+        stack.enter_context(as_users_code())
         stack.enter_context(setting(journal=None, created=None, room=None, keep_origins=False))
         if _config.on_jax():
             stack.enter_context(runtime().evaluating())

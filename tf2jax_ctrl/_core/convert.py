@@ -29,6 +29,11 @@ def register_tensor_conversion_function(
     _conversions.sort(key=lambda entry: entry[0])
 
 
+def converts_itself(value: Any) -> bool:
+    """Whether `value` has `__tf_tensor__` or a registered conversion."""
+    return hasattr(type(value), "__tf_tensor__") or any(isinstance(value, cls) for _, cls, _ in _conversions)
+
+
 def convert_to_tensor(
     value: TensorLike, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
 ) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 from tf2jax_ctrl import _config, _errors
 from tf2jax_ctrl._core import dtypes, origins, tier
 from tf2jax_ctrl._core.context import context, invalid_argument
-from tf2jax_ctrl._core.op import Flat, KernelOp, Node, Op, kernel_op
+from tf2jax_ctrl._core.op import IDENTITY, Flat, KernelOp, Node, Op, kernel_op
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.xp import Kernel
 
@@ -29,6 +29,8 @@ def apply_many(kernel: Kernel, /, *inputs: Tensor, **options: Any) -> list[Tenso
 def call(op: Op, inputs: Sequence[Tensor], run: Callable[[Flat], Flat] | None = None) -> list[Tensor]:
     """Runs `op`, or `run` as a quicker way to the same results, and records `op`."""
     frame, recorders = context.frame, context.recorders
+    if frame is not None and frame is context.recording:
+        return frame.apply(op, inputs)
     inputs = [t if t._frame is frame else resolve(t) for t in inputs]
     values = [t._value for t in inputs]
     pullback, wrt, on_host = None, (), False
@@ -44,6 +46,22 @@ def call(op: Op, inputs: Sequence[Tensor], run: Callable[[Flat], Flat] | None = 
         node.pullback, node.wrt = pullback, wrt
         record(node)
     return outputs
+
+
+def alias(tensor: Tensor) -> Tensor:
+    """Another tensor for the same array, whose gradient goes to `tensor`."""
+    tensor = resolve(tensor)
+    twin = Tensor(tensor._value)
+    record(Node(IDENTITY, [tensor], [twin]))
+    return twin
+
+
+def on_numpy(op: KernelOp, arrays: Flat) -> Flat:
+    """A kernel's results on the host, whatever is being traced."""
+    try:
+        return _narrow(op.on_numpy(arrays))
+    except (TypeError, ValueError, IndexError) as error:
+        raise invalid_argument(f"{op.name} cannot take {_described(arrays)}: {error}") from error
 
 
 def record(node: Node) -> None:

@@ -24,4 +24,8 @@ def _flatten(tensor: Tensor) -> tuple[list[Any], None]:
     return [tensor._value if tensor._frame is _NO_ARRAY else release(tensor)], None
 
 
-jax.tree_util.register_pytree_node(Tensor, _flatten, _unflatten)
+def register(cls: type[Tensor]) -> None:
+    jax.tree_util.register_pytree_node(cls, _flatten, _unflatten)
+
+
+register(Tensor)

@@ -4,11 +4,16 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from tf2jax_ctrl._core.context import context
+from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tracebacks import hide_own_frames
 
 F = TypeVar("F", bound=Callable[..., Any])
 Form = tuple[Any, Callable[..., Any]]  # classes, and the op's form for a call that has one of them
+_PLAIN = {Tensor, DType, np.ndarray, int, float, bool, type(None)}  # no op has a form for these
 
 
 def recordable(fn: F) -> F:
@@ -33,6 +38,19 @@ def recordable(fn: F) -> F:
 
     vars(op)["_forms"] = forms
     return cast(F, op)
+
+
+def elementwise(op: F) -> F:
+    """Marks a recordable op whose tensors broadcast to the shape of its result."""
+    vars(op)["_elementwise"] = True
+    return op
+
+
+def indivisible(fn: F) -> F:
+    """`recordable`, for an op that changes state. It is always one node, and gets its Variables as they are."""
+    op = recordable(fn)
+    vars(op)["_indivisible"] = True
+    return op
 
 
 def composed(fn: F) -> F:
@@ -67,6 +85,8 @@ def dispatch(op: Callable[..., Any], *classes: type) -> Callable[[F], F]:
 
 
 def _dispatched(forms: list[Form], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not kwargs and _PLAIN.issuperset(map(type, args)):
+        return NotImplemented
     given: set[type] = set()
     for arg in (*args, *kwargs.values()):
         given.update(map(type, arg)) if type(arg) in (list, tuple) else given.add(type(arg))

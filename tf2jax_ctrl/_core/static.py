@@ -7,7 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl import _config, _nest
 from tf2jax_ctrl._core import kernels, origins
-from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype, runtime
+from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike, resolve
@@ -21,11 +21,15 @@ def static_value(value: TensorLike) -> np.ndarray | None:
 
 
 def require_static(op: str, what: str, value: TensorLike) -> np.ndarray:
-    """The value of an argument that decides a shape. Without one, `tf.function` falls back."""
-    if context.graph and not _config.on_jax() and any(isinstance(x, Operand) for x in _nest.leaves(value)):
+    """The value of an argument that decides a shape. Without one, `tf.function` cuts its graph."""
+    if (
+        context.graph
+        and not (context.frame or _config.on_jax())
+        and any(isinstance(x, Operand) for x in _nest.leaves(value))
+    ):
         context.loose_shapes = True  # NumPy cannot tell whether TensorFlow would know this shape
     tensor = convert_to_tensor(value)
-    found = origins.evaluate(tensor) if tensor._known else runtime().peek(tensor._value)
+    found = origins.evaluate(tensor) if tensor._known else tensor._peek()
     if found is None:
         raise DynamicShapeError(f"{what} of {op} depends on data")
     return found
@@ -67,7 +71,9 @@ def _linear(tensor: Tensor, depth: int) -> _Linear:
     if tensor._known and not tensor.ndim:
         return Counter({None: int(origins.evaluate(tensor))})
     node = tensor._node
-    scalars = node and all(t.dtype.is_integer and not t.ndim for t in (*node.inputs, tensor))
+    scalars = node and all(
+        t.dtype.is_integer and getattr(t, "ndim", None) == 0 for t in (*node.inputs, tensor)
+    )
     if not (scalars and depth and node.op.kernel in _RULES) or tensor._frame_input:
         return Counter({id(tensor): 1})
     result: _Linear = Counter()

@@ -1,6 +1,7 @@
 """`Tensor`: an immutable array of either backend, with TensorFlow's face."""
 
 import importlib
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,16 @@ class SymbolicValueError(_errors.OperatorNotAllowedInGraphError, NotImplementedE
     """TensorFlow raises one or another of these, depending on how the value is asked for."""
 
 
+class Abstract:
+    """What an op sees of a tensor of a graph in place of its array."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.shape, self.dtype, self.ndim, self.size = shape, dtype, len(shape), math.prod(shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        raise _errors.DynamicShapeError("an op needs the value of a tensor, which depends on data")
+
+
 class Tensor(Operand):
     """An n-dimensional array. Make one with `tf.constant` or `tf.convert_to_tensor`."""
 
@@ -43,6 +54,8 @@ class Tensor(Operand):
         if context.frame is not None:
             self._frame = context.frame
         if type(value) not in _CONCRETE:
+            if type(value) is Abstract:
+                value.__array__()
             if runtime().is_tracer(value):
                 self._traced, self._known = True, False
             else:
@@ -63,14 +76,22 @@ class Tensor(Operand):
         return f"{context.name_scope}Tensor:0"
 
     def set_shape(self, shape: Any) -> None:
-        """Checks `shape`: a tensor's own is always fully known."""
+        """Checks `shape`."""
         if not self.shape.is_compatible_with(shape):
             raise ValueError(f"Tensor's shape {self.shape} is not compatible with supplied shape {shape}.")
+
+    def _peek(self) -> np.ndarray | None:
+        """The value under a tracer of `jax.grad` or `jax.jvp`. Other traced tensors have none."""
+        return runtime().peek(self._value)
+
+    def _array(self) -> Array:
+        """The array for plain JAX code."""
+        return self._value
 
     def _concrete(self, action: str) -> np.ndarray:
         if self._known:
             return origins.evaluate(self)
-        value = runtime().peek(self._value)
+        value = self._peek()
         if value is None or (self.dtype._differentiable and "bool" not in action):
             raise SymbolicValueError(
                 f"{_errors.user_site()}: this tensor is being traced, so it has no value yet and Python "
@@ -127,14 +148,19 @@ def resolve(tensor: Tensor) -> Tensor:
     frame = context.frame
     if tensor._frame is frame or tensor.dtype._numpy.hasobject:  # a string is never traced
         return tensor
-    if tensor._traced and tensor._frame is not None and not tensor._frame.encloses(frame):
-        if not tensor._known:
-            raise _errors.InaccessibleTensorError(
-                f"{tensor!r} was made inside a traced function, loop body or branch, and is used outside "
-                "it. Return it from there, make it a loop variable, or keep it in a TensorArray or Variable."
-            )
+    owner = tensor._frame
+    if owner is not None and (tensor._traced or owner.is_body) and not owner.encloses(frame):
+        if owner.is_body or not tensor._known:
+            raise inaccessible(tensor)
         return Tensor(origins.evaluate(tensor))
     return tensor if frame is None else frame.capture(tensor)
+
+
+def inaccessible(tensor: Tensor) -> Exception:
+    return _errors.InaccessibleTensorError(
+        f"{tensor!r} was made inside a traced function, loop body or branch, and is used outside "
+        "it. Return it from there, make it a loop variable, or keep it in a TensorArray or Variable."
+    )
 
 
 def release(tensor: Tensor) -> Array:
@@ -142,7 +168,7 @@ def release(tensor: Tensor) -> Array:
     tensor = resolve(tensor)
     for recorder in context.recorders:
         recorder._lose(tensor)
-    return tensor._value
+    return tensor._array()
 
 
 def load_jax() -> None:

@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl import _errors
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.cells import LOCK, Cell
+from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import context, invalid_argument, outside_traces, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import OPERATORS, Operand, Reference
+from tf2jax_ctrl._core.recordable import indivisible
 from tf2jax_ctrl._core.shapes import TensorShape, shape_of
 from tf2jax_ctrl._core.tensor import Array, Tensor, TensorLike
 from tf2jax_ctrl._core.trackable import Trackable
@@ -92,6 +95,9 @@ class Variable(Operand, Trackable, metaclass=_Created):
     """
 
     device = ""
+    initializer = None  # it is initialised as it is made
+    _shares_traces = True  # as an argument of a tf.function, with others of its shape and dtype
+    _shows_its_shape = False
 
     def __init__(
         self,
@@ -122,7 +128,12 @@ class Variable(Operand, Trackable, metaclass=_Created):
             declared,
             constraint,
         )
-        self._synchronization, self._aggregation = synchronization, aggregation
+        self._shows_its_shape = shape is None and not validate_shape
+        synchronization = VariableSynchronization(synchronization or 0)
+        self._synchronization, self._aggregation = (
+            synchronization,
+            VariableAggregation(getattr(aggregation, "value", aggregation) or 0),
+        )
         self._cell = cell = Cell(value, f"Variable {self._name!r}")
         cell.owner, cell.fixed_shape = self, self._is_traceable()
         cell.trainable = (
@@ -140,7 +151,9 @@ class Variable(Operand, Trackable, metaclass=_Created):
 
     @property
     def shape(self) -> TensorShape:  # type: ignore[override]
-        return self._shape
+        return (
+            shape_of(self._cell.value.shape) if self._shows_its_shape and not context.frame else self._shape
+        )
 
     @property
     def dtype(self) -> DType:  # type: ignore[override]
@@ -193,13 +206,7 @@ class Variable(Operand, Trackable, metaclass=_Created):
         read_value: bool = True,
     ) -> Any:
         """Replaces the value. Returns the Variable, or None without `read_value`."""
-        tensor = convert_to_tensor(value, self.dtype)
-        if not self._shape.is_compatible_with(shape_of(tensor._value.shape)):
-            raise ValueError(
-                f"Cannot assign shape {tensor.shape} to {self._cell.label} of shape {self._shape}. "
-                "Make the Variable with shape=tf.TensorShape(None) to let its shape change."
-            )
-        self._cell.write(tensor)
+        _assign(self, convert_to_tensor(value, self.dtype))
         return self if read_value else None
 
     def assign_add(
@@ -221,15 +228,24 @@ class Variable(Operand, Trackable, metaclass=_Created):
         return self._update("assign_sub", kernels.subtract, delta, read_value)
 
     def _update(self, op: str, kernel: Kernel, delta: TensorLike, read_value: bool) -> Any:
-        with LOCK, setting(recorders=()):
-            current, delta = self._cell.read(), convert_to_tensor(delta, self.dtype)
-            if current.shape != delta.shape or not self.dtype.is_numeric:
-                raise invalid_argument(
-                    f"{op}: {self._cell.label} is {self.dtype.name} of shape {current.shape}, so it cannot "
-                    f"change by a tensor of shape {delta.shape}."
-                )
-            self._cell.write(apply(kernel, current, delta))
+        _update(self, op, kernel, convert_to_tensor(delta, self.dtype))
         return self if read_value else None
+
+    def is_initialized(self, name: str | None = None) -> Tensor:
+        return convert_to_tensor(True)
+
+    def count_up_to(self, limit: int) -> Tensor:
+        """The value now, to which one is then added. At `limit` it raises OutOfRangeError."""
+        before = self.read_value()
+        check(before < limit, f"Reached limit of {limit}", error=_errors.OutOfRangeError)
+        self.assign_add(1)
+        return before
+
+    def __copy__(self) -> "Variable":
+        """Another object for the same value, as in TensorFlow."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     scatter_update = _scatter_method("scatter_update", "set", "Replaces")
     scatter_add = _scatter_method("scatter_add", "add", "Adds to")
@@ -291,3 +307,25 @@ class Variable(Operand, Trackable, metaclass=_Created):
         if context.frame is not None or Tensor(self._cell.value)._traced:
             return f"{head}>"
         return f"{head}, numpy={repr(self.numpy()) if self._shape.rank else self.numpy()}>"
+
+
+@indivisible
+def _assign(variable: Variable, tensor: Tensor) -> None:
+    if not variable._shape.is_compatible_with(tensor.shape):
+        raise ValueError(
+            f"Cannot assign shape {tensor.shape} to {variable._cell.label} of shape {variable._shape}. "
+            "Make the Variable with shape=tf.TensorShape(None) to let its shape change."
+        )
+    variable._cell.write(tensor)
+
+
+@indivisible
+def _update(variable: Variable, op: str, kernel: Kernel, delta: Tensor) -> None:
+    with LOCK, setting(recorders=()):
+        current = variable._cell.read()
+        if current.shape._dims != delta.shape._dims or not variable.dtype.is_numeric:
+            raise invalid_argument(
+                f"{op}: {variable._cell.label} is {variable.dtype.name} of shape {current.shape}, so it cannot "
+                f"change by a tensor of shape {delta.shape}."
+            )
+        variable._cell.write(apply(kernel, current, delta))

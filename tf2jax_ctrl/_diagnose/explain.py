@@ -52,7 +52,7 @@ class Report:
     fallbacks: tuple[str, ...]
 
     def __repr__(self) -> str:
-        head = list(self.fallbacks) or [f"{self.name} compiles whole, with no fallback."]
+        head = list(self.fallbacks) or [f"{self.name} compiles whole, with no cut."]
         return "\n".join(
             [*head, *map(str, self.loops)] if self.loops else [*head, "It has no loop on tensors."]
         )
@@ -61,7 +61,7 @@ class Report:
 class _Explainer(Observer):
     def __init__(self) -> None:
         self.loops: dict[Any, LoopReport] = {}
-        self.fallbacks: dict[str, None] = {}
+        self.fallbacks: dict[Any, str] = {}
 
     def note(self, loop: Loop, forward: str, gradient: str, bound: str, size: int | None) -> None:
         if not loop.back_prop:
@@ -77,7 +77,7 @@ class _Explainer(Observer):
         )
 
     def fell_back(self, name: str, error: DynamicShapeError) -> None:
-        self.fallbacks[f"{name} uses the fallback, and runs op by op: {error.cause} ({error.site})."] = None
+        self.fallbacks.setdefault(error.site, f"{name} is cut where {error.cause} ({error.site}).")
 
 
 @dataclasses.dataclass
@@ -120,22 +120,22 @@ class _Describing:
 
 
 def _footprint(fn: Any, state: Any, xs: Any) -> int:
-    from tf2jax_ctrl.backend._jax import arrays, program, tracing
+    from tf2jax_ctrl.backend._jax.plan import step_bytes
 
-    return program.trace(fn, arrays.avals(state) + tracing.row_avals(xs))[0].footprint
+    return step_bytes(fn, state, xs)
 
 
 def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Report:
-    """Reports how `tf.function(fn)(*args)` runs on JAX: each loop's lowering, and any fallback.
+    """Reports how `tf.function(fn)(*args)` runs on JAX: each loop's lowering, and each cut.
 
-    It only traces `fn`, unless there is a fallback. Then it runs `fn`, and undoes its assignments.
+    It only traces `fn`, unless there is a cut. Then it runs `fn`, and undoes its assignments.
     """
     explainer, function = _Explainer(), as_function(fn)
     with _config.use_backend("jax"), rehearsal(explainer):
-        if function._compiled_for(args, kwargs) is None:
+        if not function._compiles_whole(args, kwargs):
             function(*args, **kwargs)
     return Report(
         function.name,
         tuple(sorted(explainer.loops.values(), key=lambda r: (r.file, r.line))),
-        tuple(explainer.fallbacks),
+        tuple(explainer.fallbacks.values()),
     )

@@ -38,7 +38,7 @@ class Observer:
         """It runs as a Python loop."""
 
     def fell_back(self, name: str, error: DynamicShapeError) -> None:
-        """A `tf.function` runs op by op."""
+        """The graph of a `tf.function` is cut."""
 
 
 def as_function(fn: Callable[..., Any]) -> Function:

@@ -1,24 +1,22 @@
-"""One trace of a `tf.function`, compiled."""
+"""A function of tensors, traced for one set of shapes and compiled."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from tf2jax_ctrl import _nest
-from tf2jax_ctrl._autodiff.sparse import kept_sparse
 from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._control.growth import Room
-from tf2jax_ctrl._control.padded import Padded, Trimmed
 from tf2jax_ctrl._core import jax_runtime
 from tf2jax_ctrl._core.cells import LOCK, Cell
 from tf2jax_ctrl._core.checks import FAILURE, raise_if_failed
 from tf2jax_ctrl._core.context import context, setting, tracing
 from tf2jax_ctrl._core.op import CachedOp, Flat, Indices, Op, Pullback, Reach, calculus
 from tf2jax_ctrl._core.tensor import Tensor, resolve
-from tf2jax_ctrl._errors import DynamicShapeError
+from tf2jax_ctrl._graph.tensors import frameless
+from tf2jax_ctrl._structure import composites
 from tf2jax_ctrl._tracing import staging
 from tf2jax_ctrl._tracing.frame import is_small_integer
 from tf2jax_ctrl.backend._jax import gate
@@ -34,20 +32,20 @@ class Compiled:
         self, name: str, fn: Callable[[list[Tensor]], Any], tensors: Sequence[Tensor], room: Room | None
     ) -> None:
         def flat(args: list[Tensor]) -> list[Tensor]:
-            leaves, structure = _nest.flatten(fn(args))
+            leaves, structure = composites.flatten(fn(args))
             self.layout, results = packing.pack_leaves(structure, map(_as_result, leaves))
             return results
 
         with setting(room=room):
-            self.program = program = staging.stage(flat, staging.like(tensors), folds=True)
+            self.program = program = staging.stage(flat, staging.like(tensors))
         self.room = room if room and room.used else None
-        if self.room and program.has_effects:
-            raise DynamicShapeError("a TensorArray grows in a function that cannot be run twice")
         self._closure, plain = staging.as_op(name, program, len(tensors))
         self._op = _FunctionOp(plain, program)
         self._read = [cell for cell in self._closure.cells if cell is not FAILURE]
         self._written = [cell for cell in self._closure.written if cell is not FAILURE]
-        self._is_single = self.layout == packing.Layout(_nest.LEAF, (packing.TENSOR,))
+        forms, children = self.layout.forms, self.layout.structure.children
+        self._is_flat = all(form is packing.TENSOR for form in forms) and self.layout.structure.cls is list
+        self._is_flat &= all(child.cls is None for child in children)
         self._borrowed = [t for t in program.captures if t._traced]
         self.fits_any_call = program.closed and not (self._borrowed or self.room)
         self._captured = [
@@ -63,25 +61,28 @@ class Compiled:
             t._frame and t._frame.encloses(context.frame) for t in self._borrowed
         )
 
-    def __call__(self, tensors: Sequence[Tensor]) -> Any:
+    def __call__(self, tensors: Sequence[Tensor], instead: Mapping[Cell, Cell] = staging.SAME) -> Any:
+        """`instead` has the cells to use in place of some that it was traced with."""
         if self._written:
             with LOCK:
-                results = self._call(tensors)
+                results = self._call(tensors, instead)
         else:
-            results = self._call(tensors)
-        return results[0] if self._is_single else self.layout.rebuild(results)
+            results = self._call(tensors, instead)
+        return results if self._is_flat else self.layout.rebuild(results)
 
-    def _call(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+    def _call(self, tensors: Sequence[Tensor], instead: Mapping[Cell, Cell]) -> list[Tensor]:
         if context.recorders or context.keep_origins or jax_runtime.transforming():
-            return self._closure.call(self._op, tensors)
+            return self._closure.call(self._op, tensors, instead)
         # With nothing to record or trace, this is all that the funnel would do.
-        values = map(_for_device, tensors)
-        results, state, failure = self._alone(*values, *self._captured, *map(_held, self._read))
+        read, written = self._read, self._written
+        if instead:
+            read, written = ([instead.get(cell, cell) for cell in cells] for cells in (read, written))
+        results, state, failure = self._alone(*map(_for_device, tensors), *self._captured, *map(_held, read))
         if self.program.has_effects:
             self._op.finished(results)
         if failure is not None:
             raise_if_failed(failure)
-        for cell, value in zip(self._written, state):
+        for cell, value in zip(written, state):
             cell.store(value)
         return list(map(Tensor, results))
 
@@ -121,23 +122,23 @@ def _held(cell: Cell) -> Any:
 
 def _as_result(leaf: Any) -> Any:
     """A shape that is returned stays known to the caller."""
-    leaf = packing.to_tensor(kept_sparse(leaf))
-    if isinstance(leaf, Padded):
-        return Trimmed(leaf)
+    leaf = packing.to_tensor(leaf)
+    if isinstance(leaf, Tensor) and leaf.dtype._numpy.hasobject:
+        return _Constant(leaf)
     if isinstance(leaf, Tensor) and not leaf._traced and is_small_integer(leaf):
-        return _Constant(np.asarray(leaf._value))
+        return _Constant(frameless(leaf))
     return leaf
 
 
-class _Constant(packing.Composite):
-    def __init__(self, value: np.ndarray) -> None:
-        self._value = value
+class _Constant(packing.Carried):
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
 
     def _decompose(self) -> tuple[packing.Form, list[Tensor]]:
         return self, []
 
     def rebuild(self, tensors: Any) -> Tensor:
-        return Tensor(self._value)
+        return self._tensor
 
 
 class _FunctionOp(CachedOp):

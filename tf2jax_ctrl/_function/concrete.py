@@ -1,80 +1,143 @@
 """What `get_concrete_function` returns."""
 
 import functools
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from tf2jax_ctrl import _nest
-from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._function.arguments import Signature, as_argument, conform
-from tf2jax_ctrl._structure.specs import TensorSpec
+from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._function.arguments import Arguments, Signature, conform
+from tf2jax_ctrl._function.forms import Form, signature_of
+from tf2jax_ctrl._function.trace import Trace
+from tf2jax_ctrl._function.untraced import Untraced
+from tf2jax_ctrl._structure import composites
+from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec
 
-
-def example(leaf: Any) -> Any:
-    """Zeros for a spec, with 1 for each unknown size."""
-    if not isinstance(leaf, TensorSpec):
-        return leaf
-    return filled([1 if size is None else size for size in leaf.shape or ()], 0, leaf.dtype)
-
-
-def _as_spec(leaf: Any) -> Any:
-    leaf = as_argument(leaf)
-    return TensorSpec.from_tensor(leaf) if isinstance(leaf, Tensor) else leaf
+if TYPE_CHECKING:
+    from tf2jax_ctrl._function.function import Function
 
 
 class ConcreteFunction:
-    """A `tf.function` for one signature. Arguments that were Python values may be left out of a call."""
+    """A `tf.function` for one signature. Arguments that were Python values may be left out of a call.
 
-    _owner: Any = None
+    It also takes just its tensors, flat, by position or by their specs' names.
+    """
 
-    def __init__(self, function: Any, signature: Signature, args: Any, kwargs: Any) -> None:
-        self._function, self._signature, self.name = function, signature, function.name
-        self.structured_input_signature = _nest.map_leaves(_as_spec, signature.bind(args, kwargs))
-        specs = [
-            leaf for leaf in _nest.leaves(self.structured_input_signature) if isinstance(leaf, TensorSpec)
-        ]
-        self._is_fully_defined = all(spec.shape.is_fully_defined() for spec in specs)
+    def __init__(self, function: "Function", trace: Trace | Untraced, given: Arguments) -> None:
+        self._function, self._trace, self.name = function, trace, function.name
+        self._signature = Signature(function.python_function, function.name)
+        self._signature.__dict__.update(vars(function._signature), specs=None)
+        self.structured_input_signature = signature_of(trace.form, given, self._signature.names)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            given = self._structured(args, kwargs)
+        except TypeError:
+            if (given := self._flat(args, kwargs)) is None:
+                raise
+        call = self._signature.split(*given)
+        if not self._trace.serves(call.values):
+            return self._function(*given[0], **given[1])
+        return self._function._run(self._trace, call)
+
+    def _structured(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         fixed, named = self.structured_input_signature
         left_out = {**dict(list(zip(self._signature.names, fixed))[len(args) :]), **named}
         defaults = {name: value for name, value in left_out.items() if not _has_spec(value)}
-        given = conform(self.name, (fixed, named), self._signature.bind(args, {**defaults, **kwargs}))
-        structure = _nest.flatten((fixed, named))[1]
-        for wanted, found in zip(_nest.leaves((fixed, named)), structure.match(given, shallow=True)):
-            if not isinstance(wanted, TensorSpec) and found is not wanted and (found == wanted) is not True:
-                raise TypeError(f"{self.name}() was made concrete for {wanted!r}, and cannot take {found!r}.")
-        with setting(loose_shapes=not self._is_fully_defined):
-            return self._function(*given[0], **given[1])
+        given = conform(self.name, (fixed, named), self._signature.spelled(args, {**defaults, **kwargs}))
+        wanted, structure = _nest.flatten((fixed, named))
+        found = structure.match(given, shallow=True)
+        # With the specs in the tensors' places, the form can differ only in what no spec says.
+        mine = structure.unflatten(
+            x if isinstance(x, TypeSpec) and not composites.is_composite(y) else y
+            for x, y in zip(wanted, found)
+        )
+        for one, other, x, y in zip(self._trace.form.keys, Form.of(mine).keys, wanted, found):
+            if one != other:
+                raise TypeError(f"{self.name}() was made concrete for {x!r}, and cannot take {y!r}.")
+        return given
+
+    def _flat(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        leaves, structure = composites.flatten(self.structured_input_signature)
+        specs = [leaf for leaf in leaves if isinstance(leaf, TensorSpec)]
+        if len(args) + len(kwargs) != len(specs) or kwargs.keys() != {
+            spec.name for spec in specs[len(args) :]
+        }:
+            return None
+        values = iter(
+            conform(self.name, specs, [*args, *(kwargs[str(spec.name)] for spec in specs[len(args) :])])
+        )
+        return structure.unflatten(next(values) if isinstance(leaf, TensorSpec) else leaf for leaf in leaves)
 
     def add_to_graph(self, g: Any = None, overwrite: bool = False) -> None:
-        """Nothing: there is no graph to register with."""
+        """Nothing: a function's graph joins another when it is called there."""
 
     def add_gradient_functions_to_graph(self, g: Any = None) -> None:
         """Nothing, likewise."""
 
+    @property
+    def graph(self) -> Any:
+        if isinstance(self._trace, Untraced):
+            raise ValueError(f"{self.name} could not be recorded as a graph.") from self._trace.error
+        return self._trace.graph
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [*self.graph.inputs, *self.captured_inputs]
+
+    @property
+    def captured_inputs(self) -> list[Any]:
+        return [
+            *(x for x in self.graph.free if isinstance(x, Tensor) and x.dtype._differentiable),
+            *self.variables,
+        ]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return list(self.graph.results)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(
+            cell.owner for cell in self.graph.touched if cell.owner is not None and not cell.stands_in
+        )
+
+    @property
+    def trainable_variables(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in self.variables if variable.trainable)
+
     @functools.cached_property
     def structured_outputs(self) -> Any:
-        """A `TensorSpec` for each result. Its shape is unknown if any argument's is."""
-        args, kwargs = _nest.map_leaves(example, self.structured_input_signature)
-        trace = self._function._compiled_for(args, kwargs)
-        if trace is not None and not trace.room:
-            layout, tensors = trace.layout, [Tensor(_stand_in(t)) for t in trace.program.types]
+        """The results, with a spec for each tensor or composite."""
+        if isinstance(self._trace, Trace):
+            results, describe = (
+                self._trace.layout.rebuild(self._trace.graph.results),
+                composites.type_spec_from_value,
+            )
         else:
-            with journaled() as journal, setting(recorders=()):
-                layout, tensors = packing.pack(self._function(*args, **kwargs))
-                journal.undo()
-        known = self._is_fully_defined
+            results, describe = (
+                self._on_zeros(),
+                lambda x: composites.type_spec_from_value(x)._with_tensor_ranks_only(),
+            )
+        return _nest.map_leaves(
+            lambda x: describe(x) if isinstance(x, Tensor) or composites.is_composite(x) else x, results
+        )
 
-        def describe(leaf: Any) -> Any:
-            return TensorSpec(leaf.shape if known else None, leaf.dtype) if isinstance(leaf, Tensor) else leaf
+    def _on_zeros(self) -> Any:
+        def example(leaf: Any) -> Any:
+            if not isinstance(leaf, TensorSpec):
+                return leaf
+            return filled([1 if size is None else size for size in leaf.shape or ()], 0, leaf.dtype)
 
-        return _nest.map_leaves(describe, layout.rebuild(tensors))
+        leaves, structure = composites.flatten(self.structured_input_signature)
+        args, kwargs = structure.unflatten(map(example, leaves))
+        with journaled() as journal, setting(recorders=()):
+            results = self(*args, **kwargs)
+            journal.undo()
+        return results
 
     @property
     def output_dtypes(self) -> Any:
@@ -84,10 +147,16 @@ class ConcreteFunction:
     def output_shapes(self) -> Any:
         return _nest.map_leaves(lambda spec: getattr(spec, "shape", None), self.structured_outputs)
 
+    def pretty_printed_signature(self, verbose: bool = True) -> str:
+        args, kwargs = self.structured_input_signature
+        parameters = [
+            f"{name}: {value!r}" for name, value in (*zip(self._signature.names, args), *kwargs.items())
+        ]
+        return f"{self.name}({', '.join(parameters)}) -> {self.structured_outputs!r}"
+
+    def __repr__(self) -> str:
+        return f"<ConcreteFunction {self.pretty_printed_signature()}>"
+
 
 def _has_spec(value: Any) -> bool:
-    return any(isinstance(leaf, TensorSpec) for leaf in _nest.leaves(value))
-
-
-def _stand_in(argument: Any) -> Any:
-    return np.broadcast_to(np.zeros((), argument.dtype), argument.shape)
+    return any(isinstance(leaf, TypeSpec) for leaf in _nest.leaves(value))

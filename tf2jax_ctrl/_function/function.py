@@ -1,34 +1,42 @@
 """`tf.function`."""
 
+import collections
 import functools
 import threading
 import types
-import warnings
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from tf2jax_ctrl import _config, _nest, _progress
-from tf2jax_ctrl._autodiff.symbolic import OriginsNeeded
-from tf2jax_ctrl._control import packing
-from tf2jax_ctrl._control.growth import Room
-from tf2jax_ctrl._control.running import Fallback
-from tf2jax_ctrl._control.tensor_array import BufferFullError
-from tf2jax_ctrl._core.cells import journaled
-from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracing
-from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._errors import DynamicShapeError, NotCompilableError, Site
-from tf2jax_ctrl._function import graph
-from tf2jax_ctrl._function.arguments import Call, Signature
-from tf2jax_ctrl._function.concrete import ConcreteFunction, example
-from tf2jax_ctrl._ops.array import IndexedSlices
-from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec
+from tf2jax_ctrl._core.context import as_users_code, context, setting
+from tf2jax_ctrl._errors import DynamicShapeError, NotCompilableError
+from tf2jax_ctrl._function import modes
+from tf2jax_ctrl._function.arguments import Arguments, Call, Signature
+from tf2jax_ctrl._function.concrete import ConcreteFunction
+from tf2jax_ctrl._function.directives import Feature
+from tf2jax_ctrl._function.forms import Form
+from tf2jax_ctrl._function.trace import Trace
+from tf2jax_ctrl._function.untraced import Untraced, may_run_untraced, run_python
+from tf2jax_ctrl._graph.graph import Graph
+from tf2jax_ctrl._graph.replay import FalseShapeError
+from tf2jax_ctrl._structure.specs import TypeSpec
 
 MOST_TRACES = 512  # for each function; the oldest is dropped
+_MOST_EAGER = 4  # a function with more traces may go on making them, so each must earn its compile
+
+
+class _Known:
+    """What serves the calls of one key."""
+
+    compiled: Any = None  # runs such a call by itself, once there is compiled code for it
+
+    def __init__(self, trace: Trace | Untraced) -> None:
+        self.trace = trace
 
 
 class Function:
-    """A Python function that is traced once for each kind of arguments, and compiled. See `function`."""
+    """A Python function that is recorded as a graph, once for each form of arguments. See `function`."""
 
     def __init__(
         self,
@@ -36,6 +44,8 @@ class Function:
         input_signature: Sequence[Any] | None = None,
         autograph: bool = True,
         jit_compile: bool | None = None,
+        reduce_retracing: bool = False,
+        features: Sequence[Feature] = (),
     ) -> None:
         if not callable(python_function):
             raise TypeError(f"tf.function needs a callable, not a {type(python_function).__name__}.")
@@ -51,11 +61,24 @@ class Function:
         self._name = getattr(python_function, "__name__", type(python_function).__name__)
         self._specs = None if input_signature is None else tuple(input_signature)
         self._signature = Signature(python_function, self._name, self._specs)
-        self._loose = any(isinstance(s, TensorSpec) and not s.shape.is_fully_defined() for s in specs)
-        self._traces: dict[Hashable, Any] = {}  # each is Compiled, or a Fallback
+        self._relaxes, self._features = reduce_retracing, tuple(features)
+        self._traces: list[Trace | Untraced] = []
+        self._calls: collections.OrderedDict[Hashable, _Known] = collections.OrderedDict()
         self._methods: dict[int, Function] = {}
-        self._warned: set[Site] = set()
+        self._streams: dict[
+            Hashable, Any
+        ] = {}  # the positions of its seeded random ops, where Python runs them
         self._trace_count, self._lock = 0, threading.RLock()
+
+    def _options(self) -> tuple[Any, ...]:
+        return self._specs, self._autograph, self._jit_compile, self._relaxes, self._features
+
+    def _decorate(self, decorator: Callable[[Any], Any]) -> None:
+        """Wraps the Python function. It must not have been traced."""
+        if self._trace_count:
+            raise ValueError("Functions cannot be decorated after they have been traced.")
+        self._fn = decorator(self._fn)
+        self._signature = Signature(self._fn, self._name, self._specs)
 
     @property
     def python_function(self) -> Callable[..., Any]:
@@ -73,19 +96,19 @@ class Function:
         return self._trace_count
 
     def get_concrete_function(self, *args: Any, **kwargs: Any) -> ConcreteFunction:
-        """The function for just these arguments, where a `TensorSpec` may stand for a tensor."""
+        """The graph for just these arguments, where a spec may stand for a tensor or a composite."""
         if self._specs is not None and not (args or kwargs):
             args = self._specs
-        concrete = ConcreteFunction(self, Signature(self._fn, self._name), args, kwargs)
-        # Inside another function it waits for a call: it may be a form for a device that is never chosen.
-        if concrete._is_fully_defined and not context.graph:
-            self._compiled_for(*_nest.map_leaves(example, concrete.structured_input_signature))
-        return concrete
+        given = self._signature.bind(args, kwargs)
+        trace = self._trace_for(given, None, exact=True)
+        if trace.concrete is None:
+            trace.concrete = ConcreteFunction(self, trace, given)
+        return trace.concrete  # type: ignore[no-any-return]
 
-    def _compiled_for(self, args: Any, kwargs: Any) -> Any:
-        """The trace for these arguments, or None if the function runs op by op."""
-        trace = self._trace_for(self._signature.split(args, kwargs)) if _config.on_jax() else None
-        return None if isinstance(trace, Fallback) else trace
+    def _compiles_whole(self, args: Any, kwargs: Any) -> bool:
+        call = self._signature.split(args, kwargs)
+        trace = self._trace_for(call.given, call.values)
+        return isinstance(trace, Trace) and trace.compiles_whole(call.values)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         """Each object has its own traces, and may make its own Variables."""
@@ -99,115 +122,129 @@ class Function:
                     fn: Any = _WeakMethod(self._fn, instance, self._autograph)
                 except TypeError:
                     fn = types.MethodType(self._fn, instance)
-                self._methods[key] = Function(fn, self._specs, self._autograph, self._jit_compile)
+                self._methods[key] = Function(fn, *self._options())
         return _BoundFunction(self._methods[key], instance)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Function, (self._fn, self._specs, self._autograph, self._jit_compile)
+        return Function, (self._fn, *self._options())
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if graph.functions_run_eagerly():
+        if modes.functions_run_eagerly():
             args, kwargs = self._signature.bind(args, kwargs)
             return self._fn(*args, **kwargs)
         try:
             call = self._signature.split(args, kwargs)
         except DynamicShapeError:
             # An argument is a tf.range that has no length, which a `for` can still go through.
-            return graph.call_in_graph(self._fn, self._autograph, args, kwargs)
-        if not _config.on_jax():
-            with journaled():
-                return self._run_python(call, call.tensors)
-        trace = self._traces.get(self._key(call))
-        if trace is None or not trace.fits_any_call:
-            trace = self._trace_for(call)
-        while not isinstance(trace, Fallback):
+            return self._python(args, kwargs)
+        known = self._calls.get((call.key, _progress.ambient()))
+        if known is not None and known.compiled and _is_plain_call():
             try:
-                return trace(call.tensors)
-            except BufferFullError:
-                trace = self._trace_anew(call, trace.room.enlarged())
-            except DynamicShapeError as error:
-                trace = self._traces[self._key(call)] = self._give_up(error)
-        return self._op_by_op(call, trace)
+                return known.trace.rebuild(known.compiled(call.values))  # type: ignore[union-attr]
+            except DynamicShapeError:
+                known.compiled = None  # it has changed nothing, and the graph will find where to cut
+        return self._call(call, known)
 
-    def _key(self, call: Call) -> Hashable:
-        return call.key, _progress.ambient(), context.observer, context.loose_shapes
-
-    def _trace_for(self, call: Call) -> Any:
-        trace = self._traces.get(self._key(call))
-        if trace is None or not (isinstance(trace, Fallback) or trace.is_reusable()):
+    def _call(self, call: Call, known: _Known | None) -> Any:
+        if not _config.on_jax() or (context.observer and context.observer.op_by_op):
+            return run_python(self._python, call, self._has_unknown_sizes())
+        if known is None and any(map(_has_symbolic_sizes, call.values)):
+            return Untraced(self._name, self._python, None, None)(call, self._jit_compile)
+        if known is None or not (known.trace.fits_any_call or known.trace.serves(call.values)):
+            known = _Known(self._trace_for(call.given, call.values))
             with self._lock:
-                if self._traces.get(self._key(call)) is trace:
-                    return self._trace_anew(call, None if self._jit_compile or tracing() else Room())
-            return self._trace_for(call)
-        # Inside another trace, a call cannot be tried again with more room.
-        return Fallback() if getattr(trace, "room", None) and tracing() else trace
+                self._calls[call.key, _progress.ambient()] = known
+                if len(self._calls) > MOST_TRACES:
+                    self._calls.popitem(last=False)
+        result = self._run(known.trace, call)
+        if isinstance(known.trace, Trace) and _is_plain_call():
+            known.compiled = known.trace.shortcut(call.values)
+        return result
 
-    def _trace_anew(self, call: Call, room: Room | None) -> Any:
-        if context.observer and context.observer.op_by_op:
-            return Fallback()
-        try:
-            trace = self._trace(call, room)
-        except DynamicShapeError as error:
-            if context.frame is not None:
-                return Fallback()  # the caller's trace may know more of the arguments
-            trace = self._give_up(error)
-        if context.observer is None:
-            with self._lock:
-                self._traces[self._key(call)] = trace
-                if len(self._traces) > MOST_TRACES:
-                    del self._traces[next(iter(self._traces))]
-        return trace
+    def _run(self, trace: Trace | Untraced, call: Call) -> Any:
+        if isinstance(trace, Trace):
+            if self._jit_compile and (step := next((s for s in trace.graph.steps if s.calls_python), None)):
+                assert step.cut
+                raise NotCompilableError(step.cut.cause, step.cut.site)
+            try:
+                return trace(call.values)
+            except FalseShapeError as error:
+                if context.recording is not None:
+                    raise
+                trace = self._replace(trace, Untraced(self._name, self._python, trace.form, error))
+        return trace(call, self._jit_compile)
 
-    def _trace(self, call: Call, room: Room | None) -> Any:
-        from tf2jax_ctrl._function.compiled import Compiled
+    def _replace(self, old: Any, new: Any) -> Any:
+        with self._lock:
+            self._traces = [trace for trace in self._traces if trace is not old and trace.form.is_alive()]
+            self._traces = [*self._traces[1 - MOST_TRACES :], new]
+            kept = set(map(id, self._traces))
+            for key in [key for key, known in self._calls.items() if id(known.trace) not in kept]:
+                del self._calls[key]
+        return new
 
+    def _has_unknown_sizes(self) -> bool:
+        shapes = [getattr(spec, "shape", None) for spec in _nest.leaves(self._specs or ())]
+        return any(shape is not None and not shape.is_fully_defined() for shape in shapes)
+
+    def _python(self, args: Any, kwargs: Any, loose_shapes: bool = False) -> Any:
+        with setting(streams=self._streams, features=self._features):
+            return modes.call_in_graph(self._fn, self._autograph, args, kwargs, loose_shapes)
+
+    def _trace_for(
+        self, given: Arguments, values: Sequence[Any] | None, exact: bool = False
+    ) -> Trace | Untraced:
+        """The narrowest trace that covers the arguments, or with `exact` one for just them. It may be new."""
+        args, kwargs = given
+        count = len(self._specs or ())
+        form = Form.of(
+            ((*(self._specs or ()), *args[count:]), kwargs),
+            None if exact else len(_nest.leaves(self._specs or ())),
+        )
+        with self._lock:
+            best, stale = None, None
+            for trace in self._traces:
+                if trace.form.covers(form) and (not exact or form.covers(trace.form)):
+                    if not trace.serves(values):
+                        stale = None if trace.is_tied else trace
+                    elif best is None or best.form.covers(trace.form):
+                        best = trace
+            if best is not None:
+                return best
+            for trace in self._traces if self._relaxes else ():
+                form = trace.form.joined(form) or form
+            return self._replace(stale, self._recorded(form, given))  # type: ignore[no-any-return]
+
+    def _recorded(self, form: Form, given: Arguments) -> Trace | Untraced:
         self._trace_count += 1
         # A trace that makes Variables may do other things once only, so the second one is kept.
         for _ in range(2):
-            created: list[Any] = []
-            with setting(created=created):
-                trace = Compiled(self._name, functools.partial(self._run_python, call), call.tensors, room)
+            graph, created = Graph(self._name), []
+            try:
+                with as_users_code(), setting(created=created, loose_shapes=False):
+                    trace = Trace(graph, self._python, form, given, self._signature.names)
+            except Exception as error:
+                if context.recording is not None or not may_run_untraced(graph, error):
+                    raise
+                return Untraced(self._name, self._python, form, error)
             if not created:
+                trace.is_lazy = self._trace_count > _MOST_EAGER and not any(s.subgraphs for s in graph.steps)
                 return trace
         raise ValueError(
             f"tf.function only supports singleton tf.Variables created on the first call, but {self._name} "
             f"makes {created[0].name!r} on every call. Make it outside, or only `if self.v is None`."
         )
 
-    def _run_python(self, call: Call, tensors: Sequence[Tensor]) -> Any:
-        result = graph.call_in_graph(self._fn, self._autograph, *call.arguments(tensors), self._loose)
-        return _nest.map_leaves(lambda x: x if isinstance(x, IndexedSlices) else packing.to_tensor(x), result)
 
-    def _give_up(self, error: DynamicShapeError) -> Fallback:
-        if self._jit_compile:
-            raise NotCompilableError(error.cause, error.site).with_traceback(error.__traceback__) from None
-        if not can_run_op_by_op():
-            raise error
-        if context.observer:
-            context.observer.fell_back(self._name, error)
-        elif error.site not in self._warned:
-            self._warned.add(error.site)
-            message = (
-                f"{error.site}: {error.cause}, so tf.function runs {self._name} op by op. Its loops still "
-                "compile where they can. For full speed, use a fixed size and a mask."
-            )
-            warnings.warn_explicit(message, UserWarning, *error.site)
-        return Fallback()
+def _has_symbolic_sizes(value: Any) -> bool:
+    """JAX's export passes sizes that are neither numbers nor unknown, and that Python may compute with."""
+    return getattr(value, "_traced", False) and not all(
+        n is None or type(n) is int for n in value.shape or ()
+    )
 
-    def _op_by_op(self, call: Call, fallback: Fallback) -> Any:
-        if not can_run_op_by_op():
-            return self._run_python(call, call.tensors)
-        keep_origins = fallback.keep_origins or context.keep_origins
-        try:
-            with journaled(), setting(fallback=fallback, loose_shapes=True, keep_origins=keep_origins):
-                result = self._run_python(call, call.tensors)
-        except OriginsNeeded:
-            fallback.keep_origins = True
-            return self._op_by_op(call, fallback)
-        if keep_origins and not context.keep_origins:
-            for tensor in packing.pack(result)[1]:
-                tensor._node = None
-        return result
+
+def _is_plain_call() -> bool:
+    return context.frame is None and not (context.recorders or context.observer) and _config.on_jax()
 
 
 def _all_specs(leaves: Sequence[Any]) -> bool:
@@ -264,14 +301,20 @@ def function(
     experimental_compile: bool | None = None,
     experimental_follow_type_hints: bool | None = None,
 ) -> Any:
-    """Compiles `func` with `jax.jit`, once for each combination of shapes, dtypes and Python arguments.
+    """Records `func` as a graph, once for each combination of shapes, dtypes and Python arguments, and runs that.
 
-    Where a shape depends on data it warns once and runs op by op, unless `jit_compile=True` makes that an
-    error. On NumPy it runs `func` on every call, with a graph's semantics. `reduce_retracing` and the
-    experimental options, other than `experimental_compile`, are hints.
+    The graph is compiled whole, or cut where a shape depends on data or Python is called. On NumPy `func` runs on
+    every call, with a graph's semantics. `experimental_implements`, `experimental_attributes` and
+    `experimental_follow_type_hints` are hints.
     """
     jit_compile = experimental_compile if jit_compile is None else jit_compile
+    features = [] if experimental_autograph_options is None else _nest.leaves(experimental_autograph_options)
     make = functools.partial(
-        Function, input_signature=input_signature, autograph=autograph, jit_compile=jit_compile
+        Function,
+        input_signature=input_signature,
+        autograph=autograph,
+        jit_compile=jit_compile,
+        reduce_retracing=bool(reduce_retracing or experimental_relax_shapes),
+        features=features,
     )
     return make if func is None else make(func)

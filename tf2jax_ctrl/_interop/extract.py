@@ -12,7 +12,7 @@ from tf2jax_ctrl._core.context import context, runtime, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor, release
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._function.graph import call_in_graph
+from tf2jax_ctrl._function.modes import call_in_graph
 from tf2jax_ctrl._interop.functions import as_array, with_tensors
 from tf2jax_ctrl._ops.random.state import is_keyed, state_from_key
 
@@ -64,7 +64,12 @@ def extract(fn: Callable[..., Any], variables: Any = None) -> tuple[Callable[...
         )
 
     with setting(recorders=()):
-        return apply, structure.unflatten(as_array(Tensor(v._cell.value)) for v in leaves)
+        return apply, structure.unflatten(_own(v._cell.value) for v in leaves)
+
+
+def _own(array: Any) -> Any:
+    """A copy, which the caller may donate to JAX."""
+    return runtime().jnp.array(array) if _config.on_jax() else array.copy()
 
 
 def _checked(path: str, variable: Variable, array: Any) -> Any:

@@ -58,7 +58,9 @@ def _message(name: str, source: str | bytes) -> Any:
     try:
         return message_class(pool, name)
     except KeyError:
-        raise bad_value(f"No message is named {name!r}. Import its module, or pass descriptor_source.") from None
+        raise bad_value(
+            f"No message is named {name!r}. Import its module, or pass descriptor_source."
+        ) from None
 
 
 def _fields(cls: Any, names: Sequence[str], kinds: Sequence[DType]) -> list[Any]:
@@ -70,7 +72,9 @@ def _fields(cls: Any, names: Sequence[str], kinds: Sequence[DType]) -> list[Any]
         if field.message_type and field.message_type.GetOptions().map_entry:
             raise NotImplementedError(f"The field {name} is a map. Use its class in a tf.py_function.")
         if dtype.name not in _DTYPES[field.cpp_type]:
-            raise bad_value(f"The field {name} must be {' or '.join(_DTYPES[field.cpp_type])}, not {dtype.name}.")
+            raise bad_value(
+                f"The field {name} must be {' or '.join(_DTYPES[field.cpp_type])}, not {dtype.name}."
+            )
     return [known[name] for name in names]
 
 
@@ -125,7 +129,9 @@ def decode_proto(
     def decode(array: np.ndarray) -> list[np.ndarray]:
         messages = [*map(present, items(array))]
         sizes = [len(message.get(field.name, ())) for message in messages for field in fields]
-        columns = [_column(f, [m.get(f.name, []) for m in messages], dtype) for f, dtype in zip(fields, kinds)]
+        columns = [
+            _column(f, [m.get(f.name, []) for m in messages], dtype) for f, dtype in zip(fields, kinds)
+        ]
         values = [column.reshape(*array.shape, column.shape[1]) for column in columns]
         return [shaped(sizes, (*array.shape, len(fields)), dtypes.int32), *values]
 
@@ -164,7 +170,9 @@ def encode_proto(
     def encode(counts: np.ndarray, *columns: np.ndarray) -> np.ndarray:
         batch = counts.shape[:-1]
         if counts.shape[-1:] != (len(fields),) or any(not x.ndim or x.shape[:-1] != batch for x in columns):
-            raise bad_value(f"encode_proto: sizes {counts.shape} and values must differ in the last axis only.")
+            raise bad_value(
+                f"encode_proto: sizes {counts.shape} and values must differ in the last axis only."
+            )
         messages = [cls() for _ in range(math.prod(batch))]
         for message, index in zip(messages, np.ndindex(batch)):
             for field, count, column in zip(fields, counts[index], columns):

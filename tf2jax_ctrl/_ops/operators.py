@@ -6,13 +6,14 @@ from typing import Any
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.operand import OPERATORS, Operand
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops import math
+from tf2jax_ctrl._ops import math, shape_rules  # noqa: F401 (it gives ops their rules)
 from tf2jax_ctrl._ops.linalg.products import matmul
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
 
 
 def _broadcast(x: Tensor, y: Tensor) -> bool:
-    return all(m == n or 1 in (m, n) for m, n in zip(x._value.shape[::-1], y._value.shape[::-1]))
+    pairs = zip((x.shape._dims or ())[::-1], (y.shape._dims or ())[::-1])
+    return all(m == n or 1 in (m, n) or None in (m, n) for m, n in pairs)
 
 
 def _equality(compare: Callable[..., Tensor], if_unlike: bool) -> Callable[..., Any]:

@@ -17,8 +17,10 @@ from tf2jax_ctrl._core.context import context, runtime, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.op import calculus
 from tf2jax_ctrl._core.operand import AnyTensor
-from tf2jax_ctrl._core.tensor import resolve
+from tf2jax_ctrl._core.static import static_value
+from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.text import quoted
+from tf2jax_ctrl._graph.nested import recording
 
 _HOLE = "\0\1"  # where a tensor goes in the text
 _LOG_LEVELS = {
@@ -58,6 +60,10 @@ def _rows(x: np.ndarray, edge: int, depth: int) -> str:
     return "[" + (" " if x.ndim == 1 else "\n" * (x.ndim - 1) + " " * depth).join(items) + "]"
 
 
+def _shown(x: np.ndarray, edge: int, is_bare: bool) -> str:
+    return x[()].decode(errors="replace") if is_bare and not x.ndim else _summary(x, edge)
+
+
 class _Hole:
     def __init__(self, text: str = _HOLE) -> None:
         self.text = text
@@ -72,9 +78,10 @@ class _Line(NamedTuple):
     template: str
     edge: int
     target: str | int  # "stdout", "stderr", a file's URL or a level of logging
+    is_bare: bool = False  # one string, which is written without quotes
 
     def write(self, values: Sequence[Any]) -> None:
-        texts = [*(_summary(np.asarray(value), self.edge) for value in values), ""]
+        texts = [*(_shown(np.asarray(value), self.edge, self.is_bare) for value in values), ""]
         text = "".join(piece + filling for piece, filling in zip(self.template.split(_HOLE), texts))
         if isinstance(self.target, int):
             logging.getLogger("tensorflow").log(self.target, "%s", text.removesuffix("\n"))
@@ -142,21 +149,26 @@ def print(*inputs: Any, **kwargs: Any) -> None:
     def set_aside(leaf: Any) -> Any:
         if not (isinstance(leaf, AnyTensor) or hasattr(leaf, "aval")):
             return leaf
-        tensor = resolve(convert_to_tensor(leaf))
-        if tensor.dtype is dtypes.string:
-            alone = len(inputs) == 1 and inputs[0] is leaf and not tensor.ndim
-            return _Hole(tensor.numpy().decode(errors="replace") if alone else _summary(tensor._value, edge))
-        values.append(tensor._value)
+        tensor = convert_to_tensor(leaf)
+        if tensor.dtype is dtypes.string and (known := static_value(tensor)) is not None:
+            return _Hole(_shown(known, edge, is_bare))
+        values.append(tensor)
         return _Hole()
 
+    is_bare = len(inputs) == 1 and getattr(inputs[0], "dtype", None) is dtypes.string
     with setting(recorders=()):
         texts = [x if isinstance(x, str) else pprint.pformat(_nest.map_leaves(set_aside, x)) for x in inputs]
     template = f"{str(options['sep']).join(texts)}{options['end']}"
-    line = _Line(template, edge, _target(options["output_stream"]))
-    if tracing():
+    _write(_Line(template, edge, _target(options["output_stream"]), is_bare), values)
+
+
+def _write(line: _Line, tensors: Sequence[Tensor]) -> list[Tensor]:
+    if (graph := recording()) is not None:
+        graph.add("print", functools.partial(_write, line), tensors, inputs=(), stateful=True)
+    elif tracing():
         # JAX cannot order effects over several devices.
-        _compiled(line, ordered=not context.on_mesh)(
-            calculus().gate.current(), FAILURE.read()._value, *values
-        )
+        values = [resolve(t)._array() for t in (FAILURE.read(), *tensors)]
+        _compiled(line, ordered=not context.on_mesh)(calculus().gate.current(), *values)
     else:
-        line.write(values)
+        line.write([resolve(t)._value for t in tensors])
+    return []

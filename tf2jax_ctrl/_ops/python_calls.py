@@ -1,4 +1,4 @@
-"""Ops that call back into Python. They are never compiled, so `tf.function` runs them op by op.
+"""Ops that call back into Python. They are never compiled, so each is a cut in the graph of a `tf.function`.
 
 A callback from compiled code would need its results' shapes beforehand, and would see stale Variables.
 """
@@ -13,10 +13,11 @@ import numpy as np
 
 from tf2jax_ctrl import _errors, _nest
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting
+from tf2jax_ctrl._core.context import as_users_code, can_run_op_by_op, context, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._graph.nested import recording
 from tf2jax_ctrl._structure.specs import TensorSpec
 
 Function = Callable[..., Any]
@@ -31,16 +32,41 @@ _OP_ERRORS = {
 }
 
 
+def _cut(op: str) -> _errors.DynamicShapeError:
+    return _errors.DynamicShapeError(f"{op} runs Python, whose results can have any shape")
+
+
 def _require_python(op: str) -> None:
     if not can_run_op_by_op():
-        raise _errors.DynamicShapeError(f"{op} runs Python, whose results can have any shape")
+        raise _cut(op)
+
+
+def _specs(Tout: Any) -> list[TensorSpec]:
+    given = Tout if isinstance(Tout, list | tuple) else [Tout]
+    return [t if isinstance(t, TensorSpec) else TensorSpec(None, t) for t in given]
+
+
+def _as_step(op: str, run: Function, inp: Sequence[Any], Tout: Any, **fields: Any) -> Any:
+    """The call as a step of the graph that is being recorded. `run` takes the inputs and a list for Tout."""
+    specs = _specs(Tout)
+    types = [(spec.shape, spec.dtype if dtypes.X64 else dtypes.narrowed(spec.dtype)) for spec in specs]
+    step = context.recording.add(
+        op,
+        lambda values: run(values, specs),
+        [convert_to_tensor(x) for x in inp],
+        types,
+        cut=_cut(op),
+        calls_python=True,
+        **{"stateful": True, **fields},
+    )
+    return list(step.outputs) if isinstance(Tout, list | tuple) else step.outputs[0]
 
 
 @contextlib.contextmanager
 def _as_an_op(op: str) -> Iterator[None]:
     """Runs the block eagerly, and gives its exceptions the classes that TensorFlow's op would."""
     try:
-        with setting(graph=False, fallback=False, convert=None, created=None):
+        with as_users_code(), setting(graph=False, hosting=None, convert=None, created=None, streams=None):
             yield
     except (_errors.OpError, _errors.DynamicShapeError):
         raise
@@ -51,8 +77,7 @@ def _as_an_op(op: str) -> Iterator[None]:
 
 def _typed(result: Any, Tout: Any, convert: Function) -> Any:
     """`result` as the tensor, or the list of them, that `Tout` describes."""
-    many = isinstance(Tout, list | tuple)
-    specs = [t if isinstance(t, TensorSpec) else TensorSpec(None, t) for t in (Tout if many else [Tout])]
+    many, specs = isinstance(Tout, list | tuple), _specs(Tout)
     items = [] if result is None or not specs else result if isinstance(result, list | tuple) else [result]
     if len(items) != len(specs):
         raise ValueError(f"func returned {len(items)} values, but Tout describes {len(specs)}.")
@@ -87,6 +112,8 @@ def py_function(
     _check_call("py_function", func, Tout)
     if func is None or inp is None:
         return _decorated(py_function, func, Tout)
+    if recording() is not None:
+        return _as_step("py_function", functools.partial(py_function, func), inp, Tout)
     _require_python("py_function")
     args = [convert_to_tensor(x) for x in inp]
     with _as_an_op("py_function"):
@@ -110,11 +137,14 @@ def numpy_function(
 ) -> Any:
     """Calls `func` on NumPy arrays, with no gradient. Without `inp` it is a decorator.
 
-    As in TensorFlow, `Tout` is checked only under `tf.function`. `stateful` is a hint.
+    As in TensorFlow, `Tout` is checked only under `tf.function`. There, a call that is not `stateful` is dropped if nothing uses it.
     """
     _check_call("numpy_function", func, Tout)
     if func is None or inp is None:
         return _decorated(numpy_function, func, Tout)
+    if recording() is not None:
+        run = functools.partial(numpy_function, func, stateful=stateful)
+        return _as_step("numpy_function", run, inp, Tout, stateful=stateful, inputs=())
     _require_python("numpy_function")
     if context.graph:
         args = [_array(x)[()] for x in inp]
@@ -127,5 +157,7 @@ def numpy_function(
 
 def timestamp(name: str | None = None) -> Tensor:
     """The seconds since the epoch."""
+    if recording() is not None:
+        return _as_step("timestamp", lambda *_: [timestamp()], (), TensorSpec([], dtypes.float64))
     _require_python("timestamp")
     return convert_to_tensor(time.time(), dtypes.float64)

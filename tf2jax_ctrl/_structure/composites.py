@@ -5,8 +5,9 @@ from typing import Any
 
 from tf2jax_ctrl import _nest
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._structure.specs import DenseSpec, TensorSpec, TypeSpec
+from tf2jax_ctrl._structure.specs import BatchableTypeSpec, DenseSpec, TensorSpec, TypeSpec
 
 
 class CompositeTensor(metaclass=abc.ABCMeta):  # noqa: B024 (libraries set `_type_spec` in several ways)
@@ -60,3 +61,36 @@ def split(value: Any, depth: int = 0) -> _nest.Level | None:
 def flatten(value: Any) -> tuple[list[Any], _nest.Structure]:
     """The leaves of a nest in which composites are containers, and the structure that rebuilds them."""
     return _nest.flatten(value, split)
+
+
+def relaxed(structure: _nest.Structure) -> _nest.Structure:
+    """The structure, with specs that know only ranks."""
+    return structure.map_specs(lambda spec, _: spec._with_tensor_ranks_only())
+
+
+def batched(structure: _nest.Structure, length: int | None) -> _nest.Structure:
+    """The structure of so many such values, stacked component by component."""
+    return structure.map_specs(
+        lambda spec, _: spec._batch(length) if isinstance(spec, BatchableTypeSpec) else spec
+    )
+
+
+def unbatched(structure: _nest.Structure) -> _nest.Structure:
+    return structure.map_specs(
+        lambda spec, _: spec._unbatch() if isinstance(spec, BatchableTypeSpec) else spec
+    )
+
+
+def component_shapes(structure: _nest.Structure) -> dict[str, TensorShape]:
+    """What the specs of a structure's composites say of their components' shapes, by path."""
+    shapes = {}
+
+    def note(spec: TypeSpec, path: str) -> TypeSpec:
+        specs, inner = flatten(spec)
+        shapes.update(
+            {key: part.shape for key, part in zip(inner.paths(path), specs) if isinstance(part, DenseSpec)}
+        )
+        return spec
+
+    structure.map_specs(note)
+    return shapes

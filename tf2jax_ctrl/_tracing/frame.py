@@ -32,16 +32,17 @@ class Frame:
     real jaxpr's constants, where `Program` finds them. That way a body is traced only once.
     """
 
-    def __init__(self, parent: "Frame | None", outer_trace: Any, folds: bool) -> None:
+    is_body = False
+
+    def __init__(self, parent: Any, outer_trace: Any) -> None:
         self.parent, self._outer_trace = parent, outer_trace
-        self.folds = folds  # integers from outside are constants of the trace, not inputs
         self.trace_state = jax_runtime.trace_state()
         self.captures: dict[int, tuple[Tensor, Tensor]] = {}  # by id: the outside tensor and its stand-in
         self.entries: dict[Cell, Tensor] = {}  # each cell's value as this step or call begins
         self.handles: dict[Cell, Tensor] = {}  # what each float cell's gradient is taken with respect to
         self.writes: dict[Cell, Tensor] = {}
 
-    def encloses(self, frame: "Frame | None") -> bool:
+    def encloses(self, frame: Any) -> bool:
         while frame is not None and frame is not self:
             frame = frame.parent
         return frame is self
@@ -61,7 +62,7 @@ class Frame:
     def capture(self, outside: Tensor) -> Tensor:
         """The stand-in for a tensor that was made outside this trace."""
         if id(outside) not in self.captures:
-            if self.folds and outside._known and is_small_integer(outside):
+            if outside._known and is_small_integer(outside):  # a constant of the trace, not an input
                 inside = Tensor(origins.evaluate(outside))
             else:
                 # Two tensors can share one buffer and still need separate gradients, so each has its own.

@@ -1,6 +1,6 @@
 """Traces a Python function on tensors into a `Program`: a pure function of arrays and of state."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +14,9 @@ from tf2jax_ctrl._core.funnel import call
 from tf2jax_ctrl._core.op import Flat, Op, Reach
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._tracing.frame import Frame
-from tf2jax_ctrl.backend._jax import gate
+from tf2jax_ctrl.backend._jax import gate, primitives
+
+SAME: Mapping[Cell, Cell] = {}
 
 
 class Argument(NamedTuple):
@@ -42,7 +44,7 @@ class Program:
     """A traced function. It holds no tracer of its own trace, so it can be kept and run many times."""
 
     def __init__(self, traced: Any, frame: Frame, args: list[Tensor], results: list[Tensor]) -> None:
-        self._jaxpr = traced.jaxpr
+        self._jaxpr = primitives.opened(traced)
         slots = {
             id(inside._value): _Slot("capture", t) for t, inside in frame.captures.values() if inside._traced
         }
@@ -80,22 +82,17 @@ def _sources(frame: Frame, args: list[Tensor], results: list[Tensor]) -> list[se
     return [of(t) for t in results]
 
 
-def stage(
-    fn: Callable[[list[Tensor]], Sequence[Tensor]], arguments: Sequence[Argument], folds: bool | None = None
-) -> Program:
+def stage(fn: Callable[[list[Tensor]], Sequence[Tensor]], arguments: Sequence[Argument]) -> Program:
     """Traces `fn` once. Tapes outside do not see its ops, and its assignments do not happen yet."""
     parent = context.frame
-    if folds is None:
-        # A fallback runs its Python again on each call, and a changed integer must not compile again.
-        folds = not context.fallback if parent is None else parent.folds
     # Under the user's own transformation, a full buffer would go unreported.
     room = context.room if FAILURE.writable() else None
     made: list[Any] = []
 
     def inner(live: Any, *tracers: Any) -> Flat:
-        frame = Frame(parent, made.pop(), folds)
+        frame = Frame(parent, made.pop())
         with (
-            setting(frame=frame, recorders=(), fallback=None, keep_origins=True, room=room),
+            setting(frame=frame, recorders=(), recording=None, hosting=None, keep_origins=True, room=room),
             gate.scope(live),
         ):
             args = [frame.adopt(tracer, argument.start) for tracer, argument in zip(tracers, arguments)]
@@ -166,9 +163,11 @@ class Closure:
     def op(self, name: str, run: Callable[[Flat], Flat], reach: Reach) -> Op:
         return Op(name, run, [*reach, *[frozenset()] * len(self.written)], self.closed)
 
-    def call(self, op: Op, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """Runs `op` and makes its assignments, unless one of its checks failed."""
-        outputs = call(op, [*inputs, *self.inputs()])
+    def call(self, op: Op, inputs: Sequence[Tensor], instead: Mapping[Cell, Cell] = SAME) -> list[Tensor]:
+        """Runs `op` and makes its assignments, unless one of its checks failed. `instead` swaps cells."""
+        outputs = call(
+            op, [*inputs, *self.captures, *[instead.get(cell, cell).read() for cell in self.cells]]
+        )
         if not self.written:
             return outputs
         count = len(outputs) - len(self.written)
@@ -176,7 +175,7 @@ class Closure:
         if FAILURE in writes:
             FAILURE.write(writes.pop(FAILURE))
         for cell, tensor in writes.items():
-            cell.write(tensor)
+            instead.get(cell, cell).write(tensor)
         return outputs[:count]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.operand import Reference
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._function.graph import init_scope
+from tf2jax_ctrl._function.modes import init_scope
 from tf2jax_ctrl._ops import math
 
 

@@ -17,7 +17,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.trackable import Trackable
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._function.function import Function
-from tf2jax_ctrl._function.graph import executing_eagerly, init_scope
+from tf2jax_ctrl._function.modes import executing_eagerly, init_scope
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._structure.specs import TensorSpec
 from tf2jax_ctrl._tracking import bundle, files, object_graph

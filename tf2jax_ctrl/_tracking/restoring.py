@@ -18,7 +18,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.trackable import Trackable, has_values
-from tf2jax_ctrl._function.graph import init_scope
+from tf2jax_ctrl._function.modes import init_scope
 from tf2jax_ctrl._tracking.object_graph import (
     CheckpointView,
     Children,

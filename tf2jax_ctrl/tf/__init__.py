@@ -42,7 +42,7 @@ from tf2jax_ctrl._core.tensor import load_jax as _load_jax
 from tf2jax_ctrl._core.variable import Variable, VariableAggregation, VariableSynchronization
 from tf2jax_ctrl._data.optional import OptionalSpec
 from tf2jax_ctrl._function.function import function
-from tf2jax_ctrl._function.graph import executing_eagerly, init_scope, inside_function
+from tf2jax_ctrl._function.modes import executing_eagerly, init_scope, inside_function
 from tf2jax_ctrl._function.vectorized import pfor, vectorized_map
 from tf2jax_ctrl._io.tensor_protos import make_ndarray, make_tensor_proto
 from tf2jax_ctrl._ops import elementwise_ops as _elementwise_ops  # noqa: F401 (declares them for dispatch)

@@ -65,6 +65,7 @@ def convert_all(op: str, values: Sequence[TensorLike]) -> list[Tensor]:
     return convert_alike(op, *values, dtype_hint=hint)
 
 
+@kernels.moves(kernels.ALL)
 def concatenate(xp: Namespace, *xs: Array, axis: int) -> Array:
     return xp.concatenate(xs, axis)
 

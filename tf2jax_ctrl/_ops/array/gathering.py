@@ -28,6 +28,7 @@ def take(xp: Namespace, x: Array, indices: Array, *, axis: int) -> Array:
     return dynamic_slice(xp, x, starts, (*before, 1, *after)).reshape((*before, *indices.shape, *after))
 
 
+@kernels.moves(1)
 def gather_rows(xp: Namespace, x: Array, indices: Array) -> Array:
     """A kernel of its own, since a tape gives its gradient for a Variable as IndexedSlices."""
     return take(xp, x, indices, axis=0)

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from tf2jax_ctrl._core import dtypes, kernels
+from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
-from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops.array.arguments import dims_of, index_tensor
+from tf2jax_ctrl._ops.array.arguments import index_tensor
 from tf2jax_ctrl._ops.array.scattering import scatter_nd
+from tf2jax_ctrl._ops.array.shapes import expand_dims
 from tf2jax_ctrl._structure.composites import CompositeTensor
 from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec
 
@@ -22,6 +22,7 @@ class IndexedSlices(CompositeTensor):
     """
 
     device = ""
+    _stays_whole = True  # an op in a graph gets it as it is, and not made dense
 
     def __init__(self, values: TensorLike, indices: TensorLike, dense_shape: TensorLike = None) -> None:
         self.values, self.indices, self.dense_shape = values, indices, dense_shape
@@ -51,9 +52,8 @@ class IndexedSlices(CompositeTensor):
     def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Tensor:
         if self.dense_shape is None:
             raise ValueError("IndexedSlices needs a dense_shape to become a tensor.")
-        indices = index_tensor("IndexedSlices", self.indices)
-        vectors = apply(kernels.reshape, indices, shape=(*dims_of(indices), 1))
-        return scatter_nd(vectors, convert_to_tensor(self.values, dtype), self.dense_shape)
+        indices, values = index_tensor("IndexedSlices", self.indices), convert_to_tensor(self.values, dtype)
+        return scatter_nd(expand_dims(indices, -1), values, self.dense_shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return self.__tf_tensor__().__array__(dtype)
@@ -91,7 +91,8 @@ class IndexedSlicesSpec(TypeSpec):
         return values, TensorSpec(self._indices_shape, self._indices_dtype), *dense
 
     def _to_components(self, value: IndexedSlices) -> tuple[Any, ...]:
-        return value.values, value.indices, *([] if value.dense_shape is None else [value.dense_shape])
+        parts = value.values, value.indices, value.dense_shape
+        return tuple(x if isinstance(x, TypeSpec) else convert_to_tensor(x) for x in parts if x is not None)
 
     def _from_components(self, components: Any) -> IndexedSlices:
         values, indices, *dense = components

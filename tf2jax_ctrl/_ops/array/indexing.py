@@ -15,7 +15,7 @@ from tf2jax_ctrl._core.context import context, invalid_argument, setting, tracin
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.operand import OPERATORS
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.recordable import indivisible, recordable
 from tf2jax_ctrl._core.static import static_difference, static_int, static_ints, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable
@@ -105,14 +105,24 @@ def _range_cut(item: builtins.slice, size: int, fits: list[Tensor]) -> Cut:
     return cut._replace(low=low)
 
 
-def _window(dims: Shape, items: Sequence[Any]) -> tuple[Window, list[Tensor]]:
-    items = [i if i is None or i is ... or isinstance(i, builtins.slice) else _integer(i) for i in items]
+def checked_items(items: Sequence[Any]) -> list[Any]:
+    return [i if i is None or i is ... or isinstance(i, builtins.slice) else _integer(i) for i in items]
+
+
+def spare_axes(dims: Sequence[Any], items: Sequence[Any]) -> int:
+    """How many axes an ellipsis stands for."""
     ellipses = sum(item is ... for item in items)
     spare = len(dims) - sum(item is not None for item in items) + ellipses
     if ellipses > 1 or spare < 0:
         raise invalid_argument(
             f"strided_slice: a tensor of shape {dims} takes at most {len(dims)} indices and one ellipsis."
         )
+    return spare
+
+
+def _window(dims: Shape, items: Sequence[Any]) -> tuple[Window, list[Tensor]]:
+    items = checked_items(items)
+    spare, ellipses = spare_axes(dims, items), any(item is ... for item in items)
     cuts: list[Cut] = []
     shape: list[int] = []
     fits: list[Tensor] = []
@@ -142,13 +152,21 @@ def _guarded(value: Tensor, fits: Sequence[Tensor]) -> Tensor:
     return apply(_nan_unless, value, *fits) if fits and value.dtype._differentiable else value
 
 
-def _assign(
-    variable: Variable, window: Window, fits: Sequence[Tensor], val: TensorLike, name: str | None = None
-) -> Variable:
+@indivisible
+def _assign_window(variable: Variable, items: Sequence[Any], val: TensorLike) -> None:
     with LOCK, setting(recorders=()):
         current, value = convert_alike("assign", variable.read_value(), val)
+        window, fits = _window_for(dims_of(current), items)
         variable._cell.write(window.replace(current, _guarded(value, fits)))
-    return variable
+
+
+def _assignable(result: Tensor, variable: Variable, items: Sequence[Any]) -> Tensor:
+    def assign(val: TensorLike, name: str | None = None) -> Variable:
+        _assign_window(variable, items, convert_to_tensor(val, dtype_hint=variable.dtype))
+        return variable
+
+    vars(result)["assign"] = assign
+    return result
 
 
 @functools.lru_cache(maxsize=4096)
@@ -168,12 +186,9 @@ def _window_for(dims: Shape, items: Sequence[Any]) -> tuple[Window, list[Tensor]
     return _window(dims, items)
 
 
-def _subscript(tensor: Tensor, items: Sequence[Any], variable: Variable | None) -> Tensor:
+def _subscript(tensor: Tensor, items: Sequence[Any]) -> Tensor:
     window, fits = _window_for(dims_of(tensor), items)
-    result = _guarded(window.read(tensor), fits)
-    if variable is not None:
-        vars(result)["assign"] = functools.partial(_assign, variable, window, fits)
-    return result
+    return _guarded(window.read(tensor), fits)
 
 
 def _row_number(tensor: Tensor, key: Any) -> list[Tensor]:
@@ -185,18 +200,29 @@ def _row_number(tensor: Tensor, key: Any) -> list[Tensor]:
     return [Tensor(np.asarray(key % len(tensor), np.int32))]
 
 
+def is_mask(key: Any) -> bool:
+    return isinstance(key, bool) or (hasattr(key, "dtype") and dtypes.bool == key.dtype)
+
+
 def getitem(operand: Tensor | Variable, key: Any) -> Tensor:
     """`operand[key]`. A slice of a Variable has a method `assign`."""
+    result = indexed(operand, key)
+    if type(operand) is Tensor or not isinstance(operand, Variable) or is_mask(key):
+        return result
+    return _assignable(result, operand, key if isinstance(key, tuple | list) else [key])
+
+
+@recordable
+def indexed(operand: Tensor | Variable, key: Any) -> Tensor:
     tensor = convert_to_tensor(operand)
-    if isinstance(key, bool) or (hasattr(key, "dtype") and dtypes.bool == key.dtype):
+    if is_mask(key):
         return boolean_mask(tensor, key)
-    if isinstance(key, Tensor) and key._traced and tensor is operand and tensor.ndim:
+    if isinstance(key, Tensor) and key._traced and tensor.ndim:
         position = _position(_integer(key), len(tensor), 0)
         return apply(kernels.row, tensor, convert_to_tensor(position))
     if tensor is operand and type(tensor._value) is np.ndarray and (row := _row_number(tensor, key)):
         return apply(kernels.row, tensor, *row)
-    items = key if isinstance(key, tuple | list) else [key]
-    return _subscript(tensor, items, operand if isinstance(operand, Variable) else None)
+    return _subscript(tensor, key if isinstance(key, tuple | list) else [key])
 
 
 OPERATORS["getitem"] = getitem
@@ -217,6 +243,25 @@ def strided_slice(
     name: str | None = None,
 ) -> Tensor:
     """`input_[...]`, with item `i` given by `begin[i]`, `end[i]`, `strides[i]` and bit `i` of each mask."""
+    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    items = strided_items(begin, end, strides, *masks)
+    result = _subscript(convert_to_tensor(input_), items)
+    return _assignable(result, var, items) if isinstance(var, Variable) else result
+
+
+def strided_items(
+    begin: TensorLike,
+    end: TensorLike,
+    strides: TensorLike = None,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+    var: Any = None,
+    name: Any = None,
+) -> list[Any]:
+    """What goes between the brackets, for the arguments of `strided_slice`."""
     op = "strided_slice"
     starts, stops = entries(op, "begin", begin), entries(op, "end", end)
     steps = (1,) * len(starts) if strides is None else static_ints(op, "strides", strides)
@@ -237,7 +282,7 @@ def strided_slice(
             items.append(
                 builtins.slice(None if begin_mask & bit else start, None if end_mask & bit else stop, step)
             )
-    return _subscript(convert_to_tensor(input_), items, var)
+    return items
 
 
 @recordable

@@ -12,12 +12,13 @@ from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.recordable import composed, recordable
 from tf2jax_ctrl._core.static import require_static, static_axis, static_difference, static_int, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.arguments import dims_of
+from tf2jax_ctrl._ops.array.shapes import reshape
 from tf2jax_ctrl._ops.math._common import exact_quotient
 
 # Bounds of different dtypes take the one that comes last here.
@@ -75,10 +76,10 @@ def _bounds(given: tuple[TensorLike, ...], dtype: Any) -> list[Tensor]:
     found = [x.dtype for x in bounds] if dtype is None else [convert_to_tensor(0, dtype).dtype]
     if any(d not in _PROMOTION for d in found):
         raise invalid_dtype(f"range: cannot count in {[d.name for d in found]}. Use int32, then tf.cast.")
-    if any(dims_of(x) not in ((), (1,)) for x in bounds):
+    if not all(x.ndim == 0 or x.shape.is_compatible_with([1]) for x in bounds):
         raise invalid_argument("range: start, limit and delta must be scalars.")
     dtype = max(found, key=_PROMOTION.index)
-    bounds = [apply(kernels.reshape, x, shape=()) if x.ndim else x for x in bounds]
+    bounds = [x if x.ndim == 0 else reshape(x, []) for x in bounds]
     return [x if x.dtype is dtype else apply(kernels.cast, x, dtype=dtype) for x in bounds]
 
 
@@ -102,6 +103,16 @@ def _steps(start: Tensor, limit: Tensor, delta: Tensor) -> int | None:
 
 
 @recordable
+def counted(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    length = _steps(start, limit, delta)
+    if length is None:
+        raise _errors.DynamicShapeError("the length of tf.range depends on data")
+    if length < 0:
+        raise invalid_argument(_BACKWARD)
+    return build("range", (length,), start.dtype, _range, start, delta, length=length)
+
+
+@composed
 def range(
     start: TensorLike,
     limit: TensorLike = None,
@@ -115,14 +126,15 @@ def range(
     """
     given = (0, start, delta) if limit is None else (start, limit, delta)
     start, limit, delta = _bounds(given, dtype)
-    length = _steps(start, limit, delta)
-    if length is None:
+    from_tensors = context.graph and start.dtype.is_integer and any(isinstance(x, Tensor) for x in given)
+    if from_tensors and (_steps(start, limit, delta) or 0) < 0:
+        return _BackwardRange(start, limit, delta)
+    try:
+        result = counted(start, limit, delta)
+    except _errors.DynamicShapeError:
+        if not start.dtype.is_integer:
+            raise
         return LazyRange(start, limit, delta)
-    if length < 0:
-        if context.graph and start.dtype.is_integer and any(isinstance(x, Tensor) for x in given):
-            return _BackwardRange(start, limit, delta)
-        raise invalid_argument(_BACKWARD)
-    result = build("range", (length,), start.dtype, _range, start, delta, length=length)
     if start.dtype.is_integer:
         vars(result)["_range"] = (start, limit, delta)
     return result

@@ -8,14 +8,16 @@ import numpy as np
 
 from tf2jax_ctrl import _errors
 from tf2jax_ctrl._core import dtypes, kernels
-from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import composed, recordable
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_axis, static_ints
-from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike, resolve
 from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._graph.graph import with_entries
+from tf2jax_ctrl._graph.tensors import broadcast_shapes, is_static
 from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.arguments import (
     Shape,
@@ -37,10 +39,27 @@ def _sizes(op: str, sizes: Any, out_type: Any) -> Tensor:
         ) from None
 
 
+def _measured(op: Any, tensor: Tensor, dims: Any, dtype: dtypes.DType) -> Any:
+    """The step of a graph for what it cannot tell of a tensor's shape until it runs."""
+    options = {} if op is rank else {"out_type": dtype}
+    graph = context.recording
+    if graph is None:
+        resolve(tensor)  # it has left its graph, so this raises
+    (result,) = graph.add(
+        op.__name__, lambda xs: [op(xs[0], **options)], [tensor], [(TensorShape(dims), dtype)]
+    ).outputs
+    result._from_shapes = True
+    return result
+
+
 @composed
 def shape(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """The sizes of the axes, as a vector. It is a constant even in compiled code."""
-    return _sizes("shape", dims_of(convert_to_tensor(input)), out_type)
+    tensor = convert_to_tensor(input)
+    if is_static(tensor):
+        return _sizes("shape", tensor.shape._dims, out_type)
+    sizes = _measured(shape, tensor, [tensor.ndim], index_dtype("shape", out_type))
+    return sizes if tensor.ndim is None else with_entries(sizes, tensor.shape.as_list())
 
 
 @composed
@@ -54,7 +73,12 @@ def shape_n(
 @composed
 def size(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """The number of elements."""
-    count = convert_to_tensor(input)._value.size
+    tensor = convert_to_tensor(input)
+    if not is_static(tensor):
+        return _measured(
+            size, tensor, [], dtypes.int32 if out_type is None else convert_to_tensor(0, out_type).dtype
+        )
+    count = tensor._value.size
     if out_type is not None and dtypes.as_dtype(out_type).is_floating:
         return convert_to_tensor(count, out_type)
     return _sizes("size", count, out_type)
@@ -63,7 +87,12 @@ def size(input: TensorLike, out_type: Any = None, name: str | None = None) -> Te
 @composed
 def rank(input: TensorLike, name: str | None = None) -> Tensor:
     """The number of axes."""
-    return _sizes("rank", convert_to_tensor(input).ndim, None)
+    tensor = convert_to_tensor(input)
+    return (
+        _measured(rank, tensor, [], dtypes.int32)
+        if tensor.ndim is None
+        else _sizes("rank", tensor.ndim, None)
+    )
 
 
 @recordable
@@ -132,16 +161,7 @@ def broadcast_to(input: TensorLike, shape: TensorLike, name: str | None = None) 
 
 def broadcast_static_shape(shape_x: TensorShape, shape_y: TensorShape) -> TensorShape:
     """The TensorShape that two broadcast to. An unknown size stays so unless the other one settles it."""
-    x, y = TensorShape(shape_x), TensorShape(shape_y)
-    if x.rank is None or y.rank is None:
-        return TensorShape(None)
-    dims = []
-    for pair in zip([1] * (y.rank - x.rank) + x.as_list(), [1] * (x.rank - y.rank) + y.as_list()):
-        sizes = set(pair) - {1, None}
-        if len(sizes) > 1:
-            raise ValueError(f"broadcast_static_shape: shapes {x} and {y} do not broadcast together.")
-        dims.append(None if None in pair and not any(sizes) else max(sizes, default=1))
-    return TensorShape(dims)
+    return broadcast_shapes("broadcast_static_shape", TensorShape(shape_x), TensorShape(shape_y))
 
 
 @recordable
@@ -166,4 +186,9 @@ def ensure_shape(x: TensorLike, shape: Any, name: str | None = None) -> Tensor:
     x, expected = convert_to_tensor(x), TensorShape(shape)
     if not expected.is_compatible_with(x.shape):
         raise _ShapeError(None, None, f"ensure_shape: the shape is {x.shape}, but {expected} is expected.")
-    return apply(kernels.identity, x)
+    if is_static(x):
+        return apply(kernels.identity, x)
+    types = [(x.shape.merge_with(expected), x.dtype)]
+    return context.recording.add(
+        "ensure_shape", lambda xs: [ensure_shape(xs[0], expected)], [x], types
+    ).outputs[0]

@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import OPERATORS
+from tf2jax_ctrl._core.recordable import indivisible
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -20,15 +21,19 @@ from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlices
 from tf2jax_ctrl._ops.array.scattering import scatter_into
 
 
-def _rewrite(variable: Variable, change: Callable[[Tensor], Tensor]) -> Variable:
+def _rewrite(variable: Variable, change: Callable[[Tensor], Tensor]) -> None:
     with LOCK, setting(recorders=()):
         variable._cell.write(change(variable.read_value()))
-    return variable
 
 
 def _scatter_nd(variable: Variable, op: str, how: str, indices: TensorLike, updates: TensorLike) -> Variable:
-    updates = convert_to_tensor(updates, variable.dtype)
-    return _rewrite(variable, lambda current: scatter_into(op, how, current, indices, updates))
+    _update_slices(variable, op, how, index_tensor(op, indices), convert_to_tensor(updates, variable.dtype))
+    return variable
+
+
+@indivisible
+def _update_slices(variable: Variable, op: str, how: str, indices: Tensor, updates: Tensor) -> None:
+    _rewrite(variable, lambda current: scatter_into(op, how, current, indices, updates))
 
 
 def _truncated_quotient(xp: Namespace, x: Array, y: Array) -> Array:
@@ -44,7 +49,14 @@ def _scatter(variable: Variable, op: str, how: str, delta: Any, batched: bool = 
     if not isinstance(delta, IndexedSlices):
         raise TypeError(f"{op} takes tf.IndexedSlices(values, indices), not a {type(delta).__name__}.")
     indices, updates = index_tensor(op, delta.indices), convert_to_tensor(delta.values, variable.dtype)
+    _update_rows(variable, op, how, indices, updates, batched)
+    return variable
 
+
+@indivisible
+def _update_rows(
+    variable: Variable, op: str, how: str, indices: Tensor, updates: Tensor, batched: bool
+) -> None:
     def change(current: Tensor) -> Tensor:
         shape = dims_of(indices) + dims_of(current)[indices.ndim if batched else 1 :]
         if updates.ndim and dims_of(updates) != shape:
@@ -61,7 +73,7 @@ def _scatter(variable: Variable, op: str, how: str, delta: Any, batched: bool = 
         divisors = scatter_into(op, "multiply", ones_like(current), vectors, rows)
         return apply(_truncated_quotient, current, divisors)
 
-    return _rewrite(variable, change)
+    _rewrite(variable, change)
 
 
 OPERATORS.update(scatter=_scatter, scatter_nd=_scatter_nd, gather=gather, gather_nd=gather_nd)

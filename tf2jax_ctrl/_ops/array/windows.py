@@ -37,7 +37,7 @@ class _Layout(NamedTuple):
     def box(self, xp: Namespace, x: Array, offsets: Sequence[Array]) -> Array:
         if offsets:
             return dynamic_slice(xp, x, self.starts(offsets), self.spans)
-        return x[tuple(slice(low, low + span) for low, span in zip(self.starts(()), self.spans))]
+        return x[..., *(slice(low, low + span) for low, span in zip(self.starts(()), self.spans))]
 
     @property
     def strides(self) -> tuple[slice, ...]:
@@ -48,6 +48,7 @@ class _Layout(NamedTuple):
         return any(span > dim for span, dim in zip(self.spans, x.shape))
 
 
+@kernels.moves(1)
 def _slice(xp: Namespace, x: Array, *offsets: Array, layout: _Layout, shape: Shape) -> Array:
     if layout.exceeds(x):
         return xp.zeros(shape, x.dtype)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _nest
-from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.static import static_value
@@ -15,7 +14,7 @@ _SUMMARIZE = 3
 
 
 def value_now(tensor: Tensor) -> np.ndarray | None:
-    return static_value(tensor) if tensor._known else runtime().peek(tensor._value)
+    return static_value(tensor) if tensor._known else tensor._peek()
 
 
 def excerpt(value: np.ndarray, summarize: int | None) -> str:

@@ -14,7 +14,7 @@ from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.recordable import elementwise, recordable
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax, traced_once
@@ -139,7 +139,7 @@ def unary(op: str, kernel: Kernel, family: Family, doc: str) -> Unary:
         return apply(kernel, operand(op, x, family))
 
     vars(function)["kernel"] = kernel  # by which its gradient's rule is found
-    return recordable(named(function, op, doc))
+    return elementwise(recordable(named(function, op, doc)))
 
 
 def binary(op: str, kernel: Kernel, family: Family, doc: str) -> Binary:
@@ -150,7 +150,7 @@ def binary(op: str, kernel: Kernel, family: Family, doc: str) -> Binary:
         return apply(kernel, x, y)
 
     vars(function)["kernel"] = kernel
-    return recordable(named(function, op, doc))
+    return elementwise(recordable(named(function, op, doc)))
 
 
 def is_half(x: Array) -> bool:

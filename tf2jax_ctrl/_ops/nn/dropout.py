@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
+from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
@@ -51,6 +52,8 @@ def dropout(
 
     Elements share their fate along the axes where `noise_shape` is 1.
     """
+    if seed is None and isinstance(rate, numbers.Real) and rate == 0 and not context.graph:
+        uniform([])  # TensorFlow takes an op seed all the same, and later draws depend on that
     return _drop("dropout", x, rate, noise_shape, lambda shape, dtype: uniform(shape, dtype=dtype, seed=seed))
 
 

@@ -12,6 +12,7 @@ from tf2jax_ctrl._core.context import outside_traces
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.lanes import LANE
+from tf2jax_ctrl._core.recordable import indivisible, recordable
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.trackable import Trackable
@@ -66,6 +67,14 @@ def _advance(xp: Namespace, state: Array, lane: Array, step: Array) -> tuple[Arr
 
 def _step(xp: Namespace, delta: Array) -> Array:
     return xp.stack([delta << 8, delta >> 24]).astype(np.uint32)
+
+
+@indivisible
+def _moved(state: Variable, step: Tensor) -> Tensor:
+    with LOCK:
+        stream, moved = apply_many(_advance, state._cell.read(), LANE.read(), step)
+        state._cell.write(moved)
+    return stream
 
 
 class Generator(Trackable):
@@ -134,10 +143,7 @@ class Generator(Trackable):
         return self._state_var[2 * _WIDTH]
 
     def _move(self, step: Tensor) -> Tensor:
-        with LOCK:
-            stream, moved = apply_many(_advance, self._state_var._cell.read(), LANE.read(), step)
-            self._state_var.assign(moved)
-        return stream
+        return _moved(self._state_var, step)
 
     def _source(self, size: int) -> Tensor:
         return self._move(step_for(size))
@@ -148,6 +154,7 @@ class Generator(Trackable):
         self._move(apply(_step, math.cast(delta, dtypes.int64)))
         return before
 
+    @recordable
     def normal(
         self,
         shape: TensorLike,
@@ -158,6 +165,7 @@ class Generator(Trackable):
     ) -> Tensor:
         return draws.normal("Generator.normal", self._source, shape, mean, stddev, dtype)
 
+    @recordable
     def truncated_normal(
         self,
         shape: TensorLike,
@@ -169,6 +177,7 @@ class Generator(Trackable):
         op = "Generator.truncated_normal"
         return draws.normal(op, self._source, shape, mean, stddev, dtype, truncated=True)
 
+    @recordable
     def uniform(
         self,
         shape: TensorLike,
@@ -179,11 +188,13 @@ class Generator(Trackable):
     ) -> Tensor:
         return draws.uniform("Generator.uniform", self._source, shape, minval, maxval, dtype)
 
+    @recordable
     def uniform_full_int(
         self, shape: TensorLike, dtype: Any = dtypes.uint64, name: str | None = None
     ) -> Tensor:
         return draws.full_integers("Generator.uniform_full_int", self._source, shape, dtype)
 
+    @recordable
     def binomial(
         self,
         shape: TensorLike,

@@ -4,21 +4,25 @@ As in TensorFlow, the global seed is a stream's key and the op's seed is the upp
 An op with no seed of its own takes the next one of a sequence. An op with a seed moves along its stream.
 """
 
+import contextlib
 import functools
 import operator
 import os
 import random
 import sys
+import weakref
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl import _errors
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.cells import LOCK, Cell
 from tf2jax_ctrl._core.context import context, outside_traces, runtime
 from tf2jax_ctrl._core.funnel import apply_many
 from tf2jax_ctrl._core.lanes import LANE
+from tf2jax_ctrl._core.recordable import indivisible
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.random import philox
@@ -75,7 +79,8 @@ def _seeds(seed: int | None) -> np.ndarray:
 with outside_traces():
     _SEEDS = _HiddenCell(_seeds(None), "the global seed")
     _DRAWS = _Counter(_ZERO, "the number of draws")
-_positions: dict[Hashable, _Counter] = {}
+_positions: dict[Hashable, _Counter] = {}  # of the eager ops that have a seed
+_every_position: weakref.WeakSet[_Counter] = weakref.WeakSet()
 
 
 def _reseed_child() -> None:
@@ -96,11 +101,14 @@ def _integer(seed: Any) -> int:
 
 
 def set_seed(seed: int | None) -> None:
-    """Starts every stateful op afresh, also in functions that are compiled already. None unsets the seed."""
+    """Starts every stateful op afresh, also in functions that are compiled already. None unsets the seed.
+
+    Inside a `tf.function` it acts once, while the graph is recorded.
+    """
     seeds = _seeds(None if seed is None else _integer(seed))
-    with LOCK:
+    with outside_traces() if context.recording else contextlib.nullcontext(), LOCK:
         _SEEDS.write(Tensor(seeds))
-        for cell in (_DRAWS, *_positions.values()):
+        for cell in (_DRAWS, *_every_position):
             cell.write(Tensor(_ZERO))
 
 
@@ -133,21 +141,37 @@ def _caller() -> Hashable:
     return frame.f_code.co_filename, frame.f_lineno, frame.f_lasti
 
 
+def _position(kind: Hashable, seed: int) -> _Counter:
+    """Eager ops of one kind and seed share a position. In a graph each op has its own."""
+    key: Hashable = kind, seed
+    if _errors.running.step is not None:
+        positions = _errors.running.step.streams
+    elif context.recording is not None:
+        positions = {}
+    elif context.graph and context.streams is not None:
+        positions, key = context.streams, (key, _caller())
+    else:
+        positions = _positions
+    with LOCK:
+        if key not in positions:
+            with outside_traces():
+                positions[key] = _Counter(_ZERO, f"the stream of seed {seed}")
+            _every_position.add(positions[key])
+        return positions[key]
+
+
 def _stream(kind: Hashable, seed: int | None, size: int) -> Tensor:
+    return _next(_DRAWS, None, 0) if seed is None else _next(_position(kind, seed), seed, size)
+
+
+@indivisible
+def _next(cell: _Counter, seed: int | None, size: int) -> Tensor:
     with LOCK:
         if seed is None:
-            cell = _DRAWS
             stream, moved = apply_many(_next_unseeded, _SEEDS.read(), cell.read(), LANE.read())
         else:
-            # Eager ops of one kind and seed share a position. In a graph each op has its own.
-            key = kind, seed, context.graph and _caller()
-            if key not in _positions:
-                with outside_traces():
-                    _positions[key] = _Counter(_ZERO, f"the stream of seed {seed}")
-            cell, own = _positions[key], Tensor(np.array(seed, np.uint32))
-            stream, moved = apply_many(
-                _next_seeded, _SEEDS.read(), cell.read(), LANE.read(), own, step_for(size)
-            )
+            own, step = Tensor(np.array(seed, np.uint32)), step_for(size)
+            stream, moved = apply_many(_next_seeded, _SEEDS.read(), cell.read(), LANE.read(), own, step)
         cell.write(moved)
     return stream
 

@@ -105,7 +105,9 @@ def regex_replace(
         if any(isinstance(part, int) and part > regex.groups for part in parts):
             return x  # as in TensorFlow
         if b"\\" not in rewrite.item() and (simple := _in_python(pattern.item())):
-            return shaped([simple.sub(rewrite.item(), item, not replace_global) for item in items(x)], x.shape)
+            return shaped(
+                [simple.sub(rewrite.item(), item, not replace_global) for item in items(x)], x.shape
+            )
         return shaped([_replaced(item, regex, parts, replace_global) for item in items(x)], x.shape)
 
     x, options = strings(op, input), (one_string(op, "pattern", pattern), one_string(op, "rewrite", rewrite))

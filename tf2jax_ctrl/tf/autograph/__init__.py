@@ -1,7 +1,7 @@
 """`tf.autograph`."""
 
 from tf2jax_ctrl._function.directives import set_verbosity
-from tf2jax_ctrl._function.graph import to_graph
+from tf2jax_ctrl._function.modes import to_graph
 from tf2jax_ctrl.tf.autograph import experimental
 
 __all__ = ["experimental", "set_verbosity", "to_graph"]

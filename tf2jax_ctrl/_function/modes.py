@@ -1,4 +1,4 @@
-"""Graph mode as the user's code sees it, whether it is being traced or runs op by op."""
+"""Graph mode as the user's code sees it, whether it is being recorded or runs op by op."""
 
 import contextlib
 import functools

@@ -5,16 +5,16 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tf2jax_ctrl import _nest
+from tf2jax_ctrl import _errors
 from tf2jax_ctrl._control import packing
-from tf2jax_ctrl._control.carry import Carry
+from tf2jax_ctrl._control.carry import Carry, SpecWidens
 from tf2jax_ctrl._control.packing import ABSENT
 from tf2jax_ctrl._control.tensor_array import TensorArray
-from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import zeros_like
 from tf2jax_ctrl._core.funnel import SMALL
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._errors import DynamicShapeError
+from tf2jax_ctrl._structure import composites
 
 Body = Callable[
     [Any, list[Tensor]], tuple[Any, list[Tensor]]
@@ -22,7 +22,7 @@ Body = Callable[
 
 
 @dataclasses.dataclass
-class Step:
+class TracedBody:
     """A loop's body, traced."""
 
     layout: packing.Layout
@@ -37,14 +37,14 @@ class Step:
         return self.layout.rebuild(first if arg is result else last for first, arg, result, last in rows)
 
 
-def trace_step(carry: Carry, body: Body, rows: Sequence[Tensor] = ()) -> Step:
+def trace_body(carry: Carry, body: Body, rows: Sequence[Tensor] = ()) -> TracedBody:
     """Traces `body` once, or again if that shows more about the state."""
     try:
         return _trace(carry, body, rows, [])
     except DynamicShapeError:
-        # Perhaps the shape comes from an integer that the body only passes along.
+        # Perhaps the shape comes from an integer that the body only passes along. A graph knows which do.
         known = [x for x in carry.leaves if isinstance(x, Tensor) and x._known and x.dtype.is_integer]
-        guess = [] if context.fallback else [x for x in known if x._value.size <= SMALL]
+        guess = [] if _errors.running.step else [x for x in known if x._value.size <= SMALL]
         with contextlib.suppress(Exception):
             while guess:
                 step = _trace(carry, body, rows, guess)
@@ -55,7 +55,7 @@ def trace_step(carry: Carry, body: Body, rows: Sequence[Tensor] = ()) -> Step:
         raise
 
 
-def _trace(carry: Carry, body: Body, rows: Sequence[Tensor], constants: list[Tensor]) -> Step:
+def _trace(carry: Carry, body: Body, rows: Sequence[Tensor], constants: list[Tensor]) -> TracedBody:
     from tf2jax_ctrl._tracing import staging
 
     layout, init = carry.pack()
@@ -68,19 +68,22 @@ def _trace(carry: Carry, body: Body, rows: Sequence[Tensor], constants: list[Ten
         seen.extend([args, after, tensors])
         return tensors + extra
 
-    program = staging.stage(flat, staging.like(init) + staging.rows_of(rows))
+    try:
+        program = staging.stage(flat, staging.like(init) + staging.rows_of(rows))
+    except SpecWidens as wider:
+        return _trace(wider.args[0], body, rows, constants)
     args, after, results = seen
     pairs = list(zip(carry.leaves, carry.match(after.rebuild(results))))
     filled = [_filled_like(*pair) for pair in pairs]
     if any(new is not old for new, old in zip(filled, carry.leaves)):
-        leaves, structure = _nest.flatten(carry.structure.unflatten(filled))
+        leaves, structure = composites.flatten(carry.structure.unflatten(filled))
         return _trace(dataclasses.replace(carry, structure=structure, leaves=leaves), body, rows, constants)
     resized = any(
         isinstance(a, TensorArray) and a._static_size_or_none() != b._static_size_or_none() for a, b in pairs
     )
     if resized or staging.like(init, keep=False) != staging.like(results, keep=False):
         raise DynamicShapeError("a TensorArray changes its size or its elements' shape in a loop")
-    return Step(layout, init, program, args, results)
+    return TracedBody(layout, init, program, args, results)
 
 
 def _filled_like(before: Any, after: Any) -> Any:

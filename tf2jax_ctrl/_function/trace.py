@@ -1,0 +1,232 @@
+"""`Trace`: the graph of one `tf.function` for one form of call, and how a call runs it."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tf2jax_ctrl import _config, _nest
+from tf2jax_ctrl._autodiff.recorded import zeros_for_key
+from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control.graph_array import in_graph
+from tf2jax_ctrl._control.tensor_array import TensorArray
+from tf2jax_ctrl._core.cells import Cell, journaled
+from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting
+from tf2jax_ctrl._core.funnel import record
+from tf2jax_ctrl._core.op import Node, Op
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._function import runner
+from tf2jax_ctrl._function.arguments import Arguments
+from tf2jax_ctrl._function.forms import Form, Placeholders, StandIn
+from tf2jax_ctrl._function.pieces import Cut, Piece
+from tf2jax_ctrl._graph.graph import Graph
+from tf2jax_ctrl._graph.replay import Replay, apart
+from tf2jax_ctrl._graph.steps import Step, dependence
+from tf2jax_ctrl._graph.tensors import GraphTensor, is_flow
+from tf2jax_ctrl._ops.array import identity
+from tf2jax_ctrl._structure import composites
+
+if TYPE_CHECKING:
+    from tf2jax_ctrl._function.compiled import Compiled
+
+
+class Trace:
+    """Records `fn` when it is made. A call gives it the values of other arguments of the same form."""
+
+    concrete: Any = None  # what `get_concrete_function` has made of it
+    is_lazy = False  # even on static shapes it runs op by op at first
+
+    def __init__(
+        self, graph: Graph, fn: Callable[..., Any], form: Form, given: Arguments, names: Sequence[str]
+    ) -> None:
+        self.graph, self.form, self._slots = graph, form, []
+
+        def run() -> list[Tensor]:
+            placeholders = Placeholders(graph, form, given, names)
+            self._slots = placeholders.slots
+            leaves, structure = composites.flatten(fn(*placeholders.arguments))
+            self.layout, results = packing.pack_leaves(structure, map(_as_result, leaves))
+            return results
+
+        try:
+            graph.record(run)
+        finally:
+            stand_ins = list({id(x): x for x in self._slots if isinstance(x, StandIn)}.values())
+            self._cells = {id(x): x._cell for x in stand_ins}
+            for stand_in in stand_ins:
+                stand_in.finish()
+        for placeholder in graph.inputs:
+            placeholder._start = None
+        self._tied = [(k, x._cell) for k, x in enumerate(self._slots) if isinstance(x, StandIn) and x.is_tied]
+        self.is_tied = bool(self._tied)
+        self._borrowed = [x for x in graph.free if _lender(x) not in (graph, _ANY)]
+        self.fits_any_call = graph.closed and not (self._borrowed or self._tied)
+        self._is_single = self.layout == packing.Layout(_nest.LEAF, (packing.TENSOR,))
+        self._is_cut = runner.needs_parts(graph)
+        self._whole = self._new_whole()
+
+    def _new_whole(self) -> Piece:
+        whole = Piece(self.graph, self.graph.steps, {}, self.graph.inputs)
+        whole.outputs, whole.gains = self.graph.results, whole.gains or whole.is_static
+        return whole
+
+    def serves(self, values: Sequence[Any] | None) -> bool:
+        """False once a trace that it took values from has ended, or for other Variables than it is tied to."""
+        if values is not None and any(values[k]._cell is not cell for k, cell in self._tied):
+            return False
+        lenders = map(_lender, self._borrowed)
+        return self.graph.closed and all(x is not None and x.encloses(context.frame) for x in lenders)
+
+    def rebuild(self, results: Sequence[Any]) -> Any:
+        if self._is_single:
+            return results[0]
+        flows = iter(results)
+        return self.layout.structure.unflatten(
+            [form.value if type(form) is packing.Static else next(flows) for form in self.layout.forms]
+        )
+
+    def replay(self, values: Sequence[Any], outside: dict[int, Any] | None = None) -> Replay:
+        """A replay that is ready to start. `outside` has values, by id, for tensors of the graphs around it."""
+        replay = Replay()
+        if context.recording is not None:
+            replay.values.update({id(x): x._stands_for for x in self.graph.free if is_flow(x)})
+            values = [self._sharpened(slot, value) for slot, value in zip(self._slots, values)]
+        replay.values.update(outside or ())
+        replay.set(self._slots, apart(values) if self.graph.differentiates else values)
+        for slot, value in zip(self._slots, values) if self._cells else ():
+            if isinstance(slot, StandIn):
+                replay.set([self._cells[id(slot)]], [value._cell])
+        return replay
+
+    @staticmethod
+    def _sharpened(slot: Any, value: Any) -> Any:
+        """An argument from another graph, with all that this one takes its shape to be."""
+        if isinstance(value, TensorArray):
+            return in_graph(value)
+        if type(value) is GraphTensor and value.shape.merge_with(slot.shape) != value.shape:
+            value = identity(value)
+            value.set_shape(slot.shape)
+        return value
+
+    def __call__(self, values: Sequence[Any], outside: dict[int, Any] | None = None) -> Any:
+        replay = self.replay(values, outside)
+        with setting(graph=True, convert=None, loose_shapes=True, created=None):
+            if context.frame is not None:
+                self._inline(replay)
+            elif not _config.on_jax():
+                with journaled(ends_with_data=True):
+                    replay.run(self.graph.steps)
+            else:
+                self._run(replay)
+        results = replay.get(self.graph.results)
+        if context.recorders and context.frame is None:
+            results = self._with_zeros(results, replay)
+        return self.rebuild(results)
+
+    def _inline(self, replay: Replay) -> None:
+        if isinstance(context.frame, Graph):
+            context.frame.closed &= self.graph.closed
+        replay.run(self.graph.steps)
+
+    def _run(self, replay: Replay) -> None:
+        whole = self._new_whole() if context.observer else self._whole
+        if not can_run_op_by_op():
+            values = replay.get(whole.inputs)
+            try:
+                return replay.set(whole.outputs, whole.call(whole.entry(values, replay), values, replay))
+            except Cut as cut:
+                raise cut.error from None
+        hosting = runner.Hosting(self.graph.name)
+        with setting(hosting=hosting), journaled(ends_with_data=True):
+            if not (self._is_cut or (context.recorders and self._is_cut_by_tapes)):
+                try:
+                    return whole.run(replay, hosting, first_at_once=not self.is_lazy)
+                except Cut as cut:
+                    self._is_cut = not context.observer
+                    hosting.runner(self.graph, is_body=False).cut(cut, hosting)
+            return hosting.runner(self.graph, is_body=False).run(
+                replay, hosting, first_at_once=not self.is_lazy
+            )
+
+    @functools.cached_property
+    def _is_cut_by_tapes(self) -> bool:
+        return runner.needs_parts_under_a_tape(self.graph)
+
+    def compiles_whole(self, values: Sequence[Any]) -> bool:
+        """Traces it for JAX, and runs nothing."""
+        whole, replay = self._new_whole(), self.replay(values)
+        values = replay.get(whole.inputs)
+        try:
+            if not self._is_cut:
+                whole.compile(whole.entry(values, replay), *whole._packed(values), replay, None)
+        except Cut:
+            return False
+        return not self._is_cut
+
+    def shortcut(self, values: Sequence[Any]) -> "Compiled | None":
+        """The compiled code that serves an untaped call on these values by itself, if there is such yet."""
+        if self._is_cut or not self.fits_any_call or not all(type(x) is Tensor for x in values):
+            return None
+        compiled = self._whole.entry(values, Replay()).compiled
+        return compiled if compiled is not None and compiled.fits_any_call else None
+
+    @functools.cached_property
+    def _partial_sources(self) -> list[tuple[Any, frozenset[int]]]:
+        """The inputs that reach some of the float results but not all, and which those are."""
+        graph = self.graph
+        sources = [x for x in (*graph.inputs, *graph.free) if isinstance(x, Tensor | Cell) and not is_flow(x)]
+        floats = [j for j, result in enumerate(graph.results) if result.dtype._differentiable]
+        if len(floats) < 2 or any(map(is_flow, graph.results)):
+            return []
+        reach = dependence(graph.steps, sources, graph.results)
+        reached = [frozenset(j for j in floats if i in reach[j]) for i in range(len(sources))]
+        return [(x, found) for x, found in zip(sources, reached) if 0 < len(found) < len(floats)]
+
+    def _with_zeros(self, results: list[Any], replay: Replay) -> list[Any]:
+        """To TensorFlow's tape a call is one op, so a source that reaches only unused results gets zeros."""
+        partial = self._partial_sources
+        keys = replay.get(source for source, _ in partial)
+        if not partial:
+            return results
+        inputs, count = [key.read() if isinstance(key, Cell) else key for key in keys], len(results)
+        floats = [j for j, x in enumerate(results) if x.dtype._differentiable]
+        outputs = [Tensor(results[j]._value) for j in floats]
+        extra = frozenset(range(len(floats), len(floats) + len(inputs)))
+        op = Op(
+            self.graph.name, lambda values: values[: len(floats)], [extra | {k} for k in range(len(floats))]
+        )
+        node = Node(op, [*(results[j] for j in floats), *inputs], outputs)
+
+        def backward(cotangents: list[Any]) -> list[Any]:
+            used = {j for j, cotangent in zip(floats, cotangents) if cotangent is not None}
+            return [
+                *cotangents,
+                *(None if used & found else zeros_for_key(x) for x, (_, found) in zip(inputs, partial)),
+            ]
+
+        node.backward = backward
+        record(node)
+        changed = dict(zip(floats, outputs))
+        return [changed.get(j, results[j]) for j in range(count)]
+
+
+def _as_result(leaf: Any) -> Any:
+    leaf = packing.to_tensor(leaf)
+    if isinstance(leaf, TensorArray):
+        return in_graph(leaf)
+    if isinstance(leaf, Tensor) and leaf.dtype._differentiable:
+        leaf = context.recording.capture(leaf)
+        if leaf._frame is not context.recording or leaf._frame_input:
+            return identity(leaf)
+    return leaf
+
+
+def _lender(value: Any) -> Any:
+    """The trace that a graph's outside value belongs to: None if it cannot be told, and _ANY if to none."""
+    if isinstance(value, Step):
+        return value.outputs[0]._frame
+    if isinstance(value, Tensor):
+        return value._frame if value._traced else _ANY
+    return (value.stands_in if isinstance(value, Cell) else getattr(value, "_graph", None)) or _ANY
+
+
+_ANY = object()

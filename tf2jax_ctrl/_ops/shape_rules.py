@@ -1,0 +1,146 @@
+"""Static shapes for the ops whose results probing cannot find, would get wrong, or would be slow to."""
+
+import builtins
+import math
+from typing import Any
+
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.recordable import elementwise
+from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.static import static_value
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._graph.abstract import entries_of
+from tf2jax_ctrl._graph.probing import shape_rule
+from tf2jax_ctrl._graph.tensors import is_static
+from tf2jax_ctrl._ops import array
+from tf2jax_ctrl._ops import math as ops
+from tf2jax_ctrl._ops.array import indexing, ranges
+from tf2jax_ctrl._ops.array.arguments import convert_all
+from tf2jax_ctrl._ops.nn import activations
+from tf2jax_ctrl._structure.specs import TensorSpec
+
+for _op in (
+    *(array.identity, array.stop_gradient, array.zeros_like, array.ones_like),
+    *(
+        ops.cast,
+        ops.truediv,
+        ops.divide,
+        ops.pow,
+        ops.floordiv,
+        ops.floormod,
+        ops.divide_no_nan,
+        ops.softplus,
+        ops.round,
+    ),
+    *(
+        activations.relu,
+        activations.elu,
+        activations.selu,
+        activations.gelu,
+        activations.silu,
+        activations.leaky_relu,
+    ),
+):
+    elementwise(_op)
+
+
+def partial(vector: Any) -> list[int | None] | None:
+    """The entries of a shape or the like, with None for each unknown one. None if not even their number is known."""
+    tensor = convert_to_tensor(vector, dtype_hint=dtypes.int32)
+    return entries_of(tensor) if is_static(tensor) and tensor.dtype.is_integer else None
+
+
+@shape_rule(array.reshape)
+def _reshape(tensor: Any, shape: Any, name: Any = None) -> TensorSpec:
+    tensor, dims = convert_to_tensor(tensor), partial(shape)
+    if dims is None:
+        return TensorSpec(None, tensor.dtype)
+    count, rest = tensor.shape.num_elements(), [size for size in dims if size not in (None, -1)]
+    settled = count is not None and len(rest) == len(dims) - 1 and all(rest)
+    missing = count // math.prod(rest) if settled else None  # type: ignore[operator, arg-type]
+    return TensorSpec([missing if size in (None, -1) else size for size in dims], tensor.dtype)
+
+
+@shape_rule(array.concat)
+def _concat(values: Any, axis: Any, name: Any = None) -> Any:
+    tensors, at = (
+        convert_all("concat", values if isinstance(values, list | tuple) else [values]),
+        static_value(axis),
+    )
+    rank = next((t.ndim for t in tensors if t.ndim is not None), None)
+    if rank is None or at is None:
+        return TensorSpec(rank and [None] * rank, tensors[0].dtype)
+    if not -rank <= at < rank:
+        return NotImplemented
+    at, others = int(at) % rank, TensorShape([None] * rank)
+    for tensor in tensors:
+        shape = tensor.shape.with_rank(rank)
+        others = others.merge_with([*shape[:at], None, *shape[at + 1 :]])
+    sizes = [tensor.shape[at] for tensor in tensors]
+    return TensorSpec(
+        [*others[:at], None if None in sizes else sum(sizes), *others[at + 1 :]], tensors[0].dtype
+    )
+
+
+@shape_rule(array.squeeze)
+def _squeeze(input: Any, axis: Any = None, name: Any = None) -> Any:
+    tensor = convert_to_tensor(input)
+    return TensorSpec(None, tensor.dtype) if axis is None or tensor.ndim is None else NotImplemented
+
+
+def _sliced(size: int | None, item: builtins.slice) -> int | None:
+    bounds = [x if x is None else static_value(x) for x in (item.start, item.stop, item.step)]
+    if size is None or any(
+        x is None and given is not None for x, given in zip(bounds, (item.start, item.stop, item.step))
+    ):
+        return None
+    return len(range(size)[builtins.slice(*(x if x is None else int(x) for x in bounds))])
+
+
+@shape_rule(indexing.indexed)
+def _indexed(operand: Any, key: Any) -> Any:
+    tensor = convert_to_tensor(operand)
+    if indexing.is_mask(key):
+        return NotImplemented
+    items = indexing.checked_items(key if isinstance(key, tuple | list) else [key])
+    if tensor.ndim is None:
+        return TensorSpec(None, tensor.dtype)
+    spare, sizes = indexing.spare_axes(tuple(tensor.shape), items), iter(tensor.shape)
+    dims: list[int | None] = []
+    for item in items:
+        if item is None:
+            dims.append(1)
+        elif item is ...:
+            dims += [next(sizes) for _ in range(spare)]
+        elif isinstance(item, builtins.slice):
+            dims.append(_sliced(next(sizes), item))
+        else:
+            next(sizes)
+    return TensorSpec([*dims, *sizes], tensor.dtype)
+
+
+@shape_rule(array.strided_slice)
+def _strided_slice(input_: Any, begin: Any, *args: Any, **kwargs: Any) -> Any:
+    tensor = convert_to_tensor(input_)
+    try:
+        return _indexed(tensor, indexing.strided_items(begin, *args, **kwargs))
+    except Exception:
+        return TensorSpec(None, tensor.dtype)
+
+
+@shape_rule(array.slice)
+def _slice(input_: Any, begin: Any, size: Any, name: Any = None) -> TensorSpec:
+    tensor, starts, sizes = convert_to_tensor(input_), partial(begin), partial(size)
+    if sizes is None:
+        return TensorSpec(tensor.ndim and [None] * tensor.ndim, tensor.dtype)
+    rests = [
+        None if a is None or b is None else a - b
+        for a, b in zip(tensor.shape.with_rank(len(sizes)), starts or [None] * len(sizes))
+    ]
+    return TensorSpec([rest if length == -1 else length for length, rest in zip(sizes, rests)], tensor.dtype)
+
+
+@shape_rule(ranges.counted)
+def _counted(start: Tensor, limit: Tensor, delta: Tensor) -> TensorSpec:
+    return TensorSpec([None], start.dtype)
