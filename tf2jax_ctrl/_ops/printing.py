@@ -45,7 +45,7 @@ def _number(x: Any) -> str:
         return short if kind(short) == kind(x) else f"{float(x):.{many}g}"
 
 
-def _summary(x: np.ndarray, edge: int) -> str:
+def summarized(x: np.ndarray, edge: int) -> str:
     """The first and last `edge` entries of each dimension, or all if it is negative."""
     if not x.ndim:
         return _number(x[()])
@@ -61,7 +61,7 @@ def _rows(x: np.ndarray, edge: int, depth: int) -> str:
 
 
 def _shown(x: np.ndarray, edge: int, is_bare: bool) -> str:
-    return x[()].decode(errors="replace") if is_bare and not x.ndim else _summary(x, edge)
+    return x[()].decode(errors="replace") if is_bare and not x.ndim else summarized(x, edge)
 
 
 class _Hole:

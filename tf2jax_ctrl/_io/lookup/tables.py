@@ -163,7 +163,10 @@ class StaticVocabularyTable(_StaticTable):
 
 
 class MutableHashTable(LookupInterface):
-    """A table that changes. Its values have the shape of `default_value`, and a checkpoint holds them."""
+    """A table that changes. Its values have the shape of `default_value`.
+
+    A checkpoint that reaches it holds them: `checkpoint`, which is about v1 graphs, has no effect.
+    """
 
     _saveable_name = "table"
     _key_shape: tuple[int, ...] = ()

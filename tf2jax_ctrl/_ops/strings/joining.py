@@ -15,7 +15,7 @@ from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.array.arguments import index_tensor
 from tf2jax_ctrl._ops.array.joining import unstack
-from tf2jax_ctrl._ops.printing import _summary
+from tf2jax_ctrl._ops.printing import summarized
 from tf2jax_ctrl._ops.strings.common import as_bytes, bad_value, computed, items, shaped, strings
 
 
@@ -131,6 +131,6 @@ def format(
     first, *pieces = template_pieces(template, placeholder, len(tensors))
 
     def filled(*arrays: np.ndarray) -> str:
-        return first + "".join(_summary(array, summarize) + piece for array, piece in zip(arrays, pieces))
+        return first + "".join(summarized(array, summarize) + piece for array, piece in zip(arrays, pieces))
 
     return computed("format", filled, *tensors, shape=[])
