@@ -110,3 +110,17 @@ def test_shapes_from_vectors_and_unknown_dimensions(tf):
 
     assert ((known * 3).value, (known + unknown).value, unknown == 2) == (6, None, None)
     assert tf.TensorShape([unknown, known]).as_list() == [None, 2]
+
+
+def test_only_jit_compile_is_an_xla_context(tf):
+    def in_xla():
+        return tf.python.ops.control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph())
+
+    nested = tf.function(lambda: tf.function(in_xla)(), jit_compile=True)
+
+    assert [bool(fn()) for fn in (in_xla, tf.function(in_xla), nested)] == [False, False, True]
+
+
+def test_sizes_that_are_packed_from_tensors_are_cast(tf):
+    assert tf.tile([[1]], [tf.constant(2.0), 1]).shape == [2, 1]
+    assert tf.reduce_sum([[1, 2]], [True]).numpy().tolist() == [3]

@@ -58,7 +58,7 @@ TESTED_ELSEWHERE = {
         compile control_flow_v2_enabled flush get_default_graph get_variable_scope jit_scope
         log_every_n log_first_n log_if reset_default_graph variables_initializer""",
     "namespace/test_testing.py": """
-        compute_gradient disable_with_predicate get_temp_dir global_variables_initializer gpu_device_name
+        compute_gradient disable_with_predicate global_variables_initializer gpu_device_name
         is_built_with_cuda is_built_with_gpu_support is_built_with_rocm is_built_with_xla is_gpu_available main
         placeholder_with_default""",
     "namespace/test_module.py": """

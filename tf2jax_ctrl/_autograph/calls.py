@@ -22,6 +22,7 @@ _LIBRARIES = frozenset(
     [
         "tf2jax_ctrl",
         "tensorflow",
+        "tensorflow_probability",
         "jax",
         "jaxlib",
         "numpy",

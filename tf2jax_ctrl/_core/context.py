@@ -14,6 +14,7 @@ class Context(threading.local):
     recording: Any = None  # the Graph that ops are being recorded in
     recorders: tuple[Any, ...] = ()  # tapes and forward accumulators, outermost first
     graph = False  # inside tf.function, compiled or not
+    jit_compile = False  # in the Python of a tf.function that has that option, or that such a one calls
     hosting: Any = None  # runs the bodies and branches of a graph that is running in parts
     doubts: list[_errors.DynamicShapeError] | None = (
         None  # the cuts that compiled code may find only as it runs

@@ -42,6 +42,9 @@ def static_ints(op: str, what: str, value: TensorLike) -> tuple[int, ...]:
     if isinstance(value, list | tuple) and all(type(item) is int for item in value):
         return tuple(value)
     found = require_static(op, what, value)
+    if isinstance(value, list | tuple) and all(isinstance(item, int | Operand) for item in value):
+        # TensorFlow casts the tensors that it packs into such an argument, and counts True as 1.
+        found = found.astype(np.int64)
     if found.size and found.dtype.kind not in "iu":
         raise invalid_dtype(f"{op}: {what} must hold integers, not {found.dtype}. Use tf.cast.")
     if found.ndim > 1:

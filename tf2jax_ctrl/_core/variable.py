@@ -231,6 +231,10 @@ class Variable(Operand, Trackable, metaclass=_Created):
         _update(self, op, kernel, convert_to_tensor(delta, self.dtype))
         return self if read_value else None
 
+    @property
+    def initializer(self) -> None:
+        """There is no op to run: a Variable has its value as soon as it is made."""
+
     def is_initialized(self, name: str | None = None) -> Tensor:
         return convert_to_tensor(True)
 

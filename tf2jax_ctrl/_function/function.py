@@ -188,7 +188,8 @@ class Function:
         return any(shape is not None and not shape.is_fully_defined() for shape in shapes)
 
     def _python(self, args: Any, kwargs: Any, loose_shapes: bool = False) -> Any:
-        with setting(streams=self._streams, features=self._features):
+        jit_compile = context.jit_compile or bool(self._jit_compile)
+        with setting(streams=self._streams, features=self._features, jit_compile=jit_compile):
             return modes.call_in_graph(self._fn, self._autograph, args, kwargs, loose_shapes)
 
     def _trace_for(

@@ -17,7 +17,7 @@ from tf2jax_ctrl._ops.debugging.values import assert_greater_equal, assert_less_
 
 def GraphOrParentsInXlaContext(graph: Any) -> bool:
     """Whether the running code is under `jit_compile=True`, where libraries keep to fixed shapes."""
-    return context.graph and getattr(context, "jit_compile", True)
+    return context.graph and context.jit_compile
 
 
 def case_helper(

@@ -173,7 +173,9 @@ def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike) -> Tensor:
     try:
         return _sizes(op, np.broadcast_shapes(x, y), dtype)
     except ValueError:
-        raise invalid_argument(f"{op}: shapes {list(x)} and {list(y)} do not broadcast together.") from None
+        raise invalid_argument(
+            f"{op}: Incompatible shapes {list(x)} and {list(y)} do not broadcast."
+        ) from None
 
 
 class _ShapeError(_errors.InvalidArgumentError, ValueError):
