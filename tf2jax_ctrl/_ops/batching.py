@@ -5,7 +5,7 @@ length may differ between elements. So a loop can collect them in TensorArrays. 
 tensors have chunks of their own, and any other composite has those of its components.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tf2jax_ctrl import _nest
@@ -30,6 +30,17 @@ def _encoder(spec: TypeSpec) -> ExtensionTypeBatchEncoder:
             f"{spec} cannot be batched or unbatched. Subclass tf.experimental.BatchableExtensionType."
         )
     return getattr(spec, "__batch_encoder__", _BY_COMPONENTS)
+
+
+def is_uneven(spec: TypeSpec) -> bool:
+    """Whether a batch of such values is anything but the batches of their components."""
+    if isinstance(spec, TensorSpec) or not isinstance(spec, BatchableTypeSpec):
+        return False
+    if isinstance(spec, RaggedTensorSpec | SparseTensorSpec) or type(_encoder(spec)) is not type(
+        _BY_COMPONENTS
+    ):
+        return True
+    return any(map(is_uneven, _nest.leaves(spec._component_specs)))
 
 
 def count(batch: Any) -> Size:
@@ -103,7 +114,9 @@ def to_chunks(spec: Any, value: Any) -> list[Tensor]:
 
 def _rebuild(spec: Any, chunks: Iterator[Tensor], size: int | None) -> Any:
     if isinstance(spec, TensorSpec):
-        return next(chunks)
+        stacked = next(chunks)
+        stacked.set_shape([size] + spec.shape)
+        return stacked
     batched = spec._batch(size)
     if isinstance(spec, RaggedTensorSpec):
         flat, *lengths = (next(chunks) for _ in range(spec.ragged_rank + 2))
@@ -121,7 +134,13 @@ def _rebuild(spec: Any, chunks: Iterator[Tensor], size: int | None) -> Any:
     return _encoder(spec).decode(batched, parts)
 
 
-def from_chunks(spec: Any, chunks: Sequence[Tensor], size: int | None = None) -> Any:
+def no_chunks(specs: Sequence[Any]) -> list[Tensor]:
+    """The joined chunks of no elements. A size that the specs leave open is 0."""
+    chunks = [chunk for spec in specs for chunk in chunk_specs(spec)]
+    return [array.zeros([0, *(n or 0 for n in chunk.shape[1:] or ())], chunk.dtype) for chunk in chunks]
+
+
+def from_chunks(spec: Any, chunks: Iterable[Tensor], size: int | None = None) -> Any:
     """The batch of `size` elements with this spec, from each of their chunks joined."""
     return _rebuild(spec, iter(chunks), size)
 
@@ -129,6 +148,4 @@ def from_chunks(spec: Any, chunks: Sequence[Tensor], size: int | None = None) ->
 def stack(spec: Any, values: Sequence[Any]) -> Any:
     """The batch of these elements. Its spec is `spec._batch(len(values))`."""
     chunks = [array.concat(list(each), 0) for each in zip(*(to_chunks(spec, value) for value in values))]
-    if not values:
-        chunks = [array.zeros([0, *(n or 0 for n in s.shape[1:] or ())], s.dtype) for s in chunk_specs(spec)]
-    return from_chunks(spec, chunks, len(values))
+    return from_chunks(spec, chunks if values else no_chunks([spec]), len(values))

@@ -67,7 +67,9 @@ def with_new_axis(value: Values, axis: int) -> Values:
 
 def _flat_beside(lead: RaggedTensor, other: Values) -> Tensor | None:
     """The flat values that stand for `other`, if it is plain that the result has the rows of `lead`."""
-    depth, rank = lead.ragged_rank, rank_of(_OP, lead)
+    if other.shape.rank == 0:
+        return other
+    depth, rank = lead.ragged_rank, lead.shape.rank
     if is_ragged(other):
         pairs = zip(lead._nested_row_partitions, other._nested_row_partitions)
         same_rows = lead.row_splits is other.row_splits or None is not lead.shape[0] == other.shape[0]
@@ -78,7 +80,7 @@ def _flat_beside(lead: RaggedTensor, other: Values) -> Tensor | None:
             return None
         shared_partitions(_OP, [lead, other])
         return other.flat_values
-    extra = rank - rank_of(_OP, other)
+    extra = rank_of(_OP, lead) - rank_of(_OP, other)
     outer = ([1] * extra + other.shape.as_list())[: depth + 1]
     if extra < 0 or set(outer[1:]) != {1}:
         return None

@@ -141,8 +141,8 @@ def _where(condition: Any, x: Any = None, y: Any = None, name: Any = None) -> Va
     if (x is None) != (y is None):
         raise ValueError("where: pass both x and y, or neither.")
     if x is not None:
-        flats, partitions = broadcasting.aligned(as_values(condition), *broadcasting.alike(x, y))
-        return partitioned(array.where(*flats), partitions)
+        (mask, x, y), partitions = broadcasting.aligned(as_values(condition), *broadcasting.alike(x, y))
+        return partitioned(array.where(mask, x, y), partitions)
     found = array.where(condition.flat_values)
     outer = array.gather(coordinates(condition.flat_values, condition._nested_row_partitions), found[:, 0])
     return array.concat([outer, found[:, 1:]], 1)
@@ -195,7 +195,7 @@ def _broadcast_to(input: Any, shape: Any, name: Any = None) -> Values:
         return array.broadcast_to(value, sizes.dims(blank))
     if is_ragged(value) and is_ragged(blank):
         value = value.with_row_splits_dtype(blank.row_splits.dtype)
-    result = array.where(blank, value, value)
+    result: Values = array.where(blank, value, value)
     fits = result.shape.rank == blank.shape.rank and array.size(result) == array.size(blank)
     sizes.require(fits, f"broadcast_to: the shape {value.shape} does not broadcast to {blank.shape}.")
     return result if is_ragged(blank) else result.to_tensor()

@@ -60,9 +60,11 @@ def _columns(ragged: RaggedTensor, key: slice) -> RaggedTensor:
         ]
 
     inputs = [0 if x is None else x for x in (rows.row_splits(), rows._uniform, *bounds)]
-    places, splits, length = sizes.positions("Ragged slicing", locate, inputs, [None], inputs[0].shape, [])
+    places, splits, length = sizes.positions(
+        "Ragged slicing", locate, inputs, [None], rows.row_splits().shape, []
+    )
     uniform = None if rows._uniform is None else as_size(length)
-    if all(isinstance(x, int) for x in inputs[1:]) and rows.is_uniform():
+    if all(isinstance(x, int) for x in inputs[1:]) and rows._uniform is not None:
         uniform = len(range(rows._uniform)[slice(*bounds)])
     return partitioned(take(ragged.values, places), [RowPartition(math.cast(splits, rows.dtype), uniform)])
 

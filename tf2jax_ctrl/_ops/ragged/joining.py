@@ -41,9 +41,9 @@ def _join(op: str, parts: Sequence[Values], axis: int, stacks: bool, dtype: Any)
         depth = max(part.ragged_rank if is_ragged(part) else 1 for part in parts)
         parts = [deepened(part, depth, dtype) for part in parts]
     if axis == 0:
-        counts = as_tensor([nrows_of(part) for part in parts], dtypes.int32 if rank == 1 else dtype)
+        lengths = as_tensor([nrows_of(part) for part in parts], dtypes.int32 if rank == 1 else dtype)
         joined = _end_to_end(parts)
-        return RaggedTensor.from_row_lengths(joined, counts, validate=False) if stacks else joined
+        return RaggedTensor.from_row_lengths(joined, lengths, validate=False) if stacks else joined
     if axis > 1:
         for part in parts[1:]:
             parts[0]._row_partition._merged(part._row_partition, op)

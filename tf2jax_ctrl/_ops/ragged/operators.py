@@ -22,7 +22,18 @@ def _equality(op: Callable[..., Any], if_unlike: bool) -> Callable[..., Any]:
     return operator
 
 
+class _OfValues:
+    """TensorFlow's protocol for the gradient of a composite. A ragged one has the rows of its source."""
+
+    def get_gradient_components(self, value: Any) -> Any:
+        return value.flat_values
+
+    def replace_gradient_components(self, value: Any, component_grads: Any) -> Any:
+        return value.with_flat_values(component_grads)
+
+
 class RaggedOperators:
+    __composite_gradient__ = _OfValues()
     __array_priority__ = 1000
 
     __add__, __radd__ = _both_ways(math.add)

@@ -7,13 +7,46 @@ import numpy as np
 
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.arguments import static_shape
 from tf2jax_ctrl._ops.ragged.partition import RowPartition, rowids_of
-from tf2jax_ctrl._ops.sizes import INT64, dim, iota, rank_of
+from tf2jax_ctrl._ops.sizes import (
+    INT64,
+    Size,
+    as_size,
+    as_sizes,
+    as_tensor,
+    dim,
+    dims,
+    iota,
+    rank_of,
+    require,
+)
+
+
+def requested_sizes(shape: Any, depth: int, values: Tensor) -> list[Any]:
+    """What `to_tensor`'s argument says of the first `depth` axes. The others must be those of `values`."""
+    if shape is None or (isinstance(shape, TensorShape) and shape.rank is None):
+        return [None] * depth
+    given = list(shape) if isinstance(shape, list | tuple | TensorShape) else as_sizes(shape)
+    inner = dims(values)[1:]
+    if len(given) != depth + len(inner):
+        raise ValueError(f"to_tensor: shape has {len(given)} sizes, but the rank is {depth + len(inner)}.")
+    for size, own in zip(given[depth:], inner):
+        require(fitted(size, None, own) == own, f"to_tensor: shape can change only the first {depth} axes.")
+    return given[:depth]
+
+
+def fitted(size: Any, own: int | None, bound: Size) -> Size:
+    """The size that is asked for. None and -1 ask for the axis's own size, or else its bound."""
+    size, default = -1 if size is None else as_size(size), bound if own is None else own
+    if isinstance(size, int):
+        return default if size < 0 else size
+    return array.where(size < 0, as_tensor(default), size)
 
 
 def _sources(xp: Namespace, *nested_splits: Array, sizes: tuple[int, ...], blank: int) -> Array:

@@ -105,7 +105,8 @@ def reduce_variance(
 ) -> Any:
     if input_tensor.dtype.is_complex:
         raise ValueError("reduce_variance cannot take a complex RaggedTensor. Reduce each part on its own.")
-    squares, mean = (reduce_mean(x, axis, keepdims) for x in (math.square(input_tensor), input_tensor))
+    squares = reduce_mean(input_tensor * input_tensor, axis, keepdims)
+    mean = reduce_mean(input_tensor, axis, keepdims)
     return math.maximum(_flatwise(math.subtract, squares, math.square(mean)), 0)
 
 

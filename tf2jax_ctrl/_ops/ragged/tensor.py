@@ -17,7 +17,7 @@ from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.ragged import padding as pads
 from tf2jax_ctrl._ops.ragged.operators import RaggedOperators
 from tf2jax_ctrl._ops.ragged.partition import RowPartition, rowids_of, uniform
-from tf2jax_ctrl._ops.sizes import INT64, Size, as_size, as_tensor, dim, dims, known, positive_axis, rank_of
+from tf2jax_ctrl._ops.sizes import INT64, Size, as_tensor, dim, dims, known, positive_axis, rank_of
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, as_sparse
 from tf2jax_ctrl._structure.composites import CompositeTensor
 
@@ -30,6 +30,7 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
 
     __module__ = "tf2jax_ctrl.tensorflow.python.ops.ragged.ragged_tensor"  # Keras knows it by this
     is_tensor_like = True
+    _row_partition: RowPartition
 
     def __init__(self, values: Values, row_partition: RowPartition, internal: bool = False) -> None:
         if not internal:
@@ -258,11 +259,13 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
         return tuple(level.value_rowids() for level in self._levels())
 
     def _bounds(self) -> list[Size]:
-        return [nrows_of(self), *map(sizes.longest, self.nested_row_lengths()), *dims(self.flat_values)[1:]]
+        """The sizes of the partitioned axes in the smallest dense tensor that holds every row."""
+        return [nrows_of(self), *map(sizes.longest, self.nested_row_lengths())]
 
     def bounding_shape(self, axis: Any = None, name: Name = None, out_type: Any = None) -> Tensor:
         """The smallest dense shape that holds every row, or some of its sizes."""
-        bounds = as_tensor(self._bounds(), out_type or self.row_splits.dtype)
+        bounds = array.concat([as_tensor(self._bounds()), array.shape(self.flat_values, INT64)[1:]], 0)
+        bounds = math.cast(bounds, out_type or self.row_splits.dtype)
         return bounds if axis is None else array.gather(bounds, axis)
 
     def with_values(self, new_values: Values) -> "RaggedTensor":
@@ -288,26 +291,20 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
 
     def to_tensor(self, default_value: TensorLike = None, name: Name = None, shape: Any = None) -> Tensor:
         """The rows, padded with `default_value` or cut short to fit `shape`. A None there is the bound."""
-        rank = rank_of("to_tensor", self)
-        if shape is None or isinstance(shape, TensorShape):
-            shape = list(shape) if shape else [None] * rank
-        given = shape if isinstance(shape, list | tuple) else sizes.as_sizes(shape)
-        if len(given) != rank:
-            raise ValueError(f"to_tensor: shape has {len(given)} sizes, but the rank is {rank}.")
-        depth, bounds = self.ragged_rank + 1, zip(given, self.shape, self._bounds())
-        wanted = [_fitted(size, own, bound) for size, own, bound in bounds]
-        inner = as_tensor(wanted[depth:]) == as_tensor(dims(self.flat_values)[1:])
-        sizes.require(inner, f"to_tensor: shape can change only the first {depth} axes of {self.shape}.")
+        depth, flat = self.ragged_rank + 1, self.flat_values
+        given = pads.requested_sizes(shape, depth, flat)
+        own = [self._row_partition.static_nrows, *(known(p._uniform) for p in self._nested_row_partitions)]
+        wanted = [*map(pads.fitted, given, own, self._bounds())]
         default = array.zeros([], self.dtype) if default_value is None else default_value
         default = convert_to_tensor(default, self.dtype)
-        result = pads.padded(self.flat_values, self.nested_row_splits, default, as_tensor(wanted[:depth]))
-        result.set_shape([known(size) for size in wanted])
+        result = pads.padded(flat, self.nested_row_splits, default, as_tensor(wanted))
+        result.set_shape([known(size) for size in wanted] + flat.shape[1:])
         return result
 
     def to_sparse(self, name: Name = None) -> SparseTensor:
         rows = deepened(self, rank_of("to_sparse", self) - 1)
         places = pads.coordinates(rows.flat_values, rows._nested_row_partitions)
-        return SparseTensor(places, rows.flat_values, self._bounds())
+        return SparseTensor(places, rows.flat_values, [*self._bounds(), *dims(self.flat_values)[1:]])
 
     def _arrays(self, action: str) -> list[np.ndarray]:
         found = [static_value(part) for part in (self.flat_values, *self.nested_row_splits)]
@@ -350,13 +347,6 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
             return f"<tf.RaggedTensor {pads.shown(self.numpy())}>"
         except ValueError:
             return f"tf.RaggedTensor(values={self._values!s}, row_splits={self.row_splits!s})"
-
-
-def _fitted(size: Any, own: int | None, bound: Size) -> Size:
-    size, default = -1 if size is None else as_size(size), bound if own is None else own
-    if isinstance(size, int):
-        return default if size < 0 else size
-    return array.where(size < 0, as_tensor(default), size)
 
 
 def _nested(make: Callable[..., Any], values: Values, validate: bool, *encodings: Sequence[Any]) -> Values:

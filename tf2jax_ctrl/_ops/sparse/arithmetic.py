@@ -282,8 +282,8 @@ def entries_to_count(op: str, values: Any, weights: Any, axis: Any) -> tuple[Ten
             raise ValueError(f"{op}: the weights of a SparseTensor must be one too.")
         if weights is not None:
             layout.require_alike(op, values, weights)
-        rows = (values.indices[:, 0], values._sizes(op)[0]) if by_row else (None, None)
-        return values.values, weights and weights.values, *rows
+        rows, nrows = (values.indices[:, 0], values._sizes(op)[0]) if by_row else (None, None)
+        return values.values, weights and weights.values, rows, nrows
     if weights is not None:
         weights = convert_to_tensor(weights)
         require_same(
@@ -291,7 +291,8 @@ def entries_to_count(op: str, values: Any, weights: Any, axis: Any) -> tuple[Ten
         )
         weights = array.reshape(weights, [-1])
     flat = array.reshape(values, [-1])
-    return flat, weights, *((iota(dim(flat)) // dim(values, 1), dim(values)) if by_row else (None, None))
+    rows, nrows = (iota(dim(flat)) // dim(values, 1), dim(values)) if by_row else (None, None)
+    return flat, weights, rows, nrows
 
 
 @composed

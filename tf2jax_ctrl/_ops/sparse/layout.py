@@ -120,7 +120,7 @@ def eye(
 ) -> SparseTensor:
     """The sparse identity matrix."""
     sizes = as_sizes([num_rows, num_rows if num_columns is None else num_columns])
-    diagonal = iota(as_size(minimum(*map(as_tensor, sizes))))
+    diagonal = iota(as_size(minimum(as_tensor(sizes[0]), sizes[1])))
     return SparseTensor(array.stack([diagonal, diagonal], 1), array.ones_like(diagonal, dtype), sizes)
 
 
@@ -202,8 +202,8 @@ def concat(
     sizes[at], shifted = 0, []
     for part, shape in zip(parts, shapes):
         if not expand_nonconcat_dims:
-            others = (as_tensor(each[:at] + each[at + 1 :]) for each in (shape, sizes))
-            require(equal(*others), f"{op}: shapes must be the same, except along axis {at}.")
+            own, common = (as_tensor(each[:at] + each[at + 1 :]) for each in (shape, sizes))
+            require(equal(own, common), f"{op}: shapes must be the same, except along axis {at}.")
         shifted.append(part.indices + as_tensor([sizes[at] if i == at else 0 for i in range(len(sizes))]))
         sizes[at] += shape[at]
     return reorder(SparseTensor(array.concat(shifted, 0), array.concat([p.values for p in parts], 0), sizes))
