@@ -21,9 +21,10 @@ from tf2jax_ctrl._core.op import Flat, KernelOp
 _LIGHT = 1 << 20
 _ONE_COMPILE = 1 << 25
 
-# NumPy's work for each element, by the kernel's name. Those that cost nothing make a view or read a few rows.
+# NumPy's work for each element, by the kernel's name. Those that cost nothing make a view or read a few rows,
+# or are never slower than XLA.
 _COSTS = {
-    0: "identity stop_gradient reshape row slice between unstack split",
+    0: "sparse_product identity stop_gradient reshape row slice between unstack split",
     1: """add subtract multiply divide negative add_n cast square squared_difference abs sign sqrt exp log
         tanh relu larger smaller where equal not_equal less less_equal greater greater_equal logical_and
         logical_or logical_not isnan isfinite sum mean max min all any stack concatenate broadcast_to

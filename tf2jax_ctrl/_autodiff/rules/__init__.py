@@ -11,7 +11,18 @@ from tf2jax_ctrl._autodiff.rules.table import RULES, Rule
 from tf2jax_ctrl._core.xp import Kernel
 
 # In the order in which they are searched.
-FAMILIES = ("elementwise", "arrays", "reductions", "products", "nn", "special", "matrices", "signal", "image")
+FAMILIES = (
+    "elementwise",
+    "arrays",
+    "reductions",
+    "products",
+    "nn",
+    "special",
+    "matrices",
+    "signal",
+    "image",
+    "sparse",
+)
 
 
 @functools.lru_cache(maxsize=1024)

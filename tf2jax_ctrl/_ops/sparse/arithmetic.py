@@ -1,5 +1,6 @@
 """Sums, products, reductions and counts of sparse tensors."""
 
+import importlib
 import math as pymath
 from collections.abc import Callable
 from typing import Any
@@ -11,13 +12,15 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
-from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import composed, recordable
 from tf2jax_ctrl._core.static import static_int, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops import array, math
+from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.gathering import take
 from tf2jax_ctrl._ops.math import segments
+from tf2jax_ctrl._ops.math._common import NUMERIC, is_half, operand
 from tf2jax_ctrl._ops.sizes import (
     INT64,
     Size,
@@ -182,13 +185,25 @@ def softmax(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
     )
 
 
+def sparse_product(
+    xp: Namespace, rows: Array, inner: Array, values: Array, dense: Array, *, count: int
+) -> Array:
+    if xp is np and not is_half(values):
+        matrix = importlib.import_module("scipy.sparse").coo_array(
+            (values, (rows, inner)), (count, len(dense))
+        )
+        return np.asarray(matrix @ dense, values.dtype).reshape(count, dense.shape[1])
+    return segments.segment_total(xp, values[:, None] * take(xp, dense, inner, axis=0), rows, count=count)
+
+
 @recordable
 def _product(rows: Tensor, inner: Tensor, values: Tensor, dense: Tensor, nrows: Size) -> Tensor:
     op = "sparse_dense_matmul"
     count = static_int(op, "the number of rows", nrows)
     check_indices(op, rows, count)
     check_indices(op, inner, dense.shape[0])
-    return segments.unsorted_segment_sum(values[:, None] * apply(take, dense, inner, axis=0), rows, count)
+    values, shape = operand(op, values, NUMERIC), (count, dense.shape[1])
+    return build(op, shape, values.dtype, sparse_product, rows, inner, values, dense, count=count)
 
 
 def sparse_dense_matmul(
