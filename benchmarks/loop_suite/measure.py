@@ -70,7 +70,7 @@ def compare(work, contenders, watch):
             print(f"{name} fails on {work.name}: {type(error).__name__}: {error}"[:200], file=sys.stderr)
             continue
         if name == FLOOR:
-            expected = value
+            value = expected = work.expected(value)
         if runner is None:
             result.problem = "n/a"
         elif not agree(value, expected):

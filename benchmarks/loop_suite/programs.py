@@ -35,7 +35,7 @@ def growing(tf, w, h, x, n):
         return i + 1, x, rows.write(i, x[0])
 
     rows = tf.TensorArray(tf.float32, 0, dynamic_size=True, element_shape=x.shape[1:])
-    return tf.while_loop(lambda i, *_: i < n, body, (tf.constant(0), x, rows))[2].stack()
+    return tf.reduce_sum(tf.while_loop(lambda i, *_: i < n, body, (tf.constant(0), x, rows))[2].stack(), 0)
 
 
 def fold(tf, xs):

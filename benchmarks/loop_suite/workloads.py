@@ -17,6 +17,7 @@ class Workload(NamedTuple):
     program: Callable
     floor: Callable
     equinox: Callable | None = None
+    expected: Callable = np.asarray  # from the floor's result to the program's; it is not timed
 
 
 def normal(*shape, scale=1.0):
@@ -92,12 +93,13 @@ def table(scale=1):
         read_and_write(s500),
         read_and_write(10 * s500),
         Workload(
-            f"R, {s1000:,} steps into a dynamic_size TensorArray",
-            1.5,
+            f"R, {s1000:,} steps into a dynamic_size TensorArray, summed",
+            1.3,
             False,
             (*recurrence_inputs(), np.int32(s1000)),
             programs.growing,
             partial(by_hand.growing, steps=s1000),
+            expected=lambda rows: rows.sum(0),
         ),
         Workload(f"foldl over {s500:,} rows", 1.2, False, (normal(s500, 64),), programs.fold, by_hand.fold),
         newton(round(4096 * scale)),
