@@ -31,7 +31,7 @@ def _mirrored(x: Array, descending: bool) -> Array:
     return ~x if x.dtype.kind in "iu" else -x
 
 
-def _order(xp: Namespace, keys: Array, axis: int) -> Array:
+def stable_order(xp: Namespace, keys: Array, axis: int) -> Array:
     """A stable argsort. Both backends sort plain integers several times as fast as anything else."""
     if keys.dtype.itemsize > 4 or not dtypes.X64:
         return xp.argsort(keys, axis, stable=True).astype(np.int32)
@@ -46,13 +46,13 @@ def _order(xp: Namespace, keys: Array, axis: int) -> Array:
 def _sort(xp: Namespace, x: Array, *, axis: int, descending: bool) -> Array:
     keys = _mirrored(_comparable(x), descending)
     if xp is not np and keys.dtype.kind == "f" and keys.dtype.itemsize <= 4 and x.size:
-        return xp.take_along_axis(x, _order(xp, stop_gradient(xp, keys), axis), axis)
+        return xp.take_along_axis(x, stable_order(xp, stop_gradient(xp, keys), axis), axis)
     return _mirrored(xp.sort(keys, axis, stable=True), descending).astype(x.dtype)
 
 
 @no_gradient
 def _argsort(xp: Namespace, x: Array, *, axis: int, descending: bool) -> Array:
-    return _order(xp, _mirrored(_comparable(x), descending), axis)
+    return stable_order(xp, _mirrored(_comparable(x), descending), axis)
 
 
 def _require_real(op: str, x: Tensor) -> None:

@@ -14,6 +14,7 @@ from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, stop_gradient
+from tf2jax_ctrl._ops.array.sorting import stable_order
 from tf2jax_ctrl._ops.math._common import (
     BOOL,
     FLOAT,
@@ -70,14 +71,14 @@ class ApproxTopK(NamedTuple):
 
 def _top_k(xp: Namespace, x: Array, *, k: int, axis: int, largest: bool, dtype: DType) -> tuple[Array, Array]:
     keys = xp.moveaxis(stop_gradient(xp, x if largest else -x), axis, -1)
-    if xp is np:
-        keys = keys.astype(np.float32) if is_half(keys) else keys
+    keys = keys.astype(np.float32) if is_half(keys) else keys
+    if is_exact(keys):  # XLA's own top_k is quick for float32 alone
+        indices = stable_order(xp, ~keys, keys.ndim - 1)[..., :k]
+    elif xp is np:
         indices = keys.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")[..., ::-1][..., :k]
     else:
         # XLA orders by the bits, which would put 0.0 before -0.0 and a NaN at either end.
-        if not is_exact(keys):
-            keys = xp.where(xp.isnan(keys), np.nan, zero_where(xp, keys == 0, keys))
-        indices = lax().top_k(keys, k)[1]
+        indices = lax().top_k(xp.where(xp.isnan(keys), np.nan, zero_where(xp, keys == 0, keys)), k)[1]
     indices = xp.moveaxis(indices, -1, axis)
     return xp.take_along_axis(x, indices, axis), indices.astype(dtype._numpy)
 
