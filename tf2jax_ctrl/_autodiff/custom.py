@@ -18,6 +18,7 @@ from tf2jax_ctrl._core.context import context, runtime, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import record
 from tf2jax_ctrl._core.op import Flat, Node, Op, calculus
+from tf2jax_ctrl._core.operand import unwrapped
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._graph.graph import Graph
@@ -85,7 +86,7 @@ class _WithGradient:
         return self._f.__qualname__
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        passed = [leaf._cell for leaf in _nest.leaves((args, kwargs)) if isinstance(leaf, Variable)]
+        passed = [x._cell for x in map(unwrapped, _nest.leaves((args, kwargs))) if isinstance(x, Variable)]
         in_graph = graph_semantics()
         if in_graph:
             args = packing.to_tensors(args)

@@ -18,12 +18,14 @@ from tf2jax_ctrl._core import origins
 from tf2jax_ctrl._core.context import context, require_jax
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.op import listed
+from tf2jax_ctrl._core.operand import unwrapped
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._ops import array
 
 
 def _key(source: Any) -> Any:
+    source = unwrapped(source)
     if not isinstance(source, Variable):
         tensor = convert_to_tensor(source)
         return context.recording.capture(tensor) if context.recording else resolve(tensor)

@@ -22,6 +22,7 @@ _LIBRARIES = frozenset(
     [
         "tf2jax_ctrl",
         "tensorflow",
+        "keras",
         "tensorflow_probability",
         "jax",
         "jaxlib",

@@ -54,11 +54,11 @@ _AREAS = [
         "The v1 graph and session API",
         "Put the code in a tf.function, with tf.Variable and tf.Module for its state",
         "Graph GraphDef GraphKeys Operation Session InteractiveSession ConfigProto RunOptions RunMetadata "
-        "placeholder get_default_session get_variable AUTO_REUSE make_template test.compute_gradient_error "
+        "get_default_session get_variable AUTO_REUSE make_template test.compute_gradient_error "
         "get_collection get_collection_ref add_to_collection add_to_collections global_variables "
         "local_variables trainable_variables tables_initializer disable_eager_execution disable_v2_behavior "
         "disable_v2_tensorshape wrap_function RegisterGradient resource_loader "
-        "io.match_filenames_once sparse_placeholder",
+        "io.match_filenames_once",
     ),
     (
         "Quantization",

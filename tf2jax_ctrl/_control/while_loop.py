@@ -15,6 +15,7 @@ from tf2jax_ctrl._core.checks import FAILURE, check
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.op import Flat
+from tf2jax_ctrl._core.operand import unwrapped
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable
@@ -62,7 +63,9 @@ def while_loop(
         carry = Carry.of(loop.op, "loop_vars", loop_vars)
     else:
         carry = Carry(loop.op, "loop_vars", *reversed(_nest.flatten(loop_vars)))  # type: ignore[arg-type]
-        carry = carry.holding([convert_to_tensor(x) if isinstance(x, Variable) else x for x in carry.leaves])
+        carry = carry.holding(
+            [convert_to_tensor(x) if isinstance(unwrapped(x), Variable) else x for x in carry.leaves]
+        )
     if shape_invariants is not None and loop.strict:
         carry = carry.with_invariants(_invariants(carry, shape_invariants))
     return While(loop, lambda state: cond(*state), step, as_bound(maximum_iterations)).run(carry)

@@ -81,7 +81,10 @@ AnyTensor.__name__ = "Tensor"
 
 def unwrapped(value: Any) -> Any:
     """The Variable behind a wrapper that says it has one. Anything else comes back as it is."""
-    return value.handle.deref() if getattr(type(value), "_should_act_as_resource_variable", False) else value
+    if not getattr(type(value), "_should_act_as_resource_variable", False):
+        return value
+    handle = getattr(value, "handle", None)  # it has none while it reads as another dtype
+    return value if handle is None else handle.deref()
 
 
 class Operand(AnyTensor):

@@ -9,7 +9,7 @@ from tf2jax_ctrl import _config, _nest
 from tf2jax_ctrl._core import kernels, origins
 from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike, resolve
 from tf2jax_ctrl._errors import DynamicShapeError
 
@@ -25,7 +25,7 @@ def require_static(op: str, what: str, value: TensorLike) -> np.ndarray:
     if (
         context.graph
         and not (context.frame or _config.on_jax())
-        and any(isinstance(x, Operand) for x in _nest.leaves(value))
+        and any(isinstance(x, AnyTensor) for x in _nest.leaves(value))
     ):
         context.loose_shapes = True  # NumPy cannot tell whether TensorFlow would know this shape
     tensor = convert_to_tensor(value)
@@ -42,7 +42,13 @@ def static_ints(op: str, what: str, value: TensorLike) -> tuple[int, ...]:
     if isinstance(value, list | tuple) and all(type(item) is int for item in value):
         return tuple(value)
     found = require_static(op, what, value)
-    if isinstance(value, list | tuple) and all(isinstance(item, int | Operand) for item in value):
+    if (
+        found.dtype.kind in "fV"
+        and isinstance(value, list | tuple)
+        and all(isinstance(x, Tensor) for x in value)
+    ):
+        found = found.astype(np.int32)  # TensorFlow casts a list of tensors as it packs them
+    if isinstance(value, list | tuple) and all(isinstance(item, int | AnyTensor) for item in value):
         # TensorFlow casts the tensors that it packs into such an argument, and counts True as 1.
         found = found.astype(np.int64)
     if found.size and found.dtype.kind not in "iu":

@@ -45,6 +45,7 @@ class Tensor(Operand):
     _frame_input = False  # it differs from step to step or call to call; `_node` gives only its first value
     _passes = 0  # how often its value has gone from the host into a compiled call
     _copy: Any = None  # that value on the device
+    _op: Any = None  # see `operation`
     dtype: DType
     device = ""
 
@@ -74,6 +75,18 @@ class Tensor(Operand):
         if not context.graph:
             raise AttributeError("Tensor.name is undefined when eager execution is enabled.")
         return f"{context.name_scope}Tensor:0"
+
+    @staticmethod
+    def _graph_now() -> Any:
+        """What stands for the function that is being recorded, or whose Python is running."""
+        return context.journal if context.frame is None else context.frame
+
+    @property
+    def op(self) -> Any:
+        """The type and the inputs of the softmax or sigmoid that made this tensor, in the same function."""
+        if self._op is None or not context.graph or self._op.graph() is not self._graph_now():
+            raise AttributeError("Tensor.op is only given inside tf.function, for a softmax or a sigmoid.")
+        return self._op
 
     def set_shape(self, shape: Any) -> None:
         """Checks `shape`."""

@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.cells import LOCK, Cell, journaled
 from tf2jax_ctrl._core.checks import FAILURE
 from tf2jax_ctrl._core.context import context, runtime, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.operand import unwrapped
 from tf2jax_ctrl._core.tensor import Tensor, release
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._function.modes import call_in_graph
@@ -29,9 +30,11 @@ def extract(fn: Callable[..., Any], variables: Any = None) -> tuple[Callable[...
     if variables is None:
         owner: Any = fn if hasattr(fn, "variables") else getattr(fn, "__self__", None)
         if not hasattr(owner, "variables"):
-            raise TypeError(f"extract: {fn!r} is no tf.Module or method of one. Pass variables=[...], or [].")
+            raise TypeError(
+                f"extract: {fn!r} is no Module, model or method of one. Pass variables=[...], or []."
+            )
         variables = owner.variables
-    leaves, structure = _nest.flatten(variables)
+    leaves, structure = _nest.flatten(_nest.map_leaves(unwrapped, variables))
     if not all(isinstance(leaf, Variable) for leaf in leaves) or len(set(map(id, leaves))) != len(leaves):
         raise TypeError("extract: `variables` must be a nest of tf.Variable objects, with each one once.")
 

@@ -15,7 +15,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import BY_NUMPY
 from tf2jax_ctrl._core.funnel import call
 from tf2jax_ctrl._core.op import Flat, Indices, Op, Pullback, calculus
-from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, release
 from tf2jax_ctrl._errors import DynamicShapeError
@@ -33,7 +33,7 @@ def with_tensors(value: Any) -> Any:
 
 
 def as_array(leaf: Any) -> Any:
-    if not isinstance(leaf, Operand):
+    if not isinstance(leaf, AnyTensor):
         return leaf
     value = release(convert_to_tensor(leaf))
     return runtime().to_jax(value) if _config.on_jax() else np.array(value)
@@ -56,7 +56,7 @@ def from_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
     @recordable
     def op(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = _nest.flatten((args, kwargs))
-        leaves = [convert_to_tensor(x) if isinstance(x, Operand) else snapshot(x) for x in leaves]
+        leaves = [convert_to_tensor(x) if isinstance(x, AnyTensor) else snapshot(x) for x in leaves]
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         layouts: list[packing.Layout] = []
 

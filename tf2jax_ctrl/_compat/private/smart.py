@@ -25,7 +25,7 @@ def smart_cond(
 
 class _Eager(type):
     def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, Tensor) and not is_symbolic_tensor(instance)
+        return isinstance(instance, Tensor) and not (is_symbolic_tensor(instance) or hasattr(instance, "op"))
 
 
 class EagerTensor(metaclass=_Eager):

@@ -8,6 +8,7 @@ from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import scopes
+from tf2jax_ctrl._ops.sparse.tensor import SparseTensorSpec
 
 
 class VariableScope:
@@ -54,6 +55,22 @@ class variable_scope(contextlib.ContextDecorator):
 
     def __exit__(self, *exception: object) -> None:
         self._scope.__exit__(*exception)
+
+
+def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
+    """A tensor with no value, in a graph that is recorded only for its shapes, as Keras's are."""
+    if context.recording is None:
+        raise NotImplementedError(
+            "tf.compat.v1.placeholder: the v1 graph and session API is out of scope for tf2jax_ctrl. Put the "
+            "code in a tf.function, and pass the value as an argument."
+        )
+    return context.recording.placeholder(shape, dtype, name=name)
+
+
+def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Any:
+    """`placeholder`, for a SparseTensor."""
+    spec = SparseTensorSpec(shape, dtype)
+    return spec._from_components([placeholder(part.dtype, part.shape) for part in spec._component_specs])
 
 
 def placeholder_with_default(input: TensorLike, shape: Any, name: str | None = None) -> Tensor:

@@ -4,6 +4,7 @@ import numpy as np
 
 from tf2jax_ctrl._core.convert import convert_to_tensor, zeros_like
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.operation import shown_as
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, no_gradient, scipy
@@ -103,7 +104,7 @@ def _softsign(xp: Namespace, x: Array) -> Array:
     return x / (1 + xp.abs(x))
 
 
-sigmoid = unary("sigmoid", _sigmoid, INEXACT, "`1 / (1 + exp(-x))`.")
+sigmoid = shown_as("Sigmoid")(unary("sigmoid", _sigmoid, INEXACT, "`1 / (1 + exp(-x))`."))
 log_sigmoid = unary("log_sigmoid", _log_sigmoid, FLOAT, "`log(sigmoid(x))`, without underflow.")
 
 

@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.operation import shown_as
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_axis
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -226,6 +227,11 @@ def _over_classes(op: str, kernel: Kernel, logits: TensorLike, axis: TensorLike)
     return apply(kernel, x, axis=(static_axis(op, -1 if axis is None else axis, x.ndim),))
 
 
+def _over_the_last_axis(logits: Tensor, axis: TensorLike = None, name: str | None = None) -> bool:
+    return axis is None or (type(axis) is int and axis in (-1, (logits.shape.rank or 0) - 1))
+
+
+@shown_as("Softmax", _over_the_last_axis)
 @recordable
 def softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """`exp(logits)`, scaled to sum to 1 along `axis`, by default the last."""

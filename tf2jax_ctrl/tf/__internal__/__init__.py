@@ -2,8 +2,9 @@
 
 from tf2jax_ctrl._compat.absent import private_placeholder as _private_placeholder
 from tf2jax_ctrl._compat.private.smart import EagerTensor
+from tf2jax_ctrl._graph.graph import Graph as FuncGraph
 from tf2jax_ctrl._structure.composites import CompositeTensor
 
 SymbolicTensor = _private_placeholder(__name__, "SymbolicTensor")
 
-__all__ = ["CompositeTensor", "EagerTensor", "SymbolicTensor"]
+__all__ = ["CompositeTensor", "EagerTensor", "FuncGraph", "SymbolicTensor"]

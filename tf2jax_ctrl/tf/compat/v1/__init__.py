@@ -31,8 +31,10 @@ from tf2jax_ctrl._compat.v1.graphs import (
     control_flow_v2_enabled,
     get_variable_scope,
     global_variables_initializer,
+    placeholder,
     placeholder_with_default,
     reset_default_graph,
+    sparse_placeholder,
     variable_scope,
     variables_initializer,
 )
