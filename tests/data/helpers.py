@@ -32,7 +32,15 @@ class Names:
                     writer.write(item)
             return str(folder / "records")
 
-        self.records = records
+        def examples(count):
+            made = [tf.train.Example() for _ in range(count)]
+            for n, example in enumerate(made):
+                example.features.feature["n"].int64_list.value.append(n)
+                example.features.feature["tags"].bytes_list.value.extend([b"t"] * n)
+            return records([example.SerializeToString() for example in made])
+
+        self.FEATURES = {"n": tf.io.FixedLenFeature([], tf.int64), "tags": tf.io.VarLenFeature(tf.string)}
+        self.records, self.examples = records, examples
         self.generated, self.uneven, self.failing = generated, uneven, failing
         self.seeded, self.file, self.folder = seeded, file, str(folder)
         self.unsized = lambda count: tf.data.Dataset.range(count).filter(lambda x: True)

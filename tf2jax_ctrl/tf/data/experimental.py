@@ -4,6 +4,7 @@ from tf2jax_ctrl._data.base import AUTOTUNE
 from tf2jax_ctrl._data.base import INFINITE as INFINITE_CARDINALITY
 from tf2jax_ctrl._data.base import UNKNOWN as UNKNOWN_CARDINALITY
 from tf2jax_ctrl._data.delimited import CsvDataset, make_csv_dataset
+from tf2jax_ctrl._data.examples import make_batched_features_dataset, parse_example_dataset
 from tf2jax_ctrl._data.experimental import (
     Counter,
     RandomDataset,
@@ -86,10 +87,12 @@ __all__ = [
     "group_by_window",
     "ignore_errors",
     "load",
+    "make_batched_features_dataset",
     "make_csv_dataset",
     "map_and_batch",
     "pad_to_cardinality",
     "parallel_interleave",
+    "parse_example_dataset",
     "prefetch_to_device",
     "rejection_resample",
     "sample_from_datasets",
