@@ -22,6 +22,22 @@ def is_symbolic(value: Any) -> bool:
     return (isinstance(value, Operand) or hasattr(value, "aval")) and graph_semantics()
 
 
+def is_streamed(value: Any) -> bool:
+    """Whether `value` gives its items only as a graph runs, as datasets and their iterators do.
+
+    Its `_graph_loop()` returns two functions. The first moves to the next item and says, as a tensor, whether
+    there is one, and the second gives that item. `_graph_builtin(builtin, ...)` stands for `enumerate`,
+    `zip`, `map`, `filter` and `next`, or returns NotImplemented.
+    """
+    return hasattr(type(value), "_graph_loop") and graph_semantics()
+
+
+def _on_streams(builtin: Any, /, *args: Any, **kwargs: Any) -> Any:
+    stream = next(filter(is_streamed, args), None)
+    result = NotImplemented if stream is None else stream._graph_builtin(builtin, *args, **kwargs)
+    return builtin(*args, **kwargs) if result is NotImplemented else result
+
+
 def if_exp(condition: Any, if_true: Thunk, if_false: Thunk, text: str) -> Any:
     if is_symbolic(condition):
         return cond(predicate(f"`... if {text} else ...`", condition), if_true, if_false)
@@ -98,4 +114,7 @@ _ON_TENSORS: dict[Any, Callable[..., Any]] = {
     min: functools.partial(_extreme, math.minimum, math.reduce_min),
 }
 BUILTINS = {builtin: functools.partial(_either, builtin, form) for builtin, form in _ON_TENSORS.items()}
+BUILTINS |= {
+    builtin: functools.partial(_on_streams, builtin) for builtin in (enumerate, zip, map, filter, next)
+}
 BUILTINS |= {len: _len, sorted: _sorted}

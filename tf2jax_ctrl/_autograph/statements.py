@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tf2jax_ctrl import _nest
-from tf2jax_ctrl._autograph.expressions import Thunk, is_symbolic
+from tf2jax_ctrl._autograph.expressions import Thunk, and_, is_streamed, is_symbolic
 from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._control.branching import choose
 from tf2jax_ctrl._control.carry import Carry
@@ -124,6 +124,9 @@ def for_stmt(
     options: dict[str, Any],
 ) -> None:
     """`goes_on` is false after a `break` or a `return`."""
+    if is_streamed(items):
+        _streamed(items, goes_on, _Statement("for", body, get, put, names, options))
+        return
     if not is_symbolic(items):
         _unrolled(items, goes_on, body, get, put, names)
         return
@@ -148,6 +151,16 @@ def for_stmt(
         )
     most = None if isinstance(items, LazyRange) else items.shape[0]
     _Statement("for", body, get, put, names, options).run(test, step, start, most=most)
+
+
+def _streamed(items: Any, goes_on: Thunk | None, statement: _Statement) -> None:
+    """Each step first asks for an item. The test takes it, so none is lost when the loop is left early."""
+    advance, current = items._graph_loop()
+
+    def test() -> Any:
+        return advance() if goes_on is None else and_(goes_on, advance)
+
+    statement.run(test, lambda: (statement.body(current()), ())[1])
 
 
 def _counter(items: Tensor) -> tuple[Tensor, Callable[[Tensor], Any], Callable[[Tensor], Tensor], Any]:

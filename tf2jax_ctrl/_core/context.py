@@ -20,6 +20,7 @@ class Context(threading.local):
         None  # the cuts that compiled code may find only as it runs
     )
     streams: dict[Any, Any] | None = None  # the positions of the seeded random ops of the running tf.function
+    own_streams: Any = None  # gives the random ops their streams, in a function of a dataset's elements
     features: tuple[Any, ...] = ()  # AutoGraph's optional conversions
     room: Any = None  # for growing TensorArrays, where the call being traced can be tried again with more
     keep_origins = False  # concrete tensors remember their op too, for tf.gradients
@@ -111,7 +112,9 @@ def outside_traces() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(setting(frame=None, recording=None, recorders=(), graph=False, hosting=None))
         stack.enter_context(as_users_code())
-        stack.enter_context(setting(journal=None, created=None, room=None, keep_origins=False))
+        stack.enter_context(
+            setting(journal=None, created=None, room=None, keep_origins=False, own_streams=None)
+        )
         if _config.on_jax():
             stack.enter_context(runtime().evaluating())
         yield

@@ -18,6 +18,10 @@ _memory: contextvars.ContextVar[weakref.WeakKeyDictionary[Any, Any]] = contextva
 _earlier: contextvars.ContextVar[weakref.WeakKeyDictionary[Any, Any]] = contextvars.ContextVar("earlier")
 
 
+def is_reading() -> bool:
+    return _memory.get(None) is not None
+
+
 def remembered(owner: Any, make: Callable[[Any], T]) -> T:
     """What `owner` keeps for as long as the iterator that is being read, however often `repeat` opens it.
 

@@ -91,6 +91,22 @@ class DatasetV2(DatasetBase):
     def __iter__(self) -> Iterator:
         return Iterator._over(self)
 
+    def _graph_loop(self) -> Any:
+        return iter(self)._graph_loop()
+
+    def _graph_builtin(self, builtin: Any, *args: Any, **kwargs: Any) -> Any:
+        """What Python's functions of iterables stand for under AutoGraph."""
+        given = [x._rest() if isinstance(x, Iterator) else x for x in args]
+        if builtin is enumerate:
+            return given[0].enumerate(*given[1:], **kwargs)
+        sources = given if builtin is zip else given[1:]
+        if builtin is next or kwargs or not all(isinstance(x, DatasetV2) for x in sources):
+            return NotImplemented
+        if builtin is filter:
+            return given[1].filter(given[0])
+        zipped = DatasetV2.zip(tuple(sources))
+        return zipped if builtin is zip else zipped.map(given[0])
+
     def as_numpy_iterator(self) -> NumpyIterator:
         """A pass over the elements, as read-only NumPy arrays."""
         if context.graph:

@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _nest
+from tf2jax_ctrl._control.graph_array import Lineage, in_graph
+from tf2jax_ctrl._control.tensor_array import TensorArray, TensorArraySpec
 from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._graph.host import Handle
+from tf2jax_ctrl._graph.host import HANDLE, Handle
+from tf2jax_ctrl._ops.array import IndexedSlices
 from tf2jax_ctrl._structure import composites
 from tf2jax_ctrl._structure.specs import BatchableTypeSpec, TensorSpec, TypeSpec
 
@@ -43,6 +47,28 @@ class NoneTensorSpec(BatchableTypeSpec):
         return self
 
 
+class ArraySpec(TensorArraySpec):
+    """The spec of a TensorArray in the state of `scan` or `reduce`, where it travels as a handle."""
+
+    value_type = TensorArray
+    _component_specs = HANDLE
+
+    def _to_components(self, value: TensorArray) -> Tensor:
+        if (graph := context.recording) is None:
+            return Handle(value)
+        flow, types = in_graph(value).flow, [(HANDLE.shape, HANDLE.dtype)]
+        return graph.add("Handle", lambda given: [self._to_components(*given)], [flow], types).outputs[0]
+
+    def _from_components(self, components: Any) -> TensorArray:
+        if (graph := context.recording) is None:
+            return components.target
+        lineage = Lineage(self.dtype, None, self.dynamic_size, self.infer_shape, self.shape)
+        step = graph.add(
+            "TensorArray", lambda given: [self._from_components(*given)], [components], [lineage.flow_type]
+        )
+        return lineage.rebuild(iter(step.outputs))
+
+
 def _split(value: Any, depth: int) -> _nest.Level | None:
     return None if isinstance(value, list | range | TypeSpec) else _nest.split(value, depth)
 
@@ -53,9 +79,16 @@ def flatten(value: Any) -> tuple[list[Any], _nest.Structure]:
 
 
 def _as_leaf(value: Any) -> Any:
-    if value is None or (composites.is_composite(value) and not isinstance(value, Operand)):
-        return value
-    return convert_to_tensor(value)
+    is_composite = composites.is_composite(value) and not isinstance(value, Operand | IndexedSlices)
+    return (
+        value if value is None or is_composite or isinstance(value, TensorArray) else convert_to_tensor(value)
+    )
+
+
+def _spec_of(leaf: Any) -> TypeSpec:
+    if isinstance(leaf, TensorArray):
+        return ArraySpec(leaf.element_shape, leaf.dtype, leaf.dynamic_size, leaf._infer_shape)
+    return NoneTensorSpec() if leaf is None else composites.type_spec_from_value(leaf)
 
 
 def on_the_host(tensor: Tensor) -> Any:
@@ -126,8 +159,7 @@ def describe(value: Any) -> tuple[Layout, Sequence[Any]]:
     """The layout of `value`, and its leaves as tensors, composites and Nones."""
     leaves, structure = flatten(value)
     leaves = [_as_leaf(leaf) for leaf in leaves]
-    specs = [NoneTensorSpec() if leaf is None else composites.type_spec_from_value(leaf) for leaf in leaves]
-    return Layout(structure.unflatten(specs)), leaves
+    return Layout(structure.unflatten(map(_spec_of, leaves))), leaves
 
 
 class ElementsSpec(TypeSpec):
@@ -145,7 +177,7 @@ class ElementsSpec(TypeSpec):
 
     @property
     def _component_specs(self) -> TensorSpec:
-        return TensorSpec([], dtypes.resource)
+        return HANDLE
 
     def _to_components(self, value: Any) -> Tensor:
         return value._handle

@@ -1,29 +1,38 @@
-"""The user's functions of elements, as a pipeline calls them."""
+"""The user's functions of elements: recorded once as graphs, and bound to what they close over."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from tf2jax_ctrl import _config
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.cells import journaled
-from tf2jax_ctrl._core.context import context, outside_traces
+from tf2jax_ctrl._core.context import as_users_code, context, setting
+from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._data import elements
-from tf2jax_ctrl._data.base import DatasetSpec, Pipeline
-from tf2jax_ctrl._data.elements import Element, Layout
-from tf2jax_ctrl._data.threads import Transform
-from tf2jax_ctrl._function.function import function
+from tf2jax_ctrl._data.base import DatasetSpec
+from tf2jax_ctrl._data.calls import Recorded
+from tf2jax_ctrl._data.elements import Layout
+from tf2jax_ctrl._data.streams import Streams
+from tf2jax_ctrl._errors import DynamicShapeError
+from tf2jax_ctrl._function.forms import Form
+from tf2jax_ctrl._function.modes import call_in_graph
+from tf2jax_ctrl._function.trace import Trace
+from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.host import Handle
 from tf2jax_ctrl._structure.specs import TensorSpec
 
 
-def _stand_in(spec: TensorSpec, size: int) -> Any:
-    if spec.dtype is dtypes.resource:
-        return Pipeline.of([])
-    shape = [size if n is None else n for n in spec.shape or ()]
-    return np.broadcast_to(np.array(b"" if spec.dtype is dtypes.string else 0, spec.dtype._numpy), shape)
+def _handle(recorded: Recorded, borrowed: Sequence[Any], values: Sequence[Any]) -> list[Tensor]:
+    """A handle on the function, with the values that the graphs around it have for what it borrows."""
+    if (graph := context.recording) is None:
+        return [Handle(recorded.given(dict(zip(map(id, borrowed), values))))]
+    again, cut = (
+        functools.partial(_handle, recorded, borrowed),
+        DynamicShapeError("a dataset runs on the host"),
+    )
+    return list(
+        graph.add("Function", again, values, [(TensorShape([]), dtypes.resource)], inputs=(), cut=cut).outputs
+    )
 
 
 class ElementFunction:
@@ -32,35 +41,28 @@ class ElementFunction:
     A pipeline is given `handle`, and calls `start` on the object behind it for each pass.
     """
 
+    result: Layout
+
     def __init__(self, op: str, fn: Callable[..., Any], given: Layout) -> None:
         if not callable(fn):
             raise TypeError(f"{op} needs a function, not a {type(fn).__name__}.")
-        self._op, self._given = op, given
-        found: list[Layout] = []
+        self._op = op
 
-        def flat(*tensors: Tensor) -> Sequence[Tensor]:
+        def flat(tensors: Sequence[Tensor], no_keywords: Any) -> list[Tensor]:
             value = given.rebuild(tensors)
-            result = context.convert(fn)(*(value if type(value) is tuple else [value]))
-            layout, leaves = _described(op, result)
-            found[:] = [layout]
-            return layout.components(leaves)
+            result = call_in_graph(fn, True, value if type(value) is tuple else [value], {})
+            try:
+                self.result, leaves = elements.describe(tuple(result) if isinstance(result, list) else result)
+            except (TypeError, ValueError) as error:
+                raise TypeError(f"{op}: the function's result cannot be an element. {error}") from None
+            return self.result.components(leaves)
 
-        self._function = function(flat)
-        layouts = []
-        for size in (2, 3) if any(not s.shape.is_fully_defined() for s in given.specs) else (2,):
-            with outside_traces(), journaled() as journal:
-                self._call([_stand_in(spec, size) for spec in given.specs])
-                journal.undo()
-            layouts += found
-        self.result = layouts[0].joined(layouts[-1]) or layouts[0]
-        self.handle: Tensor = Handle(self)
-
-    def _call(self, element: Element) -> Element:
-        with _config.use_backend("numpy"):
-            return list(map(elements.on_the_host, self._function(*self._given.tensors(element))))
-
-    def start(self) -> Transform:
-        return self._call
+        arguments: Any = tuple(TensorSpec(spec.shape, spec.dtype) for spec in given.specs), {}
+        streams = Streams()
+        with as_users_code(), setting(created=[], loose_shapes=False, observer=None, own_streams=streams):
+            trace = Trace(Graph(op), flat, Form.of(arguments), arguments, ())
+        borrowed = trace._borrowed
+        [self.handle] = _handle(Recorded(trace, given, streams), borrowed, borrowed)
 
     def returning_scalar(self, dtype: dtypes.DType) -> Tensor:
         """`handle`, for a function that must return one scalar."""
@@ -75,13 +77,6 @@ class ElementFunction:
         if not isinstance(spec, DatasetSpec):
             raise TypeError(f"{self._op}: the function must return a Dataset, not {spec}.")
         return Layout(spec.element_spec)
-
-
-def _described(op: str, result: Any) -> tuple[Layout, Sequence[Any]]:
-    try:
-        return elements.describe(tuple(result) if isinstance(result, list) else result)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{op}: the function's result cannot be an element. {error}") from None
 
 
 def with_state(

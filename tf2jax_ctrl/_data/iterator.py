@@ -1,17 +1,19 @@
 """Iterators over datasets."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tf2jax_ctrl import _errors
+from tf2jax_ctrl._control.conditionals import cond
 from tf2jax_ctrl._core.context import can_run_op_by_op, context
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.trackable import Trackable
-from tf2jax_ctrl._data.base import DatasetBase
+from tf2jax_ctrl._data.base import DatasetBase, Pipeline, build
 from tf2jax_ctrl._data.cursor import Cursor
 from tf2jax_ctrl._data.elements import ElementsSpec, Layout
-from tf2jax_ctrl._data.optional import Optional
+from tf2jax_ctrl._data.optional import BOOL, Optional
 from tf2jax_ctrl._graph.host import HANDLE, on_host
 from tf2jax_ctrl._structure.composites import CompositeTensor
 
@@ -66,6 +68,29 @@ class Iterator(CompositeTensor, Trackable):
         """The next element, or at the end an empty Optional."""
         [found] = on_host("Iterator.get_next", lambda at: [at.next_or_none()], [self._handle], [HANDLE], True)
         return Optional(found, self._layout.spec, self._layout)
+
+    def _graph_loop(self) -> tuple[Callable[[], Tensor], Callable[[], Any]]:
+        """For AutoGraph's `for`. The element waits on the host between the loop's test and its body."""
+        [place] = on_host("for", lambda: [[]], [], [HANDLE], True)
+
+        def fetch(cursor: Cursor, place: list[Any]) -> list[bool]:
+            place[:] = [cursor.next_or_none()]
+            return [place[0] is not None]
+
+        return (
+            lambda: on_host("Iterator.get_next", fetch, [self._handle, place], [BOOL], True)[0],
+            lambda: self._layout.rebuild(on_host("for", list.pop, [place], self._layout.specs, True)),
+        )
+
+    def _graph_builtin(self, builtin: Any, *args: Any, **kwargs: Any) -> Any:
+        if builtin is next and len(args) == 2 and args[0] is self:
+            found = self.get_next_as_optional()
+            return cond(found.has_value(), found.get_value, lambda: args[1])
+        return NotImplemented if builtin is next else self._rest()._graph_builtin(builtin, *args, **kwargs)
+
+    def _rest(self) -> Any:
+        """A dataset whose passes all read from this iterator."""
+        return build("Iterator", self._layout, lambda cursor: Pipeline(cursor.__iter__), self._handle)
 
     def _serialize_to_tensors(self) -> dict[str, Any]:
         return {"position": np.int64(self._handle.target.position)}

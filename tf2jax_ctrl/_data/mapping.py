@@ -41,7 +41,7 @@ def map(
 
     def make(source: Pipeline, fn: Any, calls: Any) -> Pipeline:
         workers = positive("map", "num_parallel_calls", calls, AUTOTUNE)
-        if workers == 1:
+        if workers == 1 or fn.draws:  # threads would draw in an order of their own
             return Pipeline(lambda: builtins.map(fn.start(), source.open()), source.size)
         return Pipeline(lambda: threads.mapped(fn.start(), source.open(), workers), source.size)
 

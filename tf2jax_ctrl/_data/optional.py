@@ -11,7 +11,7 @@ from tf2jax_ctrl._graph.host import HANDLE, Handle, on_host
 from tf2jax_ctrl._structure.composites import CompositeTensor
 from tf2jax_ctrl._structure.specs import TensorSpec
 
-_BOOL = TensorSpec([], dtypes.bool)
+BOOL = TensorSpec([], dtypes.bool)
 
 
 def _present(element: Element | None) -> Element:
@@ -41,7 +41,7 @@ class Optional(CompositeTensor):
         return self._element_spec
 
     def has_value(self, name: str | None = None) -> Tensor:
-        return on_host("Optional.has_value", lambda found: [found is not None], [self._handle], [_BOOL])[0]
+        return on_host("Optional.has_value", lambda found: [found is not None], [self._handle], [BOOL])[0]
 
     def get_value(self, name: str | None = None) -> Any:
         """The element. Without one it raises InvalidArgumentError."""

@@ -112,6 +112,12 @@ def set_seed(seed: int | None) -> None:
             cell.write(Tensor(_ZERO))
 
 
+def global_key() -> tuple[int, bool]:
+    """The key of ops that have a seed, and whether `set_seed` has given it."""
+    seeds = np.asarray(_SEEDS.value)
+    return int(seeds[2]), bool(seeds[0] == seeds[2])
+
+
 def _next_unseeded(xp: Namespace, seeds: Array, draws: Array, lane: Array) -> tuple[Array, Array]:
     low, high = draws[0], draws[1]
     listed = (high == 0) & (low < _LISTED)
@@ -161,6 +167,13 @@ def _position(kind: Hashable, seed: int) -> _Counter:
 
 
 def _stream(kind: Hashable, seed: int | None, size: int) -> Tensor:
+    if context.own_streams is not None:
+        return context.own_streams(kind, seed, size)
+    return shared_stream(kind, seed, size)
+
+
+def shared_stream(kind: Hashable, seed: int | None, size: int) -> Tensor:
+    """The next stream from the state that the whole program shares."""
     return _next(_DRAWS, None, 0) if seed is None else _next(_position(kind, seed), seed, size)
 
 

@@ -1,0 +1,120 @@
+"""Runs a recorded function on element after element, each time in the cheapest way that fits it."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from tf2jax_ctrl import _config, _errors
+from tf2jax_ctrl._core import dtypes, origins
+from tf2jax_ctrl._core.cells import journaled
+from tf2jax_ctrl._core.context import runtime, setting
+from tf2jax_ctrl._core.op import KernelOp
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._data.base import invalid
+from tf2jax_ctrl._data.elements import Element, Layout, on_the_host
+from tf2jax_ctrl._data.streams import Streams
+from tf2jax_ctrl._data.threads import Transform
+from tf2jax_ctrl._function.trace import Trace
+from tf2jax_ctrl._graph.graph import Graph
+from tf2jax_ctrl._graph.steps import StepOp
+
+# Up to this many ops, NumPy is about as quick as a compiled call and the trips to it and back.
+_LIGHT = 30
+
+
+def _of_kernels(graph: Graph, otherwise: Transform) -> Transform | None:
+    """The graph as plain calls of NumPy's kernels, if it holds nothing else. `otherwise` reports errors."""
+    places = {id(x): at for at, x in enumerate(graph.inputs)}
+    start: list[Any] = []  # what follows the element in the list of values: constants, and room for results
+    program: list[tuple[Callable[..., Any], list[int], slice]] = []
+
+    def place(tensor: Tensor) -> int:
+        if id(tensor) not in places:
+            places[id(tensor)] = len(places)
+            start.append(origins.evaluate(tensor) if tensor._known else None)
+        return places[id(tensor)]
+
+    if not dtypes.X64 or not all(isinstance(x, Tensor) and not x._traced for x in graph.free):
+        return None
+    if any(x.dtype is dtypes.resource for x in (*graph.free, *graph.results)):
+        return None
+    for step in graph.steps:
+        if step.is_constant:
+            continue
+        if not isinstance(step.op, KernelOp) or step.reads is not None:
+            return None
+        inputs, outputs = list(map(place, step.uses)), list(map(place, step.outputs))
+        if not step.outputs[0]._known:
+            program.append((step.op.on_numpy, inputs, slice(outputs[0], outputs[-1] + 1)))
+    results = list(map(place, graph.results))
+
+    def call(element: Element) -> Element:
+        values = element + start
+        try:
+            for kernel, inputs, outputs in program:
+                values[outputs] = kernel([values[at] for at in inputs])
+        except (TypeError, ValueError, IndexError, MemoryError):
+            return otherwise(element)
+        return [values[at] for at in results]
+
+    return call
+
+
+def _needs_jax(graph: Graph) -> bool:
+    """Whether it has a loop, or a step that is code for JAX alone."""
+    return any(
+        step.loop or not isinstance(step.op, KernelOp | StepOp) or any(map(_needs_jax, step.subgraphs))
+        for step in graph.steps
+    )
+
+
+class Recorded:
+    """A function of elements, as a pipeline has it."""
+
+    def __init__(self, trace: Trace, layout: Layout, streams: Streams) -> None:
+        self._trace, self._layout, self._streams = trace, layout, streams
+        self._outside: dict[int, Any] = {}
+        self._needs_jax = _needs_jax(trace.graph)
+        self._kernels = None if trace._borrowed else _of_kernels(trace.graph, self._step_by_step)
+        trace.is_lazy = True
+
+    def given(self, outside: dict[int, Any]) -> "Recorded":
+        """The function with these values, by id, for the tensors of the graphs around it."""
+        bound = copy.copy(self)
+        bound._outside = outside
+        return bound
+
+    @property
+    def draws(self) -> bool:
+        return self._streams.are_used
+
+    def start(self) -> Transform:
+        graph = self._trace.graph
+        if _config.on_jax():
+            # An accelerator would compile each op for each new size.
+            gains = graph.weight > _LIGHT and (runtime().on_cpu() or not graph.has_unknowns)
+            if gains or self._needs_jax:
+                return self._compiled_once_it_repays
+        return self._kernels or self._step_by_step
+
+    def _step_by_step(self, element: Element) -> Element:
+        graph, replay = self._trace.graph, self._trace.replay(self._layout.tensors(element), self._outside)
+        modes = setting(graph=True, convert=None, loose_shapes=True, own_streams=self._streams)
+        with modes, _config.use_backend("numpy"), journaled(ends_with_data=True):
+            try:
+                replay.run(graph.steps)
+            except ValueError as error:
+                raise _as_op_error(error) from error.__cause__
+        return list(map(on_the_host, replay.get(graph.results)))
+
+    def _compiled_once_it_repays(self, element: Element) -> Element:
+        with setting(own_streams=self._streams):
+            try:
+                return list(map(on_the_host, self._trace(self._layout.tensors(element), self._outside)))
+            except ValueError as error:
+                raise _as_op_error(error) from error.__cause__
+
+
+def _as_op_error(error: Exception) -> Exception:
+    """To TensorFlow a size that turns out wrong is an error of the element, which `ignore_errors` skips."""
+    return error if isinstance(error, _errors.OpError) else invalid(str(error))

@@ -1,0 +1,61 @@
+"""The random numbers in a function of elements.
+
+As in TensorFlow, each op there has a stream of its own, and an op with no seed is numbered within the
+function. An iterator keeps the positions, so its threads share no state with the rest of the program.
+"""
+
+import functools
+import os
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl import _errors
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.context import can_run_op_by_op, context
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._data import cursor
+from tf2jax_ctrl._ops.random import philox, state
+from tf2jax_ctrl._structure.specs import TensorSpec
+
+_STREAM = TensorSpec([6], dtypes.uint32)
+
+
+class Streams:
+    """Stands in for the program's random state while one function is recorded, and while it runs."""
+
+    def __init__(self) -> None:
+        self._key, self._is_seeded = state.global_key()
+        self._numbers: dict[Hashable, int] = {}
+        self.are_used = False
+
+    def __call__(self, kind: Hashable, seed: int | None, size: Any) -> Tensor:
+        return _drawn(kind, seed, size, [])[0]
+
+    def next(self, op: Hashable, seed: int | None, size: Any) -> np.ndarray:
+        if seed is None and not self._is_seeded:
+            return np.frombuffer(bytes(8) + os.urandom(16), np.uint32)
+        if seed is None:
+            seed = self._numbers.setdefault(op, len(self._numbers))
+        positions: dict[Hashable, int] = cursor.remembered(self, lambda _: {})
+        position = positions.get(op, 0)
+        positions[op] = (position + int(size * philox.BLOCKS_PER_ELEMENT)) % 2**64
+        seed = seed if seed or self._key else 2**31 - 1
+        return np.array([position % 2**32, position >> 32, seed, 0, self._key, 0], np.uint32)
+
+
+def _drawn(kind: Hashable, seed: int | None, size: Any, _: Any) -> list[Tensor]:
+    """A stream, from a step of the graph. A tf.function that holds such a step may be called anywhere."""
+    if context.own_streams is None:
+        return [state.shared_stream(kind, seed, size)]
+    context.own_streams.are_used = True
+    cut = _errors.DynamicShapeError("a dataset's random numbers come from the host")
+    if (graph := context.recording) is not None:
+        again, types = functools.partial(_drawn, kind, seed, size), [(_STREAM.shape, _STREAM.dtype)]
+        return list(graph.add("RandomStream", again, [], types, stateful=True, cut=cut).outputs)
+    if not can_run_op_by_op():
+        raise cut
+    if not cursor.is_reading():  # a trial of the op, for its shape
+        return [Tensor(np.zeros(6, np.uint32))]
+    return [Tensor(context.own_streams.next((_errors.running.step, kind, seed), seed, size))]
