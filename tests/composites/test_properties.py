@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
+from tf2jax_ctrl._compat.private import csr
 from tf2jax_ctrl._ops import batching
 
 SEEDS = range(8)
@@ -97,3 +98,9 @@ def test_how_they_show_themselves(tf):
     assert ragged.numpy().dtype == object and ragged[:1].numpy().shape == (1, 2)
     with pytest.raises(TypeError, match="boolean"):
         bool(ragged)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_product_of_two_sparse_batches(tf, seed):
+    (a, x), (b, y) = random_sparse(tf, seed, (2, 3, 5)), random_sparse(tf, seed + 100, (2, 5, 4))
+    assert np.array_equal(tf.sparse.to_dense(csr.sparse_matrix_sparse_mat_mul(x, y, tf.float32)), a @ b)

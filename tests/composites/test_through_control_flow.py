@@ -214,3 +214,16 @@ def test_ops_whose_shapes_are_static_compile_under_jax_jit(tf):
 
     given = np.float32([1, 2, 5]), np.int64([0, 2, 2, 3]), np.int64([[0, 1], [2, 0]])
     assert np.asarray(jax.jit(model)(*given)).tolist() == [[0, 0], [-1, 0], [0, 0]]
+
+
+def test_py_function_takes_and_gives_composites(tf, staged):
+    spec = tf.SparseTensorSpec([None, None])
+    found = staged(lambda x: tf.py_function(lambda r: (r * 2).to_sparse(), [x], spec))(
+        tf.ragged.constant(ROWS)
+    )
+    assert dense(tf, found) == [[2, 4, 0], [0, 0, 0], [6, 8, 10]]
+
+
+def test_print_shows_them_as_tensorflow_does(tf, staged, capsys):
+    staged(lambda *given: tf.print(*given))(tf.ragged.constant([["a"], []]), tf.SparseTensor([[1]], [5], [2]))
+    assert capsys.readouterr().err == "[['a'], []] 'SparseTensor(indices=[[1]], values=[5], shape=[2])'\n"

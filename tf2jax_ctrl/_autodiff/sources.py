@@ -3,6 +3,7 @@
 import enum
 from typing import Any
 
+from tf2jax_ctrl import _nest
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor, filled
@@ -33,6 +34,26 @@ def wants_zeros(unconnected_gradients: Any) -> bool:
         raise ValueError(
             f'unconnected_gradients must be "none" or "zero", not {unconnected_gradients!r}.'
         ) from None
+
+
+def gradient_parts(value: Any) -> Any:
+    """The nest with each composite that has a gradient replaced by the tensors that carry it."""
+
+    def parts(leaf: Any) -> Any:
+        rule = getattr(type(leaf), "__composite_gradient__", None)
+        return leaf if rule is None else gradient_parts(rule.get_gradient_components(leaf))
+
+    return _nest.map_leaves(parts, value)
+
+
+def gradient_like(source: Any, parts: Any) -> Any:
+    """The gradient for one source, from those for `gradient_parts(source)`."""
+    rule = getattr(type(source), "__composite_gradient__", None)
+    if rule is None or parts is None:
+        return parts
+    leaves, structure = _nest.flatten(rule.get_gradient_components(source))
+    found = map(gradient_like, leaves, structure.match(parts, shallow=True))
+    return rule.replace_gradient_components(source, structure.unflatten(found))
 
 
 def shape_now(source: Any) -> Any:

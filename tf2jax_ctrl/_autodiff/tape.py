@@ -11,6 +11,8 @@ from tf2jax_ctrl._autodiff.recorder import Recorder
 from tf2jax_ctrl._autodiff.sources import (
     UnconnectedGradients,
     derivative_for,
+    gradient_like,
+    gradient_parts,
     joined_shape,
     shape_now,
     wants_zeros,
@@ -30,6 +32,13 @@ from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops import math as ops
+from tf2jax_ctrl._structure import composites
+
+
+def _watched_in(leaf: Any) -> list[Any]:
+    if not composites.is_composite(leaf):
+        return [leaf]
+    return [part for part in composites.flatten(leaf)[0] if part.dtype._differentiable]
 
 
 class GradientTape(Recorder):
@@ -49,8 +58,8 @@ class GradientTape(Recorder):
         return super().__enter__()
 
     def watch(self, tensor: Any) -> None:
-        """Follows a tensor, a Variable or a nest of them from now on."""
-        keys = [self._key(leaf) for leaf in _nest.leaves(tensor)]
+        """Follows a tensor, a Variable, or a composite or nest of them, from now on."""
+        keys = [self._key(part) for leaf in _nest.leaves(tensor) for part in _watched_in(leaf)]
         self._tracked.update({id(key): key for key in keys})
 
     def watched_variables(self) -> tuple[Variable, ...]:
@@ -89,6 +98,11 @@ class GradientTape(Recorder):
         unconnected_gradients: Any = UnconnectedGradients.NONE,
     ) -> Any:
         """The gradient of the sum of the targets for each source, or None where there is no path."""
+        if any(hasattr(type(x), "__composite_gradient__") for x in _nest.leaves((target, sources))):
+            wholes, outline = _nest.flatten(sources)
+            target, parts, seeds = gradient_parts((target, wholes, output_gradients))
+            found = self.gradient(target, parts, seeds, unconnected_gradients)
+            return outline.unflatten(map(gradient_like, wholes, found))
         zeros, (leaves, structure) = wants_zeros(unconnected_gradients), _nest.flatten(sources)
         if target is None:
             raise TypeError("GradientTape.gradient: the target is None. Pass a tensor or a nest of them.")

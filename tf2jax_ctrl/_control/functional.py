@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl import _errors, _nest
-from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._control import packing, uneven
 from tf2jax_ctrl._control.carry import Carry
 from tf2jax_ctrl._control.rows import elements
 from tf2jax_ctrl._control.running import Loop, user_function
@@ -17,7 +17,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor, filled
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import composed
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._ops import array
+from tf2jax_ctrl._ops import array, batching
 from tf2jax_ctrl._structure import composites
 from tf2jax_ctrl._structure.specs import TensorSpec
 from tf2jax_ctrl.backend import _checks
@@ -150,8 +150,10 @@ def map_fn(
     _checks.require_parallel_iterations("map_fn", parallel_iterations)
     loop = Loop("map_fn", fn, progress, back_prop)
     fn = user_function(loop.op, "fn", fn)
-    structure, xs, length = elements(loop.op, elems)
     signature = dtype if fn_output_signature is None else fn_output_signature
+    if batching.has_uneven(elems, signature):
+        return uneven.map_rows(fn, elems, signature, back_prop, progress)
+    structure, xs, length = elements(loop.op, elems)
     given, wanted = ([x.dtype for x in xs], structure) if signature is None else composites.flatten(signature)
     specs = [spec if isinstance(spec, TensorSpec) else TensorSpec(None, spec) for spec in given]
 

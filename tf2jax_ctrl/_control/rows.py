@@ -7,6 +7,7 @@ from tf2jax_ctrl import _errors, _nest
 from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops import batching
 from tf2jax_ctrl._structure import composites
 
 
@@ -22,6 +23,8 @@ def elements(
     op: str, elems: Any, broadcasts: bool = False
 ) -> tuple[_nest.Structure, list[Tensor], int | None]:
     """The structure of one row of `elems`, its tensors, and their common length if that is static."""
+    if batching.has_uneven(elems):
+        raise ValueError(f"{op} cannot go through the rows of a ragged or sparse tensor. Use tf.map_fn.")
     leaves, structure = composites.flatten(packing.stackable(elems))
     xs = [convert_to_tensor(leaf) for leaf in leaves]
     if not xs:

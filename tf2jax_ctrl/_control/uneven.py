@@ -14,12 +14,6 @@ from tf2jax_ctrl._structure.composites import is_composite, type_spec_from_value
 from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec
 
 
-def is_among(*nests: Any) -> bool:
-    """Whether any leaf is such a value, or the spec of one."""
-    specs = (leaf._type_spec if is_composite(leaf) else leaf for leaf in _nest.leaves(nests))
-    return any(isinstance(spec, TypeSpec) and batching.is_uneven(spec) for spec in specs)
-
-
 def _loose_element(batch: Any) -> TypeSpec:
     if hasattr(batch, "_shape_invariant_to_type_spec"):
         return batch._shape_invariant_to_type_spec(None)._unbatch()
@@ -97,11 +91,11 @@ class _InChunks:
 
 def from_lane(result: Any) -> Any:
     def chunked(leaf: Any) -> Any:
-        if not is_among(leaf):
+        if not batching.has_uneven(leaf):
             return leaf
         return _InChunks(leaf._type_spec, batching.to_chunks(leaf._type_spec, leaf))
 
-    return _nest.map_leaves(chunked, result) if is_among(result) else result
+    return _nest.map_leaves(chunked, result) if batching.has_uneven(result) else result
 
 
 def from_lanes(stacked: Any) -> Any:

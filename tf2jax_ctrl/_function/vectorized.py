@@ -1,9 +1,9 @@
 """`tf.vectorized_map` and `pfor`. As in TensorFlow, their function always runs in graph mode."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
+from tf2jax_ctrl._control import uneven
 from tf2jax_ctrl._control.mapping import map_lanes
 from tf2jax_ctrl._control.rows import elements
 from tf2jax_ctrl._control.running import Loop, user_function
@@ -17,17 +17,19 @@ from tf2jax_ctrl._function.untraced import once
 def _lanes(loop: Loop, fn: Any, lane: Callable[..., Any], xs: list[Tensor], count: Any, mesh: Any) -> Any:
     """`lane(fn, index, rows)` for each lane. Outside a graph, this makes one."""
     converted = user_function(loop.op, "fn", fn)
+
+    def each_lane(call: Callable[[Any], Any]) -> Any:
+        stacked = map_lanes(loop, lambda *given: uneven.from_lane(lane(call, *given)), xs, count, mesh)
+        return uneven.from_lanes(stacked)
+
     if context.graph:
-        return map_lanes(loop, functools.partial(lane, converted), xs, count, mesh)
+        return each_lane(converted)
 
     def in_graph(arg: Any) -> Any:
         return call_in_graph(fn, True, (arg,), {})
 
-    def run() -> Any:
-        return map_lanes(loop, functools.partial(lane, in_graph), xs, count, mesh)
-
     with journaled():
-        return once(loop.op, run)
+        return once(loop.op, lambda: each_lane(in_graph))
 
 
 def vectorized_map(

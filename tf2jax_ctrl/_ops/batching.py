@@ -32,15 +32,20 @@ def _encoder(spec: TypeSpec) -> ExtensionTypeBatchEncoder:
     return getattr(spec, "__batch_encoder__", _BY_COMPONENTS)
 
 
-def is_uneven(spec: TypeSpec) -> bool:
-    """Whether a batch of such values is anything but the batches of their components."""
+def _is_uneven(value: Any) -> bool:
+    spec = value._type_spec if is_composite(value) else value
     if isinstance(spec, TensorSpec) or not isinstance(spec, BatchableTypeSpec):
         return False
     if isinstance(spec, RaggedTensorSpec | SparseTensorSpec) or type(_encoder(spec)) is not type(
         _BY_COMPONENTS
     ):
         return True
-    return any(map(is_uneven, _nest.leaves(spec._component_specs)))
+    return has_uneven(spec._component_specs)
+
+
+def has_uneven(*nests: Any) -> bool:
+    """Whether, for some value or spec here, a batch is anything but the batches of its components."""
+    return any(map(_is_uneven, _nest.leaves(nests)))
 
 
 def count(batch: Any) -> Size:

@@ -21,6 +21,9 @@ from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.text import quoted
 from tf2jax_ctrl._graph.nested import recording
+from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
+from tf2jax_ctrl._ops.sparse.tensor import SparseTensor
+from tf2jax_ctrl._ops.strings import joining, ragged_forms  # noqa: F401 (formats ragged tensors)
 
 _HOLE = "\0\1"  # where a tensor goes in the text
 _LOG_LEVELS = {
@@ -78,10 +81,10 @@ class _Line(NamedTuple):
     template: str
     edge: int
     target: str | int  # "stdout", "stderr", a file's URL or a level of logging
-    is_bare: bool = False  # one string, which is written without quotes
+    bare: tuple[int, ...] = ()  # the values that, if each is one string, are written without quotes
 
     def write(self, values: Sequence[Any]) -> None:
-        texts = [*(_shown(np.asarray(value), self.edge, self.is_bare) for value in values), ""]
+        texts = [*(_shown(np.asarray(x), self.edge, i in self.bare) for i, x in enumerate(values)), ""]
         text = "".join(piece + filling for piece, filling in zip(self.template.split(_HOLE), texts))
         if isinstance(self.target, int):
             logging.getLogger("tensorflow").log(self.target, "%s", text.removesuffix("\n"))
@@ -146,20 +149,29 @@ def print(*inputs: Any, **kwargs: Any) -> None:
     options |= kwargs
     values, edge = [], 3 if options["summarize"] is None else int(options["summarize"])
 
-    def set_aside(leaf: Any) -> Any:
-        if not (isinstance(leaf, AnyTensor) or hasattr(leaf, "aval")):
-            return leaf
-        tensor = convert_to_tensor(leaf)
+    bare: list[int] = []
+
+    def hole(tensor: Tensor, is_bare: bool) -> _Hole:
         if tensor.dtype is dtypes.string and (known := static_value(tensor)) is not None:
             return _Hole(_shown(known, edge, is_bare))
+        bare.extend([len(values)] * is_bare)
         values.append(tensor)
         return _Hole()
+
+    def set_aside(leaf: Any) -> Any:
+        if isinstance(leaf, RaggedTensor):
+            return hole(joining.format("{}", [leaf], summarize=edge), True)
+        if isinstance(leaf, SparseTensor):
+            holes = (hole(part, False) for part in (leaf.indices, leaf.values, leaf.dense_shape))
+            return _Hole("'SparseTensor(indices={}, values={}, shape={})'".format(*holes))
+        is_tensor = isinstance(leaf, AnyTensor) or hasattr(leaf, "aval")
+        return hole(convert_to_tensor(leaf), is_bare) if is_tensor else leaf
 
     is_bare = len(inputs) == 1 and getattr(inputs[0], "dtype", None) is dtypes.string
     with setting(recorders=()):
         texts = [x if isinstance(x, str) else pprint.pformat(_nest.map_leaves(set_aside, x)) for x in inputs]
     template = f"{str(options['sep']).join(texts)}{options['end']}"
-    _write(_Line(template, edge, _target(options["output_stream"]), is_bare), values)
+    _write(_Line(template, edge, _target(options["output_stream"]), tuple(bare)), values)
 
 
 def _write(line: _Line, tensors: Sequence[Tensor]) -> list[Tensor]:

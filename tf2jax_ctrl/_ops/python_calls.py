@@ -18,7 +18,8 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.nested import recording
-from tf2jax_ctrl._structure.specs import TensorSpec
+from tf2jax_ctrl._structure import composites
+from tf2jax_ctrl._structure.specs import DenseSpec, TensorSpec, TypeSpec
 
 Function = Callable[..., Any]
 
@@ -105,6 +106,33 @@ def _check_call(op: str, func: Any, Tout: Any) -> None:
         raise ValueError(f"{op}: func must be callable, not {func!r}.")
 
 
+def _is_composite(value: Any) -> bool:
+    return composites.is_composite(value) or (
+        isinstance(value, TypeSpec) and not isinstance(value, DenseSpec)
+    )
+
+
+def _on_components(func: Function, inp: Sequence[Any], Tout: Any) -> Any:
+    """`py_function` for composites, which pass in and out as their tensors."""
+    many = isinstance(Tout, list | tuple)
+    wanted = list(Tout) if many else [Tout]
+    tensors, arguments = composites.flatten([x if _is_composite(x) else convert_to_tensor(x) for x in inp])
+    specs, results = composites.flatten(wanted)
+
+    def flat(*given: Tensor) -> list[Any]:
+        found = func(*arguments.unflatten(given))
+        items = [] if not wanted else found if isinstance(found, list | tuple) else [found]
+        parts: list[Any] = []
+        for item, spec in zip(items, wanted, strict=True):
+            if _is_composite(spec) and not spec.is_compatible_with(item):
+                raise ValueError(f"func returned {item!r}, but Tout describes {spec}.")
+            parts += composites.flatten(item)[0] if _is_composite(item) else [item]
+        return parts
+
+    rebuilt = results.unflatten(py_function(flat, tensors, specs))
+    return rebuilt if many else rebuilt[0]
+
+
 def py_function(
     func: Function | None = None, inp: Sequence[Any] | None = None, Tout: Any = None, name: str | None = None
 ) -> Any:
@@ -112,6 +140,8 @@ def py_function(
     _check_call("py_function", func, Tout)
     if func is None or inp is None:
         return _decorated(py_function, func, Tout)
+    if any(map(_is_composite, _nest.leaves([list(inp), Tout]))):
+        return _on_components(func, inp, Tout)
     if recording() is not None:
         return _as_step("py_function", functools.partial(py_function, func), inp, Tout)
     _require_python("py_function")

@@ -8,10 +8,12 @@ from tf2jax_ctrl._compat.v1.respelling import Function, respelled
 from tf2jax_ctrl._core import convert, dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops import array, math
+from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.array import blocks
 from tf2jax_ctrl._ops.linalg import norms
 from tf2jax_ctrl._ops.math import counting
+from tf2jax_ctrl._ops.ragged.broadcasting import map_flat_values
+from tf2jax_ctrl._ops.ragged.tensor import is_ragged, nrows_of
 from tf2jax_ctrl._ops.random import stateful, stateless
 
 _REDUCTION = "input_tensor axis keepdims name reduction_indices>axis keep_dims>keepdims"
@@ -24,7 +26,6 @@ confusion_matrix = respelled(counting.confusion_matrix, "labels predictions num_
 convert_to_tensor = respelled(
     convert.convert_to_tensor, "value dtype name preferred_dtype>dtype_hint dtype_hint"
 )
-convert_to_tensor_or_sparse_tensor = respelled(convert.convert_to_tensor, "value dtype name")
 count_nonzero = respelled(
     math.count_nonzero,
     "input_tensor>input axis keepdims dtype name reduction_indices>axis keep_dims>keepdims input",
@@ -72,12 +73,23 @@ def constant(
     return array.constant(value, dtype, shape)
 
 
+def _ragged_where(condition: Any, x: Any, y: Any) -> Any:
+    if is_ragged(condition):
+        return map_flat_values(where, condition, x, y)
+    rows = sizes.iota(nrows_of(x))
+    return array.gather(
+        array.concat([x, y], 0), where(condition, rows, sizes.iota(nrows_of(y)) + nrows_of(x))
+    )
+
+
 def where(
     condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: str | None = None
 ) -> Tensor:
     """Nothing broadcasts, but a vector `condition` picks whole rows, and a scalar one a whole tensor."""
     if x is None or y is None:
         return array.where(condition, x, y)
+    if any(map(is_ragged, (condition, x, y))):
+        return _ragged_where(condition, x, y)
     mask, (x, y) = convert.convert_to_tensor(condition), convert.convert_alike("where", x, y)
     if x.shape != y.shape or mask.shape not in (x.shape, x.shape[:1], ()):
         raise invalid_argument(

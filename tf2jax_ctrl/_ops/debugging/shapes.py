@@ -14,6 +14,7 @@ from tf2jax_ctrl._core.static import require_static, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.debugging.messages import prefixed, with_data
 from tf2jax_ctrl._ops.debugging.values import assert_equal
+from tf2jax_ctrl._structure.composites import is_composite
 
 
 def _shape(x: Any) -> tuple[int, ...]:
@@ -119,6 +120,8 @@ def assert_shapes(
 
 
 def _dtype(x: Any) -> DType:
+    if is_composite(x) and hasattr(x, "dtype"):
+        return x.dtype
     return dtypes.string if isinstance(x, str | bytes) else convert_to_tensor(x).dtype
 
 
