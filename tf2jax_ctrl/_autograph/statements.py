@@ -16,8 +16,10 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array import shape
 from tf2jax_ctrl._ops.array.ranges import LazyRange
+from tf2jax_ctrl._ops.ragged.tensor import is_ragged
 from tf2jax_ctrl._structure import composites
 
 Getter = Callable[[], tuple[Any, ...]]
@@ -126,6 +128,10 @@ def for_stmt(
     """`goes_on` is false after a `break` or a `return`."""
     if is_streamed(items):
         _streamed(items, goes_on, _Statement("for", body, get, put, names, options))
+        return
+    if is_ragged(items) and is_symbolic(items.row_splits):
+        rows, items = items, array.range(items.nrows())
+        for_stmt(items, goes_on, lambda i: body(rows[i]), get, put, names, {**options, "iterate_names": None})
         return
     if not is_symbolic(items):
         _unrolled(items, goes_on, body, get, put, names)

@@ -15,8 +15,8 @@ from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.array.arguments import index_tensor
 from tf2jax_ctrl._ops.array.joining import unstack
-from tf2jax_ctrl._ops.printing import summarized
 from tf2jax_ctrl._ops.strings.common import as_bytes, bad_value, computed, items, shaped, strings
+from tf2jax_ctrl._ops.strings.display import summarized
 
 
 def _joined_shape(shapes: Sequence[TensorShape]) -> TensorShape:
