@@ -1,4 +1,4 @@
-"""Keras on this package gives the numbers that it gives on TensorFlow, and reads and writes the same files."""
+"""Keras gives the numbers here that it gives on TensorFlow, and reads and writes the same files."""
 
 import zipfile
 
@@ -95,3 +95,20 @@ def test_a_keras_variable_is_a_tensor_to_ops(run, tf):
         return variable if variable[0] > 0 else -variable
 
     assert [grow(w).numpy()[0] for _ in range(2)] == [2, 3]
+
+
+def test_a_function_that_makes_a_variable_under_init_scope_is_traced_again(tf):
+    """Keras's optimizers build themselves that way, and until then a loss scale is a constant."""
+    made = []
+
+    @tf.function
+    def scale():
+        found = made[0] if made else 1
+        if not made:
+            with tf.init_scope():
+                made.append(tf.Variable(1))
+        return found + tf.constant(0)
+
+    scale()
+    made[0].assign(2)
+    assert scale() == 2

@@ -1,5 +1,6 @@
 """`tf.experimental.Optional`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tf2jax_ctrl._core import dtypes
@@ -61,6 +62,13 @@ class OptionalSpec(ElementsSpec):
     """The spec of an Optional."""
 
     value_type = Optional
+
+    def most_specific_common_supertype(self, others: Sequence[Any]) -> Any:
+        """`Optional.empty(None)` holds nothing, so it fits any other. Keras starts a loop with one."""
+        specs = [s for s in (self, *others) if type(s) is not OptionalSpec or s.element_spec is not None]
+        if specs and type(specs[0]) is not OptionalSpec:
+            return None
+        return ElementsSpec.most_specific_common_supertype(specs[0], specs[1:]) if specs else self
 
     def _from_components(self, components: Tensor) -> Optional:
         return Optional(components, self._element_spec)

@@ -219,7 +219,7 @@ class Function:
     def _recorded(self, form: Form, given: Arguments) -> Trace | Untraced:
         self._trace_count += 1
         # A trace that makes Variables may do other things once only, so the second one is kept.
-        for _ in range(2):
+        for is_second in (False, True):
             graph, created = Graph(self._name), []
             try:
                 with as_users_code(), setting(created=created, loose_shapes=False):
@@ -228,7 +228,7 @@ class Function:
                 if context.recording is not None or not may_run_untraced(graph, error):
                     raise
                 return Untraced(self._name, self._python, form, error)
-            if not created:
+            if not created and (is_second or not graph.lifts_variables):
                 trace.is_lazy = self._trace_count > _MOST_EAGER and not any(s.subgraphs for s in graph.steps)
                 return trace
         raise ValueError(

@@ -2,12 +2,13 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tf2jax_ctrl import _config
 from tf2jax_ctrl._autograph.calls import converted
 from tf2jax_ctrl._core.context import context, outside_traces, setting
+from tf2jax_ctrl._graph.graph import Graph
 
 
 class _Switches:
@@ -32,9 +33,16 @@ def inside_function() -> bool:
     return not executing_eagerly()
 
 
-def init_scope() -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def init_scope() -> Iterator[None]:
     """A block that runs eagerly and unrecorded, even while a function is being traced."""
-    return outside_traces()
+    graph: Any = context.frame
+    created: list[Any] = []
+    with outside_traces(), setting(created=created):
+        yield
+    while created and isinstance(graph, Graph):
+        graph.lifts_variables = True
+        graph = graph.parent
 
 
 def call_in_graph(

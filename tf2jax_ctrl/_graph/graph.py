@@ -55,6 +55,7 @@ class Graph:
         self.reads: dict[Cell, None] = {}  # the cells that it may have a derivative for
         self.has_unknowns = False  # the user's Python may have seen None for a size
         self.differentiates = False
+        self.lifts_variables = False  # some were made under `init_scope` while it was recorded
         self.closed = True  # it holds no tracer of a JAX transformation around it
         self.plain_jax: PlainJax | None = None
         self.runners: dict[Any, Any] = {}  # kept for whoever runs it in parts
