@@ -23,7 +23,9 @@ TESTED_ELSEWHERE = {
         copy_to_device enumerate_dataset from_list get_next_as_optional get_single_element get_structure
         group_by_reducer group_by_window ignore_errors map_and_batch pad_to_cardinality parallel_interleave
         prefetch_to_device rejection_resample sample_from_datasets shuffle_and_repeat take_while unbatch
-        unique""",
+        unique dense_to_ragged_batch dense_to_sparse_batch get_output_classes get_output_shapes load save
+        get_output_types make_batched_features_dataset make_csv_dataset make_one_shot_iterator
+        parse_example_dataset""",
     "function/test_autograph.py": "do_not_convert set_loop_options",
     "function/test_function.py": "init_scope",
     "models/test_training.py": "CudnnRNNV3",

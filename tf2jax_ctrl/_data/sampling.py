@@ -30,6 +30,8 @@ from tf2jax_ctrl._structure.specs import TensorSpec
 if TYPE_CHECKING:
     from tf2jax_ctrl._data.dataset import DatasetV2
 
+_ESTIMATED_AT_ONCE = 32  # elements, between two estimates of the classes' shares
+
 
 def _chosen(choices: Stream, sources: list[Stream], stop_on_empty: bool) -> Stream:
     live = set(range(len(sources)))
@@ -140,9 +142,10 @@ def rejection_resample(
     def labelled(*element: Any) -> tuple[Any, Any]:
         return context.convert(class_func)(*element), element[0] if len(element) == 1 else element
 
-    def estimate(counts: Tensor, pair: Any) -> tuple[Tensor, Tensor]:
-        counts += array.one_hot(pair[0], array.size(target), dtype=dtypes.int64)
-        return counts, math.cast(counts / math.reduce_sum(counts), dtypes.float32)
+    def estimate(counts: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+        counts += math.reduce_sum(array.one_hot(classes, array.size(target), dtype=dtypes.int64), 0)
+        shares = math.cast(counts / math.reduce_sum(counts), dtypes.float32)
+        return counts, array.tile(shares[None], [_ESTIMATED_AT_ONCE, 1])
 
     def is_kept(initial: Tensor, pair: Any) -> Tensor:
         return uniform([], seed=seed) < array.gather(_acceptance(initial, target)[0], pair[0])
@@ -153,7 +156,8 @@ def rejection_resample(
 
     pairs = self.map(labelled)
     if initial_dist is None:
-        shares = pairs.scan(array.fill(array.shape(target), np.int64(10)), estimate)
+        smoothing = array.fill(array.shape(target), np.int64(10))
+        shares = self.map(class_func).batch(_ESTIMATED_AT_ONCE).scan(smoothing, estimate).unbatch()
         untested = None
     else:
         initial = math.cast(convert_to_tensor(initial_dist), dtypes.float32)
