@@ -146,3 +146,16 @@ def test_long_lists_of_numbers(tf):
 
     assert parsed["v"].numpy().tolist() == [[0.5] * 20, [1] * 20]
     assert parsed["n"].to_list() == [[*range(20)], [7]]
+
+
+def test_a_graph_parses_records_of_unknown_rank(tf):
+    features = {"n": tf.io.FixedLenFeature([], tf.int64), "v": tf.io.VarLenFeature(tf.float32)}
+
+    @tf.function(input_signature=[tf.TensorSpec(None, tf.string)])
+    def parse(records):
+        parsed = tf.io.parse_example(records, features)
+        return parsed["n"], tf.sparse.to_dense(parsed["v"])
+
+    record = example(n=[3], v=[0.5])
+    assert [x.numpy().tolist() for x in parse(record)] == [3, [0.5]]
+    assert [x.numpy().tolist() for x in parse([record])] == [[3], [[0.5]]]

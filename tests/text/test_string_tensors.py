@@ -53,6 +53,7 @@ def test_numbers_and_strings_do_not_mix(tf, value, dtype, error):
     [
         ("s[0]", A),
         ("s[tf.constant(2)]", Z),
+        ("s[0][None]", [A]),
         ("s[::-1]", [Z, E, A]),
         ("s[0] + s[2]", A + Z),
         ("'<' + s", [b"<" + A, b"<", b"<" + Z]),
@@ -125,3 +126,44 @@ def test_printing(tf, capsys):
     assert capsys.readouterr().out == 'a\té\nx "a\\n" ["a\\000" "é"]\n'
     assert repr(tf.constant("a")) == "<tf.Tensor: shape=(), dtype=string, numpy=b'a'>"
     assert str(tf.constant(["a"])) == "tf.Tensor([b'a'], shape=(1,), dtype=string)"
+
+
+def test_strings_go_through_loops_and_branches(tf):
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
+    def label(words):
+        text, labels = tf.constant(Z), tf.TensorArray(tf.string, 0, dynamic_size=True)
+        for word in words:
+            text += "-" if word == "" else word
+            labels = labels.write(labels.size(), tf.as_string(tf.strings.length(text)))
+        mapped = tf.map_fn(lambda word: word + "!", words), tf.scan(tf.add, words)
+        return text, labels.stack(), *mapped, tf.vectorized_map(tf.strings.upper, words)
+
+    text, *lists = label(tf.constant([A, E]))
+
+    assert text.numpy() == Z + A + b"-"
+    assert [x.numpy().tolist() for x in lists] == [[b"5", b"6"], [A + b"!", b"!"], [A, A], [b"A\0", E]]
+
+
+def test_a_python_string_is_no_tensor_to_a_function_and_a_variable_is_read_on_each_call(tf):
+    prefix = tf.Variable("a")
+
+    @tf.function
+    def extend(suffix):
+        assert isinstance(suffix, str)
+        return prefix.assign(prefix + suffix).read_value()
+
+    assert [extend(suffix).numpy() for suffix in "bbc"] == [b"ab", b"abb", b"abbc"]
+
+
+def test_a_gradient_passes_by_strings(tf):
+    @tf.function
+    def scaled(x, names):
+        for name in names:
+            x *= tf.strings.to_number(name)
+        return x
+
+    x = tf.Variable(1.0)
+    with tf.GradientTape() as tape:
+        y = scaled(tf.convert_to_tensor(x), tf.constant(["2", "3"]))
+
+    assert tape.gradient(y, x) == 6

@@ -69,6 +69,8 @@ def decode_raw(
         )
 
     known = static_value(given[0]) if given else None
+    if known is not None and known % dtype.size:
+        raise invalid_argument(f"decode_raw: fixed_length {known} is no whole number of {dtype.name}s.")
     width = None if known is None else max(int(known), 0) // dtype.size
     return computed("decode_raw", decode, x, *given, shape=x.shape.concatenate([width]), dtype=dtype)
 
@@ -154,6 +156,8 @@ def csv_column(fields: Sequence[bytes], default: np.ndarray, na_value: bytes, co
 def _checked_columns(select_cols: Sequence[int] | None, defaults: Sequence[Tensor]) -> list[int]:
     if not defaults or any(default.dtype.name not in _CSV_DTYPES for default in defaults):
         raise invalid_dtype(f"decode_csv: each column needs a default of one of {', '.join(_CSV_DTYPES)}.")
+    if any((default.shape.num_elements() or 0) > 1 for default in defaults):
+        raise invalid_argument("decode_csv: a column can have one default or none.")
     columns = [] if select_cols is None else [*map(operator.index, select_cols)]
     ordered = columns == sorted(set(columns)) and min(columns, default=0) >= 0
     if select_cols is not None and not (ordered and len(columns) == len(defaults)):

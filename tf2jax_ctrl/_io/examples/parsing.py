@@ -9,6 +9,7 @@ import numpy as np
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
+from tf2jax_ctrl._io.examples.features import RaggedFeature
 from tf2jax_ctrl._io.examples.messages import EXAMPLES
 from tf2jax_ctrl._io.examples.readers import Source, reader
 from tf2jax_ctrl._ops.array.shapes import ensure_shape
@@ -33,23 +34,27 @@ def _sources(records: np.ndarray, message: str) -> tuple[Source, Source]:
     return Source(plain, records.ndim > 0, False), Source(lists, records.ndim > 0, True)
 
 
+def _check_rank(op: str, rank: int) -> None:
+    if rank > 1:
+        raise invalid_argument(f"{op} takes one record or a vector of them, not a tensor of rank {rank}.")
+
+
 def _parse(op: str, serialized: TensorLike, message: str, *groups: Features | None) -> list[Parsed]:
     """`groups` are the plain features, and then for a SequenceExample its sequences."""
     if not any(groups):
         raise ValueError(f"{op} needs at least one feature to parse.")
     records = strings(op, serialized)
-    if records.shape.rank is None:
-        raise ValueError(f"{op} must know whether it has one record or a vector. Use tf.ensure_shape first.")
-    if records.shape.rank > 1:
-        raise invalid_argument(f"{op} takes one record or a vector of them, not the shape {records.shape}.")
+    _check_rank(op, records.shape.rank or 0)
+    batch = (None,) if records.shape.rank is None else tuple(records.shape)
     readers = {
-        (group, key): reader(key, features[key], tuple(records.shape), bool(group))
+        (group, key): reader(key, features[key], batch, bool(group))
         for group, features in enumerate(groups)
         if features
         for key in sorted(features)
     }
 
     def read(records: np.ndarray, *inputs: np.ndarray) -> list[np.ndarray]:
+        _check_rank(op, records.ndim)
         sources, given, found = _sources(records, message), iter(inputs), []
         for (group, _), one in readers.items():
             found += one.read(sources[group], *itertools.islice(given, len(one.inputs)))
@@ -57,6 +62,12 @@ def _parse(op: str, serialized: TensorLike, message: str, *groups: Features | No
 
     inputs = [tensor for one in readers.values() for tensor in one.inputs]
     specs: list[TensorSpec] = [spec for one in readers.values() for spec in one.specs]
+    if records.shape.rank is None:
+        if any(isinstance(x, RaggedFeature) for features in groups if features for x in features.values()):
+            raise ValueError(
+                f"{op} must know its input's rank for a RaggedFeature. Use tf.ensure_shape first."
+            )
+        specs = [spec for one in readers.values() for spec in one.specs_for_any_rank()]
     tensors = iter(on_host(op, read, [records, *inputs], specs))
     results: list[Parsed] = [{} for _ in groups]
     for (group, key), one in readers.items():

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.context import invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.shapes import TensorShape
@@ -61,12 +62,17 @@ class Reader(NamedTuple):
     build: Callable[..., Any] = lambda tensor: tensor
     inputs: Sequence[Tensor] = ()
 
+    def specs_for_any_rank(self) -> list[TensorSpec]:
+        """For records that may be a scalar or a vector. A sparse tensor's parts keep their ranks."""
+        sparse = self.build is SparseTensor
+        return [TensorSpec([None] * len(spec.shape) if sparse else None, spec.dtype) for spec in self.specs]
+
 
 def _dtype(key: str, feature: Any) -> DType:
     if feature.dtype is None:
         raise ValueError(f"Feature {key!r} needs a dtype.")
     if (dtype := dtypes.as_dtype(feature.dtype)) not in columns.KINDS:
-        raise bad_value(
+        raise invalid_dtype(
             f"Feature {key!r} must be float32, int64 or string, not {dtype.name}. Cast it afterwards."
         )
     return dtype

@@ -7,6 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl import _errors
 from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.shapes import TensorShape
@@ -75,7 +76,7 @@ class LookupInterface(Trackable):
 class _StaticTable(LookupInterface):
     def _fill(self, keys: np.ndarray, values: np.ndarray) -> None:
         if keys.ndim != 1 or keys.shape != values.shape:
-            raise bad_value(
+            raise invalid_argument(
                 f"A table needs two vectors of one length, not shapes {keys.shape} and {values.shape}."
             )
         entries = dict(self._entries)

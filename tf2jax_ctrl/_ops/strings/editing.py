@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._graph.tensors import broadcast_shapes
 from tf2jax_ctrl._ops.strings.common import bad_value, computed, each, items, on_each_element, shaped, strings
 
 _TRAILING = bytes(range(0x80, 0xC0))  # in UTF-8, the bytes of a character after its first
@@ -66,12 +67,11 @@ def _part(item: bytes, start: int, count: int, characters: bool) -> bytes:
     return item[start:] if count < 0 else item[start : start + count]
 
 
-def _broadcast(first: TensorShape, second: TensorShape) -> list[int | None] | None:
-    if first.rank is None or second.rank is None:
-        return None
-    rank = max(first.rank, second.rank)
-    pairs = zip(*([1] * (rank - len(shape)) + shape.as_list() for shape in (first, second)))
-    return [n if m == 1 or (m is None and n != 1) else m for m, n in pairs]
+def _broadcast(*shapes: Any) -> TensorShape:
+    try:
+        return broadcast_shapes("substr", *map(TensorShape, shapes))
+    except ValueError as error:
+        raise invalid_argument(str(error)) from None
 
 
 @on_each_element
@@ -87,10 +87,8 @@ def substr(
         raise invalid_argument(f"substr: pos {starts.shape} and len {counts.shape} must have one shape.")
 
     def parts(*arrays: np.ndarray) -> np.ndarray:
-        try:
-            alike = np.broadcast_arrays(*arrays)
-        except ValueError:
-            raise invalid_argument(f"substr: shapes {[a.shape for a in arrays]} do not broadcast.") from None
-        return shaped([_part(*given, characters) for given in zip(*map(items, alike))], alike[0].shape)
+        shape = tuple(_broadcast(*(array.shape for array in arrays)))
+        columns = (items(np.broadcast_to(array, shape)) for array in arrays)
+        return shaped([_part(*given, characters) for given in zip(*columns)], shape)
 
     return computed("substr", parts, x, starts, counts, shape=_broadcast(x.shape, starts.shape))

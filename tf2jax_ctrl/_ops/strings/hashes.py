@@ -11,8 +11,9 @@ from tf2jax_ctrl import _extras
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops.strings.common import bad_value, computed, each, items, on_each_element, one_string
+from tf2jax_ctrl._ops.strings.common import computed, each, items, on_each_element, one_string
 
 Hash = Callable[[bytes], int]
 _ALL_BITS = 2**64 - 1
@@ -80,9 +81,13 @@ def _row_fingerprint(row: np.ndarray) -> int:
     return each_string[0] if row.size == 1 else farmhash()(np.array(each_string, "<u8").tobytes())
 
 
+def _check_method(method: np.ndarray | None) -> None:
+    if method is not None and method.item() != b"farmhash64":
+        raise invalid_argument(f'fingerprint: method must be "farmhash64", not {method.item()!r}.')
+
+
 def _fingerprints(data: np.ndarray, method: np.ndarray) -> np.ndarray:
-    if method.item() != b"farmhash64":
-        raise bad_value(f'fingerprint: method must be "farmhash64", not {method.item()!r}.')
+    _check_method(method)
     found = np.array([_row_fingerprint(data[i, ...]) for i in range(len(data))], "<u8")
     return found.view(np.uint8).reshape(-1, 8)
 
@@ -90,6 +95,7 @@ def _fingerprints(data: np.ndarray, method: np.ndarray) -> np.ndarray:
 def fingerprint(data: TensorLike, method: TensorLike = "farmhash64", name: str | None = None) -> Tensor:
     """Eight bytes for each slice along the first axis."""
     x, method = convert_to_tensor(data), one_string("fingerprint", "method", method)
+    _check_method(static_value(method))
     if x.shape.rank == 0:
         raise invalid_argument("fingerprint: data must have an axis. Add one with data[None].")
     return computed("fingerprint", _fingerprints, x, method, shape=[x.shape[0], 8], dtype=dtypes.uint8)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _errors
-from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.recordable import composed
 from tf2jax_ctrl._core.shapes import TensorShape
@@ -49,7 +49,8 @@ def join(inputs: Sequence[TensorLike], separator: str = "", name: str | None = N
 
 def _axes(axis: np.ndarray, rank: int) -> list[int]:
     if not all(-rank <= each < rank for each in items(axis)):
-        raise _errors.OutOfRangeError(None, None, f"reduce_join: axis {axis} is not in [{-rank}, {rank}).")
+        message = f"reduce_join: axis {axis} is not in [{-rank}, {rank})."
+        raise ValueError(message) if context.graph else _errors.OutOfRangeError(None, None, message)
     axes = [each % rank for each in items(axis)]
     if len(set(axes)) < len(axes):
         raise invalid_argument(f"reduce_join: axis {axis} names a dimension twice.")
@@ -111,6 +112,8 @@ def unsorted_segment_join(
         return shaped([*map(glue.join, groups)], (int(count), *rest))
 
     known, rank = static_value(count), ids.shape.rank
+    if rank and not x.shape[:rank].is_compatible_with(ids.shape):
+        raise invalid_argument(f"{op}: inputs {x.shape} must start with the shape of the ids, {ids.shape}.")
     first = TensorShape([None if known is None or known.ndim or known < 0 else int(known)])
     return computed(op, joined, x, ids, count, shape=None if rank is None else first + x.shape[rank:])
 

@@ -13,6 +13,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
+from tf2jax_ctrl._ops.array.shapes import ensure_shape
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
 from tf2jax_ctrl._ops.strings.common import as_bytes, computed, items, one_string, shaped, strings
 from tf2jax_ctrl._structure.specs import TensorSpec
@@ -44,10 +45,13 @@ def listed(
 ) -> list[Any]:
     """`fn` takes a list of strings, and gives for each of `kinds` a row for each string.
 
-    The results are ragged, but vectors if `x` is a scalar.
+    The results are ragged, but vectors if `x` is a scalar. One of unknown rank must be a vector.
     """
-    if not isinstance(x, RaggedTensor) and known_rank(op, x := convert_to_tensor(x, dtypes.string)) > 1:
-        x = RaggedTensor.from_tensor(x, ragged_rank=x.shape.rank - 1)
+    x = x if isinstance(x, RaggedTensor) else convert_to_tensor(x, dtypes.string)
+    if x.shape.rank is None:
+        x = ensure_shape(x, [None])
+    if isinstance(x, Tensor) and x.ndim > 1:
+        x = RaggedTensor.from_tensor(x, ragged_rank=x.ndim - 1)
     if isinstance(x, RaggedTensor):
         return [x.with_values(part) for part in listed(op, fn, x.values, kinds, *options)]
 
