@@ -28,6 +28,7 @@ def scenario(fn):
         ]
 
     def run(tf):
+        tf.keras.backend.clear_session()
         tf.keras.utils.set_random_seed(1)
         with tempfile.TemporaryDirectory() as folder:
             leaves = tf.nest.flatten(fn(tf, tf.keras.layers, Path(folder)))
