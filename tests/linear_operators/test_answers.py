@@ -75,3 +75,23 @@ def test_an_operator_is_rebuilt_from_its_components(tf, operator):
     assert all(isinstance(part, tf.Tensor) for part in parts)
     assert type(rebuilt) is type(op) and rebuilt.is_self_adjoint == op.is_self_adjoint
     np.testing.assert_array_equal(rebuilt.to_dense(), op.to_dense())
+
+
+@pytest.mark.jax_only
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("operator", cases.OPERATORS)
+def test_a_graph_need_not_know_an_operators_sizes(tf, operator):
+    op = built(tf, operator)
+    x, shape = tf.ones([4, 2], op.dtype), op.shape
+
+    def uses(op, x):
+        found = [op.shape_tensor(), op.to_dense(), op.matmul(x, adjoint=True)]
+        assert found[1].shape.rank == len(shape)
+        return found + ([op.solve(x), op.log_abs_determinant(), op.trace()] if invertible else [])
+
+    invertible = op.is_square and op.is_non_singular is not False
+    signature = [tf.type_spec_from_value(op)._with_tensor_ranks_only(), tf.TensorSpec([None, None], op.dtype)]
+    found = tf.function(uses, input_signature=signature, autograph=False)(op, x)
+
+    for one, wanted in zip(found, uses(op, x), strict=True):
+        np.testing.assert_allclose(one, wanted, rtol=2e-3, atol=2e-3)

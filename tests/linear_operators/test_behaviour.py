@@ -125,3 +125,30 @@ def test_a_subclass_needs_only_a_shape_and_a_product(tf):
 def test_bad_arguments_are_refused(tf, make, error, words):
     with pytest.raises(error, match=words):
         make(tf.linalg)
+
+
+def test_an_operator_is_an_argument_a_loop_variable_and_a_result(tf):
+    scale = tf.Variable([1.0, 2.0])
+
+    @tf.function
+    def fourth_power(op):
+        return tf.while_loop(lambda i, _: i < 2, lambda i, op: (i + 1, op @ op), (0, op))[1]
+
+    with tf.GradientTape() as tape:
+        result = fourth_power(tf.linalg.LinearOperatorDiag(scale))
+        trace = result.trace()
+
+    assert isinstance(result, tf.linalg.LinearOperatorDiag) and trace == 17
+    assert tape.gradient(trace, scale).numpy().tolist() == [4, 32]
+
+
+def test_lanes_and_gradients_of_operators_are_operators(tf):
+    op = tf.linalg.LinearOperatorDiag([[1.0, 2.0], [4.0, 8.0]])
+
+    inverses = tf.vectorized_map(lambda one: one.inverse(), op)
+    with tf.GradientTape() as tape:
+        tape.watch(op)
+        det = op.determinant()
+
+    assert inverses.diag.numpy().tolist() == [[1, 0.5], [0.25, 0.125]]
+    assert tape.gradient(det, op).diag.numpy().tolist() == [[2, 1], [8, 4]]
