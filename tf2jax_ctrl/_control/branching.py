@@ -19,7 +19,7 @@ from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.nested import add_nested, recording
 from tf2jax_ctrl._graph.replay import run_subgraph
-from tf2jax_ctrl._structure import composites
+from tf2jax_ctrl._structure.variables import flatten_values
 from tf2jax_ctrl.backend import _select
 
 Branch = Callable[[], Sequence[Any]]  # returns a nest for each name
@@ -57,7 +57,7 @@ def _flattened(branch: Branch, results: list[_Result]) -> list[Tensor]:
     """Runs a branch. Gives its tensors, and adds to `results` what they are."""
     outputs: list[Tensor] = []
     for value in branch():
-        leaves, structure = composites.flatten(value)
+        leaves, structure = flatten_values(value)
         result = _Result(leaves, [packing.to_tensor(leaf) for leaf in leaves], structure, [], [])
         for leaf in result.leaves:
             leaf = in_graph(leaf) if isinstance(leaf, TensorArray) and recording() else leaf

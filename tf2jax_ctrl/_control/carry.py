@@ -14,6 +14,7 @@ from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.nested import recording
 from tf2jax_ctrl._structure import composites
 from tf2jax_ctrl._structure.specs import DenseSpec, TypeSpec
+from tf2jax_ctrl._structure.variables import convert_variables_to_tensors, flatten_values
 
 
 class FirstStepDiffers(Exception):
@@ -36,7 +37,7 @@ class Carry:
 
     @classmethod
     def of(cls, op: str, label: str | Sequence[str], value: Any) -> "Carry":
-        leaves, structure = composites.flatten(value)
+        leaves, structure = flatten_values(value)
         return cls(op, label, structure, [packing.to_tensor(leaf) for leaf in leaves])
 
     @property
@@ -87,7 +88,10 @@ class Carry:
     def match(self, value: Any, specs: dict[str, Any] | None = None) -> list[Any]:
         """The leaves of the state after a step, as they are. An open leaf may have become a nest."""
         try:
-            leaves = self.structure.match(value, shallow=True, specs=specs)
+            try:
+                leaves = self.structure.match(value, shallow=True, specs=specs)
+            except _nest.Mismatch:  # a composite's spec may differ only by holding a Variable
+                leaves = self.structure.match(convert_variables_to_tensors(value), shallow=True, specs=specs)
             for place, (before, after) in enumerate(zip(self.leaves, leaves)):
                 if _nest.is_nested(after) and not self._is_open(before):
                     path = self.structure.paths()[place]

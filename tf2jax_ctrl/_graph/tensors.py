@@ -129,6 +129,6 @@ def broadcast_shapes(op: str, *shapes: TensorShape) -> TensorShape:
     for column in itertools.zip_longest(*(shape.as_list()[::-1] for shape in shapes), fillvalue=1):
         sizes = set(column) - {1, None}
         if len(sizes) > 1:
-            raise ValueError(f"{op}: shapes {' and '.join(map(str, shapes))} do not broadcast together.")
+            raise ValueError(f"{op}: Incompatible shapes {' and '.join(map(str, shapes))} do not broadcast.")
         dims.append(None if None in column and not any(sizes) else max(sizes, default=1))
     return TensorShape(dims[::-1])

@@ -369,6 +369,8 @@ class LinearOperator(Module, CompositeTensor, metaclass=abc.ABCMeta):
     _composite_tensor_prefer_static_fields: Any = ()  # those that are sizes
     _experimental_parameter_ndims_to_matrix_ndims: Any = ()  # for each argument, its axes outside the batch
 
+    __composite_gradient__ = specs.Gradients()
+
     @property
     def _type_spec(self) -> Any:
         return specs.OpaqueSpec(self)

@@ -11,7 +11,6 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.shapes import Dimension
-from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._ops import array, math
@@ -81,11 +80,11 @@ def spread(values: Tensor) -> Tensor:
     return math.reduce_max(moduli, -1) / math.reduce_min(moduli, -1)
 
 
-@recordable
 def with_tail(x: Tensor, axes: int, sizes: Sequence[Any]) -> Tensor:
     """`x` with its last `axes` axes reshaped to `sizes`."""
-    tail = static_ints("LinearOperator", "a size", sizes)
-    return array.reshape(x, [*x.shape[: x.ndim - axes], *tail])
+    if x.shape.rank is None:
+        return array.reshape(x, array.concat([array.shape(x)[:-axes], convert_to_tensor(sizes)], 0))
+    return array.reshape(x, [*(size(x, axis) for axis in range(x.ndim - axes)), *sizes])
 
 
 @recordable

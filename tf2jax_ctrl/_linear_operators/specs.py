@@ -8,7 +8,8 @@ from tf2jax_ctrl import _nest
 from tf2jax_ctrl._core.operand import Operand, Reference
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._linear_operators.common import HINTS
-from tf2jax_ctrl._structure.composites import is_composite
+from tf2jax_ctrl._ops.array import zeros_like
+from tf2jax_ctrl._structure.composites import flatten, is_composite
 from tf2jax_ctrl._structure.specs import BatchableTypeSpec, TypeSpec
 from tf2jax_ctrl._structure.variables import convert_variables_to_tensors, spec_of
 
@@ -22,7 +23,7 @@ def plain(value: Any) -> Any:
 
 def argument(operator: Any, name: str) -> Any:
     """What the constructor would take as `name`."""
-    for attribute in (name, f"_{name}"):
+    for attribute in (f"_{name}_arg", name, f"_{name}"):
         if hasattr(operator, attribute):
             return plain(getattr(operator, attribute))
     if name not in operator.parameters:
@@ -109,6 +110,21 @@ def make_composite_tensor(cls: Class, module_name: str = "tf.linalg") -> Class:
     spec: Any = type(f"{cls.__name__}Spec", (OperatorSpec,), {"value_type": cls})
     cls._type_spec = property(spec.from_operator)  # type: ignore[attr-defined]
     return cls
+
+
+class Gradients:
+    """An operator's gradient is an operator of its class, made of the gradients of its arguments."""
+
+    def get_gradient_components(self, value: Any) -> list[Any]:
+        return flatten(value)[0]
+
+    def replace_gradient_components(self, value: Any, components: Any) -> Any:
+        found, (own, structure) = _nest.leaves(components), flatten(value)
+        if all(gradient is None for gradient in found):
+            return None
+        # An argument that is no float, such as a permutation, has no gradient and stays.
+        rest = [zeros_like(part) if part.dtype._differentiable else part for part in own]
+        return structure.unflatten(other if part is None else part for part, other in zip(found, rest))
 
 
 def with_variables_read(operator: Any) -> Any:

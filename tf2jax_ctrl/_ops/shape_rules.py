@@ -144,3 +144,15 @@ def _slice(input_: Any, begin: Any, size: Any, name: Any = None) -> TensorSpec:
 @shape_rule(ranges.counted)
 def _counted(start: Tensor, limit: Tensor, delta: Tensor) -> TensorSpec:
     return TensorSpec([None], start.dtype)
+
+
+@shape_rule(array.split)
+def _split(value: Any, num_or_size_splits: Any, axis: Any = 0, num: Any = None, name: Any = None) -> Any:
+    """For a vector of sizes, which must add up, so that probing cannot move one alone."""
+    value, at = convert_to_tensor(value), static_value(axis)
+    given = convert_to_tensor(num_or_size_splits)
+    sizes = partial(given) if given.ndim == 1 else None
+    if sizes is None or None not in sizes or at is None or value.ndim is None:
+        return NotImplemented
+    before, after = value.shape[: int(at) % value.ndim], value.shape[int(at) % value.ndim + 1 :]
+    return [TensorSpec(before + [None if size == -1 else size] + after, value.dtype) for size in sizes]

@@ -6,7 +6,7 @@ from tf2jax_ctrl import _nest
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._structure.composites import is_composite, type_spec_from_value
+from tf2jax_ctrl._structure.composites import flatten, is_composite, type_spec_from_value
 from tf2jax_ctrl._structure.specs import DenseSpec, TypeSpec
 
 
@@ -30,6 +30,9 @@ class VariableSpec(DenseSpec):
     def _serialize(self) -> tuple[Any, ...]:
         return self.shape, self.dtype, self.trainable, self.alias_id
 
+    def __repr__(self) -> str:
+        return f"VariableSpec(shape={self.shape}, dtype={self.dtype!r}, trainable={self.trainable})"
+
     is_subtype_of = TypeSpec.is_subtype_of
     most_specific_common_supertype = TypeSpec.most_specific_common_supertype
 
@@ -39,12 +42,20 @@ def spec_of(value: Any) -> TypeSpec:
     return VariableSpec.from_value(value) if isinstance(value, Variable) else type_spec_from_value(value)
 
 
+def _with_own_variables_read(leaf: Any) -> Any:
+    return leaf._convert_variables_to_tensors() if is_composite(leaf) else leaf
+
+
 def convert_variables_to_tensors(values: Any) -> Any:
     """The nest with each Variable read, also inside composites."""
+    return _nest.map_leaves(
+        lambda x: convert_to_tensor(x) if isinstance(x, Variable) else _with_own_variables_read(x), values
+    )
 
-    def read(leaf: Any) -> Any:
-        if isinstance(leaf, Variable):
-            return convert_to_tensor(leaf)
-        return leaf._convert_variables_to_tensors() if is_composite(leaf) else leaf
 
-    return _nest.map_leaves(read, values)
+def flatten_values(value: Any) -> tuple[list[Any], _nest.Structure]:
+    """`composites.flatten`, once composites have read their Variables, so that their specs are of tensors."""
+    leaves, structure = flatten(value)
+    if any(isinstance(leaf, Variable) for leaf in leaves):
+        return flatten(_nest.map_leaves(_with_own_variables_read, value))
+    return leaves, structure
