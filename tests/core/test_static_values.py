@@ -1,11 +1,9 @@
 """Shapes stay static under `tf.function` wherever the program allows."""
 
-import warnings
-
 import numpy as np
 import pytest
 
-from tf2jax_ctrl._errors import DynamicShapeError
+from tf2jax_ctrl import explain
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 # Each makes a shape from `tf.shape` or from constants.
@@ -71,8 +69,7 @@ def test_a_slice_is_shortened_at_the_ends_of_its_axis(tf, window):
     values = np.arange(10)
 
     for i in (3, 0, 8, 20, -1, -12):
-        with warnings.catch_warnings(action="ignore"):
-            found = tf.function(window)(values, tf.constant(i))
+        found = tf.function(window)(values, tf.constant(i))
         assert found.numpy().tolist() == window(values, i).tolist(), i
 
 
@@ -84,22 +81,20 @@ def test_a_loop_over_batches_takes_the_short_last_one(tf):
             total += tf.reduce_mean(x[i * 4 : (i + 1) * 4])
         return total
 
-    with warnings.catch_warnings(action="ignore"):
-        assert batch_means(tf.range(10.0)).numpy() == 1.5 + 5.5 + 8.5
+    assert batch_means(tf.range(10.0)).numpy() == 1.5 + 5.5 + 8.5
 
 
 @pytest.mark.jax_only
-def test_a_short_slice_is_an_error_where_there_may_be_no_fallback(tf):
-    with pytest.raises(DynamicShapeError, match="cut short"):
-        tf.function(WINDOWS["batch"], jit_compile=True)(tf.range(10.0), tf.constant(3))
+def test_a_slice_of_fixed_length_needs_no_cut(tf):
+    for window in WINDOWS.values():
+        assert explain(window, tf.range(10.0), tf.constant(1)).fallbacks == ()
 
 
 @pytest.mark.jax_only
-def test_a_shape_that_depends_on_data_falls_back_or_names_the_line(tf):
+def test_a_shape_that_depends_on_data_is_a_cut_with_its_line(tf):
     def positives(x):
         return tf.boolean_mask(x, x > 0)
 
-    with pytest.warns(UserWarning, match="boolean_mask"):
-        assert tf.function(positives)(tf.constant([1, -1, 2])).numpy().tolist() == [1, 2]
-    with pytest.raises(DynamicShapeError, match="test_static_values.py"):
-        tf.function(positives, jit_compile=True)(tf.constant([1, -1]))
+    assert tf.function(positives)(tf.constant([1, -1, 2])).numpy().tolist() == [1, 2]
+    (cut,) = explain(positives, tf.constant([1, -1])).fallbacks
+    assert "boolean_mask" in cut and f"{__file__}:{positives.__code__.co_firstlineno + 1}" in cut

@@ -1,100 +1,117 @@
-"""Compares random programs with real TensorFlow, which must be installed beside this package.
+"""Compares random programs with real TensorFlow, in two steps:
 
-    python -m tests.programs.compare_with_tensorflow --count 2000
+    python -m tests.programs.compare_with_tensorflow record answers.pickle --count 2000   # needs TensorFlow
+    python -m tests.programs.compare_with_tensorflow check answers.pickle
 
-TensorFlow runs each program eagerly. This package runs it compiled on JAX, with gradients, and on NumPy.
+Both run each program under `tf.function`, with gradients. This package runs it as a user's first call would,
+every fourth one also with each piece compiled at once, and on NumPy.
 """
 
 import argparse
 import collections
-import functools
+import pickle
+import random
 import sys
 import traceback
-
-import jax
-import tensorflow
-from hypothesis import HealthCheck, Phase, given, seed, settings
+import warnings
 
 from tests.programs import runner
-from tests.programs.generator import programs
-from tf2jax_ctrl import tf, use_backend
+from tests.programs.generator import Writer
 
 
 class LanesInTurn:
     """TensorFlow, with `vectorized_map` as the Python loop that it is defined to equal."""
 
-    def __getattr__(self, name):
-        return getattr(tensorflow, name)
+    def __init__(self, tensorflow):
+        self._tf = tensorflow
 
-    def map_fn(self, fn, *args, **options):
-        # Its AutoGraph, which is on even in an eager map_fn, fails on some `for` loops there.
-        return tensorflow.map_fn(tensorflow.autograph.experimental.do_not_convert(fn), *args, **options)
+    def __getattr__(self, name):
+        return getattr(self._tf, name)
 
     def vectorized_map(self, fn, elems):
-        nest = tensorflow.nest
-        rows = [
-            fn(nest.map_structure(lambda x, k=k: x[k], elems)) for k in range(len(nest.flatten(elems)[0]))
-        ]
-        return nest.map_structure(lambda *column: tensorflow.stack(column), *rows)
+        nest = self._tf.nest
+        rows = [fn(nest.map_structure(lambda x, k=k: x[k], elems)) for k in range(3)]
+        return nest.map_structure(lambda *column: self._tf.stack(column), *rows)
 
 
-def compare(source):
-    program = runner.load(source)
-    try:
-        verdict, wanted = "agree", runner.outcome(tensorflow, program, gradients=True)
-    except Exception:
-        # Its vectorized_map cannot take, or cannot differentiate, many kinds of nested control flow.
-        verdict = "agree, with TensorFlow's lanes run in turn"
-        wanted = runner.outcome(LanesInTurn(), program, gradients=True)
-    with use_backend("jax"):
-        compiled = runner.outcome(
-            tf, program, functools.partial(tf.function, jit_compile=True), gradients=True
-        )
-    with use_backend("numpy"):
-        runner.assert_agree(runner.outcome(tf, program), compiled)
-    try:
-        runner.assert_agree(compiled, wanted)
-    except AssertionError:
-        runner.assert_agree(compiled, runner.outcome(LanesInTurn(), program, gradients=True))
-        print(f"TensorFlow's vectorized_map differs from its own lanes run in turn:\n{source}", flush=True)
-        return "TensorFlow's vectorized_map differs from its own lanes run in turn, which agree"
-    return verdict
+def record(file, count, seed, depth):
+    import tensorflow
 
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=0)
-    options, tally, seen = parser.parse_args(), collections.Counter(), set()
     tensorflow.get_logger().setLevel("ERROR")
-    jax.config.update("jax_disable_most_optimizations", True)  # compiling is most of the time
+    tally, source = collections.Counter(), random.Random(seed)
+    with open(file, "wb") as answers:
+        while tally["as it is"] + tally["with lanes in turn"] < count:
+            text, how = Writer(source).program(depth), "refused by TensorFlow"
+            program = runner.load(text)
+            # Its vectorized_map cannot take, or cannot differentiate, many kinds of nested control flow.
+            for name, module in {
+                "as it is": tensorflow,
+                "with lanes in turn": LanesInTurn(tensorflow),
+            }.items():
+                try:
+                    wanted = runner.outcome(
+                        module, program, runner.function(tensorflow, program), gradients=True
+                    )
+                except Exception:
+                    if "vectorized_map" in text:
+                        continue
+                else:
+                    pickle.dump((text, how := name, wanted), answers)
+                    answers.flush()
+                break
+            tally[how] += 1
+    print(dict(tally))
 
-    @seed(options.seed)
-    @settings(
-        max_examples=2 * options.count,
-        deadline=None,
-        database=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
-    @given(programs())
-    def check(source):
-        if source in seen or len(seen) == options.count:
-            return
-        seen.add(source)
+
+def recorded(file):
+    with open(file, "rb") as answers:
+        while answers.peek(1):
+            yield pickle.load(answers)
+
+
+def check(file):
+    import jax
+
+    from tf2jax_ctrl import tf, use_backend
+
+    jax.config.update("jax_disable_most_optimizations", True)  # compiling is most of the time
+    warnings.simplefilter("error", UserWarning)
+    tally = collections.Counter()
+    for number, (text, how, wanted) in enumerate(recorded(file)):
+        program = runner.load(text)
+        wrap = runner.function(tf, program)
         try:
-            tally[compare(source)] += 1
+            runner.assert_agree(
+                runner.outcome(tf, program, wrap, True), wanted, both_graphs=how == "as it is"
+            )
+            if number % 4 == 0:
+                with runner.compiling_at_once():
+                    runner.assert_agree(runner.outcome(tf, program, wrap, True), wanted)
+            with use_backend("numpy"):
+                runner.assert_agree(runner.outcome(tf, program, wrap, True), wanted)
+            tally[f"agree, TensorFlow {how}"] += 1
         except Exception:
             tally["differ"] += 1
-            print(source, traceback.format_exc(limit=-6), flush=True)
-        if len(seen) % 50 == 0:
+            print(f"Program {number}:\n{text}{traceback.format_exc(limit=-6)}", flush=True)
+        if number % 100 == 99:
             jax.clear_caches()
-            print(f"{len(seen)} programs: {dict(tally)}", flush=True)
-
-    check()
-    print(f"In all, {len(seen)} programs: {dict(tally)}")
+            print(dict(tally), flush=True)
+    print(f"In all: {dict(tally)}")
     return int(tally["differ"] > 0)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("step", choices=["record", "check"])
+    parser.add_argument("file")
+    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--depth", type=int, default=2)
+    options = parser.parse_args()
+    sys.exit(
+        check(options.file)
+        if options.step == "check"
+        else record(options.file, options.count, options.seed, options.depth)
+    )

@@ -2,6 +2,9 @@
 
 Only float64 values and integers decide branches, so rounding never changes the path taken. `acc` is
 written and never read, because no gradient passes through an assignment but finite differences would.
+
+A program may take its vector with an unknown size. One that `CUTS` also selects by data, grows its state, and
+calls Python, which notes each call in `calls`. Every function notes in `traced` that its Python has run.
 """
 
 import contextlib
@@ -27,7 +30,13 @@ NESTS = {
     3: ["({0}, {{'k': {2}, 'b': {1}}})", "Pair(({0}, {1}), {2})"],
 }
 HEADER = """import collections
+import numpy as np
+SIZE, CUTS = {size}, {cuts}
 Pair = collections.namedtuple("Pair", "p q")
+traced, calls = [], []
+def note(x):
+    calls.append(int(x))
+    return np.int32(len(calls) % 3)
 def program(tf, s, v, n, w, acc, count):
 """
 
@@ -41,13 +50,14 @@ class Writer:
         self.random, self.lines, self.indent, self.serial = source, [], 1, itertools.count()
         self.names = {"s": "scalar", "v": "vector", "n": "int"}
         self.in_lanes = False
+        self.size, self.cuts = source.choice([3, None]), source.random() < 0.6
 
     def program(self, depth):
         self.statement(depth)
         self.block(depth - 1)
         results = [name for name in self.names if name not in ("s", "v", "n")]
         self.emit(f"return [{', '.join([*results, self.value('scalar')])}]")
-        return HEADER + "\n".join(self.lines) + "\n"
+        return HEADER.format(size=self.size, cuts=self.cuts) + "\n".join(self.lines) + "\n"
 
     def emit(self, line):
         self.lines.append("    " * self.indent + line)
@@ -64,7 +74,7 @@ class Writer:
         if found:
             return self.random.choices(found, [2**k for k in range(len(found))])[0]
         dtype, shape = KINDS[kind]
-        return f"tf.ones({shape}, tf.{dtype})"
+        return f"tf.ones(tf.shape(v), tf.{dtype})" if shape else f"tf.ones([], tf.{dtype})"
 
     def value(self, kind, depth=2):
         if not depth or self.random.random() < 0.2:
@@ -95,6 +105,11 @@ class Writer:
                 "({bool} & {bool})",
             ],
         }[kind]
+        if self.cuts and not self.in_lanes and kind == "scalar":
+            forms += [
+                "tf.reduce_sum(tf.boolean_mask({vector}, v > {c} - 0.7001))",
+                "tf.reduce_sum({vector}[: {int} % 4])",
+            ]
         first, *rest = self.random.choice(forms).replace("{c}", str(c)).split("{")
         return first + "".join(self.value(p[: p.index("}")], depth - 1) + p[p.index("}") + 1 :] for p in rest)
 
@@ -128,6 +143,7 @@ class Writer:
         """Defines a function that unpacks its `parameters`, runs a block and returns `result()`."""
         name, parameters = self.fresh("f"), {self.fresh("state"): kinds for kinds in parameters}
         with self.scope(f"def {name}({', '.join([*parameters, *names])}):", **names):
+            self.emit(f"traced.append('{name}')")
             for parameter, kinds in parameters.items():
                 self.unpack(kinds, parameter)
             self.block(depth - 1)
@@ -141,6 +157,10 @@ class Writer:
             update = ["count.assign_add({})", "acc.assign_add({})", "acc.assign(0.5 * acc + {})"]
             line = self.random.choice(update)
             self.emit(line.format(self.value("int" if line.startswith("count") else "scalar")))
+        if depth >= 0 and self.cuts and not self.in_lanes and self.random.random() < 0.2:
+            self.unpack(
+                ["int"], f"tf.reshape(tf.numpy_function(note, [{self.value('int', 1)}], tf.int32), [])"
+            )
 
     def statement(self, depth):
         forms = [
@@ -152,6 +172,8 @@ class Writer:
             self.cond,
             self.switch_case,
         ]
+        if self.cuts and not self.in_lanes:
+            forms += [self.growing_state, self.growing_array]
         self.random.choice([*forms, self.vectorized_map, self.tensor_array, self.python_loop])(depth)
 
     def rows(self):
@@ -223,11 +245,38 @@ class Writer:
             self.block(depth - 1)
             slot = self.random.choice([i, f"{self.value('int')} % 3"])
             self.emit(f"return {i} + 1, {array}.write({slot}, {self.value(kind)})")
-        empty = f"tf.TensorArray(tf.{dtype}, 3, clear_after_read=False, element_shape={shape})"
+        empty = f"tf.TensorArray(tf.{dtype}, 3, clear_after_read=False, element_shape={[self.size] if shape else []})"
         start = f"{empty}.unstack(tf.stack([{self.value(kind, 1)}] * 3))"
         limit = self.random.choice(["3", f"{self.value('int', 1)} % 4"])
         loop = f"tf.while_loop(lambda {i}, _: {i} < {limit}, {array}_step, (tf.constant(0), {start}))"
         self.unpack([kind], f"{loop}[1].stack()", stacked=True)
+
+    def grow(self, depth, start, grown, invariant):
+        """A loop whose state gains a scalar on each step. Gives the source of its last state."""
+        i, state = self.fresh("i"), self.fresh("grown")
+        with self.scope(f"def {state}_step({i}, {state}):", **{i: "int"}):
+            self.emit(f"traced.append('{state}')")
+            self.block(depth - 1)
+            self.emit(f"return {i} + 1, {grown.format(state=state, i=i, value=self.value('scalar'))}")
+        test, shapes = (
+            f"lambda {i}, _: {i} < {self.value('int', 1)} % 4",
+            f"(tf.TensorShape([]), {invariant})",
+        )
+        return f"tf.while_loop({test}, {state}_step, (tf.constant(0), {start}), {invariant and shapes})[1]"
+
+    def growing_state(self, depth):
+        last = self.grow(
+            depth,
+            f"{self.value('scalar')}[None]",
+            "tf.concat([{state} * 0.9, [{value}]], 0)",
+            "tf.TensorShape([None])",
+        )
+        self.unpack(["scalar"], f"tf.reduce_mean(tf.sin({last}))")
+
+    def growing_array(self, depth):
+        start = f"tf.TensorArray(tf.float64, 0, dynamic_size=True).write(0, {self.value('scalar')})"
+        last = self.grow(depth, start, "{state}.write({i} + 1, {value})", None)
+        self.unpack(["scalar"], f"tf.reduce_mean(tf.cumsum({last}.stack()))")
 
     def python_loop(self, depth):
         """A `for` with an `if`, for AutoGraph."""

@@ -1,7 +1,9 @@
 """Runs a generated program on any module that stands for TensorFlow."""
 
+import contextlib
 import itertools
 import linecache
+from unittest import mock
 
 import numpy as np
 
@@ -17,9 +19,24 @@ def load(source):
     return namespace["program"]
 
 
+def function(tf, program):
+    """A `wrap` for `outcome`: `tf.function`, with the program's signature."""
+    vector = tf.TensorSpec([program.__globals__["SIZE"]], tf.float64)
+    return lambda fn: tf.function(fn, [tf.TensorSpec([], tf.float64), vector, tf.TensorSpec([], tf.int32)])
+
+
+@contextlib.contextmanager
+def compiling_at_once():
+    """A block in which every piece of a graph is compiled the first time that it runs."""
+    with mock.patch.multiple("tf2jax_ctrl._function.pieces", _COMPILE=0, _COMPILE_OP=0, _COMPILE_LOOP=0):
+        yield
+
+
 def outcome(tf, program, wrap=lambda fn: fn, gradients=False, start=START):
-    """Its results and Variables, and a loss made from its float64 results, with that loss's gradients."""
+    """Its results, Variables and Python calls, and a loss of its float64 results, with its gradients."""
     w, acc, count = tf.Variable(start["w"]), tf.Variable(np.float64(0), trainable=False), tf.Variable(1)
+    traced, calls = (program.__globals__[name] for name in ("traced", "calls"))
+    traced.clear(), calls.clear()
 
     def forward(s, v, n):
         results = program(tf, s, v, n, w, acc, count)
@@ -36,11 +53,12 @@ def outcome(tf, program, wrap=lambda fn: fn, gradients=False, start=START):
     found = wrap(both_ways if gradients else forward)(
         tf.constant(start["s"]), tf.constant(start["v"]), tf.constant(2)
     )
-    return tf.nest.map_structure(lambda t: np.asarray(t.numpy()), {**found, "variables": [acc, count]})
+    found = tf.nest.map_structure(lambda t: np.asarray(t.numpy()), {**found, "variables": [acc, count]})
+    return {**found, "calls": [np.array(calls, int)], "traced": [np.array(traced, "U20")]}
 
 
-def assert_agree(found, wanted):
-    for key in found.keys() & wanted.keys():
+def assert_agree(found, wanted, both_graphs=False):
+    for key in (found.keys() & wanted.keys()) - (set() if both_graphs else {"traced"}):
         for a, b in zip(
             *([side[key]] if key == "loss" else side[key] for side in (found, wanted)), strict=True
         ):

@@ -6,9 +6,10 @@ from hypothesis import HealthCheck, Phase, given, note, seed, settings
 
 from tests.programs import runner
 from tests.programs.generator import programs
-from tf2jax_ctrl import tf, use_backend
+from tf2jax_ctrl import explain, tf, use_backend
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("batch", range(4))
 def test_compiled_eager_and_numpy_agree_and_gradients_match_finite_differences(batch):
     @seed(batch)
@@ -22,9 +23,24 @@ def test_compiled_eager_and_numpy_agree_and_gradients_match_finite_differences(b
     @given(programs())
     def check(source):
         note(source)
-        run = functools.partial(runner.outcome, tf, runner.load(source))
+        program, cuts = runner.load(source), []
+        run = functools.partial(runner.outcome, tf, program)
+
+        def explained(fn):
+            fn = runner.function(tf, program)(fn)
+
+            def call(*args):
+                result = fn(*args)
+                cuts.extend(() if program.__globals__["CUTS"] else explain(fn, *args).fallbacks)
+                return result
+
+            return call
+
         with use_backend("jax"):
-            compiled = run(functools.partial(tf.function, jit_compile=True), gradients=True)
+            with runner.compiling_at_once():
+                compiled = run(explained, gradients=True)
+            assert cuts == [] and len(set(compiled["traced"][0])) == len(compiled["traced"][0])
+            runner.assert_agree(compiled, run(runner.function(tf, program), gradients=True), both_graphs=True)
             runner.assert_agree(compiled, run(gradients=True))
         with use_backend("numpy"):
             runner.assert_agree(compiled, run(tf.function))
