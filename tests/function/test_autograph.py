@@ -1,4 +1,6 @@
 import functools
+import linecache
+import sys
 import traceback
 import warnings
 
@@ -326,3 +328,80 @@ def test_do_not_convert(tf):
     plain = tf.autograph.experimental.do_not_convert(lambda x: x if x > 0 else -x)
     with pytest.raises(TypeError, match="being traced"):
         tf.function(plain)(tf.constant(1))
+
+
+def test_assignment_expressions_keep_their_values(tf, run):
+    def fn(x):
+        gains, gain, total = iter([2.0, 3.0]), 1.0, 0
+        while (gain := next(gains, None)) is not None:
+            x = x * gain
+        for word in ["ab", "", "cde"]:
+            if word and (size := len(word)) > 2:
+                total += size
+        other = 0 if total < 0 else (last := size + 1)
+        while (half := x / 2.0) > 1.0:
+            x = half
+        return x, total + size + last + other
+
+    x, total = run(fn, 1.0)
+    assert (float(x), int(total)) == (1.5, 14)
+
+
+def test_private_names_of_a_class_are_mangled_everywhere(tf):
+    class Model:
+        def call(self, x):
+            __count = 0
+
+            def __half(y):
+                nonlocal __count
+                __count += 1
+                return y / 2
+
+            return (__half(x) if x > 0 else x), __count
+
+    assert [t.numpy() for t in tf.function(Model().call)(tf.constant(3.0))] == [1.5, 1]
+
+
+def test_assert_takes_a_tensor_with_the_feature(tf):
+    def side(area, known=True):
+        assert known, "unknown"
+        assert area >= 0.0, "an area is not negative"
+        return tf.sqrt(area)
+
+    checked = tf.function(
+        side, experimental_autograph_options=tf.autograph.experimental.Feature.ASSERT_STATEMENTS
+    )
+    assert checked(tf.constant(9.0)).numpy() == 3
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not negative"):
+        checked(tf.constant(-1.0))
+    with pytest.raises(AssertionError, match="unknown"):
+        checked(tf.constant(9.0), False)
+
+
+def test_builtins_take_tensors(tf):
+    def fn(x, n):
+        rows = tf.TensorArray(tf.float32, 3).unstack(x)
+        return sorted(x), sorted(x, key=lambda t: -t), len(rows), tf.gather(x, range(n))
+
+    rising, falling, count, none = tf.function(fn)(tf.constant([3.0, 1.0, 2.0]), tf.constant(-1))
+    assert [t.numpy().tolist() for t in (rising, falling, count, none)] == [[1, 2, 3], [3, 2, 1], 3, []]
+
+
+NEWER_SYNTAX = {
+    (3, 12): "def fn[T](x: T) -> T:\n    kind = T.__name__\n    return x * len(kind) if x > 0 else -x\n",
+    (
+        3,
+        14,
+    ): "def fn(x: Missing) -> Missing:\n    def same(y: Missing): return y\n    return same(x) if x > 0 else -x\n",
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("version", NEWER_SYNTAX)
+def test_type_parameters_and_lazy_annotations(tf, version):
+    if sys.version_info < version:
+        pytest.skip("This Python lacks the syntax.")
+    source, name, namespace = NEWER_SYNTAX[version], f"<syntax of {version}>", {}
+    linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
+    exec(compile(source, name, "exec"), namespace)
+    assert [tf.function(namespace["fn"])(tf.constant(x)).numpy() for x in (2, -3)] == [2, 3]

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import threading
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +18,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import record
 from tf2jax_ctrl._core.op import Flat, Node, Op, calculus
 from tf2jax_ctrl._core.operand import unwrapped
+from tf2jax_ctrl._core.signatures import signature_of
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._graph.graph import Graph
@@ -108,7 +108,7 @@ def _backward(
     grad_fn: Any, leaves: list[Any], variables: list[Variable], results: list[Tensor]
 ) -> tuple[list[Tensor], Backward]:
     """The tensors that get a gradient, and the map from the results' cotangents to theirs."""
-    parameters = inspect.signature(grad_fn).parameters
+    parameters = signature_of(grad_fn).parameters
     if variables and not any(
         name == "variables" or p.kind is p.VAR_KEYWORD for name, p in parameters.items()
     ):

@@ -167,6 +167,15 @@ def _load_or_undefined(load: Callable[[], Any], name: str) -> Any:
         return Undefined(name)
 
 
+def _assign(reader: Any, name: str, value: Any) -> Any:
+    """`name := value`, in the scope in which `reader` reads that name."""
+    if reader.__closure__:
+        reader.__closure__[0].cell_contents = value
+    else:
+        reader.__globals__[name] = value
+    return value
+
+
 _OPERATORS = types.CellType(
     types.SimpleNamespace(
         callee=_callee,
@@ -181,6 +190,8 @@ _OPERATORS = types.CellType(
         ld=_load,
         ldu=_load_or_undefined,
         caught=sys.exception,
+        assign=_assign,
+        assert_stmt=statements.assert_stmt,
         if_stmt=statements.if_stmt,
         while_stmt=statements.while_stmt,
         for_stmt=statements.for_stmt,

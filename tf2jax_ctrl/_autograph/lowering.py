@@ -39,6 +39,7 @@ def lower(fn: types.FunctionType, tree: Any) -> ast.stmt:
     lines = {node: origin.loc.lineno for node, origin in zip(_statements(module), found) if origin}
     _keep_shared_names(module, shared)
     _CheckedReads(module).visit(module)
+    _OuterAssignments().visit(module)
     ast.fix_missing_locations(module)
     _relocate(module, lines, code.co_firstlineno)
     return module.body[0]
@@ -104,6 +105,61 @@ class _CheckedReads(ast.NodeTransformer):
         if node.id not in self._names or not isinstance(node.ctx, ast.Load):
             return node
         return ast.Call(ast.Attribute(ast.Name("ag__", ast.Load()), "ld", ast.Load()), [node], [])
+
+
+class _OuterAssignments(ast.NodeTransformer):
+    """Malt puts the operands of `and`, `or` and `if ... else` in lambdas, where `:=` would bind a new name."""
+
+    def __init__(self) -> None:
+        self._names: set[str] = set()  # those that lambdas assign for the function around them
+        self._in_lambda = False
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        outer, self._names, self._in_lambda = (self._names, self._in_lambda), set(), False
+        self.generic_visit(node)
+        declared = {
+            name
+            for x in _statements(node.body)
+            if isinstance(x, ast.Nonlocal | ast.Global)
+            for name in x.names
+            if _owns(node, x)
+        }
+        # An annotation makes a name local, and gives it no value.
+        node.body[:0] = [ast.parse(f"{name}: None").body[0] for name in sorted(self._names - declared)]
+        self._names, self._in_lambda = outer
+        return node
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        return node  # the user's own, whose names are its own
+
+    def _within(self, node: ast.AST, in_lambda: bool) -> ast.AST:
+        outer, self._in_lambda = self._in_lambda, in_lambda
+        self.generic_visit(node)
+        self._in_lambda = outer
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        match node.func:
+            case ast.Attribute(ast.Name("ag__"), "and_" | "or_" | "if_exp"):
+                node.args = [
+                    self._within(x, True) if isinstance(x, ast.Lambda) else self.visit(x) for x in node.args
+                ]  # type: ignore[misc]
+                return node
+        return self.generic_visit(node)
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.AST:
+        self.generic_visit(node)
+        if not self._in_lambda:
+            return node
+        self._names.add(name := node.target.id)
+        call: Any = ast.parse(f"ag__.assign(lambda: {name}, {name!r})", mode="eval").body
+        call.args.append(node.value)
+        return call  # type: ignore[no-any-return]
+
+
+def _owns(function: ast.FunctionDef, statement: ast.stmt) -> bool:
+    inner = (x for x in _statements(function.body) if isinstance(x, ast.FunctionDef))
+    return not any(statement in _statements(each.body) for each in inner)
 
 
 def _statements(node: Any) -> Iterator[ast.stmt]:

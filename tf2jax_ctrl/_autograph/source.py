@@ -50,6 +50,14 @@ def tree_of(fn: types.FunctionType) -> _Definition:
     node, owner = found[-1]
     node = copy.deepcopy(node)
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+    # What only the definition evaluates has been seen to. A type parameter that the body uses is a free variable.
+    for arg in ast.walk(node.args):
+        if isinstance(arg, ast.arg):
+            arg.annotation = None
+    if isinstance(node, ast.FunctionDef):
+        node.returns = None
+        if hasattr(node, "type_params"):
+            node.type_params = []
     return _Preparer(owner, code).visit(node)
 
 
@@ -97,7 +105,37 @@ class _Preparer(ast.NodeTransformer):
         node.arg = self._mangled(node.arg)
         return node
 
+    def visit_Nonlocal(self, node: ast.Nonlocal | ast.Global) -> ast.AST:
+        node.names = list(map(self._mangled, node.names))
+        return node
+
+    visit_Global = visit_Nonlocal
+
+    def visit_alias(self, node: ast.alias) -> ast.AST:
+        node.asname = node.asname and self._mangled(node.asname)
+        return node
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        if not __debug__:
+            return ast.copy_location(ast.Pass(), node)
+        statement = _expression("ag__.assert_stmt(None, lambda: None)", node)
+        call = statement.value
+        call.args[0], call.args[1].body = node.test, ast.Tuple([node.msg] if node.msg else [], ast.Load())
+        ast.copy_location(call.args[1].body, node)
+        return self.generic_visit(statement)
+
+    def visit_While(self, node: ast.While) -> ast.AST:
+        # What `:=` assigns in the test is state of the loop, as it is when the body does it.
+        if not node.orelse and any(isinstance(part, ast.NamedExpr) for part in ast.walk(node.test)):
+            leave = _expression("if not None: pass", node)
+            leave.test.operand, leave.body = node.test, [ast.copy_location(ast.Break(), node)]
+            place = int("set_loop_options" in ast.unparse(node.body[0]).partition("(")[0])
+            node.test = ast.copy_location(ast.Constant(True), node)
+            node.body.insert(place, leave)
+        return self.generic_visit(node)
+
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        node.name = self._mangled(node.name)
         outer, self._owner = (self._owner, self._self), node.name.lstrip("_")
         for item in node.body:
             arguments = item.args.args if isinstance(item, ast.FunctionDef) else []
@@ -119,6 +157,7 @@ class _Preparer(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.name = self._mangled(node.name)
         # Spelled out, so that a result on some paths only is an error and not a made-up value.
         if _can_end(node.body) and any(isinstance(part, ast.Return) for part in ast.walk(node)):
             node.body.append(_expression("return None", node.body[-1]))

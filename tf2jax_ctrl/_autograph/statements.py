@@ -12,6 +12,7 @@ from tf2jax_ctrl._control.carry import Carry
 from tf2jax_ctrl._control.running import Loop, predicate
 from tf2jax_ctrl._control.while_loop import While, as_bound
 from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.static import static_value
@@ -19,6 +20,7 @@ from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array import shape
 from tf2jax_ctrl._ops.array.ranges import LazyRange
+from tf2jax_ctrl._ops.debugging.values import Assert
 from tf2jax_ctrl._ops.ragged.tensor import is_ragged
 from tf2jax_ctrl._structure import composites
 
@@ -28,6 +30,14 @@ Setter = Callable[[Sequence[Any]], None]
 
 def _label(name: str) -> str:
     return "the return value" if name == "retval_" else f"`{name}`"
+
+
+def assert_stmt(condition: Any, message: Callable[[], tuple[Any, ...]]) -> None:
+    """On a tensor it is `tf.Assert`, if the function has asked for that feature."""
+    if is_symbolic(condition) and any(x.name in ("ALL", "ASSERT_STATEMENTS") for x in context.features):
+        Assert(condition, list(message()))
+    elif not condition:
+        raise AssertionError(*message())
 
 
 def if_stmt(

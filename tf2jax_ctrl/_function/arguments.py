@@ -11,6 +11,7 @@ from tf2jax_ctrl import _nest
 from tf2jax_ctrl._control.tensor_array import TensorArray, TensorArraySpec
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import AnyTensor, Reference
+from tf2jax_ctrl._core.signatures import signature_of
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._structure import composites
@@ -38,11 +39,11 @@ class Signature:
     def __init__(self, fn: Callable[..., Any], name: str, specs: Any = None) -> None:
         self.name, self.specs = name, specs
         try:
-            self._python = inspect.signature(fn, follow_wrapped=False)
+            self._python = signature_of(fn, follow_wrapped=False)
             if specs is not None and all(p.kind in _VARIADIC for p in self._python.parameters.values()):
-                self._python = inspect.signature(fn)  # the specs are for the function that this wraps
+                self._python = signature_of(fn)  # the specs are for the function that this wraps
         except (TypeError, ValueError):
-            self._python = inspect.signature(lambda *args, **kwargs: None)
+            self._python = signature_of(lambda *args, **kwargs: None)
         parameters = self._python.parameters.values()
         self.names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}

@@ -9,7 +9,10 @@ from tf2jax_ctrl._core.context import context, setting
 
 
 class Feature(enum.Enum):
-    """TensorFlow's optional conversions. They are hints here."""
+    """TensorFlow's optional conversions. `ASSERT_STATEMENTS`, or `ALL`, makes `assert` work on a tensor.
+
+    The others are hints.
+    """
 
     ALL = "ALL"
     AUTO_CONTROL_DEPS = "AUTO_CONTROL_DEPS"
