@@ -17,8 +17,8 @@ from tf2jax_ctrl._control.tensor_array import BufferFullError, TensorArray
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import setting, tracing
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._errors import DynamicShapeError
+from tf2jax_ctrl._function.forms import StandIn
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.replay import Replay
 from tf2jax_ctrl._graph.steps import Step
@@ -64,7 +64,7 @@ class Piece:
         self.outputs = [x for key, x in made.items() if key in needed and not isinstance(x, Step)]
         self._logged_for_later = [step for step in steps if id(step) in needed]
         self._logged_here = {key for key, use in uses.items() if isinstance(use, Step)}
-        self._passed = [x for x in free if isinstance(x, Cell | Variable) and _cell(x).stands_in]
+        self._passed = [x for x in free if isinstance(x, StandIn) or (isinstance(x, Cell) and x.stands_in)]
         # What follows from sizes may become a size again, so it is a constant of the compiled code.
         self._fixed = [(x._from_shapes or x._known) and not x.dtype._differentiable for x in self.inputs]
         self.is_static = not any(self._fixed) and all(map(is_static, self.inputs))
