@@ -5,7 +5,8 @@ import os
 import sys
 import sysconfig
 import threading
-from types import FrameType
+import weakref
+from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeVar
 
 E = TypeVar("E", bound=type[BaseException])
@@ -14,6 +15,9 @@ _PUBLIC = "tf2jax_ctrl.tf.errors"
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _PLUMBING = ("jax", "jaxlib", "numpy", "malt")
 _STDLIB = sysconfig.get_paths()["stdlib"]
+
+# The code that AutoGraph could not convert, with the reason and the way out.
+UNCONVERTED: weakref.WeakKeyDictionary[CodeType, str] = weakref.WeakKeyDictionary()
 
 
 class Site(NamedTuple):
@@ -65,6 +69,19 @@ def user_site() -> Site:
             return Site(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return Site("<unknown>", 0)
+
+
+def advice_on_tracing() -> str:
+    """What to do about Python that needs a traced value. AutoGraph may be on, but have passed it over."""
+    frame: Any = sys._getframe(1)
+    file = user_site().file
+    while frame is not None:
+        if (advice := UNCONVERTED.get(frame.f_code)) and frame.f_code.co_filename == file:
+            return advice
+        frame = frame.f_back
+    return (
+        "Use tf ops such as tf.cond and tf.while_loop, or put the code under tf.function with AutoGraph on."
+    )
 
 
 def _rebuilt(module: str, name: str, args: tuple[Any, ...]) -> BaseException:

@@ -89,5 +89,6 @@ class Recorder:
         )
 
 
+@_errors.shown_as_base
 class _NotATensorError(ValueError, TypeError, AttributeError):
     """TensorFlow raises each of these, depending on the method."""

@@ -28,6 +28,7 @@ from tf2jax_ctrl._core.op import Indices, Node
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.tracebacks import filtered
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops import array
@@ -90,6 +91,7 @@ class GradientTape(Recorder):
         if self._nodes is not None:
             self._nodes.append(node)
 
+    @filtered
     def gradient(
         self,
         target: Any,
@@ -143,6 +145,7 @@ class GradientTape(Recorder):
             self._nodes = None
             self._tracked = {key: cell for key, cell in self._tracked.items() if isinstance(cell, Cell)}
 
+    @filtered
     def jacobian(
         self,
         target: Any,
@@ -157,6 +160,7 @@ class GradientTape(Recorder):
         shapes = [joined_shape(shape_now(target), shape_now(source)) for source in leaves]
         return structure.unflatten(None if r is None else array.reshape(r, s) for r, s in zip(rows, shapes))
 
+    @filtered
     def batch_jacobian(
         self,
         target: Any,

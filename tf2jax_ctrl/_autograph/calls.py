@@ -16,6 +16,7 @@ from tf2jax_ctrl._autograph import expressions, statements
 from tf2jax_ctrl._autograph.transpile import transpile
 from tf2jax_ctrl._control.packing import ABSENT, Undefined
 from tf2jax_ctrl._core.context import context
+from tf2jax_ctrl._errors import UNCONVERTED
 
 # These do not branch on tensors, or do so on purpose.
 _LIBRARIES = frozenset(
@@ -47,6 +48,10 @@ _LIBRARIES = frozenset(
     ]
 )
 _STDLIB = (sysconfig.get_paths()["stdlib"], "<frozen")
+_NO_SOURCE = (
+    "it has no source code, as at the plain `python` prompt or under `exec`. Define it in a file, in IPython "
+    "or in a notebook, or use"
+)
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 _codes: weakref.WeakKeyDictionary[types.CodeType, dict[str, types.CodeType | None]] = (
@@ -108,6 +113,10 @@ def _transpile_or_warn(fn: types.FunctionType) -> types.CodeType | None:
         message = (
             f"AutoGraph could not convert {fn.__qualname__} ({error}), so it runs as it is, and cannot "
             "branch or loop on a tensor. To silence this, use tf.autograph.experimental.do_not_convert."
+        )
+        cause = _NO_SOURCE if isinstance(error, OSError) else f"{error}. Use"
+        UNCONVERTED[code] = (
+            f"AutoGraph could not convert {fn.__qualname__}: {cause} tf.cond and tf.while_loop."
         )
         warnings.warn_explicit(message, UserWarning, code.co_filename, code.co_firstlineno)
         return None

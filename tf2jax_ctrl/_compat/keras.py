@@ -6,8 +6,10 @@ from types import ModuleType
 
 import tf2jax_ctrl
 from tf2jax_ctrl import _extras
+from tf2jax_ctrl._errors import shown_as_base
 
 
+@shown_as_base
 class KerasUnavailableError(ImportError, RuntimeError):
     """Keras is installed, but cannot run on this package in this process."""
 

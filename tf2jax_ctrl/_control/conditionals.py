@@ -13,6 +13,7 @@ from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.tracebacks import filtered
 from tf2jax_ctrl._core.xp import Array, Namespace
 
 
@@ -21,6 +22,7 @@ def _run(op: str, index: Tensor, fns: Sequence[Callable[[], Any]]) -> Any:
     return packing.to_tensors(result) if graph_semantics() else result
 
 
+@filtered
 def cond(
     pred: TensorLike,
     true_fn: Callable[[], Any] | None = None,
@@ -48,6 +50,7 @@ def _pairs(op: str, pairs: Any) -> list[Any]:
     return list(pairs)
 
 
+@filtered
 def case(
     pred_fn_pairs: Any,
     default: Callable[[], Any] | None = None,
@@ -84,6 +87,7 @@ def _or_last(xp: Namespace, index: Array, *, last: int) -> Array:
     return xp.where((index < 0) | (index > last), last, index).astype(np.int32)
 
 
+@filtered
 def switch_case(
     branch_index: TensorLike,
     branch_fns: Any,

@@ -17,6 +17,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor, filled
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import composed
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.tracebacks import filtered
 from tf2jax_ctrl._ops import array, batching
 from tf2jax_ctrl._structure import composites
 from tf2jax_ctrl._structure.specs import TensorSpec
@@ -73,10 +74,12 @@ def _like_initializer(carry: Carry, state: Any, strict: bool) -> Any:
         raise _DtypeError(None, None, str(error)) from None
 
 
+@_errors.shown_as_base
 class _DtypeError(_errors.InvalidArgumentError, TypeError):
     """TensorFlow finds a wrong dtype when it writes the value, eagerly, or while it builds a graph."""
 
 
+@filtered
 def scan(
     fn: Callable[[Any, Any], Any],
     elems: Any,
@@ -97,6 +100,7 @@ def scan(
     )
 
 
+@filtered
 def foldl(
     fn: Callable[[Any, Any], Any],
     elems: Any,
@@ -113,6 +117,7 @@ def foldl(
     return _accumulate(Loop("foldl", fn, progress, back_prop), fn, elems, initializer, False, keeps=False)
 
 
+@filtered
 def foldr(
     fn: Callable[[Any, Any], Any],
     elems: Any,

@@ -14,6 +14,7 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._errors import shown_as_base
 from tf2jax_ctrl._structure import composites
 from tf2jax_ctrl._structure.specs import BatchableTypeSpec
 
@@ -63,6 +64,7 @@ class Undefined:
         return _UndefinedError(f"`{self.name}` is used before it has a value.")
 
 
+@shown_as_base
 class _UndefinedError(UnboundLocalError, ValueError):
     """Python raises the one, and TensorFlow the other."""
 
@@ -70,6 +72,7 @@ class _UndefinedError(UnboundLocalError, ValueError):
 ABSENT = Undefined("the return value")  # it is never read, so zeros can stand for it
 
 
+@shown_as_base
 class StructureError(TypeError, ValueError, AssertionError):
     """Two steps or branches give different kinds of value. TensorFlow raises any of these classes."""
 

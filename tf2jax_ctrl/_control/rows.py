@@ -11,10 +11,12 @@ from tf2jax_ctrl._ops import batching
 from tf2jax_ctrl._structure import composites
 
 
+@_errors.shown_as_base
 class LengthError(_errors.InvalidArgumentError, ValueError):
     """Elements of unequal lengths. TensorFlow raises either class, depending on the op and the mode."""
 
 
+@_errors.shown_as_base
 class _ScalarError(ValueError, IndexError):
     """Likewise, for elements that have no rows."""
 

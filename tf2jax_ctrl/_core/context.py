@@ -69,6 +69,7 @@ def can_run_op_by_op() -> bool:
     return context.frame is None and not (tracing() and runtime().staging())
 
 
+@_errors.shown_as_base
 class NeedsJaxError(NotImplementedError):
     """The NumPy backend was asked for a derivative."""
 
@@ -82,6 +83,7 @@ def require_jax(what: str) -> None:
         )
 
 
+@_errors.shown_as_base
 class _GraphArgumentError(_errors.InvalidArgumentError, ValueError):
     """TensorFlow raises ValueError where its shape inference sees the fault, else the other."""
 

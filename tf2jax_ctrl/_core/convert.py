@@ -221,6 +221,7 @@ def convert_alike(op: str, *values: TensorLike, dtype_hint: DType | None = None)
     return tensors
 
 
+@_errors.shown_as_base
 class _MixedDtypeError(_errors.InvalidArgumentError, TypeError):
     """For a Python number that does not fit, TensorFlow's operators raise one and its functions the other."""
 

@@ -8,6 +8,7 @@ from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.tracebacks import filtered
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._function.arguments import Arguments, Signature, conform
 from tf2jax_ctrl._function.forms import Form, signature_of
@@ -32,6 +33,7 @@ class ConcreteFunction:
         self._signature.__dict__.update(vars(function._signature), specs=None)
         self.structured_input_signature = signature_of(trace.form, given, self._signature.names)
 
+    @filtered
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
             given = self._structured(args, kwargs)

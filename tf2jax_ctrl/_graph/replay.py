@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tf2jax_ctrl._graph.graph import Graph
 
 
+@_errors.shown_as_base
 class FalseShapeError(ValueError):
     """A tensor does not have the static shape that the graph was recorded for."""
 

@@ -98,6 +98,9 @@ def rank(input: TensorLike, name: str | None = None) -> Tensor:
 @recordable
 def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
     """The same elements in another shape. One size may be -1, to be worked out."""
+    if isinstance(shape, list | tuple) and not context.graph:
+        # Eager TensorFlow reads a list as Python numbers, so a float tensor passes in one.
+        shape = [int(n) if type(n) is Tensor and n.dtype.is_floating else n for n in shape]
     tensor, asked = convert_to_tensor(tensor), static_ints("reshape", "the shape", shape)
     dims, old = asked, dims_of(tensor)
     if asked.count(-1) == 1:
@@ -178,6 +181,7 @@ def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike) -> Tensor:
         ) from None
 
 
+@_errors.shown_as_base
 class _ShapeError(_errors.InvalidArgumentError, ValueError):
     """TensorFlow raises one or the other, by whether it knew the shape while it built the graph."""
 
