@@ -12,13 +12,14 @@ from tf2jax_ctrl._core.op import KernelOp
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._data.base import invalid
 from tf2jax_ctrl._data.elements import Element, Layout, on_the_host
-from tf2jax_ctrl._data.streams import Streams
+from tf2jax_ctrl._data.streams import STEP, Streams
 from tf2jax_ctrl._data.threads import Transform
 from tf2jax_ctrl._function.trace import Trace
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.steps import StepOp
 
 # Up to this many ops, NumPy is about as quick as a compiled call and the trips to it and back.
+# It takes longer than that over one random number.
 _LIGHT = 30
 
 
@@ -77,6 +78,8 @@ class Recorded:
         self._needs_jax = _needs_jax(trace.graph)
         self._kernels = None if trace._borrowed else _of_kernels(trace.graph, self._step_by_step)
         trace.is_lazy = True
+        # Streams come from the host. Fetched first, they leave the rest of the graph in one piece.
+        trace.graph.steps.sort(key=lambda step: step.op.name != STEP)
 
     def given(self, outside: dict[int, Any]) -> "Recorded":
         """The function with these values, by id, for the tensors of the graphs around it."""
@@ -92,7 +95,7 @@ class Recorded:
         graph = self._trace.graph
         if _config.on_jax():
             # An accelerator would compile each op for each new size.
-            gains = graph.weight > _LIGHT and (runtime().on_cpu() or not graph.has_unknowns)
+            gains = (graph.weight > _LIGHT or self.draws) and (runtime().on_cpu() or not graph.has_unknowns)
             if gains or self._needs_jax:
                 return self._compiled_once_it_repays
         return self._kernels or self._step_by_step

@@ -19,6 +19,7 @@ from tf2jax_ctrl._data import cursor
 from tf2jax_ctrl._ops.random import philox, state
 from tf2jax_ctrl._structure.specs import TensorSpec
 
+STEP = "RandomStream"
 _STREAM = TensorSpec([6], dtypes.uint32)
 
 
@@ -53,7 +54,7 @@ def _drawn(kind: Hashable, seed: int | None, size: Any, _: Any) -> list[Tensor]:
     cut = _errors.DynamicShapeError("a dataset's random numbers come from the host")
     if (graph := context.recording) is not None:
         again, types = functools.partial(_drawn, kind, seed, size), [(_STREAM.shape, _STREAM.dtype)]
-        return list(graph.add("RandomStream", again, [], types, stateful=True, cut=cut).outputs)
+        return list(graph.add(STEP, again, [], types, stateful=True, cut=cut).outputs)
     if not can_run_op_by_op():
         raise cut
     if not cursor.is_reading():  # a trial of the op, for its shape
