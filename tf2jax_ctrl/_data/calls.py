@@ -12,22 +12,34 @@ from tf2jax_ctrl._core.op import KernelOp
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._data.base import invalid
 from tf2jax_ctrl._data.elements import Element, Layout, on_the_host
-from tf2jax_ctrl._data.streams import STEP, Streams
+from tf2jax_ctrl._data.streams import Draw, Streams
 from tf2jax_ctrl._data.threads import Transform
 from tf2jax_ctrl._function.trace import Trace
 from tf2jax_ctrl._graph.graph import Graph
-from tf2jax_ctrl._graph.steps import StepOp
+from tf2jax_ctrl._graph.steps import Step, StepOp
 
-# Up to this many ops, NumPy is about as quick as a compiled call and the trips to it and back.
-# It takes longer than that over one random number.
-_LIGHT = 30
+# Up to this many ops, NumPy is about as quick as a compiled call, and need not wait for a training step.
+_LIGHT = 50
+
+Kernel = Callable[[list[Any]], list[Any]]
 
 
-def _of_kernels(graph: Graph, otherwise: Transform) -> Transform | None:
-    """The graph as plain calls of NumPy's kernels, if it holds nothing else. `otherwise` reports errors."""
+def _as_kernel(step: Step, streams: Streams) -> Kernel | None:
+    """The step as a function of arrays, where it is no more than that."""
+    if isinstance(step.op, KernelOp):
+        return step.op.on_numpy if step.reads is None else None
+    if isinstance(draw := step.run, Draw):
+        return lambda _: [streams.next(step, draw)]
+    if step.op.name == "check":
+        return lambda arrays: [] if arrays[0].all() else list(step.run(list(map(Tensor, arrays))))
+    return None
+
+
+def _of_kernels(graph: Graph, streams: Streams) -> Transform | None:
+    """The graph as plain calls on NumPy's arrays, with no tensor in between, if its steps allow that."""
     places = {id(x): at for at, x in enumerate(graph.inputs)}
     start: list[Any] = []  # what follows the element in the list of values: constants, and room for results
-    program: list[tuple[Callable[..., Any], list[int], slice]] = []
+    program: list[tuple[Kernel, list[int], slice]] = []
 
     def place(tensor: Tensor) -> int:
         if id(tensor) not in places:
@@ -35,18 +47,18 @@ def _of_kernels(graph: Graph, otherwise: Transform) -> Transform | None:
             start.append(origins.evaluate(tensor) if tensor._known else None)
         return places[id(tensor)]
 
-    if not dtypes.X64 or not all(isinstance(x, Tensor) and not x._traced for x in graph.free):
-        return None
-    if any(x.dtype is dtypes.resource for x in (*graph.free, *graph.results)):
+    are_arrays = (
+        isinstance(x, Tensor) and x.dtype is not dtypes.resource for x in (*graph.free, *graph.results)
+    )
+    if not (dtypes.X64 and all(are_arrays)):
         return None
     for step in graph.steps:
-        if step.is_constant:
+        if step.outputs and step.outputs[0]._known:
             continue
-        if not isinstance(step.op, KernelOp) or step.reads is not None:
+        if (kernel := _as_kernel(step, streams)) is None:
             return None
-        inputs, outputs = list(map(place, step.uses)), list(map(place, step.outputs))
-        if not step.outputs[0]._known:
-            program.append((step.op.on_numpy, inputs, slice(outputs[0], outputs[-1] + 1)))
+        inputs, first = list(map(place, step.uses)), len(places)
+        program.append((kernel, inputs, slice(first, first + len(list(map(place, step.outputs))))))
     results = list(map(place, graph.results))
 
     def call(element: Element) -> Element:
@@ -54,8 +66,8 @@ def _of_kernels(graph: Graph, otherwise: Transform) -> Transform | None:
         try:
             for kernel, inputs, outputs in program:
                 values[outputs] = kernel([values[at] for at in inputs])
-        except (TypeError, ValueError, IndexError, MemoryError):
-            return otherwise(element)
+        except (TypeError, ValueError, IndexError) as error:
+            raise _as_op_error(error) from error.__cause__
         return [values[at] for at in results]
 
     return call
@@ -76,10 +88,10 @@ class Recorded:
         self._trace, self._layout, self._streams = trace, layout, streams
         self._outside: dict[int, Any] = {}
         self._needs_jax = _needs_jax(trace.graph)
-        self._kernels = None if trace._borrowed else _of_kernels(trace.graph, self._step_by_step)
+        self._kernels = None if trace._borrowed else _of_kernels(trace.graph, streams)
         trace.is_lazy = True
         # Streams come from the host. Fetched first, they leave the rest of the graph in one piece.
-        trace.graph.steps.sort(key=lambda step: step.op.name != STEP)
+        trace.graph.steps.sort(key=lambda step: not isinstance(step.run, Draw))
 
     def given(self, outside: dict[int, Any]) -> "Recorded":
         """The function with these values, by id, for the tensors of the graphs around it."""
@@ -95,7 +107,7 @@ class Recorded:
         graph = self._trace.graph
         if _config.on_jax():
             # An accelerator would compile each op for each new size.
-            gains = (graph.weight > _LIGHT or self.draws) and (runtime().on_cpu() or not graph.has_unknowns)
+            gains = graph.weight > _LIGHT and (runtime().on_cpu() or not graph.has_unknowns)
             if gains or self._needs_jax:
                 return self._compiled_once_it_repays
         return self._kernels or self._step_by_step

@@ -4,7 +4,7 @@ As in TensorFlow, each op there has a stream of its own, and an op with no seed 
 function. An iterator keeps the positions, so its threads share no state with the rest of the program.
 """
 
-import functools
+import dataclasses
 import os
 from collections.abc import Hashable
 from typing import Any
@@ -14,13 +14,33 @@ import numpy as np
 from tf2jax_ctrl import _errors
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import can_run_op_by_op, context
+from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._data import cursor
 from tf2jax_ctrl._ops.random import philox, state
-from tf2jax_ctrl._structure.specs import TensorSpec
 
-STEP = "RandomStream"
-_STREAM = TensorSpec([6], dtypes.uint32)
+
+@dataclasses.dataclass(frozen=True)
+class Draw:
+    """What a step that asks for a stream runs. A tf.function that holds one may be called anywhere."""
+
+    kind: Hashable
+    seed: int | None
+    size: Any
+
+    def __call__(self, no_inputs: Any = ()) -> list[Tensor]:
+        if (streams := context.own_streams) is None:
+            return [state.shared_stream(self.kind, self.seed, self.size)]
+        streams.are_used = True
+        cut = _errors.DynamicShapeError("a dataset's random numbers come from the host")
+        if (graph := context.recording) is not None:
+            types = [(TensorShape([6]), dtypes.uint32)]
+            return list(graph.add("RandomStream", self, [], types, stateful=True, cut=cut).outputs)
+        if not can_run_op_by_op():
+            raise cut
+        if not cursor.is_reading():  # a trial of the op, for its shape
+            return [Tensor(np.zeros(6, np.uint32))]
+        return [Tensor(streams.next(_errors.running.step, self))]
 
 
 class Streams:
@@ -32,31 +52,17 @@ class Streams:
         self.are_used = False
 
     def __call__(self, kind: Hashable, seed: int | None, size: Any) -> Tensor:
-        return _drawn(kind, seed, size, [])[0]
+        return Draw(kind, seed, size)()[0]
 
-    def next(self, op: Hashable, seed: int | None, size: Any) -> np.ndarray:
+    def next(self, step: Hashable, draw: Draw) -> np.ndarray:
+        """The six words of a Philox stream, for this run of a step."""
+        op, seed = (step, draw.kind, draw.seed), draw.seed
         if seed is None and not self._is_seeded:
             return np.frombuffer(bytes(8) + os.urandom(16), np.uint32)
         if seed is None:
             seed = self._numbers.setdefault(op, len(self._numbers))
         positions: dict[Hashable, int] = cursor.remembered(self, lambda _: {})
         position = positions.get(op, 0)
-        positions[op] = (position + int(size * philox.BLOCKS_PER_ELEMENT)) % 2**64
+        positions[op] = (position + int(draw.size * philox.BLOCKS_PER_ELEMENT)) % 2**64
         seed = seed if seed or self._key else 2**31 - 1
         return np.array([position % 2**32, position >> 32, seed, 0, self._key, 0], np.uint32)
-
-
-def _drawn(kind: Hashable, seed: int | None, size: Any, _: Any) -> list[Tensor]:
-    """A stream, from a step of the graph. A tf.function that holds such a step may be called anywhere."""
-    if context.own_streams is None:
-        return [state.shared_stream(kind, seed, size)]
-    context.own_streams.are_used = True
-    cut = _errors.DynamicShapeError("a dataset's random numbers come from the host")
-    if (graph := context.recording) is not None:
-        again, types = functools.partial(_drawn, kind, seed, size), [(_STREAM.shape, _STREAM.dtype)]
-        return list(graph.add(STEP, again, [], types, stateful=True, cut=cut).outputs)
-    if not can_run_op_by_op():
-        raise cut
-    if not cursor.is_reading():  # a trial of the op, for its shape
-        return [Tensor(np.zeros(6, np.uint32))]
-    return [Tensor(context.own_streams.next((_errors.running.step, kind, seed), seed, size))]

@@ -37,16 +37,20 @@ def _product(x: Array, factor: int) -> tuple[Array, Array]:
     return x1 * f1 + (middle >> 16) + (x0 * f1 + (middle & 0xFFFF) >> 16), x * _u32(factor)
 
 
-def _cipher_on_host(counter: Words, key: Array) -> Words:
-    """The same in half as many steps, on 64-bit words. One block is quicker still in Python's integers."""
-    shape, low = np.broadcast(*counter).shape, 0xFFFFFFFF
-    a, b, c, d = (word.item() if math.prod(shape) == 1 else word.astype(np.uint64) for word in counter)
-    k0, k1 = key.tolist()
+def _rounds(a: Array, b: Array, c: Array, d: Array, k0: int, k1: int) -> Words:
+    """The cipher in half as many steps, on 64-bit words or Python's integers."""
+    low = 0xFFFFFFFF
     for _ in range(10):
         first, second = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
         a, b, c, d = second >> 32 ^ b ^ k0, second & low, first >> 32 ^ d ^ k1, first & low
         k0, k1 = k0 + _KEY_STEPS[0] & low, k1 + _KEY_STEPS[1] & low
-    return [np.asarray(word, _u32).reshape(shape) for word in (a, b, c, d)]
+    return a, b, c, d
+
+
+def _cipher_on_host(counter: Words, key: Array) -> Words:
+    shape = np.broadcast(*counter).shape
+    a, b, c, d = (word.item() if math.prod(shape) == 1 else word.astype(np.uint64) for word in counter)
+    return [np.asarray(word, _u32).reshape(shape) for word in _rounds(a, b, c, d, *key.tolist())]
 
 
 def _cipher(counter: Words, key: Array) -> Words:
@@ -104,8 +108,10 @@ def _laid_out(xp: Namespace, group: Sequence[Array], shape: tuple[int, ...], dty
 def _filled(xp: Namespace, stream: Array, shape: tuple[int, ...], dtype: DType, make: Maker) -> Array:
     """The numbers that `make` gets from the stream's first blocks."""
     count = -(-math.prod(shape) // group_size(dtype))
-    words = blocks(stream, np.arange(count, dtype=_u32) if count != 1 else _ZERO)
-    return _laid_out(xp, make(words), shape, dtype)
+    if count == 1:  # NumPy's scalars are quicker than its smallest arrays
+        numbers = make(list(map(_u32, _rounds(*stream.tolist()))))
+        return np.array(numbers[: math.prod(shape)]).astype(dtype._numpy).reshape(shape)
+    return _laid_out(xp, make(blocks(stream, np.arange(count, dtype=_u32))), shape, dtype)
 
 
 @_filled.on_jax
