@@ -14,7 +14,7 @@ from jax.extend import core
 import tf2jax_ctrl
 from tf2jax_ctrl import backend
 from tf2jax_ctrl.backend._jax import primitives
-from tf2jax_ctrl.backend._jax.program import trace
+from tf2jax_ctrl.backend._jax.computations import trace
 
 pytestmark = pytest.mark.usefixtures("on_jax")
 KNOWN = {

@@ -21,7 +21,7 @@ from jax import lax
 from tf2jax_ctrl.backend._jax import arrays, transforms
 from tf2jax_ctrl.backend._jax.arrays import fill, pick, present, split
 from tf2jax_ctrl.backend._jax.checkpoints import Schedule
-from tf2jax_ctrl.backend._jax.program import Computation, trace
+from tf2jax_ctrl.backend._jax.computations import Computation, trace
 from tf2jax_ctrl.backend._jax.routine import Shortcut
 from tf2jax_ctrl.backend._protocol import Array, Flat
 

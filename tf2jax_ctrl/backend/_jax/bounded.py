@@ -18,7 +18,7 @@ from jax import lax
 
 from tf2jax_ctrl.backend._jax import arrays, transforms
 from tf2jax_ctrl.backend._jax.arrays import Aval, fill, pick, present, put_row, split, take_row
-from tf2jax_ctrl.backend._jax.program import Computation, trace
+from tf2jax_ctrl.backend._jax.computations import Computation, trace
 from tf2jax_ctrl.backend._jax.routine import Linear, Routine, Shortcut, transpose, with_lanes
 from tf2jax_ctrl.backend._jax.transforms import Axis, Function
 from tf2jax_ctrl.backend._protocol import Array, Flat

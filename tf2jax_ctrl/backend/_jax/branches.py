@@ -16,7 +16,7 @@ from jax import lax
 
 from tf2jax_ctrl.backend._jax import arrays, cache, idling, transforms
 from tf2jax_ctrl.backend._jax.arrays import fill, pick, present, split
-from tf2jax_ctrl.backend._jax.program import Computation, gate_for, share_consts, trace, trace_gated
+from tf2jax_ctrl.backend._jax.computations import Computation, gate_for, share_consts, trace, trace_gated
 from tf2jax_ctrl.backend._jax.routine import Linear, Routine, Shortcut
 from tf2jax_ctrl.backend._jax.transforms import Axis, Function
 from tf2jax_ctrl.backend._protocol import Array, Flat

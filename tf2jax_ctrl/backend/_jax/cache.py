@@ -17,7 +17,7 @@ import numpy as np
 from jax.extend import core
 
 from tf2jax_ctrl.backend._jax import primitives
-from tf2jax_ctrl.backend._jax.program import Atom, Computation, is_literal
+from tf2jax_ctrl.backend._jax.computations import Atom, Computation, is_literal
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from tf2jax_ctrl.backend._jax import primitives
-from tf2jax_ctrl.backend._jax.program import Atom, Computation, is_literal
+from tf2jax_ctrl.backend._jax.computations import Atom, Computation, is_literal
 from tf2jax_ctrl.backend._protocol import Array
 
 

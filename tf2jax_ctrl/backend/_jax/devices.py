@@ -18,7 +18,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from tf2jax_ctrl.backend._jax import arrays, transforms
 from tf2jax_ctrl.backend._jax.arrays import Aval, fill, pick, present, split
-from tf2jax_ctrl.backend._jax.program import Computation, trace
+from tf2jax_ctrl.backend._jax.computations import Computation, trace
 from tf2jax_ctrl.backend._jax.routine import Linear, Routine, with_lanes
 from tf2jax_ctrl.backend._jax.transforms import Axis, Function
 from tf2jax_ctrl.backend._protocol import Array, Flat

@@ -11,7 +11,7 @@ import numpy as np
 from jax.extend import core
 
 from tf2jax_ctrl.backend._jax import primitives
-from tf2jax_ctrl.backend._jax.program import Atom, Computation, is_literal
+from tf2jax_ctrl.backend._jax.computations import Atom, Computation, is_literal
 
 
 class Interval(NamedTuple):

@@ -18,8 +18,8 @@ import numpy as np
 from tf2jax_ctrl.backend._jax import arrays, counters, intervals, tracing, write_only
 from tf2jax_ctrl.backend._jax.arrays import pick, split
 from tf2jax_ctrl.backend._jax.checkpoints import Schedule
+from tf2jax_ctrl.backend._jax.computations import Computation, trace
 from tf2jax_ctrl.backend._jax.counters import Trips
-from tf2jax_ctrl.backend._jax.program import Computation, trace
 from tf2jax_ctrl.backend._jax.scans import Scan
 from tf2jax_ctrl.backend._protocol import Array, Flat
 

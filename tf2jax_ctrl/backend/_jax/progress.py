@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from tf2jax_ctrl.backend._jax import cache, gate
 from tf2jax_ctrl.backend._jax.arrays import split
-from tf2jax_ctrl.backend._jax.program import Computation, gate_for, trace_gated
+from tf2jax_ctrl.backend._jax.computations import Computation, gate_for, trace_gated
 from tf2jax_ctrl.backend._jax.reports import Reporter
 from tf2jax_ctrl.backend._jax.routine import Shortcut
 from tf2jax_ctrl.backend._protocol import Array, Flat

@@ -16,8 +16,8 @@ from tf2jax_ctrl.backend import _memory
 from tf2jax_ctrl.backend._jax import arrays, cache, primitives, tracing, write_only
 from tf2jax_ctrl.backend._jax.arrays import split
 from tf2jax_ctrl.backend._jax.branches import recomputed
+from tf2jax_ctrl.backend._jax.computations import Computation, gate_for
 from tf2jax_ctrl.backend._jax.counters import Counter
-from tf2jax_ctrl.backend._jax.program import Computation, gate_for
 from tf2jax_ctrl.backend._jax.routine import Shortcut
 from tf2jax_ctrl.backend._protocol import Flat
 

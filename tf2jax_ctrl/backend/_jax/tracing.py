@@ -7,7 +7,7 @@ from jax.extend import core
 
 from tf2jax_ctrl.backend._jax import arrays
 from tf2jax_ctrl.backend._jax.arrays import Aval
-from tf2jax_ctrl.backend._jax.program import Computation, share_consts, trace_gated
+from tf2jax_ctrl.backend._jax.computations import Computation, share_consts, trace_gated
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 

@@ -10,7 +10,7 @@ from jax import lax
 from tf2jax_ctrl.backend import _checks, _memory
 from tf2jax_ctrl.backend._jax import arrays, cache, devices, primitives, tracing
 from tf2jax_ctrl.backend._jax.arrays import split
-from tf2jax_ctrl.backend._jax.program import Computation, gate_for, trace_gated
+from tf2jax_ctrl.backend._jax.computations import Computation, gate_for, trace_gated
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 

@@ -20,8 +20,8 @@ from tf2jax_ctrl.backend._jax import arrays, cache, counters, idling, plan, writ
 from tf2jax_ctrl.backend._jax.arrays import Aval, fill, split
 from tf2jax_ctrl.backend._jax.bounded import BoundedScan
 from tf2jax_ctrl.backend._jax.branches import recomputed
+from tf2jax_ctrl.backend._jax.computations import gate_for
 from tf2jax_ctrl.backend._jax.lockstep import Lockstep
-from tf2jax_ctrl.backend._jax.program import gate_for
 from tf2jax_ctrl.backend._jax.routine import Routine, Shortcut, SizedShortcut
 from tf2jax_ctrl.backend._jax.transforms import Function
 from tf2jax_ctrl.backend._protocol import Array, Flat

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 
 from tf2jax_ctrl.backend._jax import arrays, primitives
-from tf2jax_ctrl.backend._jax.program import Atom, Computation, is_literal, variables
+from tf2jax_ctrl.backend._jax.computations import Atom, Computation, is_literal, variables
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 
