@@ -12,6 +12,7 @@ from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._function.modes import call_in_graph
 from tf2jax_ctrl._function.untraced import once
+from tf2jax_ctrl.backend import _checks
 
 
 def _lanes(loop: Loop, fn: Any, lane: Callable[..., Any], xs: list[Tensor], count: Any, mesh: Any) -> Any:
@@ -60,4 +61,5 @@ def pfor(
     mesh: Any = None,
 ) -> Any:
     """`loop_fn(i)` for each `i` below `iters`, as `vectorized_map` would run it."""
+    _checks.require_parallel_lanes("pfor", parallel_iterations)
     return _lanes(Loop("pfor", loop_fn, progress=False), loop_fn, lambda fn, i, _: fn(i), [], iters, mesh)

@@ -1,6 +1,5 @@
 """Checks of a loop's arguments, with TensorFlow's exception classes."""
 
-import numbers
 import sys
 from typing import Any
 
@@ -15,8 +14,17 @@ def require_callable(op: str, **functions: Any) -> None:
 
 
 def require_parallel_iterations(op: str, value: Any) -> None:
-    if value is not None and (not isinstance(value, numbers.Integral) or int(value) < 1):
+    try:
+        is_positive = value is None or bool(value >= 1)
+    except TypeError:
+        is_positive = False
+    if not is_positive:
         raise TypeError(f"{op}: parallel_iterations must be a positive integer, not {value!r}.")
+
+
+def require_parallel_lanes(op: str, value: Any) -> None:
+    if value is not None and value < 2:
+        raise ValueError(f"{op}: parallel_iterations must be None, or 2 or more, not {value}.")
 
 
 def require_mesh(mesh: Any) -> None:

@@ -90,7 +90,7 @@ def map_fn(
     name) is a nest of other dtypes, or of specs with a dtype and a shape.
     """
     _checks.require_callable("map_fn", fn=fn)
-    _checks.require_parallel_iterations("map_fn", parallel_iterations)
+    _checks.require_parallel_iterations("map_fn", parallel_iterations or None)  # TensorFlow's takes 0
     rows, length = _rows("map_fn", elems)
     signature = dtype if fn_output_signature is None else fn_output_signature
     if signature is None:

@@ -36,8 +36,7 @@ def pfor(
             `loop_fn`, whose lanes run together. On NumPy it counts the lanes.
     """
     _checks.require_callable("pfor", loop_fn=loop_fn)
-    if parallel_iterations is not None and parallel_iterations < 2:
-        raise ValueError(f"pfor: parallel_iterations must be None, or 2 or more, not {parallel_iterations}.")
+    _checks.require_parallel_lanes("pfor", parallel_iterations)
     lanes = _lane_numbers(iters)
     results = Results("pfor", "the first result", "a later call of loop_fn")
 
