@@ -60,6 +60,17 @@ def test_a_numpy_array_changed_in_place_is_read_again():
     assert run() == 31
 
 
+def test_so_is_a_large_one_that_an_inner_jit_closes_over():
+    weights = np.ones(1000, "f")
+
+    def run():
+        return backend.foldl(lambda total, x: total + jax.jit(lambda x: (x * weights).mean())(x), XS, 0.0)
+
+    assert run() == 6
+    weights[:] = 10
+    assert run() == 60
+
+
 def test_repeated_calls_leave_memory_flat():
     def objects_after(calls):
         for _ in range(calls):

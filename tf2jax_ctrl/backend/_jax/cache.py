@@ -7,6 +7,7 @@ backend compiles is an entry here, and the entry that has gone unused for longes
 
 import collections
 import functools
+import hashlib
 import os
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -23,7 +24,7 @@ from tf2jax_ctrl.backend._protocol import Array, Flat
 T = TypeVar("T")
 
 CAPACITY = 512  # a while loop takes two: what is known of it, and its code
-_SMALL = 256  # NumPy constants with more elements than this are told apart by identity
+_SMALL = 256  # NumPy constants with more elements than this are known by identity and a digest
 
 _entries: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
 _lock = threading.Lock()
@@ -133,7 +134,9 @@ def _value(value: Any, rules: bool) -> Hashable:
     if isinstance(value, float | complex) or hasattr(value, "__array__") and not isinstance(value, type):
         # Bytes, because 0.0 == -0.0 and NaN != NaN.
         array = np.asarray(value)
-        return (array.dtype, array.shape, array.tobytes()) if array.size <= _SMALL else _Identity(value)
+        if array.size <= _SMALL:
+            return array.dtype, array.shape, array.tobytes()
+        return _Identity(value), hashlib.sha1(array.tobytes(), usedforsecurity=False).digest()
     try:
         hash(value)
     except TypeError:
