@@ -88,6 +88,7 @@ MODEL_PARTS = {
     "slices": lambda tf: tf.IndexedSlices(tf.ones([1, 2]), tf.constant([1]), tf.constant([3, 2])),
     "generator": lambda tf: tf.random.Generator.from_seed(5),
     "initializer": lambda tf: tf.constant_initializer(3.0),
+    "function": lambda tf: tf.function(tf.tanh, input_signature=[tf.TensorSpec([None])]),
     "containers": lambda tf: [{"bias": tf.Variable(1.0)}, (tf.Variable(2.0),)],
 }
 

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from tf2jax_ctrl import _config, _nest, _progress
+from tf2jax_ctrl import _config, _nest, _progress, _public
 from tf2jax_ctrl._core.context import as_users_code, context, setting
 from tf2jax_ctrl._errors import DynamicShapeError, NotCompilableError
 from tf2jax_ctrl._function import modes
@@ -35,6 +35,7 @@ class _Known:
         self.trace = trace
 
 
+@_public.pickled
 class Function:
     """A Python function that is recorded as a graph, once for each form of arguments. See `function`."""
 
