@@ -4,7 +4,8 @@ import contextlib
 import itertools
 import threading
 import warnings
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tf2jax_ctrl import _config, _errors
@@ -14,6 +15,8 @@ from tf2jax_ctrl._core.funnel import apply, show
 from tf2jax_ctrl._core.op import IDENTITY, Node
 from tf2jax_ctrl._core.tensor import Array, Tensor, resolve
 from tf2jax_ctrl._core.xp import Kernel
+
+Undo = Callable[[Array], Array]  # from an array after an edit to a new one with its value before
 
 
 class _StateLock:
@@ -36,9 +39,20 @@ _serials = itertools.count()
 _warned: dict[Any, Any] = {}
 
 
+class _WhileTaken:
+    """A cell's value while `in_place.taken` has it. Another thread waits here for the new one."""
+
+    def __get__(self, cell: Any, owner: type) -> Array:
+        if cell is None:
+            return self
+        with LOCK._lock:
+            return vars(cell)["value"]
+
+
 class Cell:
     """One array that changes. Under a trace, reads and writes go to the trace's frame instead."""
 
+    value: Array = _WhileTaken()
     trainable = False
     fixed_shape = True
     is_random = False  # what a Variable's initial value draws from it stays drawn
@@ -112,7 +126,23 @@ class Cell:
     _node = None  # `tf.gradients` walks back no further than a cell
 
 
-class Journal(dict[Cell, Array]):
+class _Edits:
+    """An earlier value of a cell that has since been overwritten, as the way back to it."""
+
+    def __init__(self, start: Array) -> None:
+        self.start = weakref.ref(start)  # it lives on if an enclosing journal has it
+        self.undos: list[Undo] = []
+        self.result: Array | None = None  # what the edits led to, once the cell no longer holds it
+
+    def undone(self, present: Array) -> Array:
+        array = present if self.result is None else self.result
+        while self.undos:
+            array = self.undos.pop()(array)
+        self.result = None
+        return array
+
+
+class Journal(dict[Cell, Array | _Edits]):
     """What each cell held before a block wrote to it.
 
     No lock is held meanwhile, since the block may wait for another thread. What that writes is never undone.
@@ -121,15 +151,30 @@ class Journal(dict[Cell, Array]):
     def __init__(self) -> None:
         self._last: dict[Cell, Array] = {}
 
-    def note(self, cell: Cell, before: Array, after: Array) -> None:
-        if self._last.get(cell) is not before:
+    def note(self, cell: Cell, before: Array | _Edits, after: Array) -> None:
+        start = before.start() if isinstance(before, _Edits) else before
+        if start is None or self._last.get(cell) is not start:
             self[cell] = before
+        elif isinstance(edits := self[cell], _Edits) and edits.result is None:
+            edits.result = start
         self._last[cell] = after
+
+    def let_go(self, cell: Cell, array: Array) -> None:
+        """Called before the cell's array is overwritten. `note_edit` must follow."""
+        if self._last.pop(cell, None) is not array:
+            self[cell] = _Edits(array)
+
+    def note_edit(self, cell: Cell, undo: Undo | None) -> None:
+        if undo is not None and isinstance(edits := self[cell], _Edits) and edits.result is None:
+            edits.undos.append(undo)
+        self._last[cell] = cell.value
 
     def put_back(self, cell: Cell) -> None:
         with LOCK:
             if cell.value is self._last[cell]:
-                cell.value = self._last[cell] = self[cell]
+                before = self[cell]
+                cell.value = before.undone(cell.value) if isinstance(before, _Edits) else before
+                self._last[cell] = cell.value
 
     def undo(self) -> None:
         for cell in self:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _config, _errors
-from tf2jax_ctrl._core import dtypes, origins, tier
+from tf2jax_ctrl._core import dtypes, origins, ownership, tier
 from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.op import IDENTITY, Flat, KernelOp, Node, Op, kernel_op
 from tf2jax_ctrl._core.tensor import Tensor, resolve
@@ -40,6 +40,9 @@ def call(op: Op, inputs: Sequence[Tensor], run: Callable[[Flat], Flat] | None = 
         results, pullback = op.linearize(values, wrt)
     else:
         results = (run or op.run)(values)
+    if not op.closed:  # it may be the user's own JAX code
+        for value in (*values, *results):
+            ownership.lend(value)
     outputs = list(map(Tensor, results))
     if recorders or context.keep_origins or not on_host or frame is not None:
         node = Node(op, inputs, outputs)

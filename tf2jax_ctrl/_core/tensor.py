@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl import _errors, _nest
-from tf2jax_ctrl._core import origins
+from tf2jax_ctrl._core import origins, ownership
 from tf2jax_ctrl._core.context import context, runtime
 from tf2jax_ctrl._core.dtypes import BY_NUMPY, DType
 from tf2jax_ctrl._core.operand import Operand
@@ -181,6 +181,7 @@ def release(tensor: Tensor) -> Array:
     tensor = resolve(tensor)
     for recorder in context.recorders:
         recorder._lose(tensor)
+    ownership.lend(tensor._value)
     return tensor._array()
 
 

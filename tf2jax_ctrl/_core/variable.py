@@ -4,18 +4,18 @@ import abc
 import enum
 import functools
 import inspect
+import operator
 from typing import Any
 
 import numpy as np
 
 from tf2jax_ctrl import _errors
-from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core import in_place, kernels
 from tf2jax_ctrl._core.cells import LOCK, Cell
 from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import context, invalid_argument, outside_traces, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
-from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import OPERATORS, Operand, Reference
 from tf2jax_ctrl._core.recordable import indivisible
 from tf2jax_ctrl._core.shapes import TensorShape, shape_of
@@ -323,13 +323,15 @@ def _assign(variable: Variable, tensor: Tensor) -> None:
     variable._cell.write(tensor)
 
 
+_OVERWRITES = {kernels.add: operator.iadd, kernels.subtract: operator.isub}
+
+
 @indivisible
 def _update(variable: Variable, op: str, kernel: Kernel, delta: Tensor) -> None:
     with LOCK, setting(recorders=()):
-        current = variable._cell.read()
-        if current.shape._dims != delta.shape._dims or not variable.dtype.is_numeric:
+        if (shape := variable._cell.read().shape)._dims != delta.shape._dims or not variable.dtype.is_numeric:
             raise invalid_argument(
-                f"{op}: {variable._cell.label} is {variable.dtype.name} of shape {current.shape}, so it cannot "
+                f"{op}: {variable._cell.label} is {variable.dtype.name} of shape {shape}, so it cannot "
                 f"change by a tensor of shape {delta.shape}."
             )
-        variable._cell.write(apply(kernel, current, delta))
+        in_place.write(variable._cell, in_place.Edit(kernel, _OVERWRITES[kernel], [delta], {}))

@@ -9,7 +9,7 @@ import numpy as np
 
 from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._control.growth import Room
-from tf2jax_ctrl._core import jax_runtime
+from tf2jax_ctrl._core import jax_runtime, ownership
 from tf2jax_ctrl._core.cells import LOCK, Cell
 from tf2jax_ctrl._core.checks import FAILURE, raise_if_failed
 from tf2jax_ctrl._core.context import context, setting, tracing
@@ -17,12 +17,13 @@ from tf2jax_ctrl._core.op import CachedOp, Flat, Indices, Op, Pullback, Reach, c
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._graph.tensors import frameless
 from tf2jax_ctrl._structure import composites
-from tf2jax_ctrl._tracing import staging
+from tf2jax_ctrl._tracing import overwriting, staging
 from tf2jax_ctrl._tracing.frame import is_small_integer
-from tf2jax_ctrl.backend._jax import gate
+from tf2jax_ctrl.backend._jax import arrays, cache, gate
 
 # XLA takes quadratic time to compile a long chain of ops that returns every link. It is run twice instead.
 _MOST_RECORDED = 100
+_UNPLANNED = object()
 
 
 class Compiled:
@@ -51,7 +52,12 @@ class Compiled:
         self._captured = [
             t._value if t._traced else jax_runtime.to_device(t._value) for t in self._closure.captures
         ]
-        self._alone = jax.jit(functools.partial(self._run_alone, len(tensors)))
+        self._count = len(tensors)
+        options = cache.compiler_options(program._jaxpr)
+        self._alone = jax.jit(functools.partial(self._run_alone, len(tensors)), compiler_options=options)
+        self._has_large_state = any(
+            arrays.nbytes([atom.aval]) >= ownership.LARGE for atom in program._jaxpr.outvars[program.count :]
+        )
 
     def is_reusable(self) -> bool:
         """False once a trace that it took values from has ended."""
@@ -77,6 +83,8 @@ class Compiled:
         read, written = self._read, self._written
         if instead:
             read, written = ([instead.get(cell, cell) for cell in cells] for cells in (read, written))
+        if self._has_large_state and (found := self._call_in_place(tensors, read, written)) is not None:
+            return found
         results, state, failure = self._alone(*map(_for_device, tensors), *self._captured, *map(_held, read))
         if self.program.has_effects:
             self._op.finished(results)
@@ -85,6 +93,40 @@ class Compiled:
         for cell, value in zip(written, state):
             cell.store(value)
         return list(map(Tensor, results))
+
+    def _call_in_place(
+        self, tensors: Sequence[Tensor], read: list[Cell], written: list[Cell]
+    ) -> list[Tensor] | None:
+        """The results of a call that overwrites large arrays, or None if it must be an ordinary one."""
+        values = [*map(_for_device, tensors), *self._captured, *map(_held, read)]
+        if self._plan is _UNPLANNED:
+            self._plan = self._planned(values)
+        count = self.program.count
+        places = [] if self._plan is None else [target.output - count for target in self._plan.targets]
+        cells = [written[k] for k in places]
+        if self._plan is None or not self._plan.suits(values, cells):
+            return None
+        outs = self._plan(values, cells, self._op.finished)
+        for k, cell in enumerate(written):
+            if k not in places:
+                cell.store(outs[count + k])
+        return list(map(Tensor, outs[:count]))
+
+    _plan: Any = _UNPLANNED
+
+    def _planned(self, values: Flat) -> overwriting.Overwriting | None:
+        first = len(values) - len(self._read)
+        targets = [
+            overwriting.Target(first + self._read.index(cell), self.program.count + k)
+            for k, cell in enumerate(self._written)
+            if values[first + self._read.index(cell)].nbytes >= ownership.LARGE
+        ]
+
+        def flat(values: Flat) -> Flat:
+            results, state, failure = self._run_alone(self._count, *values)
+            return [*results, *state, *([] if failure is None else [failure])]
+
+        return overwriting.plan(flat, values, targets, self.program.count + len(self._written))
 
     def _run_alone(self, count: int, *values: Any) -> tuple[Flat, Flat, Any]:
         """The results, the new state, and the failed check unless no check can fail."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._core import dtypes, kernels
+from tf2jax_ctrl._core import dtypes, in_place, kernels
 from tf2jax_ctrl._core.cells import LOCK
 from tf2jax_ctrl._core.checks import check, check_indices
 from tf2jax_ctrl._core.context import context, invalid_argument, setting, tracing
@@ -155,9 +155,9 @@ def _guarded(value: Tensor, fits: Sequence[Tensor]) -> Tensor:
 @indivisible
 def _assign_window(variable: Variable, items: Sequence[Any], val: TensorLike) -> None:
     with LOCK, setting(recorders=()):
-        current, value = convert_alike("assign", variable.read_value(), val)
-        window, fits = _window_for(dims_of(current), items)
-        variable._cell.write(window.replace(current, _guarded(value, fits)))
+        dims, value = dims_of(variable.read_value()), convert_alike("assign", variable.read_value(), val)[1]
+        window, fits = _window_for(dims, items)
+        in_place.write(variable._cell, window.filled_with(_guarded(value, fits)))
 
 
 def _assignable(result: Tensor, variable: Variable, items: Sequence[Any]) -> Tensor:

@@ -10,11 +10,12 @@ from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import invalid_argument, runtime
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.in_place import Edit
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._core.xp import Array, Namespace, custom_tangent, per_backend
-from tf2jax_ctrl._ops.array.arguments import convert_all, dims_of, index_tensor, static_shape
+from tf2jax_ctrl._core.xp import Array, Namespace, custom_tangent, no_gradient, per_backend
+from tf2jax_ctrl._ops.array.arguments import Shape, convert_all, dims_of, index_tensor, static_shape
 from tf2jax_ctrl._ops.array.creation import zeros
 from tf2jax_ctrl._ops.array.gathering import gather, locate
 from tf2jax_ctrl._ops.array.joining import concat
@@ -32,15 +33,20 @@ _UFUNCS = {
 @per_backend
 def _combine(xp: Namespace, x: Array, rows: Array, updates: Array, *, how: str) -> Array:
     """`x` with `updates[i]` merged into row `rows[i]`. `how` is a method of JAX's `x.at[...]`."""
-    result, kept, width = x.copy(), rows < len(x), x.shape[1]
+    result = x.copy()
+    _merge(result, rows, updates, how)
+    return result
+
+
+def _merge(table: Array, rows: Array, updates: Array, how: str) -> None:
+    kept, width = rows < len(table), table.shape[1]
     if not kept.all():
         rows, updates = rows[kept], updates[kept]
     if how == "set":
-        result[rows] = updates
+        table[rows] = updates
     else:  # `at` is several times as quick on a vector
         places = rows if width == 1 else (rows.astype(np.intp)[:, None] * width + np.arange(width)).ravel()
-        _UFUNCS[how].at(result.reshape(-1), places, updates.ravel())
-    return result
+        _UFUNCS[how].at(table.reshape(-1), places, updates.ravel())
 
 
 @_combine.on_jax
@@ -78,12 +84,39 @@ def scatter(xp: Namespace, x: Array, rows: Array, updates: Array, *, depth: int,
     return _combine(xp, table, rows, updates, how=how).reshape(x.shape)
 
 
+def _scatter_in_place(x: Array, rows: Array, updates: Array, *, depth: int, how: str) -> None:
+    if rows.size:
+        _merge(
+            x.reshape(math.prod(x.shape[:depth]), -1), rows.reshape(-1), updates.reshape(rows.size, -1), how
+        )
+
+
+@no_gradient
+def _rows_at(xp: Namespace, x: Array, rows: Array, *, depth: int) -> Array:
+    table = x.reshape(math.prod(x.shape[:depth]), -1)
+    return table[xp.minimum(rows, len(table) - 1)]
+
+
+def scatter_edit(rows: Tensor, updates: Tensor, depth: int, how: str) -> Edit:
+    def inverse(before: Tensor) -> Edit:
+        return scatter_edit(rows, apply(_rows_at, before, rows, depth=depth), depth, "set")
+
+    return Edit(scatter, _scatter_in_place, [rows, updates], {"depth": depth, "how": how}, inverse)
+
+
 def scatter_into(
     op: str, how: str, tensor: TensorLike, indices: TensorLike, updates: TensorLike, policy: str = ""
 ) -> Tensor:
-    """The checks and the work that all scatters at index vectors share."""
-    (tensor, updates), indices = convert_alike(op, tensor, updates), index_tensor(op, indices)
-    dims = dims_of(tensor)
+    tensor, updates = convert_alike(op, tensor, updates)
+    rows, depth = checked_rows(op, dims_of(tensor), indices, updates, policy)
+    return apply(scatter, tensor, rows, updates, depth=depth, how=how)
+
+
+def checked_rows(
+    op: str, dims: Shape, indices: TensorLike, updates: Tensor, policy: str = ""
+) -> tuple[Tensor, int]:
+    """The checks that all scatters at index vectors share. Gives `rows` and `depth` for `scatter`."""
+    indices = index_tensor(op, indices)
     if indices.ndim == 1:
         indices = apply(kernels.reshape, indices, shape=(len(indices), 1))
     *batch, depth = dims_of(indices) or (len(dims) + 1,)
@@ -92,7 +125,7 @@ def scatter_into(
             f"{op}: indices {indices.shape} and updates {updates.shape} do not fit the shape {dims}. Updates "
             "must have the shape indices.shape[:-1] + shape[indices.shape[-1]:]."
         )
-    return apply(scatter, tensor, locate(op, indices, dims[:depth], policy), updates, depth=depth, how=how)
+    return locate(op, indices, dims[:depth], policy), depth
 
 
 @recordable

@@ -1,29 +1,44 @@
 """A Variable's methods that read or change some of its rows."""
 
-from collections.abc import Callable
+import math
 from typing import Any
 
-from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core import in_place, kernels
 from tf2jax_ctrl._core.cells import LOCK
 from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import invalid_argument, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.operand import OPERATORS
 from tf2jax_ctrl._core.recordable import indivisible
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 from tf2jax_ctrl._ops.array.arguments import dims_of, index_tensor
 from tf2jax_ctrl._ops.array.creation import ones_like
 from tf2jax_ctrl._ops.array.gathering import gather, gather_nd
 from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlices
-from tf2jax_ctrl._ops.array.scattering import scatter_into
+from tf2jax_ctrl._ops.array.scattering import checked_rows, scatter_edit, scatter_into
 
 
-def _rewrite(variable: Variable, change: Callable[[Tensor], Tensor]) -> None:
+def _write_rows(variable: Variable, op: str, how: str, vectors: Tensor, updates: Tensor) -> None:
     with LOCK, setting(recorders=()):
-        variable._cell.write(change(variable.read_value()))
+        dims = dims_of(variable.read_value())
+        rows, depth = checked_rows(op, dims, vectors, updates)
+        if (spare := _spare(rows._value.size)) and in_place.compiles(variable._cell):
+            rows, updates = apply_many(_padded, rows, updates, spare=spare, nowhere=math.prod(dims[:depth]))
+        in_place.write(variable._cell, scatter_edit(rows, updates, depth, how))
+
+
+def _spare(count: int) -> int:
+    """What is missing from a power of two, so that a new number of rows seldom costs a compile."""
+    return count and (1 << (count - 1).bit_length()) - count
+
+
+@no_gradient
+def _padded(xp: Namespace, rows: Array, updates: Array, *, spare: int, nowhere: int) -> tuple[Array, Array]:
+    updates = xp.pad(updates.reshape(rows.size, -1), [(0, spare), (0, 0)])
+    return xp.concatenate([rows.reshape(-1), xp.full(spare, nowhere, rows.dtype)]), updates
 
 
 def _scatter_nd(variable: Variable, op: str, how: str, indices: TensorLike, updates: TensorLike) -> Variable:
@@ -33,7 +48,7 @@ def _scatter_nd(variable: Variable, op: str, how: str, indices: TensorLike, upda
 
 @indivisible
 def _update_slices(variable: Variable, op: str, how: str, indices: Tensor, updates: Tensor) -> None:
-    _rewrite(variable, lambda current: scatter_into(op, how, current, indices, updates))
+    _write_rows(variable, op, how, indices, updates)
 
 
 def _truncated_quotient(xp: Namespace, x: Array, y: Array) -> Array:
@@ -57,8 +72,8 @@ def _scatter(variable: Variable, op: str, how: str, delta: Any, batched: bool = 
 def _update_rows(
     variable: Variable, op: str, how: str, indices: Tensor, updates: Tensor, batched: bool
 ) -> None:
-    def change(current: Tensor) -> Tensor:
-        shape = dims_of(indices) + dims_of(current)[indices.ndim if batched else 1 :]
+    with LOCK, setting(recorders=()):
+        shape = dims_of(indices) + dims_of(variable.read_value())[indices.ndim if batched else 1 :]
         if updates.ndim and dims_of(updates) != shape:
             raise invalid_argument(
                 f"{op}: the values must be a scalar or of shape {shape}, not {updates.shape}."
@@ -68,12 +83,11 @@ def _update_rows(
         if not indices.ndim:
             vectors, rows = vectors[None], rows[None]
         if how != "divide" or not rows.dtype.is_integer:
-            return scatter_into(op, how, current, vectors, rows)
+            return _write_rows(variable, op, how, vectors, rows)
         check(rows != 0, f"{op}: Integer division by zero.")
+        current = variable.read_value()
         divisors = scatter_into(op, "multiply", ones_like(current), vectors, rows)
-        return apply(_truncated_quotient, current, divisors)
-
-    _rewrite(variable, change)
+        return variable._cell.write(apply(_truncated_quotient, current, divisors))
 
 
 OPERATORS.update(scatter=_scatter, scatter_nd=_scatter_nd, gather=gather, gather_nd=gather_nd)

@@ -8,6 +8,7 @@ import numpy as np
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import tracing
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.in_place import Edit
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace, dynamic_slice, dynamic_update_slice
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of
@@ -69,6 +70,11 @@ def _assign_slice(xp: Namespace, x: Array, value: Array, *offsets: Array, layout
     return dynamic_update_slice(xp, x, box, layout.starts(offsets)) if x.ndim else box
 
 
+def _overwrite_slice(x: Array, value: Array, *offsets: Array, layout: _Layout) -> None:
+    part = layout.box(np, x, offsets)[layout.strides]
+    part[...] = value.reshape(part.shape)
+
+
 class Window:
     """One cut for each axis of a tensor, and the shape that the result takes."""
 
@@ -92,6 +98,12 @@ class Window:
 
     def replace(self, tensor: Tensor, value: Tensor) -> Tensor:
         """`tensor` with `value`, broadcast to the window's shape, in the window."""
+        return self.filled_with(value)(tensor)
+
+    def filled_with(self, value: Tensor) -> Edit:
         if dims_of(value) != self.shape:
             value = apply(kernels.broadcast_to, value, shape=self.shape)
-        return apply(_assign_slice, tensor, value, *self._offsets, layout=self._layout)
+        operands, options = [value, *self._offsets], {"layout": self._layout}
+        return Edit(
+            _assign_slice, _overwrite_slice, operands, options, lambda x: self.filled_with(self.read(x))
+        )

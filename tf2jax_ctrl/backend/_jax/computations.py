@@ -58,6 +58,10 @@ class Computation:
         """The computation that takes the same inputs and computes just these outputs."""
         return Computation(partial_eval.dce_jaxpr(self.jaxpr, list(outputs), instantiate=True)[0])
 
+    def pruned(self) -> "Computation":
+        """The same, without the equations that matter to no output and have no effect."""
+        return self.only([True] * len(self.jaxpr.outvars))
+
     def reads(self) -> list[bool]:
         """Which inputs matter to an output or an effect."""
         return list(partial_eval.dce_jaxpr(self.jaxpr, [True] * len(self.jaxpr.outvars))[1])
@@ -81,10 +85,13 @@ class Computation:
                 reached.update(eqn.outvars)
         return reached
 
-    def inlined(self) -> "Computation":
-        """The computation with its straight-line `jit` calls opened, so that patterns in it can be seen."""
+    def inlined(self, with_rules: bool = False) -> "Computation":
+        """The computation with its straight-line `jit` calls opened, so that patterns in it can be seen.
+
+        `with_rules` opens the calls that have a custom derivative too, which is then lost.
+        """
         eqns: list[Any] = []
-        outvars = _inline(self.jaxpr, self.jaxpr.invars, eqns)
+        outvars = _inline(self.jaxpr, self.jaxpr.invars, eqns, with_rules)
         return self.rewired(outvars=outvars, eqns=eqns)
 
     def contains(self, name: str) -> bool:
@@ -182,17 +189,17 @@ def _footprint(jaxpr: Any) -> int:
     return total
 
 
-def _inline(jaxpr: Any, args: Sequence[Atom], eqns: list[Any]) -> list[Atom]:
+def _inline(jaxpr: Any, args: Sequence[Atom], eqns: list[Any], with_rules: bool) -> list[Atom]:
     renamed = dict(zip(jaxpr.invars, args))
 
     def read(atoms: Sequence[Atom]) -> list[Atom]:
         return [atom if is_literal(atom) else renamed[atom] for atom in atoms]
 
     for eqn in jaxpr.eqns:
-        callee = primitives.plain_callee(eqn)
+        callee = primitives.plain_callee(eqn) or (primitives.primal_callee(eqn) if with_rules else None)
         # A call that holds a loop stays closed, because JAX caches the derivative of each call.
-        if callee is not None and not primitives.contains(callee, *_CONTROL_FLOW):
-            outs = _inline(callee, read(eqn.invars), eqns)
+        if callee is not None and (with_rules or not primitives.contains(callee, *_CONTROL_FLOW)):
+            outs = _inline(callee, read(eqn.invars), eqns, with_rules)
         else:
             outs = [core.Var(var.aval) for var in eqn.outvars]
             eqns.append(eqn.replace(invars=read(eqn.invars), outvars=outs))

@@ -12,6 +12,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import lax
 from jax.extend import core
 from jax.interpreters import batching
 
@@ -24,6 +25,7 @@ UPDATE_SLICE = "dynamic_update_slice"  # its operands are the array, the update 
 SHARD_MAP, CUSTOM_VJP = "shard_map", "custom_vjp_call"
 ROUTINE = "tf2jax_ctrl"
 SCATTERS = frozenset(["scatter", "scatter-add", "scatter-sub", "scatter-mul", "scatter-min", "scatter-max"])
+WRITES = SCATTERS | {UPDATE_SLICE}  # the result is the first operand, but for some of its elements
 
 # On a single number, the result is the first operand, perhaps in another dtype.
 COPIES = frozenset(
@@ -134,6 +136,60 @@ def plain_callee(eqn: Equation) -> Jaxpr | None:
     if any(isinstance(sharding, jax.sharding.Sharding) for sharding in shardings):
         return None
     return opened(eqn.params["jaxpr"])
+
+
+def primal_callee(eqn: Equation) -> Jaxpr | None:
+    """The jaxpr that a call with a custom derivative runs."""
+    is_call = name(eqn) in ("custom_jvp_call", CUSTOM_VJP) and not eqn.effects
+    return opened(eqn.params["call_jaxpr"]) if is_call and not eqn.params["call_jaxpr"].consts else None
+
+
+def is_view(eqn: Equation) -> bool:
+    """Whether the result has the operand's elements, in their order."""
+    return name(eqn) == "stop_gradient" or (name(eqn) == "reshape" and eqn.params["dimensions"] is None)
+
+
+def _parts_of_write(eqn: Equation) -> tuple[Any, list[Any]]:
+    """The update of one of `WRITES`, and the operands that say where it goes."""
+    if name(eqn) == UPDATE_SLICE:
+        _, update, *starts = eqn.invars
+        return update, starts
+    _, indices, update = eqn.invars
+    return update, [indices]
+
+
+def write_size(eqn: Equation) -> int:
+    return _parts_of_write(eqn)[0].aval.size
+
+
+def write_place(eqn: Equation) -> list[Any]:
+    return _parts_of_write(eqn)[1]
+
+
+def overwritten(eqn: Equation, array: Any, place: Sequence[Any]) -> Any:
+    """The elements of `array` that a write to `place` changes, in the shape of its update."""
+    array, update = array.reshape(eqn.invars[0].aval.shape), _parts_of_write(eqn)[0].aval
+    if name(eqn) == UPDATE_SLICE:
+        return lax.dynamic_slice(array, place, update.shape, allow_negative_indices=False)
+    dims = eqn.params["dimension_numbers"]
+    windows = (update.shape[axis] for axis in dims.update_window_dims)
+    single = (*dims.inserted_window_dims, *dims.operand_batching_dims)
+    sizes = [1 if axis in single else next(windows) for axis in range(array.ndim)]
+    (indices,) = place
+    return lax.gather(array, indices, lax.GatherDimensionNumbers(*dims), sizes, mode="clip")
+
+
+def put_back(eqn: Equation, array: Any, place: Sequence[Any], elements: Any) -> Any:
+    """`array` with what `overwritten` gave in its place again."""
+    shaped = array.reshape(eqn.invars[0].aval.shape)
+    if name(eqn) == UPDATE_SLICE:
+        shaped = lax.dynamic_update_slice(shaped, elements, place, allow_negative_indices=False)
+    else:
+        (indices,) = place
+        shaped = lax.scatter(
+            shaped, indices, elements, eqn.params["dimension_numbers"], mode=eqn.params["mode"]
+        )
+    return shaped.reshape(array.shape)
 
 
 def define_batching(primitive: core.Primitive, rule: Callable[..., Any]) -> None:
