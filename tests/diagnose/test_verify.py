@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tf2jax_ctrl import verify
+from tf2jax_ctrl import from_jax, verify
 
 pytestmark = pytest.mark.jax_only
 
@@ -96,7 +96,7 @@ def test_no_gradient_is_expected_through_an_assignment(tf):
     assert mean.numpy() == 1
 
 
-def test_a_training_step_is_checked_against_jax_op_by_op(tf):
+def test_a_training_step_is_checked_against_numpy(tf):
     w = tf.Variable(2.0)
 
     def train(xs, rates):
@@ -107,8 +107,35 @@ def test_a_training_step_is_checked_against_jax_op_by_op(tf):
             w.assign_sub(next(rates) * tape.gradient(loss, w))
         return w * w
 
-    with pytest.warns(UserWarning, match="op by op"):
-        verify(train, np.float32([1, 2]), [0.1, 0.1])
-        with pytest.raises(AssertionError, match="on JAX op by op"):
-            verify(train, np.float32([1, 2]), [0.1, 0.2])
+    verify(train, np.float32([1, 2]), [0.1, 0.1])
+    with pytest.raises(AssertionError, match="on NumPy"):
+        verify(train, np.float32([1, 2]), [0.1, 0.2])
     assert w.numpy() == 2
+
+
+def test_a_small_entry_is_not_hidden_by_a_large_one(tf):
+    def model(x):
+        weights, total = iter([1.0, 3.0, 5.0]), 0.0
+        for _ in tf.range(3):
+            total += next(weights) * x
+        return tf.stack([total, 1e6])
+
+    with pytest.raises(AssertionError, match=r"3.0 on JAX but 9.0 on NumPy, at index \[0\]"):
+        verify(model, np.float32(1), gradients=False)
+
+
+def test_one_wrong_element_of_a_gradient_is_named(tf):
+    def model(x):
+        # A compiled loop sees only the first place, and the value is the same at either.
+        places, total = iter([7, 8]), tf.reduce_sum(x[:7])
+        for _ in tf.range(2):
+            total += x[next(places)]
+        return total
+
+    with pytest.raises(AssertionError, match=r"gradient of result for args\[0\] is .* at index \[7\]"):
+        verify(model, np.ones(9, np.float32))
+
+
+def test_jax_code_inside_leaves_the_gradient_to_finite_differences(tf):
+    with pytest.warns(UserWarning, match="only finite differences"):
+        verify(lambda x: from_jax(lambda y: y * y)(x), np.float32([1, 2]))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tf2jax_ctrl import _config
 from tf2jax_ctrl._autodiff.recorded import gradients_of
 from tf2jax_ctrl._autodiff.sources import (
     UnconnectedGradients,
@@ -14,8 +15,8 @@ from tf2jax_ctrl._autodiff.sources import (
 from tf2jax_ctrl._autodiff.tape import basis, count_of
 from tf2jax_ctrl._control.mapping import map_lanes
 from tf2jax_ctrl._control.running import Loop
-from tf2jax_ctrl._core import origins
-from tf2jax_ctrl._core.context import context, require_jax
+from tf2jax_ctrl._core import history, origins
+from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.op import listed
 from tf2jax_ctrl._core.operand import unwrapped
@@ -35,14 +36,16 @@ def _key(source: Any) -> Any:
 
 
 def _history(targets: list[Tensor]) -> list[Any]:
-    if not (context.recording or context.keep_origins):
-        require_jax("tf.gradients")
     if not (context.graph or context.frame):
         raise RuntimeError(
             "tf.gradients is not supported when eager execution is enabled. Use tf.GradientTape."
         )
     if context.recording:
         return origins.ancestry(targets, lambda t: t._frame_input)
+    if not _config.on_jax():
+        if (kept := history.current()) is None:
+            raise history.HistoryNeeded("On NumPy, tf.gradients needs a tf.function. Use tf.GradientTape.")
+        return kept.behind(targets)
     frame = context.frame
     return origins.ancestry(targets, lambda t: t._frame_input or t._frame is not frame)
 

@@ -1,18 +1,19 @@
 """How a loop or branch runs: compiled or step by step, on which backend, and who watches it."""
 
+import contextlib
 import copy
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tf2jax_ctrl import _errors, _nest, _progress
 from tf2jax_ctrl._control import packing
-from tf2jax_ctrl._core import kernels
+from tf2jax_ctrl._core import history, kernels
 from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.funnel import alias, apply
 from tf2jax_ctrl._core.op import Flat, Op, Reach
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor
@@ -24,6 +25,8 @@ T = TypeVar("T")
 
 class Loop:
     """One call of a loop in the user's code."""
+
+    _fence: tuple[history.History, history.Fence] | None = None
 
     def __init__(self, op: str, body: Any, progress: Any = None, back_prop: bool = True) -> None:
         self.op, self.site, self.bar = op, _errors.user_site(), _progress.resolve(progress)
@@ -61,8 +64,25 @@ class Loop:
             with setting(loose_shapes=True):
                 return stepwise()
 
+    @contextlib.contextmanager
+    def stepping(self, state: Any) -> Iterator[Any]:
+        """The block in which the steps run one by one. Gives the first state."""
+        kept = history.current() if self.strict else None
+        if kept is None:
+            yield state
+            return
+        with kept.fenced() as fence:
+            self._fence = kept, fence
+            # The body may also use the tensors that the state starts as, and can look back through those.
+            state = _nest.map_leaves(lambda x: alias(x) if type(x) is Tensor else x, state)
+            fence.end = kept.count
+            yield state
+
     def stepped(self, state: Any, y: Any = None) -> None:
         """Called after each step that runs, or once with a traced step."""
+        if self._fence:
+            kept, fence = self._fence
+            fence.end = kept.count
         if self.observer:
             state, y = self.shown(state, y) if self.shown else (state, y)
             self.observer.step(self, state if y is None or _nest.leaves(state) else y)

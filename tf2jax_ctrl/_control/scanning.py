@@ -42,9 +42,9 @@ def row(xs: Sequence[Tensor], index: int) -> list[Tensor]:
 
 
 def _stepwise(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: bool) -> tuple[Any, Any]:
-    state, length = carry.value, len(xs[0])
+    length = len(xs[0])
     outputs: list[Any] = []
-    with _progress.track(loop.bar, length) as report:
+    with loop.stepping(carry.value) as state, _progress.track(loop.bar, length) as report:
         for t in reversed(range(length)) if reverse else range(length):
             state, y = body(state, row(xs, t))
             if loop.strict:

@@ -111,10 +111,10 @@ class While:
         return self.loop.finish(self.loop.run(lambda: self._compiled(carry), lambda: self._stepwise(carry)))
 
     def _stepwise(self, carry: Carry) -> Any:
-        loop, state, taken = self.loop, carry.value, 0
+        loop, taken = self.loop, 0
         bound = None if self.bound is None else max(int(self.bound), 0)
-        verdict = self.test(state) if self.verdict is None else self.verdict
-        with _progress.track(loop.bar, bound) as report:
+        verdict = self.test(carry.value) if self.verdict is None else self.verdict
+        with loop.stepping(carry.value) as state, _progress.track(loop.bar, bound) as report:
             while (predicate(loop.op, verdict) if loop.strict else verdict) and taken != bound:
                 state, taken = self.step(state), taken + 1
                 if loop.strict:

@@ -44,14 +44,35 @@ class _Assignments(Observer):
         return value
 
 
-def check_gradients(function: Any, args: Any, assigns: bool) -> None:
-    """Compares the slopes of a random mix of each output along a random direction in each input."""
+def _taped(function: Any, args: Any) -> tuple[GradientTape, dict[str, Any], dict[str, Tensor]]:
+    """A tape of one call, and its sources and outputs by name."""
     leaves, structure = _nest.flatten(args)
     with rehearsal(), GradientTape(persistent=True) as tape:
         tape.watch([leaf for leaf in leaves if _is_checked(leaf)])
         outputs = {path: y for path, y in results_by_path(function(*args)).items() if _is_checked(y)}
     sources = dict(zip(structure.paths("args"), leaves))
     sources |= {f"Variable {v.name!r} (number {k})": v for k, v in enumerate(tape.watched_variables())}
+    return tape, {name: source for name, source in sources.items() if _is_checked(source)}, outputs
+
+
+def gradients_of(function: Any, args: Any) -> dict[Any, tuple[str, np.ndarray]]:
+    """The name and value of the gradient of a fixed mix of each output, for each source."""
+    tape, sources, outputs = _taped(function, args)
+    found = {}
+    for path, y in outputs.items():
+        value = np.asarray(y)
+        weights = np.random.default_rng(0).uniform(0.5, 1.5, value.shape) * np.isfinite(value)
+        with rehearsal():
+            gradients = tape.gradient(y, list(sources.values()), np.asarray(weights, value.dtype), "zero")
+        for (name, source), gradient in zip(sources.items(), map(convert_to_tensor, gradients)):
+            found[path, id(source)] = f"the gradient of {path} for {name}", np.asarray(gradient)
+    return found
+
+
+def check_gradients(function: Any, args: Any, assigns: bool) -> None:
+    """Compares the slopes of a random mix of each output along a random direction in each input."""
+    leaves, structure = _nest.flatten(args)
+    tape, sources, outputs = _taped(function, args)
     random = np.random.default_rng(0)
 
     def check(name: str, source: Any, path: str, y: Tensor) -> None:
@@ -81,7 +102,7 @@ def check_gradients(function: Any, args: Any, assigns: bool) -> None:
             )
 
     for name, source in sources.items():
-        for path, y in outputs.items() if _is_checked(source) else ():
+        for path, y in outputs.items():
             check(name, source, path, y)
 
 

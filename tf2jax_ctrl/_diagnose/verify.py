@@ -1,4 +1,4 @@
-"""`verify`: compiled JAX against the NumPy reference, and its gradient against finite differences."""
+"""`verify`: compiled JAX against the NumPy reference, and its gradient against finite differences too."""
 
 import functools
 import warnings
@@ -11,7 +11,7 @@ from tf2jax_ctrl import _config
 from tf2jax_ctrl._core.context import NeedsJaxError
 from tf2jax_ctrl._diagnose import steps
 from tf2jax_ctrl._diagnose.observer import Observer, as_function, rehearsal, results_by_path
-from tf2jax_ctrl._diagnose.slopes import check_gradients
+from tf2jax_ctrl._diagnose.slopes import check_gradients, gradients_of
 from tf2jax_ctrl._interop.functions import with_tensors
 
 _TOLERANCE = {2: 2e-2, 4: 1e-4, 8: 1e-9}  # by the bytes of a real number
@@ -28,8 +28,8 @@ def verify(
 
     It compares the results and the assigned Variables, within tolerances that follow the dtype unless they
     are given. With `gradients`, it checks the gradient for each float32 or float64 argument and trainable
-    Variable against finite differences; turn that off if `fn` stops or replaces a gradient on purpose.
-    Variables and random state are left as they were.
+    Variable against NumPy's, element by element, and against finite differences; turn that off if `fn`
+    stops or replaces a gradient on purpose. Variables and random state are left as they were.
     """
     function, args = as_function(fn), with_tensors(args)
 
@@ -46,10 +46,8 @@ def verify(
     found, reference, name = outcome("jax"), "numpy", "NumPy"
     try:
         wanted = outcome(reference)
-    except NeedsJaxError:
-        warnings.warn(
-            f"verify: {function.name} takes a gradient, so the reference is JAX op by op.", stacklevel=2
-        )
+    except NeedsJaxError as error:
+        warnings.warn(f"verify: the reference is JAX op by op, since {error}", stacklevel=2)
         reference, name = "jax", "JAX op by op"
         wanted = outcome(reference, op_by_op=True)
     differ = functools.partial(_difference, reference=name, rtol=rtol, atol=atol)
@@ -63,8 +61,26 @@ def verify(
             cause = steps.first_difference(compiled, stepwise, differ) or "No loop differs."
             raise AssertionError(f"verify: {getattr(key, 'label', key)} {how}. {cause}")
     if gradients:
+        if reference == "numpy":
+            _compare_gradients(function, args, differ)
         with _config.use_backend("jax"):
             check_gradients(function, args, assigns=not all(isinstance(key, str) for key in found))
+
+
+def _compare_gradients(function: Any, args: Any, differ: Callable[[Any, Any], str | None]) -> None:
+    try:
+        with _config.use_backend("numpy"):
+            wanted = gradients_of(function, args)
+    except NeedsJaxError as error:
+        warnings.warn(f"verify: only finite differences check the gradient, since {error}", stacklevel=3)
+        return
+    with _config.use_backend("jax"):
+        found = gradients_of(function, args)
+    for key, (name, value) in {**wanted, **found}.items():
+        # A Variable that one side did not read has no gradient there.
+        one, other = (side[key][1] if key in side else np.zeros_like(value) for side in (found, wanted))
+        if how := differ(one, other):
+            raise AssertionError(f"verify: {name} {how}.")
 
 
 def _real_bytes(dtype: Any) -> int:
@@ -83,8 +99,10 @@ def _difference(
     if found.dtype.kind not in "biu":
         default = _TOLERANCE[_real_bytes(found.dtype)]
         wide = [x.astype(np.complex128) for x in (found, wanted)]
-        scale = np.abs(wide[1][np.isfinite(wide[1])]).max(initial=0)
-        limits = default if rtol is None else rtol, default * max(scale / 10, 0.01) if atol is None else atol
+        # A small entry may be what is left of larger terms. It is held to the size of a typical entry.
+        sizes = np.sort(np.abs(wide[1][np.isfinite(wide[1]) & (wide[1] != 0)]))
+        scale = sizes[(sizes.size - 1) // 2] if sizes.size else 0
+        limits = default if rtol is None else rtol, default * max(scale / 2, 0.01) if atol is None else atol
         close = np.isclose(wide[0], wide[1], *limits, equal_nan=True)
     if close.all():
         return None

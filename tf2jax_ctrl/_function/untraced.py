@@ -11,6 +11,7 @@ from typing import Any
 
 from tf2jax_ctrl import _config, _errors
 from tf2jax_ctrl._control import packing
+from tf2jax_ctrl._core import history
 from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracing
 from tf2jax_ctrl._core.tensor import Tensor
@@ -28,10 +29,16 @@ def run_python(python: Python, call: Call, loose_shapes: bool, values: Sequence[
     args, kwargs = call.arguments(call.values if values is None else values)
     if context.frame is not None:
         return _as_results(python(args, kwargs, loose_shapes))
-    had_origins, keeps = context.keep_origins, _config.on_jax()
-    with journaled(ends_with_data=True), setting(keep_origins=had_origins or keeps):
-        result = _as_results(python(args, kwargs, loose_shapes))
-    if keeps and not had_origins:
+
+    def run() -> Any:
+        with journaled(ends_with_data=True):
+            return _as_results(python(args, kwargs, loose_shapes))
+
+    if not _config.on_jax():
+        return history.keeping(getattr(python, "__self__", python), run)
+    with setting(keep_origins=True):
+        result = run()
+    if not context.keep_origins:
         for tensor in composites.flatten(result)[0]:
             if isinstance(tensor, Tensor) and not tensor._traced:
                 tensor._node = None
@@ -126,7 +133,9 @@ class Untraced:
 
 def once(name: str, fn: Callable[[], Any]) -> Any:
     """`fn()`, as a function that is called only once: recorded, and then run with no compile of the whole."""
-    if not _config.on_jax() or tracing():
+    if not _config.on_jax():
+        return history.keeping(fn, journaled()(fn))
+    if tracing():
         return fn()
     graph, layouts = Graph(name), []
 
