@@ -1,9 +1,10 @@
 """Runs a library's own tests, here or on real TensorFlow, and compares the two.
 
     python tools/library_suites.py run sonnet --out here.jsonl
-    python tools/library_suites.py run sonnet --out real.jsonl --tensorflow   # where TensorFlow is installed
+    python tools/library_suites.py run sonnet --out real.jsonl --tensorflow --failed-in here.jsonl
     python tools/library_suites.py compare real.jsonl here.jsonl
 
+The second line needs an environment with TensorFlow, and finds the failures that it shares.
 The tests are the `*_test.py` files of an installed package, or of a folder. Results are added to the file as
 they come, and a test that it already has is not run again, so a run that was stopped can be continued.
 """
@@ -67,72 +68,70 @@ def outcome(case, seconds):
     return ("failed", faults[0]) if faults else ("skipped" if result.skipped else "passed", "")
 
 
-def chosen(name, one_in):
-    return zlib.crc32(name.encode()) % one_in == 0
+def named(results, wanted):
+    return {name for name, row in results.items() if row["outcome"] == wanted}
+
+
+def results(args, done):
+    """The name, outcome, detail and CPU time of each test that is asked for."""
+    from absl import flags
+
+    root = Path(args.tests)
+    root = root if root.is_dir() else Path(importlib.util.find_spec(args.tests).origin).parent
+    only = named(read(args.passed_in), "passed") if args.passed_in else None
+    only = named(read(args.failed_in), "failed") if args.failed_in else only
+    files = None if only is None else {name.partition("::")[0] for name in only - done}
+    for path in sorted(root.rglob("*_test.py")):
+        file = str(path.relative_to(root))
+        if (
+            re.search(args.skip, file)
+            or not re.search(args.files, file)
+            or not (only is None or file in files)
+        ):
+            continue
+        try:
+            found = load(path, re.sub(r"\W", "_", file))
+        except Exception:
+            yield file, "failed", traceback.format_exc(), 0
+            continue
+        yield file, "loaded", "", 0
+        flags.FLAGS.mark_as_parsed()
+        for case in found:
+            name = f"{file}::{type(case).__name__}.{case._testMethodName}"
+            sampled = zlib.crc32(name.encode()) % args.one_in == 0 and (only is None or only & {name, file})
+            if sampled and name not in done and not re.search(args.skip, name):
+                start = time.process_time()
+                yield name, *outcome(case, args.seconds), round(time.process_time() - start, 2)
 
 
 def run(args):
     if not args.tensorflow:
-        import tf2jax_ctrl
-
-        tf2jax_ctrl.install()
-    from absl import flags
-
+        importlib.import_module("tf2jax_ctrl").install()
     if args.repository:
         sys.meta_path.append(Helpers(args.repository))
-    root = (
-        Path(args.tests)
-        if Path(args.tests).is_dir()
-        else Path(importlib.util.find_spec(args.tests).origin).parent
-    )
-    done = {name for name, row in read(args.out).items() if not (args.again and row["outcome"] == "failed")}
-    wanted = (
-        args.like and {name for name, row in read(args.like).items() if row["outcome"] == "passed"} - done
-    )
+    earlier = read(args.out)
+    done = {name for name in earlier if "::" in name} - (named(earlier, "failed") if args.again else set())
     with open(args.out, "a", buffering=1) as out:
-
-        def note(test, found, detail, seconds=0.0):
-            out.write(
-                json.dumps({"test": test, "outcome": found, "detail": detail, "seconds": seconds}) + "\n"
-            )
-
-        for path in sorted(root.rglob("*_test.py")):
-            file = str(path.relative_to(root))
-            if (
-                re.search(args.skip, file)
-                or not re.search(args.files, file)
-                or not chosen(file, args.file_in)
-            ):
-                continue
-            if args.like and not any(name.startswith(f"{file}::") for name in wanted):
-                continue
-            try:
-                found = load(path, re.sub(r"\W", "_", file))
-            except Exception:
-                note(file, "failed", traceback.format_exc())
-                continue
-            flags.FLAGS.mark_as_parsed()
-            for case in found:
-                name = f"{file}::{type(case).__name__}.{case._testMethodName}"
-                picked = name in wanted if args.like else chosen(name, args.test_in)
-                if picked and name not in done and not re.search(args.skip, name):
-                    start = time.process_time()
-                    note(name, *outcome(case, args.seconds), round(time.process_time() - start, 2))
+        for row in results(args, done):
+            print(json.dumps(dict(zip(("test", "outcome", "detail", "seconds"), row))), file=out)
 
 
 def compare(args):
+    """A test counts unless TensorFlow has run it and not passed it."""
     real, here = read(args.real), read(args.here)
-    passing = [n for n, row in real.items() if row["outcome"] == "passed" and not re.search(args.skip, n)]
+    untried = {name for name in named(here, "passed") | named(here, "failed") if name not in real}
+    names = [
+        name for name in named(real, "passed") | untried if "::" in name and not re.search(args.skip, name)
+    ]
     reasons = collections.defaultdict(list)
-    for name in passing:
-        row = here.get(name) or here.get(name.partition("::")[0]) or {"outcome": "not run", "detail": ""}
-        if row["outcome"] != "passed":
-            errors = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", row["detail"], re.MULTILINE)
-            reasons[errors[-1][:160] if errors else row["outcome"]].append(name)
-    for reason, names in sorted(reasons.items(), key=lambda item: -len(item[1])):
-        print(f"{len(names):5} {reason}\n      {names[0]}")
-    same = len(passing) - sum(map(len, reasons.values()))
-    print(f"{same} of the {len(passing)} tests that pass on TensorFlow pass here: {same / len(passing):.1%}")
+    for name in sorted(set(names) - named(here, "passed")):
+        row = here.get(name) or here.get(name.partition("::")[0], {"outcome": "", "detail": ""})
+        errors = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", row["detail"], re.MULTILINE)
+        reasons[errors[-1][:160] if errors else "skipped" if name in here else "not run"].append(name)
+    for reason, failed in sorted(reasons.items(), key=lambda item: -len(item[1])):
+        print(f"{len(failed):5} {reason}\n      {failed[0]}")
+    same = len(names) - sum(map(len, reasons.values()))
+    print(f"{same} of {len(names)} tests pass here: {same / len(names):.1%}")
 
 
 def main():
@@ -143,11 +142,11 @@ def main():
     runner.add_argument("--out", required=True, help="the file of results")
     runner.add_argument("--tensorflow", action="store_true", help="use real TensorFlow")
     runner.add_argument("--repository", metavar="FOLDER", help="where the tests' helper modules are")
-    runner.add_argument("--like", metavar="RESULTS", help="run just the tests that passed there")
+    runner.add_argument("--passed-in", metavar="RESULTS", help="run just the tests that passed there")
+    runner.add_argument("--failed-in", metavar="RESULTS", help="run just the tests that failed there")
     runner.add_argument("--again", action="store_true", help="run the tests that failed again")
     runner.add_argument("--files", default="", metavar="REGEX", help="run only these files")
-    runner.add_argument("--file-in", type=int, default=1, metavar="N", help="a fixed sample of one file in N")
-    runner.add_argument("--test-in", type=int, default=1, metavar="N", help="a fixed sample of one test in N")
+    runner.add_argument("--one-in", type=int, default=1, metavar="N", help="a fixed sample of one test in N")
     runner.add_argument("--seconds", type=float, default=120, help="a test fails after this much CPU time")
     comparer.add_argument("real")
     comparer.add_argument("here")
