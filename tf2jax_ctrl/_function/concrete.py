@@ -113,20 +113,17 @@ class ConcreteFunction:
 
     @functools.cached_property
     def structured_outputs(self) -> Any:
-        """The results, with a spec for each tensor or composite."""
-        if isinstance(self._trace, Trace):
-            results, describe = (
-                self._trace.layout.rebuild(self._trace.graph.results),
-                composites.type_spec_from_value,
-            )
-        else:
-            results, describe = (
-                self._on_zeros(),
-                lambda x: composites.type_spec_from_value(x)._with_tensor_ranks_only(),
-            )
-        return _nest.map_leaves(
-            lambda x: describe(x) if isinstance(x, Tensor) or composites.is_composite(x) else x, results
-        )
+        """The results, with a spec for each tensor. A composite is itself, with the graph's tensors."""
+        recorded = isinstance(self._trace, Trace)
+        results = self._trace.layout.rebuild(self.graph.results) if recorded else self._on_zeros()  # type: ignore[union-attr]
+
+        def describe(leaf: Any) -> Any:
+            if not isinstance(leaf, Tensor):
+                return leaf
+            spec = TensorSpec.from_tensor(leaf)
+            return spec if recorded else spec._with_tensor_ranks_only()
+
+        return _nest.map_leaves(describe, results)
 
     def _on_zeros(self) -> Any:
         def example(leaf: Any) -> Any:

@@ -52,7 +52,15 @@ class TypeSpec(metaclass=abc.ABCMeta):  # noqa: B024 (a subclass needs only the 
     def is_compatible_with(self, spec_or_value: Any) -> bool:
         """Whether some value could fit both."""
         other = getattr(spec_or_value, "_type_spec", spec_or_value)
-        return type(self) is type(other) and _combined(self._serialize(), other._serialize(), _meet)[0]
+        return type(self) is type(other) and self.__is_compatible(self._serialize(), other._serialize())
+
+    # Libraries call these two by their mangled names, to compare parts of their own serializations.
+
+    def __is_compatible(self, one: Any, other: Any) -> bool:
+        return _combined(one, other, _meet)[0]
+
+    def __make_cmp_key(self, value: Any) -> Hashable:
+        return frozen(value)
 
     def is_subtype_of(self, other: Any) -> bool:
         """Whether every value that fits this spec fits `other`."""
