@@ -51,8 +51,8 @@ def check_alone(tf, row, answer, differentiate, wrap=None):
     )
 
 
-def check_compiled(tf, batch, differentiate):
-    compiled = functools.partial(tf.function, jit_compile=True, autograph=False)
+def check_compiled(tf, batch, differentiate, jit_compile=True):
+    compiled = functools.partial(tf.function, jit_compile=jit_compile, autograph=False)
 
     def every_row(tensors):
         return [evaluate(tf, *case, xs, differentiate) for case, xs in zip(batch, tensors)]
@@ -66,19 +66,20 @@ def check_compiled(tf, batch, differentiate):
 
 
 def check_staged(tf, cases, differentiate):
-    """Rows that raise or must fall back run under a `tf.function` each. The others compile in batches."""
+    """Rows that raise run under a `tf.function` each. The others run in batches, cut only if `dynamic`."""
     staged = functools.partial(tf.function, autograph=False)
-    together, faults = [], []
+    together, faults = {True: [], False: []}, []
     for row, answer in cases:
         if "eager" in row.options or (answer[0].startswith("!") and not answer[1].startswith("!")):
             continue
-        if "dynamic" in row.options or answer[0].startswith("!"):
+        if answer[0].startswith("!"):
             with warnings.catch_warnings(action="ignore"):
                 faults += check_alone(tf, row, answer, differentiate, staged)
         else:
-            together.append((row, answer))
-    for start in range(0, len(together), BATCH):
-        faults += check_compiled(tf, together[start : start + BATCH], differentiate)
+            together["dynamic" not in row.options].append((row, answer))
+    for is_static, batch in together.items():
+        for start in range(0, len(batch), BATCH):
+            faults += check_compiled(tf, batch[start : start + BATCH], differentiate, is_static or None)
     return faults
 
 
