@@ -39,6 +39,13 @@ def test_directories(tf, tmp_path):
     assert gfile.get_registered_schemes() == ["", "file"]
 
 
+def test_relative_patterns(tf, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tf.io.write_file("a/b/c", "")
+
+    assert tf.io.gfile.glob(["a", "?", "*/b", "a/*/", "**/c"]) == ["a", "./a", "./a/b", "a/b"]
+
+
 def test_rmtree_follows_no_link(tf, tmp_path):
     (tmp_path / "kept").mkdir()
     (tmp_path / "kept" / "file").touch()

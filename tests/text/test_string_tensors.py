@@ -54,6 +54,12 @@ def test_numbers_and_strings_do_not_mix(tf, value, dtype, error):
         ("s[0]", A),
         ("s[tf.constant(2)]", Z),
         ("s[0][None]", [A]),
+        ("tf.math.count_nonzero(s)", 2),
+        ("tf.sparse.from_dense(s).values", [A, Z]),
+        ("function(lambda x: x)(s)", ODD),
+        ("function(lambda x: (s, x * 2))(tf.constant(1.0))[0]", ODD),
+        ("function(lambda s, x: x * 2)(s, tf.constant(1.0))", 2),
+        ("function(lambda p: tf.cond(p, lambda: s[0], lambda: 'b'))(tf.constant(False))", b"b"),
         ("s[::-1]", [Z, E, A]),
         ("s[0] + s[2]", A + Z),
         ("'<' + s", [b"<" + A, b"<", b"<" + Z]),
@@ -90,7 +96,12 @@ def test_numbers_and_strings_do_not_mix(tf, value, dtype, error):
     ],
 )
 def test_ops_keep_every_byte(tf, expression, expected):
-    assert np.asarray(eval(expression, {"tf": tf, "s": tf.constant(ODD)})).tolist() == expected
+    assert (
+        np.asarray(
+            eval(expression, {"tf": tf, "s": tf.constant(ODD), "function": tf.function(autograph=False)})
+        ).tolist()
+        == expected
+    )
 
 
 def test_constant_strings_work_in_compiled_code(tf):
@@ -153,6 +164,14 @@ def test_a_python_string_is_no_tensor_to_a_function_and_a_variable_is_read_on_ea
         return prefix.assign(prefix + suffix).read_value()
 
     assert [extend(suffix).numpy() for suffix in "bbc"] == [b"ab", b"abb", b"abbc"]
+
+
+def test_a_bad_constant_fails_only_in_a_branch_that_is_taken(tf):
+    number = tf.function(lambda bad: tf.cond(bad, lambda: tf.strings.to_number("x"), lambda: 1.0))
+
+    assert number(tf.constant(False)) == 1
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        number(tf.constant(True))
 
 
 def test_a_gradient_passes_by_strings(tf):

@@ -13,6 +13,7 @@ from tf2jax_ctrl._function.pieces import Cut, Piece
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.replay import Replay
 from tf2jax_ctrl._graph.steps import Step
+from tf2jax_ctrl._graph.tensors import stays_on_host
 from tf2jax_ctrl._ops.array.gathering import gather_rows
 
 
@@ -82,6 +83,8 @@ def needs_parts_under_a_tape(graph: Graph) -> bool:
 
 
 def needs_parts(graph: Graph) -> bool:
+    if any(map(stays_on_host, (*graph.inputs, *graph.results))):
+        return True
     return any(step.cut or _needs_its_own_ops(graph, step, False) for step in graph.steps)
 
 

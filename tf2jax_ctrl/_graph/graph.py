@@ -382,7 +382,8 @@ class Graph:
     ) -> list[Tensor]:
         """What `on_host` does with a call."""
         if not stateful and all(t._known and t.dtype is not dtypes.resource for t in inputs):
-            with setting(recording=None):
+            # In a body, which may never run, a fault must wait until it does.
+            with setting(recording=None), contextlib.suppress(*[_errors.OpError] * self.is_body):
                 return list(run(*map(self.capture, inputs)))
         cut, types = (
             _errors.DynamicShapeError(f"{name} runs on the host"),

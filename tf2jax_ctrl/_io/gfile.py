@@ -135,10 +135,13 @@ def stat(path: Any) -> FileStatistics:
 
 
 def _matches(pattern: Any) -> list[str]:
-    """TensorFlow's `**` is just `*`, which also matches a leading dot. A backslash escapes."""
+    """TensorFlow's `**` is just `*`, which also matches a leading dot. A backslash escapes.
+
+    A wildcard in the first part puts `./` before each path.
+    """
     text = re.sub(r"\\(.)", lambda found: globbing.escape(found[1]), local(pattern)).replace("[^", "[!")
-    found = sorted(globbing.glob(text, include_hidden=True))
-    return found if os.path.dirname(text) else [os.path.join(".", name) for name in found]
+    found = sorted(path.rstrip("/") or path for path in globbing.glob(text, include_hidden=True))
+    return [f"./{path}" for path in found] if re.match(r"[^/]*[*?[]", text) else found
 
 
 def glob(pattern: Any) -> list[str]:

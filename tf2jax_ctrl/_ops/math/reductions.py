@@ -180,7 +180,9 @@ def reduce_std(
 
 @no_gradient
 def _count_nonzero(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool, dtype: DType) -> Array:
-    return xp.sum(x != 0, axis, keepdims=keepdims).astype(dtype._numpy)
+    return xp.sum(x.astype(bool) if x.dtype == object else x != 0, axis, keepdims=keepdims).astype(
+        dtype._numpy
+    )
 
 
 @recordable
@@ -191,7 +193,7 @@ def count_nonzero(
     dtype: Any = dtypes.int64,
     name: str | None = None,
 ) -> Tensor:
-    """How many elements are not zero."""
+    """How many elements are not zero, or for strings not empty."""
     x, dtype = convert_to_tensor(input), result_dtype("count_nonzero", dtype, ANY)
     axes = reduction_axes("count_nonzero", axis, x.ndim)
     return apply(_count_nonzero, x, axis=axes, keepdims=bool(keepdims), dtype=dtype)
