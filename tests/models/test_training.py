@@ -13,11 +13,17 @@ from tests.models.scenarios import RECORDED, X
 from tf2jax_ctrl import tf
 
 
-@pytest.mark.filterwarnings("error:.*(op by op|AutoGraph|for each size)")
+@pytest.mark.filterwarnings("error:.*(could not be recorded|AutoGraph|for each size)")
 @pytest.mark.parametrize("name", scenarios.SCENARIOS)
 def test_a_program_gives_tensorflows_numbers(tf, name):
     tolerance = 2e-3 if "mixed" in name else 2e-5
     assert scenarios.SCENARIOS[name](tf) == pytest.approx(scenarios.answers()[name], abs=tolerance)
+
+
+@pytest.mark.parametrize("name", ["masked_rnns", "mixed_precision_convolution"])
+def test_a_compiled_step_gives_them_too(name, monkeypatch):
+    monkeypatch.setattr("tf2jax_ctrl._function.function._TINY", 0)  # a tiny model starts op by op
+    test_a_program_gives_tensorflows_numbers(tf, name)
 
 
 def datasets(file):

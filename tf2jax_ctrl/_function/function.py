@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from tf2jax_ctrl import _config, _nest, _progress, _public
-from tf2jax_ctrl._core.context import as_users_code, context, setting
+from tf2jax_ctrl._core.context import as_users_code, context, runtime, setting
 from tf2jax_ctrl._errors import DynamicShapeError, NotCompilableError
 from tf2jax_ctrl._function import modes
 from tf2jax_ctrl._function.arguments import Arguments, Call, Signature
@@ -20,10 +20,12 @@ from tf2jax_ctrl._function.trace import Trace
 from tf2jax_ctrl._function.untraced import Untraced, may_run_untraced, run_python
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.replay import FalseShapeError
+from tf2jax_ctrl._graph.tensors import is_small, is_static
 from tf2jax_ctrl._structure.specs import TypeSpec
 
 MOST_TRACES = 512  # for each function; the oldest is dropped
 _MOST_EAGER = 4  # a function with more traces may go on making them, so each must earn its compile
+_TINY = 1 << 13  # elements
 
 
 class _Known:
@@ -231,11 +233,21 @@ class Function:
                 return Untraced(self._name, self._python, form, error)
             if not created and (is_second or not graph.lifts_variables):
                 trace.is_lazy = self._trace_count > _MOST_EAGER and not any(s.subgraphs for s in graph.steps)
+                # One that expects other shapes, as Keras's steps do, may not live to repay a compile either.
+                trace.is_lazy |= self._relaxes and not self._jit_compile and _is_tiny(graph)
                 return trace
         raise ValueError(
             f"tf.function only supports singleton tf.Variables created on the first call, but {self._name} "
             f"makes {created[0].name!r} on every call. Make it outside, or only `if self.v is None`."
         )
+
+
+def _is_tiny(graph: Graph) -> bool:
+    """Whether each op would cost little more than its call, on NumPy."""
+    tensors = (tensor for step in graph.steps for tensor in step.outputs if is_static(tensor))
+    small = all(is_small(tensor, _TINY) for tensor in tensors)
+    nested = (inner for step in graph.steps for inner in step.subgraphs)
+    return small and all(map(_is_tiny, nested)) and _config.on_jax() and runtime().on_cpu()
 
 
 def _has_symbolic_sizes(value: Any) -> bool:
