@@ -21,10 +21,14 @@ import time
 import traceback
 import unittest
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+Results = dict[str, dict[str, Any]]  # by the name of a test, or of a file
 
 
-def read(path):
+def read(path: str) -> Results:
     lines = Path(path).read_text().splitlines() if Path(path).exists() else []
     return {row["test"]: row for row in map(json.loads, lines)}
 
@@ -32,29 +36,29 @@ def read(path):
 class Helpers:
     """Finds, in a library's repository, the modules that its tests import and its wheel lacks."""
 
-    def __init__(self, repository):
+    def __init__(self, repository: str) -> None:
         self.repository = Path(repository)
 
-    def find_spec(self, name, path=None, target=None):
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         return importlib.machinery.PathFinder.find_spec(
             name, [str(self.repository.joinpath(*name.split(".")[:-1]))]
         )
 
 
-def cases(suite):
+def cases(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
     for item in suite:
         yield from cases(item) if isinstance(item, unittest.TestSuite) else [item]
 
 
-def load(path, name):
+def load(path: Path, name: str) -> list[unittest.TestCase]:
     spec = importlib.util.spec_from_file_location(name, path)
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return list(cases(unittest.defaultTestLoader.loadTestsFromModule(module)))
 
 
-def outcome(case, seconds):
-    def give_up(*_):
+def outcome(case: unittest.TestCase, seconds: float) -> tuple[str, str]:
+    def give_up(*_: object) -> None:
         raise TimeoutError(f"more than {seconds} s of CPU")
 
     result = unittest.TestResult()
@@ -68,11 +72,11 @@ def outcome(case, seconds):
     return ("failed", faults[0]) if faults else ("skipped" if result.skipped else "passed", "")
 
 
-def named(results, wanted):
+def named(results: Results, wanted: str) -> set[str]:
     return {name for name, row in results.items() if row["outcome"] == wanted}
 
 
-def results(args, done):
+def results(args: argparse.Namespace, done: set[str]) -> Iterator[tuple[str, str, str, float]]:
     """The name, outcome, detail and CPU time of each test that is asked for."""
     from absl import flags
 
@@ -104,7 +108,7 @@ def results(args, done):
                 yield name, *outcome(case, args.seconds), round(time.process_time() - start, 2)
 
 
-def run(args):
+def run(args: argparse.Namespace) -> None:
     if not args.tensorflow:
         importlib.import_module("tf2jax_ctrl").install()
     if args.repository:
@@ -116,7 +120,7 @@ def run(args):
             print(json.dumps(dict(zip(("test", "outcome", "detail", "seconds"), row))), file=out)
 
 
-def compare(args):
+def compare(args: argparse.Namespace) -> None:
     """A test counts unless TensorFlow has run it and not passed it."""
     real, here = read(args.real), read(args.here)
     untried = {name for name in named(here, "passed") | named(here, "failed") if name not in real}
@@ -134,7 +138,7 @@ def compare(args):
     print(f"{same} of {len(names)} tests pass here: {same / len(names):.1%}")
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(required=True)
     runner, comparer = commands.add_parser("run"), commands.add_parser("compare")

@@ -52,7 +52,7 @@ op.is_non_singular, op.is_self_adjoint, op.is_positive_definite, op.is_square
 op.to_dense()
 op.matmul(right(2)), op.matmul(left(3), adjoint=True), op.matmul(linalg.adjoint(right(1)), adjoint_arg=True)
 op.matvec(right(1)[:, 0]), tf.matmul(op, right(2)), tf.matmul(left(2), op, adjoint_a=True)
-op.solve(left(2)), op.solve(linalg.adjoint(left(1)), adjoint=True, adjoint_arg=True), op.solvevec(left(1)[:, 0])
+op.solve(left(2)), op.solve(linalg.adjoint(left(1)), True, True), op.solvevec(left(1)[:, 0])
 op.determinant(), op.log_abs_determinant()
 op.diag_part(), op.trace()
 op.add_to_tensor(op.to_dense())

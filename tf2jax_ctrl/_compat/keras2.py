@@ -1,4 +1,4 @@
-"""The module that `install()` serves as `tf_keras`, since libraries import Keras 2 whether they use it or not.
+"""What `install()` serves as `tf_keras`, since libraries import Keras 2 whether they use it or not.
 
 Keras 2 is not supported. Where Keras 3 has a function or class that gives the same numbers, the name is
 Keras 3's, and Keras is loaded when it is first looked up. Every other name is a placeholder that raises.

@@ -38,7 +38,7 @@ def BroadcastGradientArgs(s0: TensorLike, s1: TensorLike, name: str | None = Non
 
 @per_backend
 def _igamma_slope(xp: Namespace, a: Array, x: Array) -> Array:
-    # SciPy lacks it. The log of the smaller tail is smooth in `a`, so a five-point difference is good to 1e-11.
+    # SciPy lacks it. The log of the smaller tail is smooth in `a`, so a five-point difference serves.
     special, dtype = scipy(xp, "special"), a.dtype
     a, x = a.astype(np.float64), x.astype(np.float64)
     lower, step = x < a, 1e-3 * np.minimum(a, np.sqrt(a))

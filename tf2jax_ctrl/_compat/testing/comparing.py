@@ -15,7 +15,7 @@ _SHOWN = 20  # mismatches in a message
 
 
 def evaluated(value: Any) -> Any:
-    """The nest with NumPy values for its tensors. A sparse tensor or a set of slices becomes a named tuple."""
+    """The nest with NumPy values for its tensors. Sparse tensors and slices become named tuples."""
 
     def leaf_value(leaf: Any) -> Any:
         if leaf is None or isinstance(leaf, np.ndarray | np.generic):

@@ -51,7 +51,7 @@ def _numerical(f: Callable[..., Any], xs: list[Tensor], which: int, rows: int, d
 def compute_gradient(
     f: Callable[..., Any], x: Sequence[Any], delta: float | None = None
 ) -> tuple[Jacobians, Jacobians]:
-    """The theoretical and the numerical Jacobian of `f(*x)` for each argument, of shape `[outputs, inputs]`."""
+    """The theoretical and numerical Jacobians of `f(*x)` for each argument, of shape `[outputs, inputs]`."""
     if not isinstance(x, list | tuple):
         raise ValueError(f"compute_gradient: x must be a list or tuple of f's arguments, not {x!r}.")
     xs = [*map(convert_to_tensor, x)]
