@@ -140,7 +140,7 @@ def lookup(path: str) -> Any:
         return absent.placeholder(f"tf_keras.{path}", _UNSUPPORTED)
     if importlib.util.find_spec("keras") is None:
         return _WITHOUT_KERAS.get(path) or absent.placeholder(f"tf_keras.{path}", _NOT_INSTALLED)
-    found = functools.reduce(getattr, path.split("."), keras.load())
+    found: Any = functools.reduce(getattr, path.split("."), keras.load())
     return _optimizer(found) if parent == "optimizers" else found
 
 

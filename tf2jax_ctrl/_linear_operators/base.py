@@ -211,7 +211,8 @@ class LinearOperator(Module, CompositeTensor, metaclass=abc.ABCMeta):
         rhs, dense = common.adjoint_if(adjoint_arg, rhs), self.to_dense()
         if self._can_use_cholesky():
             return solvers.cholesky_solve(decompositions.cholesky(dense), rhs)
-        return solvers.solve(*common.with_one_batch([dense, rhs], [2, 2]), adjoint=adjoint)
+        dense, rhs = common.with_one_batch([dense, rhs], [2, 2])
+        return solvers.solve(dense, rhs, adjoint=adjoint)
 
     def _solve(self, rhs: Any, adjoint: bool = False, adjoint_arg: bool = False) -> Any:
         return self._dense_solve(rhs, adjoint, adjoint_arg)

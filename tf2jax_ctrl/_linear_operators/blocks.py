@@ -73,7 +73,7 @@ class _Blockwise(_OfOperators):
         # Nested lists of numbers could also be one tensor, so their sizes decide.
         shapes = [convert_to_tensor(piece).shape for piece in x]
         return all(
-            shape.rank >= -axis and common.static_size(block, own_axis).is_compatible_with(shape[axis])
+            len(shape) >= -axis and common.static_size(block, own_axis).is_compatible_with(shape[axis])
             for block, shape in zip(blocks, shapes)
         )
 

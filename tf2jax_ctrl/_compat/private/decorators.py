@@ -81,7 +81,7 @@ def _warning_for_arguments(instructions: str, tests: dict[str, Callable[[Any], b
 
 def deprecated_args(date: str | None, instructions: str, *names: Any, warn_once: bool = True) -> Function:
     """Warns when one of these arguments is given. A pair of a name and a value allows that value."""
-    allowed = dict(name if isinstance(name, tuple) else (name, object()) for name in names)
+    allowed: dict[str, Any] = dict(name if isinstance(name, tuple) else (name, object()) for name in names)
     return _warning_for_arguments(
         instructions, {name: functools.partial(operator.is_not, ok) for name, ok in allowed.items()}
     )

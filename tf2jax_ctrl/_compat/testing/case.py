@@ -125,8 +125,8 @@ class TestCase(absltest.TestCase):
         single = float_rtol, float_atol
         table = {"float32": single, "complex64": single, "float16": (half_rtol, half_atol)}
         table["bfloat16"] = bfloat16_rtol, bfloat16_atol
-        widest = np.max([(rtol, atol), *(table.get(x.dtype.name, (0, 0)) for x in (a, b))], axis=0)
-        self.assertAllClose(a, b, *widest, msg=msg)
+        rtol, atol = np.max([(rtol, atol), *(table.get(x.dtype.name, (0, 0)) for x in (a, b))], axis=0)
+        self.assertAllClose(a, b, rtol, atol, msg=msg)
 
     def assertAllEqual(self, a: Any, b: Any, msg: Any = None) -> None:
         """Checks shapes and elements. NaN equals NaN, and text equals its UTF-8 bytes."""

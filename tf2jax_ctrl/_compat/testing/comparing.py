@@ -88,7 +88,7 @@ def pairs(a: Any, b: Any, path: str = "") -> Iterator[tuple[str, np.ndarray, np.
     if whole:
         yield where, one, other
         return
-    if not (np.iterable(a) and np.iterable(b)) or len(a) != len(b):
+    if not all(map(np.iterable, (a, b))) or len(a) != len(b):
         raise AssertionError(f"Lengths differ{where}: {a!r} and {b!r}.")
     for i, (one, other) in enumerate(zip(a, b)):
         yield from pairs(one, other, f"{path}[{i}]")

@@ -44,7 +44,7 @@ class variable_scope(contextlib.ContextDecorator):
     ) -> None:
         if name_or_scope is None and default_name is None:
             raise TypeError("variable_scope needs name_or_scope or default_name.")
-        self._given = default_name if name_or_scope is None else name_or_scope
+        self._given: Any = default_name if name_or_scope is None else name_or_scope
         self._reuse, self._names = reuse, auxiliary_name_scope
 
     def __enter__(self) -> VariableScope:
