@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.ops.texts import example
+from tests.ops.texts import TEXTS, example
 from tf2jax_ctrl._wire.crc import masked_crc32c
 
 RECORDS = [b"a\0", b""]
@@ -159,3 +159,28 @@ def test_a_graph_parses_records_of_unknown_rank(tf):
     record = example(n=[3], v=[0.5])
     assert [x.numpy().tolist() for x in parse(record)] == [3, [0.5]]
     assert [x.numpy().tolist() for x in parse([record])] == [[3], [[0.5]]]
+
+
+def test_a_mangled_string_is_parsed_or_refused_with_a_class_of_tf_errors(tf):
+    io, random = tf.io, np.random.default_rng(0)
+    rows = io.RaggedFeature(tf.float32, "v", [io.RaggedFeature.ValueRowIds("ids")])
+    features = {"r": rows, "s": io.SparseFeature("at", "v", tf.float32, 9), "f": io.VarLenFeature(tf.string)}
+    parsers = [
+        (TEXTS["examples"][0], lambda x: io.parse_single_example(x, features)),
+        (
+            TEXTS["sequences"][0],
+            lambda x: io.parse_single_sequence_example(x, None, {"v": io.VarLenFeature("float32")}),
+        ),
+        (io.serialize_tensor([[1, 2]]).numpy(), lambda x: io.parse_tensor(x, tf.int32)),
+        (io.serialize_tensor(["a", "b"]).numpy(), lambda x: io.parse_tensor(x, tf.string)),
+        (b'1,"a""b",2.5', lambda x: io.decode_csv(x, [0, "", 0.0])),
+        (gzip.compress(b"abc"), lambda x: io.decode_compressed(x, "GZIP")),
+    ]
+    for whole, parse in parsers:
+        refused = 0
+        for at, byte in zip(random.integers(len(whole), size=150), random.bytes(150)):
+            try:
+                parse(whole[:at] + bytes([byte]) + whole[at + 1 :])
+            except (tf.errors.InvalidArgumentError, tf.errors.DataLossError):
+                refused += 1
+        assert 0 < refused < 150

@@ -55,6 +55,7 @@ def test_numbers_and_strings_do_not_mix(tf, value, dtype, error):
         ("s[tf.constant(2)]", Z),
         ("s[0][None]", [A]),
         ("tf.math.count_nonzero(s)", 2),
+        ("tf.math.zero_fraction(s[:2])", 0.5),
         ("tf.sparse.from_dense(s).values", [A, Z]),
         ("function(lambda x: x)(s)", ODD),
         ("function(lambda x: (s, x * 2))(tf.constant(1.0))[0]", ODD),

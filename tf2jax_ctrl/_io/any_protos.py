@@ -122,7 +122,7 @@ def decode_proto(
         text_format = protobuf("text_format")
         try:
             found = cls.FromString(item) if message_format == "binary" else text_format.Parse(item, cls())
-        except (protobuf("message").DecodeError, text_format.ParseError) as error:
+        except (protobuf("message").DecodeError, text_format.ParseError, UnicodeDecodeError) as error:
             raise _errors.DataLossError(None, None, f"A string is not a {message_type}: {error}") from None
         return {f.name: [*value] if _is_repeated(f) else [value] for f, value in found.ListFields()}
 

@@ -112,7 +112,8 @@ def make_ndarray(tensor: Any) -> np.ndarray:
 
 def _unpacked_strings(content: bytes, count: int) -> np.ndarray:
     """Packed strings are their lengths, as varints, and then their bytes."""
-    lengths, length, shift, start = [], 0, 0, 0
+    lengths: list[int] = []
+    length = shift = start = 0
     while len(lengths) < count and start < len(content) and shift < 64:
         length, shift = length | (content[start] & 127) << shift, shift + 7
         if content[start] < 128:
@@ -134,7 +135,7 @@ def parsed(data: bytes, dtype: DType) -> np.ndarray:
         array = make_ndarray(TENSORS["TensorProto"].FromString(data))
     except (protobuf("message").DecodeError, TypeError, ValueError) as error:
         raise bad_value(f"parse_tensor: the string is not a serialized tensor: {error}") from None
-    if array.dtype != dtype._numpy:
+    if array.dtype != dtype._numpy and (dtypes.X64 or array.dtype != dtypes.narrowed(dtype)._numpy):
         found = dtypes.as_dtype(array.dtype).name
         raise bad_value(f"parse_tensor: the tensor is of {found}, but out_type is {dtype.name}.")
     return array

@@ -25,7 +25,7 @@ def _sources(records: np.ndarray, message: str) -> tuple[Source, Source]:
     """The plain features and the sequences."""
     try:
         found = [*map(EXAMPLES[message].FromString, items(records))]
-    except protobuf("message").DecodeError as error:
+    except (protobuf("message").DecodeError, UnicodeDecodeError) as error:
         raise bad_value(f"Could not parse a record as a tf.train.{message}: {error}") from None
     if message == "Example":
         plain, lists = [record.features.feature for record in found], []

@@ -185,11 +185,11 @@ def _sparse(key: str, feature: SparseFeature, batch: Batch) -> Reader:
 
 def _row_lengths(partition: Any, cell: Sequence[int], count: int) -> np.ndarray:
     """How one cell's partition divides `count` values, or rows."""
-    numbers = np.array(cell, np.int64)
+    numbers: Any = np.array(cell, np.int64)
     if isinstance(partition, RaggedFeature.ValueRowIds):
-        valid = (np.diff(numbers, prepend=0) >= 0).all()
+        valid = bool((np.diff(numbers, prepend=0) >= 0).all())
         require_room("parse_example", [int(numbers.max(initial=0))], dtypes.int64)
-        lengths = np.bincount(numbers if valid else numbers[:0])
+        lengths: Any = np.bincount(numbers if valid else numbers[:0])
     elif isinstance(partition, RaggedFeature.RowLengths):
         valid, lengths = True, numbers
     elif isinstance(partition, RaggedFeature.RowLimits):

@@ -141,7 +141,8 @@ class StaticVocabularyTable(_StaticTable):
             raise ValueError(f"num_oov_buckets must be positive, not {num_oov_buckets}.")
         held = dtypes.as_dtype(initializer.key_dtype if initializer else lookup_key_dtype or dtypes.string)
         asked = dtypes.as_dtype(lookup_key_dtype or held)
-        if initializer and (held is dtypes.int32 or initializer.value_dtype is not dtypes.int64):
+        ids = (dtypes.int64,) if dtypes.X64 else (dtypes.int32, dtypes.int64)
+        if initializer and (held not in (*ids, dtypes.string) or initializer.value_dtype not in ids):
             raise TypeError("StaticVocabularyTable needs an initializer from int64 or string to int64.")
         if asked.is_integer != held.is_integer:
             raise TypeError(f"lookup_key_dtype is {asked.name}, but the initializer's keys are {held.name}.")

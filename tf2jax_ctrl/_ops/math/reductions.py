@@ -178,11 +178,13 @@ def reduce_std(
     return sqrt(reduce_variance(_inexact("reduce_std", input_tensor), axis, keepdims))
 
 
+def _is_zero(x: Array) -> Array:
+    return x == (np.array(b"", object) if x.dtype == object else 0)
+
+
 @no_gradient
 def _count_nonzero(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool, dtype: DType) -> Array:
-    return xp.sum(x.astype(bool) if x.dtype == object else x != 0, axis, keepdims=keepdims).astype(
-        dtype._numpy
-    )
+    return xp.sum(~_is_zero(x), axis, keepdims=keepdims).astype(dtype._numpy)
 
 
 @recordable
@@ -201,7 +203,7 @@ def count_nonzero(
 
 @no_gradient
 def _zero_fraction(xp: Namespace, x: Array) -> Array:
-    return exact_quotient(xp, xp.sum(x == 0).astype(np.float32), np.float32(x.size))
+    return exact_quotient(xp, xp.sum(_is_zero(x)).astype(np.float32), np.float32(x.size))
 
 
 @recordable

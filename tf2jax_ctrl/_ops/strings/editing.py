@@ -89,6 +89,6 @@ def substr(
     def parts(*arrays: np.ndarray) -> np.ndarray:
         shape = tuple(_broadcast(*(array.shape for array in arrays)))
         columns = (items(np.broadcast_to(array, shape)) for array in arrays)
-        return shaped([_part(*given, characters) for given in zip(*columns)], shape)
+        return shaped([_part(item, at, count, characters) for item, at, count in zip(*columns)], shape)
 
     return computed("substr", parts, x, starts, counts, shape=_broadcast(x.shape, starts.shape))

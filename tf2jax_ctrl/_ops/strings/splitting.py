@@ -113,7 +113,7 @@ def _grams(
 
 
 def _along_last_axis(grams: Callable[[Sequence[bytes]], list[bytes]], data: Any) -> Any:
-    if isinstance(data, RaggedTensor) and data.shape.rank > 2:
+    if isinstance(data, RaggedTensor) and known_rank("ngrams", data) > 2:
         return data.with_values(_along_last_axis(grams, data.values))
     if isinstance(data, RaggedTensor):
 
@@ -125,7 +125,7 @@ def _along_last_axis(grams: Callable[[Sequence[bytes]], list[bytes]], data: Any)
         values, splits = on_host("ngrams", ragged, [strings("ngrams", data.values), data.row_splits], specs)
         return RaggedTensor.from_row_splits(values, splits, validate=False)
 
-    def count(length: int | None) -> int | None:
+    def count(length: int | None) -> Any:
         return None if length is None else len(grams([b""] * length))
 
     def dense(array: np.ndarray) -> np.ndarray:
@@ -150,7 +150,7 @@ def ngrams(
 
     `pad_values`, one or a pair, stand beyond the ends: `padding_width` of them, or as many as fit.
     """
-    widths = [*map(operator.index, ngram_width if isinstance(ngram_width, list | tuple) else [ngram_width])]
+    widths = [operator.index(width) for width in np.ravel(ngram_width)]
     if min(widths, default=1) < 1 or (
         padding_width is not None and (padding_width < 1 or pad_values is None)
     ):

@@ -182,7 +182,7 @@ def unicode_encode(
         raise ValueError(
             f"{op} needs int32 code points along an axis, not {x.dtype.name} of shape {x.shape}."
         )
-    if isinstance(x, RaggedTensor) and x.shape.rank > 2:
+    if isinstance(x, RaggedTensor) and known_rank(op, x) > 2:
         return x.with_values(unicode_encode(x.values, encoding, errors, replacement_char))
 
     def encoded(codes: Sequence[int]) -> bytes:
