@@ -152,7 +152,7 @@ def map_fn(
 
     The result is nested and typed as `elems` is, unless `fn_output_signature` (or `dtype`) says otherwise.
     """
-    _checks.require_parallel_iterations("map_fn", parallel_iterations)
+    _checks.require_parallel_iterations("map_fn", parallel_iterations or None)  # TensorFlow's takes 0
     loop = Loop("map_fn", fn, progress, back_prop)
     fn = user_function(loop.op, "fn", fn)
     signature = dtype if fn_output_signature is None else fn_output_signature

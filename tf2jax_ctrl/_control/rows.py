@@ -58,4 +58,4 @@ def common_length(
                 f"{op}: {path} has {length} rows but {paths[first]} has {lengths[first]}. Slice or pad them "
                 "to one length.",
             )
-    return int(lengths[first])
+    return lengths[first]  # symbolic under `jax.export`

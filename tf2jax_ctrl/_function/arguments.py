@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import inspect
+import math
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -48,10 +49,12 @@ class Signature:
         self.names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self._is_plain = not any(p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_ONLY) for p in parameters)
+        is_open = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+        self._most = math.inf if is_open else len(self.names)
 
     def spelled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         """The one spelling of a call: by position where that is possible, with defaults filled in."""
-        if not kwargs and len(args) == len(self.names) and self._is_plain:
+        if not kwargs and self._is_plain and len(self.names) <= len(args) <= self._most:
             return args, kwargs
         # `inspect` takes longer than the compiled call itself, so it gets only the unusual cases.
         rest, known = self.names[len(args) :], self._defaults | kwargs
@@ -92,6 +95,9 @@ def is_value(leaf: Any) -> bool:
 
 def key_of(value: Any, values: list[Any], depth: int = 0) -> Hashable:
     """What a compiled call depends on in a nest. Adds the nest's values to `values`."""
+    if type(value) is Tensor:
+        values.append(value)
+        return value._value.shape, value.dtype.name
     if isinstance(value, Tensor):
         values.append(value)
         return value.shape._dims, value.dtype.name

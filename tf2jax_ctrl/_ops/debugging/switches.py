@@ -2,6 +2,8 @@
 
 from typing import NoReturn
 
+from tf2jax_ctrl import _moved
+
 _switches = {"log_device_placement": False}
 
 
@@ -25,3 +27,12 @@ def enable_check_numerics(stack_height_limit: int = 30, path_length_limit: int =
 
 def disable_check_numerics() -> None:
     """Nothing: the check of every op is never on."""
+
+
+__getattr__ = _moved.forwarding(
+    __name__,
+    "tf2jax_ctrl._core.tracebacks",
+    "disable_traceback_filtering",
+    "enable_traceback_filtering",
+    "is_traceback_filtering_enabled",
+)
