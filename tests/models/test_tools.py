@@ -1,5 +1,7 @@
 """This package's own tools, on Keras models."""
 
+import io
+
 import jax
 import numpy as np
 import pytest
@@ -34,10 +36,10 @@ def test_verify_and_explain_take_a_model(model):
 
 
 def test_a_bar_follows_a_models_loop(model):
-    seen = []
-    with tf2jax_ctrl.ProgressBar(renderer=seen.append):
+    out = io.StringIO()
+    with tf2jax_ctrl.ProgressBar(file=out):
         tf.function(model)(X).numpy()
-    assert seen
+    assert "5/5" in out.getvalue()
 
 
 def test_fit_compiles_its_step_whole_once_that_repays(monkeypatch):
