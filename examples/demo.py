@@ -18,7 +18,7 @@ PAD, START, END, TOKENS, LONGEST = 0, 10, 11, 12, 6  # the digits 1 to 9 are the
 class Sorter(tf.keras.Model):
     def __init__(self):
         super().__init__()
-        self.embed = layers.Embedding(TOKENS, 24, mask_zero=True)
+        self.embed = layers.Embedding(TOKENS, 24)
         self.encoder = layers.GRU(64)
         self.decoder = layers.GRU(64, return_sequences=True)
         self.head = layers.Dense(TOKENS)
