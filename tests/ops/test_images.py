@@ -58,3 +58,53 @@ def test_a_glimpse_outside_the_image_is_noise_in_its_range(tf, noise):
     glimpse = tf.image.extract_glimpse(IMAGE[None] + 2, [6, 6], [[9.0, 9.0]], noise=noise).numpy()
 
     assert 2 <= glimpse.min() < glimpse.max() <= 3
+
+
+@pytest.mark.jax_only
+@pytest.mark.parametrize(
+    ("expression", "shape"),
+    [
+        ("image.resize(x, [3, 6], 'bicubic')", [3, 6, 3]),
+        ("image.resize(x, tf.shape(x)[:2] * 2)", [None, None, 3]),
+        ("image.resize(x, [n, 2])", [None, 2, 3]),
+        ("image.resize(x, [8, 8], preserve_aspect_ratio=True)", [None, None, 3]),
+        ("image.resize_with_pad(x, 6, 9)", [6, 9, 3]),
+        ("image.resize_with_crop_or_pad(x, 30, 2)", [30, 2, 3]),
+        ("image.crop_to_bounding_box(x, n, 0, 20, 2)", [20, 2, 3]),
+        ("image.pad_to_bounding_box(x, n, 1, 44, 55)", [44, 55, 3]),
+        ("image.central_crop(x, 0.5)", [None, None, 3]),
+        ("image.rot90(x, n)", [None, None, 3]),
+        ("image.stateless_random_crop(x, [32, 32, 3], [n, 1])", [32, 32, 3]),
+        ("image.stateless_random_flip_left_right(x, [n, 1])", [None, None, 3]),
+        ("image.adjust_hue(image.adjust_contrast(x, 0.5), 0.1)", [None, None, 3]),
+        ("image.rgb_to_grayscale(image.per_image_standardization(x))", [None, None, 1]),
+        (
+            "image.extract_patches(x[None], [1, 16, 16, 1], [1, 16, 16, 1], [1] * 4, 'VALID')",
+            [1, None, None, 768],
+        ),
+        ("image.crop_and_resize(x[None], [[0, 0, 0.5, 0.5]], [0], [2, 4])", [1, 2, 4, 3]),
+        ("image.ssim(x, x / 2, 1.0) + image.psnr(x, x / 2, 1.0) + image.total_variation(x)", []),
+        ("image.sobel_edges(x[None])", [1, None, None, 3, 2]),
+        ("image.decode_png(image.encode_png(tf.cast(x, tf.uint8)), 1)", [None, None, 1]),
+        (
+            "image.resize_with_pad(image.decode_image(image.encode_png(tf.cast(x, tf.uint8))), 4, 4)",
+            [4, 4, None],
+        ),
+    ],
+)
+def test_an_image_of_unknown_size_is_recorded_once_with_tensorflows_static_shape(tf, expression, shape):
+    shapes, x = [], tf.constant(np.tile(IMAGE, (10, 10, 1)))
+
+    def apply(x, n):
+        result = eval(expression, {"tf": tf, "image": tf.image, "x": x, "n": n})
+        shapes.append(result.shape)
+        return result
+
+    staged = tf.function(
+        apply, [tf.TensorSpec([None, None, 3]), tf.TensorSpec([], tf.int32)], autograph=False
+    )
+
+    for rows, n in [(40, tf.constant(3)), (33, tf.constant(2))]:
+        expected = eval(expression, {"tf": tf, "image": tf.image, "x": x[:rows], "n": n})
+        np.testing.assert_allclose(staged(x[:rows], n), expected, rtol=1e-4, atol=1e-5)
+    assert shapes == [tf.TensorShape(shape)]

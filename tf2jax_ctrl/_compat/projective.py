@@ -51,7 +51,11 @@ def ImageProjectiveTransformV3(
 
     def warp(x: Tensor) -> Tensor:
         result = _transform(x, transforms, output_shape, fill, **options)
-        return with_size(result, x, *output_shape) if isinstance(output_shape, list | tuple) else result
+        return (
+            with_size(result, x, *output_shape)
+            if x.ndim and isinstance(output_shape, list | tuple)
+            else result
+        )
 
     def unwarp(grad: Tensor) -> Tensor:
         return _transform(grad, _inverse(transforms), array.shape(images)[1:3], array.zeros([]), **options)

@@ -91,6 +91,7 @@ def stack_outputs(op: str, outputs: Sequence[Any]) -> Any:
     return layout.rebuild(packing.stack(column) for column in zip(*(tensors for _, tensors in packed)))
 
 
+@_errors.shown_as_base
 class _StackError(_errors.InvalidArgumentError, ValueError):
     """TensorFlow raises one for a dtype or in a graph, and the other for a shape."""
 

@@ -18,11 +18,13 @@ from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.operand import unwrapped
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.tracebacks import filtered
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._graph.nested import recording
 from tf2jax_ctrl.backend import _checks
 
 
+@filtered
 def while_loop(
     cond: Callable[..., Any],
     body: Callable[..., Any],

@@ -20,6 +20,7 @@ TensorLike = Any  # whatever `convert_to_tensor` takes
 _CONCRETE: set[type] = {np.ndarray}  # the classes of array that are known not to be tracers
 
 
+@_errors.shown_as_base
 class SymbolicValueError(_errors.OperatorNotAllowedInGraphError, NotImplementedError, AttributeError):
     """TensorFlow raises one or another of these, depending on how the value is asked for."""
 
@@ -108,8 +109,7 @@ class Tensor(Operand):
         if value is None or (self.dtype._differentiable and "bool" not in action):
             raise SymbolicValueError(
                 f"{_errors.user_site()}: this tensor is being traced, so it has no value yet and Python "
-                f"cannot {action}. Use tf ops such as tf.cond and tf.while_loop, or put the code under "
-                "tf.function with AutoGraph on."
+                f"cannot {action}. {_errors.advice_on_tracing()}"
             )
         return value
 

@@ -10,6 +10,7 @@ from tf2jax_ctrl._control.running import Loop, user_function
 from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.tracebacks import filtered
 from tf2jax_ctrl._function.modes import call_in_graph
 from tf2jax_ctrl._function.untraced import once
 from tf2jax_ctrl.backend import _checks
@@ -33,6 +34,7 @@ def _lanes(loop: Loop, fn: Any, lane: Callable[..., Any], xs: list[Tensor], coun
         return once(loop.op, lambda: each_lane(in_graph))
 
 
+@filtered
 def vectorized_map(
     fn: Callable[[Any], Any],
     elems: Any,
@@ -51,6 +53,7 @@ def vectorized_map(
     return _lanes(loop, fn, lambda fn, _, rows: fn(structure.unflatten(rows)), xs, None, mesh)
 
 
+@filtered
 def pfor(
     loop_fn: Callable[[Tensor], Any],
     iters: TensorLike,

@@ -7,6 +7,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 
@@ -55,12 +56,16 @@ def require(condition: Any, message: str) -> None:
 
 def known(size: Any) -> int | None:
     """An entry for a static shape."""
-    return None if isinstance(size, AnyTensor) or hasattr(size, "aval") else int(size)
+    return None if size is None or isinstance(size, AnyTensor) or hasattr(size, "aval") else int(size)
+
+
+def resized_shape(images: Tensor, height: Any = None, width: Any = None) -> TensorShape:
+    """The static shape of `images` at another size. As in TensorFlow, an unknown rank is taken to be 3."""
+    *batch, _, _, channels = [None] * 3 if images.shape.rank is None else images.shape
+    return TensorShape([*batch, known(height), known(width), channels])
 
 
 def with_size(result: Tensor, images: Tensor, height: Any, width: Any) -> Tensor:
     """`result`, which is known to have the shape of `images` but for its height and width."""
-    if images.shape.rank is not None:
-        *batch, _, _, channels = images.shape
-        result.set_shape([*batch, known(height), known(width), channels])
+    result.set_shape(resized_shape(images, height, width))
     return result

@@ -12,11 +12,13 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import require_static, static_int, static_ints, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._graph.probing import shape_rule
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.array.gathering import take
-from tf2jax_ctrl._ops.image.arguments import as_images, require, require_rank, with_size
+from tf2jax_ctrl._ops.image.arguments import as_images, require, require_rank, resized_shape
 from tf2jax_ctrl._ops.nn.sliding import plan
+from tf2jax_ctrl._structure.specs import TensorSpec
 
 
 def flip_left_right(image: TensorLike) -> Tensor:
@@ -78,8 +80,7 @@ def crop_to_bounding_box(
 ) -> Tensor:
     """The rectangle of the target size whose top left corner is at the offsets, which may be traced."""
     image = as_images("crop_to_bounding_box", image)
-    result = _crop(image, offset_height, offset_width, target_height, target_width)
-    return with_size(result, image, target_height, target_width)
+    return _crop(image, offset_height, offset_width, target_height, target_width)
 
 
 def _padded(image: Tensor, vertical: Sequence[int], horizontal: Sequence[int]) -> Tensor:
@@ -107,8 +108,7 @@ def pad_to_bounding_box(
 ) -> Tensor:
     """Zeros of the target size, with the image's top left corner at the offsets, which may be traced."""
     image = as_images("pad_to_bounding_box", image)
-    result = _pad(image, offset_height, offset_width, target_height, target_width)
-    return with_size(result, image, target_height, target_width)
+    return _pad(image, offset_height, offset_width, target_height, target_width)
 
 
 @recordable
@@ -125,7 +125,7 @@ def resize_with_crop_or_pad(image: TensorLike, target_height: TensorLike, target
     op = "resize_with_crop_or_pad"
     image = as_images(op, image)
     require((target_height > 0) & (target_width > 0), f"{op}: the target size must be positive.")
-    return with_size(_crop_or_pad(image, target_height, target_width), image, target_height, target_width)
+    return _crop_or_pad(image, target_height, target_width)
 
 
 @recordable
@@ -139,6 +139,11 @@ def central_crop(image: TensorLike, central_fraction: TensorLike) -> Tensor:
     rows, columns = dims_of(image)[-3:-1]
     top, left = (int((size - size * fraction) / 2) for size in (rows, columns))
     return _window(image, top, left, rows - 2 * top, columns - 2 * left)
+
+
+@shape_rule(_crop, _pad, _crop_or_pad)
+def _at_target_size(image: Tensor, *sizes: Any) -> TensorSpec:
+    return TensorSpec(resized_shape(image, *sizes[-2:]), image.dtype)
 
 
 def _spatial(what: str, value: Any) -> tuple[int, ...]:

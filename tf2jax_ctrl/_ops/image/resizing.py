@@ -12,13 +12,16 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import composed, recordable
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._graph.probing import shape_rule
 from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.array.gathering import take
 from tf2jax_ctrl._ops.image import taps
-from tf2jax_ctrl._ops.image.arguments import as_images, positive_size, require, with_size
+from tf2jax_ctrl._ops.image.arguments import as_images, positive_size, require, resized_shape, with_size
 from tf2jax_ctrl._ops.image.geometry import pad_to_bounding_box
 from tf2jax_ctrl._ops.math import cast, reduce_sum
 from tf2jax_ctrl._ops.math._common import REAL, operand
+from tf2jax_ctrl._ops.shape_rules import partial
+from tf2jax_ctrl._structure.specs import TensorSpec
 
 _f32 = np.float32
 
@@ -92,6 +95,16 @@ def resample(
     return images
 
 
+@shape_rule(resample)
+def _resampled(
+    images: Tensor, size: Tensor, method: str, preserve_aspect_ratio: bool = False, *_: bool, **__: bool
+) -> TensorSpec:
+    new = None if preserve_aspect_ratio else partial(size)
+    return TensorSpec(
+        resized_shape(images, *new or ()), images.dtype if method == "nearest" else dtypes.float32
+    )
+
+
 def resize_arguments(images: TensorLike, size: TensorLike) -> tuple[Tensor, Tensor]:
     images = operand("resize", images, REAL)
     if images.shape.rank not in (3, 4):
@@ -120,10 +133,7 @@ def resize(
     """Images of another height and width. They are float32, except that "nearest" keeps the dtype."""
     if method not in _METHODS:
         raise ValueError(f"resize: the method must be one of {', '.join(_METHODS)}, not {method!r}.")
-    images, new = resize_arguments(images, size)
-    result = resample(images, new, method, bool(preserve_aspect_ratio), bool(antialias))
-    given = isinstance(size, list | tuple) and not preserve_aspect_ratio
-    return with_size(result, images, *size) if given else result
+    return resample(*resize_arguments(images, size), method, bool(preserve_aspect_ratio), bool(antialias))
 
 
 @recordable
