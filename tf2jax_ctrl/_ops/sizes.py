@@ -12,6 +12,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import check
+from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.recordable import recordable
@@ -122,8 +123,14 @@ def _require_same(one: Tensor, other: Tensor, message: str) -> None:
 
 def require_same(one: Any, other: Any, message: str) -> None:
     """Likewise, unless two sizes or integer tensors have the same shape and elements."""
-    if one is not other:
-        _require_same(convert_to_tensor(one), convert_to_tensor(other), message)
+    if one is other:
+        return
+    one, other = convert_to_tensor(one), convert_to_tensor(other)
+    first, second = static_value(one), static_value(other)
+    if one.shape.is_compatible_with(other.shape) and (first is None or second is None):
+        _require_same(one, other, message)
+    elif first is None or second is None or not np.array_equal(first, second):
+        raise invalid_argument(message)
 
 
 def positions(op: str, fn: Callable[..., Sequence[Any]], inputs: Sequence[Any], *shapes: Any) -> list[Tensor]:

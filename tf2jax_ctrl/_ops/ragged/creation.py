@@ -103,6 +103,8 @@ def range(
         raise TypeError("ragged.range takes int32, int64, float32 and float64. Use tf.cast.")
     dtype = max((x.dtype for x in bounds), key=_RANGE_DTYPES.index)
     sizes = [x.shape[0] for x in bounds if x.shape.rank != 0] or [1]
+    if len(set(sizes) - {None}) > 1:
+        raise invalid_argument(f"ragged.range: the vectors must have one size, not {sizes}.")
     count = next((size + 1 for size in sizes if size is not None), None)
     specs = [TensorSpec([None], dtype), TensorSpec([count], row_splits_dtype)]
     values, splits = on_host("ragged.range", _ranges, [cast(x, dtype) for x in bounds], specs)

@@ -15,7 +15,7 @@ from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor, as_rows, as_values, is_ragged
-from tf2jax_ctrl._ops.sizes import INT64, splits_of
+from tf2jax_ctrl._ops.sizes import INT64, require_same, splits_of
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, as_sparse, is_sparse
 from tf2jax_ctrl._structure.specs import TensorSpec
 
@@ -41,11 +41,13 @@ def _cross(
         raise TypeError(f"{op}: inputs must be a list of at least one tensor.")
     columns = [_column(op, value) for value in inputs]
     count = len(columns)
+    for column in columns:
+        require_same(
+            columns[0].nrows(INT64), column.nrows(INT64), f"{op}: the inputs must have one batch size."
+        )
 
     def cross(*arrays: np.ndarray) -> list[Any]:
         values, splits, settings = arrays[:count], arrays[count : 2 * count], arrays[2 * count :]
-        if len(set(map(len, splits))) > 1:
-            raise invalid_argument(f"{op}: the inputs must have one batch size.")
         rows = [[row.tolist() for row in np.split(flat, ends[1:])[:-1]] for flat, ends in zip(values, splits)]
         found = [[combine(items, *settings) for items in itertools.product(*row)] for row in zip(*rows)]
         flat = [*itertools.chain(*found)]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.operand import OPERATORS
 from tf2jax_ctrl._ops import math, sizes
 from tf2jax_ctrl._ops.ragged.broadcasting import with_new_axis
@@ -103,7 +103,9 @@ def _outer(value: Values, keys: list[Any]) -> Values:
         return _inner(value if _is_whole(key) else _rows(value, key), rest)
     index, count = as_size(key), value.shape[0]
     if isinstance(index, int) and count is not None and index >= count:
-        raise IndexError(f"Row key {index} out of bounds for {count} rows.")
+        raise (ValueError if context.graph else IndexError)(
+            f"Row key {index} out of bounds for {count} rows."
+        )
     return _outer(value.values[value.row_starts()[index] : value.row_limits()[index]], rest)
 
 

@@ -24,7 +24,7 @@ from tf2jax_ctrl._ops.sizes import (
     dims,
     iota,
     rank_of,
-    require,
+    require_same,
 )
 
 
@@ -37,7 +37,9 @@ def requested_sizes(shape: Any, depth: int, values: Tensor) -> list[Any]:
     if len(given) != depth + len(inner):
         raise ValueError(f"to_tensor: shape has {len(given)} sizes, but the rank is {depth + len(inner)}.")
     for size, own in zip(given[depth:], inner):
-        require(fitted(size, None, own) == own, f"to_tensor: shape can change only the first {depth} axes.")
+        require_same(
+            fitted(size, None, own), own, f"to_tensor: shape can change only the first {depth} axes."
+        )
     return given[:depth]
 
 

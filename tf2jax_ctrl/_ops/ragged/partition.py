@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
@@ -43,6 +44,11 @@ def _encoding(what: str, value: TensorLike, dtype: Any, hint: Any, rank: int = 1
         raise ValueError(f"{what} must have rank {rank}, not the shape {tensor.shape}.")
     tensor.set_shape([None] * rank)
     return tensor
+
+
+def _refusal(message: str) -> Exception:
+    """TensorFlow finds these faults in Python if it runs eagerly, and by an assertion in a graph."""
+    return invalid_argument(message) if context.graph else ValueError(message)
 
 
 def _require_sorted(what: str, vector: Tensor) -> None:
@@ -131,7 +137,7 @@ class RowPartition(CompositeTensor):
         needed = longest(ids[-1:] + 1)
         count = needed if nrows is None else as_size(nrows)
         if isinstance(count, int) and count < (known(needed) or 0):
-            raise ValueError(f"Expected nrows >= value_rowids[-1] + 1 and nrows >= 0, but nrows is {count}.")
+            raise _refusal(f"Expected nrows >= value_rowids[-1] + 1 and nrows >= 0, but nrows is {count}.")
         if validate:
             _require_sorted("value_rowids", ids)
             require(needed <= count, "RaggedTensor: nrows must be above each of value_rowids.")
@@ -156,7 +162,7 @@ class RowPartition(CompositeTensor):
             fits = (length >= 0) & (nvals is None or count * length == as_size(nvals))
             message = "RaggedTensor: uniform_row_length times nrows must be the number of values."
             if fits is False:
-                raise ValueError(message)
+                raise _refusal(message)
             require(fits, message)
         return uniform(length, count, given.dtype)
 

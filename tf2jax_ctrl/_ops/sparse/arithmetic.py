@@ -58,7 +58,9 @@ def grouped(op: str, indices: Tensor) -> list[Tensor]:
 
 def _merge(op: str, combine: Callable[..., Tensor], a: SparseTensor, b: SparseTensor) -> SparseTensor:
     """`combine` at each place where either has an entry, with zero for the one that has none."""
-    require_same(a.dense_shape, b.dense_shape, f"{op}: the operands must have the same dense_shape.")
+    require_same(
+        array.shape(a, INT64), array.shape(b, INT64), f"{op}: the operands must have the same dense_shape."
+    )
     indices, groups = grouped(op, array.concat([a.indices, b.indices], 0))
     cut, count = dim(a.values), dim(indices)
     one = segments.unsorted_segment_sum(a.values, groups[:cut], count)

@@ -49,6 +49,10 @@ def _combine(op: str, how: Callable[[set[Any], set[Any]], set[Any]], a: Any, b: 
     a, b = _operand(op, a), _operand(op, b)
     if a.dtype is not b.dtype:
         raise TypeError(f"{op}: cannot mix {a.dtype.name} and {b.dtype.name}. Use tf.cast on one of them.")
+    if {a.shape.rank, b.shape.rank} & {0, 1} or not a.shape[:-1].is_compatible_with(b.shape[:-1]):
+        raise invalid_argument(
+            f"{op}: shapes {a.shape} and {b.shape} need a rank >= 2, and may differ only at the end."
+        )
     first, second = (nest.flatten(x, expand_composites=True) for x in (a, b))
     dtype, cut = a.dtype, len(first)
 
