@@ -1,5 +1,6 @@
 """The v1 and private names that TensorFlow Probability, Sonnet and GPflow rely on."""
 
+import copy
 import logging
 import warnings
 
@@ -124,3 +125,25 @@ def test_only_jit_compile_is_an_xla_context(tf):
 def test_sizes_that_are_packed_from_tensors_are_cast(tf):
     assert tf.tile([[1]], [tf.constant(2.0), 1]).shape == [2, 1]
     assert tf.reduce_sum([[1, 2]], [True]).numpy().tolist() == [3]
+
+
+def test_a_kernel_for_another_device_can_be_traced_but_not_run(tf):
+    def lstm(x, state):
+        return tf.raw_ops.CudnnRNN(input=x, input_h=state, input_c=state, params=tf.zeros([9]))[0]
+
+    x, state = tf.zeros([5, 2, 3]), tf.zeros([1, 2, 4])
+
+    assert tf.function(lstm).get_concrete_function(x, state).output_shapes == [5, 2, 4]
+    with pytest.raises(tf.errors.NotFoundError, match="cuDNN"):
+        lstm(x, state)
+
+
+def test_a_method_is_a_function_too(tf):
+    class Model:
+        @tf.function
+        def twice(self, x):
+            return 2 * x
+
+    method = Model().twice
+
+    assert isinstance(method, type(Model.twice)) and copy.copy(method)(tf.constant(2)) == 4

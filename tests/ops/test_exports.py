@@ -57,12 +57,12 @@ TESTED_ELSEWHERE = {
         tensor_float_32_execution_enabled""",
     "namespace/test_library_needs.py": "BlockLSTMV2 FusedBatchNormV2 to_graph variable_creator_scope",
     "libraries/test_private_names.py": """
-        compile control_flow_v2_enabled flush get_default_graph get_variable_scope jit_scope
+        CudnnRNN compile control_flow_v2_enabled flush get_default_graph get_variable_scope jit_scope
         log_every_n log_first_n log_if reset_default_graph variables_initializer""",
     "namespace/test_testing.py": """
         compute_gradient disable_with_predicate global_variables_initializer gpu_device_name
-        is_built_with_cuda is_built_with_gpu_support is_built_with_rocm is_built_with_xla is_gpu_available main
-        placeholder_with_default""",
+        is_built_with_cuda is_built_with_gpu_support is_built_with_rocm is_built_with_xla is_gpu_available
+        main placeholder_with_default""",
     "namespace/test_module.py": """
         control_dependencies get_current_name_scope get_replica_context has_strategy list_physical_devices
         no_op""",

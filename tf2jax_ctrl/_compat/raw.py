@@ -12,9 +12,12 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.shapes import Dimension
 from tf2jax_ctrl._core.static import require_static, static_axis, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
+from tf2jax_ctrl._graph.host import on_host
+from tf2jax_ctrl._structure.specs import TensorSpec
 
 
 @no_gradient
@@ -89,6 +92,27 @@ def CudnnRNNV3(
 ) -> NoReturn:
     """Never found, as on a machine without cuDNN. That is how a library learns to take its plain loop."""
     raise _errors.NotFoundError(None, None, "tf2jax_ctrl has no cuDNN kernel for RNNs. Use a loop.")
+
+
+def CudnnRNN(
+    input: TensorLike,
+    input_h: TensorLike,
+    input_c: TensorLike,
+    params: TensorLike,
+    rnn_mode: str = "lstm",
+    input_mode: str = "linear_input",
+    direction: str = "unidirectional",
+    dropout: float = 0,
+    seed: int = 0,
+    seed2: int = 0,
+    is_training: bool = True,
+    name: str | None = None,
+) -> list[Tensor]:
+    """Not found when it runs. It can be recorded, for libraries that trace a form for each kind of device."""
+    x, h, c = map(convert_to_tensor, (input, input_h, input_c))
+    width = Dimension(h.shape[2]) * (2 if direction == "bidirectional" else 1)
+    specs = [TensorSpec(shape, x.dtype) for shape in (x.shape[:2] + [width], h.shape, c.shape, None)]
+    return on_host("CudnnRNN", lambda: CudnnRNNV3(x, h, c, params, None), [], specs, stateful=True)
 
 
 def _update_slice(namespace: Namespace, x: Array, update: Array, starts: Array) -> Array:

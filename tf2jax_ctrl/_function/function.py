@@ -284,6 +284,13 @@ class _BoundFunction:
     def __init__(self, function: Function, instance: Any) -> None:
         self._function, self.__self__ = function, instance
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return Function  # for `isinstance`, since TensorFlow has one class for both
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _BoundFunction, (self._function, self.__self__)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)
 

@@ -2,7 +2,7 @@
 
 from tf2jax_ctrl._compat.fused import BlockLSTMV2, FusedBatchNormV2
 from tf2jax_ctrl._compat.projective import ImageProjectiveTransformV3
-from tf2jax_ctrl._compat.raw import Bucketize, CudnnRNNV3, UniqueV2, UniqueWithCountsV2
+from tf2jax_ctrl._compat.raw import Bucketize, CudnnRNN, CudnnRNNV3, UniqueV2, UniqueWithCountsV2
 from tf2jax_ctrl._compat.raw_gradients import (
     BroadcastGradientArgs,
     IgammaGradA,
@@ -14,6 +14,7 @@ __all__ = [
     "BlockLSTMV2",
     "BroadcastGradientArgs",
     "Bucketize",
+    "CudnnRNN",
     "CudnnRNNV3",
     "FusedBatchNormV2",
     "IgammaGradA",
