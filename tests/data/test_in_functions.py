@@ -219,3 +219,12 @@ def test_an_iterator_is_refused_under_jit_where_it_would_repeat_one_batch(tf):
 
     with pytest.raises(Exception, match="runs on the host"):
         jax.jit(lambda: next(iterator))()
+
+
+def test_a_function_that_a_seeded_map_has_traced_still_draws_anew_outside_it(tf):
+    tf.random.set_seed(1)
+    draw = tf.function(lambda: tf.random.uniform([]))
+    data = tf.data.Dataset.range(3).map(lambda _: draw()).prefetch(1)
+
+    assert values(data) == values(data)
+    assert len({*values(data), float(draw()), float(draw())}) == 5

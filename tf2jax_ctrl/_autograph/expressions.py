@@ -113,7 +113,7 @@ _ON_TENSORS: dict[Any, Callable[..., Any]] = {
     max: functools.partial(_extreme, math.maximum, math.reduce_max),
     min: functools.partial(_extreme, math.minimum, math.reduce_min),
 }
-BUILTINS = {builtin: functools.partial(_either, builtin, form) for builtin, form in _ON_TENSORS.items()}
+BUILTINS: dict[Any, Any] = {builtin: functools.partial(_either, builtin, form) for builtin, form in _ON_TENSORS.items()}
 BUILTINS |= {
     builtin: functools.partial(_on_streams, builtin) for builtin in (enumerate, zip, map, filter, next)
 }

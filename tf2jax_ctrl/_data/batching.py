@@ -1,5 +1,6 @@
 """The transformations that add or remove the first axis."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -73,7 +74,7 @@ def batch(
     layout = stacking.batched("batch", self._layout, known)
     stack = stacking.stacker(self._layout, layout)
     kind = "Batch" if num_parallel_calls is None else "ParallelBatch"
-    return build(kind, layout, lambda *given: in_batches("batch", *given, stack), self, size, drop)
+    return build(kind, layout, functools.partial(in_batches, "batch", stack=stack), self, size, drop)
 
 
 def _as_ragged(spec: Any, splits: Any) -> Any:
@@ -243,7 +244,8 @@ def _covering(op: str, arrays: Sequence[np.ndarray], target: np.ndarray) -> list
 def _padded(arrays: Sequence[np.ndarray], target: np.ndarray, filler: np.ndarray) -> np.ndarray:
     result = np.full([len(arrays), *_covering("padded_batch", arrays, target)], filler, filler.dtype)
     for at, array in enumerate(arrays):
-        result[(at, *map(slice, array.shape), ...)] = array
+        corner: Any = at, *map(slice, array.shape), ...
+        result[corner] = array
     return result
 
 

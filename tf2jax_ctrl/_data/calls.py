@@ -66,7 +66,7 @@ def _of_kernels(graph: Graph, streams: Streams) -> Transform | None:
         try:
             for kernel, inputs, outputs in program:
                 values[outputs] = kernel([values[at] for at in inputs])
-        except (TypeError, ValueError, IndexError) as error:
+        except (TypeError, ValueError, IndexError, _errors.OutOfRangeError) as error:
             raise _as_op_error(error) from error.__cause__
         return [values[at] for at in results]
 
@@ -118,7 +118,7 @@ class Recorded:
         with modes, _config.use_backend("numpy"), journaled(ends_with_data=True):
             try:
                 replay.run(graph.steps)
-            except ValueError as error:
+            except (ValueError, _errors.OutOfRangeError) as error:
                 raise _as_op_error(error) from error.__cause__
         return list(map(on_the_host, replay.get(graph.results)))
 
@@ -126,10 +126,11 @@ class Recorded:
         with setting(own_streams=self._streams):
             try:
                 return list(map(on_the_host, self._trace(self._layout.tensors(element), self._outside)))
-            except ValueError as error:
+            except (ValueError, _errors.OutOfRangeError) as error:
                 raise _as_op_error(error) from error.__cause__
 
 
 def _as_op_error(error: Exception) -> Exception:
-    """To TensorFlow a size that turns out wrong is an error of the element, which `ignore_errors` skips."""
-    return error if isinstance(error, _errors.OpError) else invalid(str(error))
+    """A size that turns out wrong is the element's error, and no error may pass for the end of the data."""
+    is_plain = isinstance(error, _errors.OpError) and not isinstance(error, _errors.OutOfRangeError)
+    return error if is_plain else invalid(str(error))

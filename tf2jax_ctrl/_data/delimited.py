@@ -195,7 +195,7 @@ def _inferred_defaults(
 def _indices(wanted: Sequence[Any] | None, names: list[str]) -> list[int]:
     if len(set(names)) < len(names):
         raise ValueError(f"make_csv_dataset: two columns have the same name in {names}. Pass column_names.")
-    places = {**dict(zip(names, itertools.count())), **{at: at for at in range(len(names))}}
+    places = {key: at for at, name in enumerate(names) for key in (name, at)}
     if unknown := [column for column in wanted or () if column not in places]:
         raise ValueError(f"make_csv_dataset: select_columns has {unknown}, but the columns are {names}.")
     chosen = sorted(places[column] for column in wanted or names)
@@ -234,7 +234,7 @@ def make_csv_dataset(
     paths = sorted(gfile.glob(file_pattern))
     if not paths:
         raise ValueError(f"make_csv_dataset: no file matches {file_pattern}.")
-    quoting = csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
 
     def rows(path: str, start: int, stop: int | None = None) -> Iterator[list[str]]:
         with io.TextIOWrapper(
@@ -252,8 +252,8 @@ def make_csv_dataset(
     chosen = _indices(select_columns, list(column_names))
     names = [column_names[at] for at in chosen]
     if column_defaults is None:
-        sample = itertools.chain.from_iterable(rows(path, int(header)) for path in paths)
-        sample = itertools.islice(sample, num_rows_for_inference)
+        every_row = itertools.chain.from_iterable(rows(path, int(header)) for path in paths)
+        sample = itertools.islice(every_row, num_rows_for_inference)
         column_defaults = _inferred_defaults(sample, len(column_names), chosen, na_value)
     if len(column_defaults) != len(names):
         raise ValueError(f"make_csv_dataset: {len(column_defaults)} defaults for the columns {names}.")

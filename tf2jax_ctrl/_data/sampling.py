@@ -105,7 +105,7 @@ def sample_from_datasets(
         raise TypeError(f"sample_from_datasets: weights must be float32 or float64, not {given.dtype!r}.")
     # A dataset that is never drawn never ends, and the sampling would wait for that for ever.
     if (known := static_value(given)) is not None:
-        kept = np.flatnonzero(known > 0) if (known > 0).any() else [0]
+        kept = np.flatnonzero(known > 0).tolist() or [0]
         datasets, given = [datasets[at] for at in kept], convert_to_tensor(known[kept])
     if len(datasets) == 1:
         return datasets[0]

@@ -215,7 +215,7 @@ def unique(self: DatasetBase, name: str | None = None) -> "DatasetV2":
         raise TypeError(f"unique needs int32, int64 or string tensors as elements, not {self.element_spec}.")
 
     def open(source: Pipeline) -> Stream:
-        seen = set()
+        seen: set[tuple[Any, ...]] = set()
 
         def is_new(element: Element) -> bool:
             before = len(seen)

@@ -183,7 +183,7 @@ def from_generator(
     )
 
     def open(*given: np.ndarray) -> Stream:
-        values = None
+        values: Any = None
 
         def step() -> Element:
             nonlocal values

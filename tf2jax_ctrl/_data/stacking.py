@@ -1,7 +1,9 @@
 """Many elements into one, and one into many, on the host."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,8 @@ from tf2jax_ctrl import _config
 from tf2jax_ctrl._data.base import Pipeline, invalid
 from tf2jax_ctrl._data.elements import Element, Layout, NoneTensorSpec
 from tf2jax_ctrl._ops import batching
-from tf2jax_ctrl._structure.specs import BatchableTypeSpec, TensorSpec
+from tf2jax_ctrl._ops.ragged.spec import RaggedTensorSpec
+from tf2jax_ctrl._structure.specs import BatchableTypeSpec, TensorSpec, TypeSpec
 
 Stack = Callable[[Sequence[Element]], Element]
 
@@ -72,29 +75,65 @@ def stacker(row: Layout, batch: Layout) -> Stack:
     return stack
 
 
+def _splits(lengths: Any, dtype: Any) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(dtype)
+
+
+def _stack_ragged(rows: Sequence[Element], dtype: Any) -> Element:
+    """A ragged tensor's components are its flat values, and then the row splits from the outside in."""
+    values, *levels = zip(*rows)
+    if len({array.shape[1:] for array in values}) > 1:
+        raise invalid("Cannot batch ragged tensors whose dense inner axes differ in size.")
+    counts = [len(splits) - 1 for splits in levels[0]] if levels else list(map(len, values))
+    inner = [np.concatenate(list(map(np.diff, level))) for level in levels]
+    return [np.concatenate(values), *(_splits(lengths, dtype) for lengths in (counts, *inner))]
+
+
 def _stack_leaf(one: Layout, many: Layout, rows: Sequence[Element]) -> Element:
     if one.is_dense or not one.specs:
         return _stack_dense(rows)
+    if isinstance(one.spec, RaggedTensorSpec):
+        return _stack_ragged(rows, many.specs[1].dtype._numpy)
     with _config.use_backend("numpy"):
         return many.element([batching.stack(one.spec, [one.value(row) for row in rows])])
 
 
-def _common_size(sizes: list[int | None]) -> int:
-    if len(set(sizes)) > 1 or sizes[0] is None:
-        raise invalid(f"Tensors that are sliced need first axes of one size, not of {sizes}.")
-    return sizes[0]
+def _dense_row(arrays: Element, at: int) -> Element:
+    return [array[at, ...] for array in arrays]
+
+
+def _ragged_row(components: Element, at: int) -> Element:
+    values, outer, *levels = components
+    start, end, inner = outer[at], outer[at + 1], []
+    for splits in levels:
+        inner.append(splits[start : end + 1] - splits[start])
+        start, end = splits[start], splits[end]
+    return [values[start:end], *inner]
+
+
+def _slicer(many: TypeSpec, one: TypeSpec, parts: Element) -> tuple[list[Any], Callable[[int], Element]]:
+    """The sizes of a leaf's first axes, and the function that gives one of its rows."""
+    if isinstance(many, TensorSpec | NoneTensorSpec):
+        return [len(array) if array.ndim else None for array in parts], functools.partial(_dense_row, parts)
+    if isinstance(many, RaggedTensorSpec) and many.ragged_rank > 0:
+        return [len(parts[1]) - 1], functools.partial(_ragged_row, parts)
+    value, row = Layout(many).value(parts), Layout(one)
+
+    def row_at(at: int) -> Element:
+        with _config.use_backend("numpy"):
+            return row.element([batching.element(value, at)])
+
+    return [int(batching.count(value))], row_at
 
 
 def rows_of(batch: Layout, row: Layout, element: Element) -> Pipeline:
     """The slices of an element along its first axis."""
-    if all(isinstance(leaf, TensorSpec | NoneTensorSpec) for leaf in batch.leaves):
-        count = _common_size([array.shape[0] if array.ndim else None for array in element])
+    slicers = [
+        _slicer(many, one, element[span]) for many, one, span in zip(batch.leaves, row.leaves, batch.spans)
+    ]
+    count, *others = sizes = [size for own, _ in slicers for size in own]
+    if count is None or any(size != count for size in others):
+        raise invalid(f"Tensors that are sliced need first axes of one size, not of {sizes}.")
+    if batch.is_dense:
         return Pipeline(lambda: ([array[at, ...] for array in element] for at in range(count)), count)
-    leaves = batch.rebuild_leaves(batch.tensors(element))
-    count = _common_size([int(batching.count(leaf)) for leaf in leaves if leaf is not None])
-
-    def row_at(at: int) -> Element:
-        with _config.use_backend("numpy"):
-            return row.element([None if leaf is None else batching.element(leaf, at) for leaf in leaves])
-
-    return Pipeline(lambda: map(row_at, range(count)), count)
+    return Pipeline(lambda: ([part for _, get in slicers for part in get(at)] for at in range(count)), count)

@@ -51,6 +51,7 @@ from tf2jax_ctrl._data.options import (
     ThreadingOptions,
 )
 from tf2jax_ctrl._data.sources import from_list
+from tf2jax_ctrl._data.tables import DatasetInitializer
 
 __all__ = [
     "AUTOTUNE",
@@ -61,6 +62,7 @@ __all__ = [
     "AutotuneOptions",
     "Counter",
     "CsvDataset",
+    "DatasetInitializer",
     "DistributeOptions",
     "ExternalStatePolicy",
     "OptimizationOptions",
