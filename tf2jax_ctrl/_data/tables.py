@@ -16,7 +16,7 @@ class DatasetInitializer(KeyValueTensorInitializer):
     def __init__(self, dataset: DatasetV2) -> None:
         layout, handle = dataset._layout, dataset._handle
         if not (layout.is_dense and [spec.shape.rank for spec in layout.specs] == [0, 0]):
-            raise ValueError(f"A table is filled from pairs of scalars, not from {layout.spec}.")
+            raise TypeError(f"A table is filled from pairs of scalars, not from {layout.spec}.")
         if not isinstance(handle, Handle):
             raise ValueError(
                 "A table cannot be filled from a dataset that a tf.function makes. Make it outside."
