@@ -54,22 +54,23 @@ def backpropagate(
     varying, stopped = set(map(id, sources)), set(map(id, constants))
     path = []
     for node in nodes:
-        if wrt := tuple(
-            [i for i, t in enumerate(node.inputs) if id(t) in varying and t.dtype._differentiable]
-        ):
-            affected = [j for j in node.affected(wrt) if id(node.outputs[j]) not in stopped]
-            varying.update([id(node.outputs[j]) for j in affected])
+        wrt = tuple([i for i, t in enumerate(node.inputs) if id(t) in varying and t.dtype._differentiable])
+        if wrt:
+            affected = node.affected(wrt)
+            if stopped:
+                affected = tuple(j for j in affected if id(node.outputs[j]) not in stopped)
+            for j in affected:
+                varying.add(id(node.outputs[j]))
             path.append((node, wrt, affected))
 
     sums, wanted, eager = _Sums(), set(map(id, sources)), rules_apply()
     for target, seed in zip(targets, seeds):
         sums.add(target, seed)
     for node, wrt, affected in reversed(path):
-        cotangents = {
-            j: found
-            for j in affected
-            if (found := sums.get(node.outputs[j], id(node.outputs[j]) in wanted)) is not None
-        }
+        cotangents = {}
+        for j in affected:
+            if (found := sums.get(node.outputs[j], id(node.outputs[j]) in wanted)) is not None:
+                cotangents[j] = found
         if cotangents:
             for i, gradient in _pull(node, wrt, cotangents, eager):
                 sums.add(node.inputs[i], gradient)
@@ -102,7 +103,7 @@ def _pull(node: Node, wrt: Indices, cotangents: dict[int, Tensor], eager: bool) 
         found = node.backward([cotangents.get(j) for j in range(len(node.outputs))])
         return [(i, found[i]) for i in wrt]
     if eager and (rule := rule_of(node)):
-        return zip(wrt, by_rule(rule, node, wrt, [cotangents.get(j) for j in range(len(node.outputs))]))
+        return zip(wrt, by_rule(rule, node, wrt, list(map(cotangents.get, range(len(node.outputs))))))
     used, count = tuple(cotangents), len(node.inputs)
     if (reach := node.op.reach(node)) is not None:
         wrt = tuple(i for i in wrt if any(i in reach[j] for j in used))
@@ -126,7 +127,7 @@ def by_rule(rule: Rule, node: Node, wrt: Indices, cotangents: list[Any]) -> list
     elif (restate := rule.restate) is not None:
         # One tensor may be two of the inputs, and each needs a gradient of its own.
         copies = {i: apply(kernels.identity, inputs[i]) for i in wrt}
-        given, options = [copies.get(i, x) for i, x in enumerate(inputs)], vars(node.op)["options"]
+        given, options = [copies.get(i, x) for i, x in enumerate(inputs)], node.op.options
         found = through(lambda: restate(*given, **options), list(copies.values()), cotangents)
     else:
         push, tangents = rule.push, [zeros_like(x) for x in inputs]

@@ -28,7 +28,7 @@ from tf2jax_ctrl._graph.graph import Graph, Type
 from tf2jax_ctrl._graph.nested import add_nested
 from tf2jax_ctrl._graph.replay import Replay, run_subgraph
 from tf2jax_ctrl._graph.tensors import is_flow
-from tf2jax_ctrl._ops.math import cast
+from tf2jax_ctrl._ops.math import cast, minimum
 
 Outside = dict[int, Any]
 
@@ -43,6 +43,11 @@ class Cost:
     # Runs at most so many steps. Gives the results, and the values for the rest if there is a rest.
     advance: Callable[[list[Any], int], tuple[list[Any], list[Any] | None]] | None = None
     moving: Sequence[int] = ()  # the uses that differ for the rest
+    # The step's `run`, for one more value: the most steps to take.
+    limited: Callable[[list[Any]], list[Any]] | None = None
+    # From the values, the results of `limited` and its limit, to the values for the rest.
+    resumed: Callable[[list[Any], list[Any], int], list[Any]] | None = None
+    falters: bool = False  # compiled, it has met a step with other shapes
 
 
 def _is_value(leaf: Any) -> bool:
@@ -304,8 +309,21 @@ def add_while(While: Any, body: Body, test: Graph, bound: Tensor | None, verdict
                 state = plain.step(state)
         return [], [*run.args(state), *([plain.bound - most] if bounds else []), *values[count:]]
 
+    def limited(values: list[Any]) -> list[Any]:
+        *values, most = values
+        count = n + len(bounds)
+        run, plain = started(values[:count], dict(zip(map(id, step.uses[count:]), values[count:])))
+        most = most if plain.bound is None else minimum(cast(most, plain.bound.dtype), plain.bound)
+        return run.outputs(dataclasses.replace(plain, bound=most).run(run.carry))
+
+    def resumed(values: list[Any], outputs: list[Any], taken: int) -> list[Any]:
+        changed = {**dict(zip(body.carried, outputs)), **({n: values[n] - taken} if bounds else {})}
+        return [changed.get(k, value) for k, value in enumerate(values)]
+
     cost = Cost(
         loop,
+        limited=None if body._returned else limited,
+        resumed=resumed,
         advance=None if test.stateful or loop.bar or not loop.back_prop else advance,
         moving=[*body.carried, *range(n, n + len(bounds))],
     )

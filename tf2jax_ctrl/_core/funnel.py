@@ -14,6 +14,7 @@ from tf2jax_ctrl._core.xp import Kernel
 
 # Integer and bool arrays up to this size stay on the host, so that arithmetic on shapes is never traced.
 SMALL = 256
+_TINY = tier.TINY
 
 
 def apply(kernel: Kernel, /, *inputs: Tensor, **options: Any) -> Tensor:
@@ -29,7 +30,12 @@ def apply_many(kernel: Kernel, /, *inputs: Tensor, **options: Any) -> list[Tenso
 def call(op: Op, inputs: Sequence[Tensor], run: Callable[[Flat], Flat] | None = None) -> list[Tensor]:
     """Runs `op`, or `run` as a quicker way to the same results, and records `op`."""
     frame, recorders = context.frame, context.recorders
-    if frame is not None and frame is context.recording:
+    if frame is None:
+        if type(op) is KernelOp and (outputs := _at_once(op, inputs)):
+            if recorders or context.keep_origins:
+                record(Node(op, [*inputs], outputs))
+            return outputs
+    elif frame is context.recording:
         return frame.apply(op, inputs)
     inputs = [t if t._frame is frame else resolve(t) for t in inputs]
     values = [t._value for t in inputs]
@@ -49,6 +55,25 @@ def call(op: Op, inputs: Sequence[Tensor], run: Callable[[Flat], Flat] | None = 
         node.pullback, node.wrt = pullback, wrt
         record(node)
     return outputs
+
+
+def _at_once(op: KernelOp, inputs: Sequence[Tensor]) -> list[Tensor] | None:
+    """The short way, for a few elements that are on the host. Whatever goes wrong is left to the long one."""
+    if not ((tier.on_cpu or not _config.on_jax()) and dtypes.X64) or op.result_size:
+        return None
+    arrays = []
+    for tensor in inputs:
+        if tensor._frame is not None or type(array := tensor._value) is not np.ndarray or array.size > _TINY:
+            return None
+        arrays.append(array)
+    try:
+        results = op.on_numpy(arrays)
+    except Exception:
+        return None
+    # Under the user's own `jax.jit` the results become constants, which must not be large.
+    if results and results[0].size > _TINY and not tier.is_open():
+        return None
+    return list(map(Tensor, results))
 
 
 def alias(tensor: Tensor) -> Tensor:

@@ -34,6 +34,7 @@ class Op:
     """A JAX function from a flat list of arrays to another."""
 
     kernel: Kernel | None = None
+    options: dict[str, Any] = {}  # the kernel's
 
     def __init__(
         self, name: str, run: Callable[[Flat], Flat], reach: Reach | None = None, closed: bool = True
@@ -201,6 +202,8 @@ class Node:
     def affected(self, wrt: Indices) -> Indices:
         """The outputs that have a derivative with respect to any of the inputs `wrt`."""
         reach = self.op.reach(self)
+        if reach is None and len(self.outputs) == 1:
+            return (0,) if self.outputs[0].dtype._differentiable else ()
         return tuple(
             j
             for j, output in enumerate(self.outputs)

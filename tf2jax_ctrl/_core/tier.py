@@ -37,9 +37,10 @@ _COSTS = {
 _USUAL_COST, _MOST_COST, _HALF_PRECISION = 8, 32, 8
 _COST_OF = {name: cost for cost, names in _COSTS.items() for name in names.split()}
 _GATHERS = {"gather_rows", "take", "gather_nd", "rows"}
-_TINY = _LIGHT // _MOST_COST // _HALF_PRECISION
+TINY = _LIGHT // _MOST_COST // _HALF_PRECISION  # on so few elements, any op is light
 
 _pinned = False
+on_cpu = False  # JAX has been asked, and computes on the CPU
 
 
 def pin() -> None:
@@ -62,16 +63,12 @@ def keeps(array: np.ndarray) -> bool:
     return array.size <= _LIGHT and runtime().on_cpu()
 
 
-def within_reach(value: Any) -> bool:
-    """Whether NumPy can read an array in place, with nothing lost of where JAX has put it."""
-    return type(value) is np.ndarray or runtime().is_plain(value)
-
-
 def host_arrays(op: KernelOp, values: Flat) -> Flat | None:
     """The inputs as NumPy arrays if `op` is to run on them, or None if it goes to XLA."""
+    global on_cpu
     if context.frame is not None or not runtime().eager_on_cpu():
         return None
-    largest, on_host = op.result_size, True
+    largest, on_host, on_cpu = op.result_size, True, True
     for value in values:
         if type(value) is not np.ndarray:
             if not runtime().is_plain(value):
@@ -79,7 +76,7 @@ def host_arrays(op: KernelOp, values: Flat) -> Flat | None:
             on_host = False
         if value.size > largest:
             largest = value.size
-    if largest > _TINY and _repays_a_compile(op, values, largest):
+    if largest > TINY and _repays_a_compile(op, values, largest):
         return None
     return values if on_host else [np.asarray(value) for value in values]
 

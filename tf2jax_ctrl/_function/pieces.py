@@ -6,6 +6,7 @@ work as compiling it would take. No clock is read, so a program takes the same p
 
 import collections
 import contextlib
+import dataclasses
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,14 @@ import numpy as np
 from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._control.growth import Room
 from tf2jax_ctrl._control.tensor_array import BufferFullError, TensorArray
+from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.cells import Cell
-from tf2jax_ctrl._core.context import setting, tracing
+from tf2jax_ctrl._core.context import context, setting, tracing
+from tf2jax_ctrl._core.shapes import shape_of
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._errors import DynamicShapeError
 from tf2jax_ctrl._function.forms import StandIn
+from tf2jax_ctrl._function.strides import Strides
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.replay import Replay
 from tf2jax_ctrl._graph.steps import Step
@@ -38,8 +42,8 @@ MOST_SHAPES = 64  # for each piece; the one that has gone unused longest is drop
 class Cut(Exception):
     """These steps cannot be compiled with the others."""
 
-    def __init__(self, steps: Sequence[Step], error: DynamicShapeError) -> None:
-        self.steps, self.error = steps, error
+    def __init__(self, steps: Sequence[Step], error: DynamicShapeError, at_run_time: bool = False) -> None:
+        self.steps, self.error, self.at_run_time = steps, error, at_run_time
 
 
 class _Entry:
@@ -82,6 +86,8 @@ class Piece:
         """Runs the steps, and sets their outputs in `replay`. Raises Cut, having done nothing, if they must part."""
         if not (self.compiles and (self.gains or hosting.at_once)):
             return self._op_by_op(replay, hosting)
+        if self.takes_strides:
+            return self._in_strides(replay, hosting)
         values, is_first = replay.get(self.inputs), not self._entries
         entry = self.entry(values, replay)
         if entry.compiled is None and not (
@@ -139,7 +145,35 @@ class Piece:
         replay.step(step, step.logged, run)
         return True
 
+    @property
+    def takes_strides(self) -> bool:
+        loop = self.loop
+        return bool(loop and loop.falters and loop.advance and loop.limited and not context.observer)
+
+    def _in_strides(self, replay: Replay, hosting: "Hosting") -> None:
+        """A while loop with an odd step here and there, such as a short last batch, takes only those on the host."""
+        (step,) = self.steps
+        if self._strides is None:
+            piece, keys = _restarted(self.graph, step, limited=True)
+            self._strides = Strides(self.loop), piece, keys
+        strides, piece, keys = self._strides
+
+        def compiled(values: list[Any], most: int) -> list[Any] | None:
+            later = Replay(keys, [*values, Tensor(np.asarray(most, np.int32))])
+            later.values.update({k: v for k, v in replay.values.items() if k not in later.values})
+            try:
+                with hosting.compiling():
+                    piece.run(later, hosting)
+            except Cut as cut:
+                strides.repay &= cut.at_run_time
+                return None
+            return later.get(step.outputs)
+
+        replay.step(step, step.logged, lambda values: strides.run(values, compiled))
+        self.compiles = strides.repay
+
     _rest: Any = None
+    _strides: Any = None
 
     def _op_by_op(self, replay: Replay, hosting: "Hosting") -> None:
         hosting.work += self._weight
@@ -182,7 +216,10 @@ class Piece:
                     raise
                 self.compile(entry, layout, tensors, replay, compiled.room.enlarged())
             except DynamicShapeError as error:
-                raise Cut(entry.doubts or self.steps, error) from None
+                for step in entry.doubts:
+                    if step.loop and not context.observer:
+                        step.loop.falters = True
+                raise Cut(entry.doubts or self.steps, error, at_run_time=True) from None
             else:
                 return [x._settled(int(x.size())) if isinstance(x, TensorArray) else x for x in outputs]
 
@@ -253,7 +290,7 @@ def _all_of(step: Step) -> dict[int, Any]:
     return {id(x): x for x in (*step.outputs, *[step] * step.logged)}
 
 
-def _restarted(graph: Graph, step: Step) -> tuple[Piece, list[Any]]:
+def _restarted(graph: Graph, step: Step, limited: bool = False) -> tuple[Piece, list[Any]]:
     """A piece for the rest of a loop, and the uses to which its state is given."""
     again = Step(step.op, step.run, step.uses, step.inputs)
     for name in ("outputs", "site", "streams", "loop", "subgraphs", "weight", "cut"):
@@ -263,4 +300,7 @@ def _restarted(graph: Graph, step: Step) -> tuple[Piece, list[Any]]:
         GraphTensor(graph, use.shape, use.dtype) if k in step.loop.moving else use
         for k, use in enumerate(step.uses)
     ]
+    if limited:
+        again.run, again.loop = step.loop.limited, dataclasses.replace(step.loop, limited=None)
+        again.uses.append(GraphTensor(graph, shape_of(()), dtypes.int32))
     return Piece(graph, [again], _all_of(again)), list(again.uses)

@@ -138,8 +138,10 @@ class Hosting:
         try:
             return piece.run(replay, self, first_at_once)
         except Cut as cut:
-            piece.compiles = False
             self.report(cut.error, piece.steps[0])
+            if piece.takes_strides:
+                return piece.run(replay, self)
+            piece.compiles = False
         self.at_once = bool(at_once and self._observer)
         try:
             return piece.run(replay, self)

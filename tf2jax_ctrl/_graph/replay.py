@@ -4,6 +4,7 @@ A replay knows nothing of where it runs. On concrete tensors the calls run at on
 are compiled, and while another graph is recorded they join that graph.
 """
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +75,7 @@ class Replay:
         args, outer, running.step = [values.get(id(use), use) for use in step.uses], running.step, step
         try:
             plain = instead or step.run
-            run = (lambda args: apart(plain(args))) if step.renews else plain
+            run = functools.partial(_renewed, step, plain) if step.renews else plain
             outputs = self.logging([step], run, args) if logged else run(args)
             if step.shapes is not None:
                 check_shapes(step.op.name, step.shapes, outputs)
@@ -106,11 +107,24 @@ def apart(values: Sequence[Any]) -> list[Any]:
     return [alias(x) if isinstance(x, Tensor) and x.dtype._differentiable else x for x in values]
 
 
+def _renewed(step: Step, run: Run, args: list[Any]) -> Sequence[Any]:
+    """`apart(run(args))`. The one result of an op on tensors is new already, unless it is one of them."""
+    outputs = run(args)
+    if len(outputs) != 1 or step.subgraphs or step.calls_python:
+        return apart(outputs)
+    for arg in args:
+        if arg is outputs[0] or type(arg) is not Tensor:
+            return apart(outputs)
+    return outputs
+
+
 def check_shapes(what: str, shapes: Sequence[Any], values: Sequence[Any]) -> None:
     if len(shapes) != len(values):
         raise FalseShapeError(f"{what} gives {len(values)} results, where {len(shapes)} were expected")
     for dims, value in zip(shapes, values):
         if dims is None or not isinstance(value, Tensor):
+            continue
+        if type(value) is Tensor and _fits(value._value.shape, dims):
             continue
         if type(value) is GraphTensor and value._shape.is_compatible_with(dims):
             if value._frame is context.recording and value._node is not None:
@@ -123,6 +137,11 @@ def check_shapes(what: str, shapes: Sequence[Any], values: Sequence[Any]) -> Non
             raise FalseShapeError(
                 f"{_errors.user_site()}: {what} has shape {value.shape}, where {list(dims)} was inferred"
             )
+
+
+@functools.lru_cache(maxsize=1024)
+def _fits(shape: tuple[int, ...], dims: tuple[int | None, ...]) -> bool:
+    return len(shape) == len(dims) and all(dim is None or dim == size for size, dim in zip(shape, dims))
 
 
 def run_subgraph(graph: "Graph", args: Sequence[Any], outside: dict[int, Any]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -91,6 +92,7 @@ class Template:
         self.slots: list[Any] = []
         self.plain: list[Any] = []  # the other leaves
         self._places: dict[int, int] = {}
+        self._mentions = 0
         self.fill, self.key = self._compile((args, kwargs))
 
     def _compile(self, value: Any) -> tuple[Filler, Hashable]:
@@ -98,15 +100,21 @@ class Template:
             place = self._places.setdefault(id(value), len(self.slots))
             if place == len(self.slots):
                 self.slots.append(value)
-            return (lambda values: values[place]), (Tensor, place)
+            self._mentions += 1
+            return operator.itemgetter(place), (Tensor, place)
         level = _opened(value)
         if level is None:
             value = snapshot(value)
             self.plain.append(value)
             return (lambda _: value), (type(value), frozen(value))
+        before = self._mentions
         pairs, rebuild = [self._compile(child) for child in level.children], level.rebuild
         fillers = [filler for filler, _ in pairs]
         key = type(value), level.keys, level.spec, *(key for _, key in pairs)
+        if self._mentions == before:
+            whole = rebuild([filler(()) for filler in fillers])
+            return (lambda _: whole), key
+        rebuild = type(value) if type(value) in (list, tuple) else rebuild
         return (lambda values: rebuild([filler(values) for filler in fillers])), key
 
 

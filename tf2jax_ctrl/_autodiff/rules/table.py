@@ -46,15 +46,11 @@ def _enter(kernel: Any, rule: Rule) -> None:
     RULES[getattr(kernel, "kernel", kernel)] = rule
 
 
-def _options(node: Node) -> dict[str, Any]:
-    return vars(node.op)["options"]
-
-
 def each(kernel: Any, *formulas: Formula | None) -> None:
     """One `formula(g, z, *inputs, **options)` for each input's gradient, or None where that is zero."""
 
     def pull(node: Node, wrt: Indices, g: list[Any]) -> list[Any]:
-        arguments, options = (g[0], node.outputs[0], *node.inputs), _options(node)
+        arguments, options = (g[0], node.outputs[0], *node.inputs), node.op.options
         return [formula(*arguments, **options) if (formula := formulas[i]) else None for i in wrt]
 
     _enter(kernel, Rule(pull))
@@ -64,14 +60,14 @@ def slopes(kernel: Any, *formulas: Formula | None) -> None:
     """`each`, for a kernel that works element by element. Write the formulas for real numbers."""
 
     def pull(node: Node, wrt: Indices, g: list[Any]) -> list[Any]:
-        values, options = [node.outputs[0], *node.inputs], _options(node)
+        values, options = [node.outputs[0], *node.inputs], node.op.options
         if values[0].dtype.is_complex:
             values = [math.conj(x) if x.dtype.is_complex else x for x in values]
         return [formula(g[0], *values, **options) if (formula := formulas[i]) else None for i in wrt]
 
     def push(node: Node, tangents: list[Any]) -> Tensor | None:
         pairs = [(formula, t) for formula, t in zip(formulas, tangents) if formula and t is not None]
-        terms = [formula(t, node.outputs[0], *node.inputs, **_options(node)) for formula, t in pairs]
+        terms = [formula(t, node.outputs[0], *node.inputs, **node.op.options) for formula, t in pairs]
         return sum(terms[1:], terms[0]) if terms else None
 
     _enter(kernel, Rule(pull, push))
@@ -86,7 +82,7 @@ def joint(*kernels: Any, several: bool = False) -> Callable[[F], F]:
     def register(fn: F) -> F:
         def pull(node: Node, wrt: Indices, g: list[Any]) -> list[Any]:
             first = (g, node.outputs) if several else (g[0], node.outputs[0])
-            found = fn(*first, *node.inputs, **_options(node))
+            found = fn(*first, *node.inputs, **node.op.options)
             return [found[i]() if callable(found[i]) else found[i] for i in wrt]
 
         for kernel in kernels:
@@ -101,7 +97,9 @@ def tangent(kernel: Any, several: bool = False) -> Callable[[F], F]:
 
     def register(fn: F) -> F:
         def push(node: Node, tangents: list[Any]) -> Any:
-            return fn(*tangents, node.outputs if several else node.outputs[0], *node.inputs, **_options(node))
+            return fn(
+                *tangents, node.outputs if several else node.outputs[0], *node.inputs, **node.op.options
+            )
 
         _enter(kernel, Rule(push=push))
         return fn
