@@ -179,6 +179,41 @@ def signature_recurrence(tf):
 
 
 @program
+def signature_long_recurrence(tf):
+    """`input_signature`: the gradient of an LSTM over some 300 steps, at a new length each time"""
+    weights, lengths = tf.Variable(floats(64, 128, scale=0.1)), itertools.count(300)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 16, 32])])
+    def step(xs):
+        with tf.GradientTape() as tape:
+            h = c = tf.zeros([16, 32])
+            for t in tf.range(tf.shape(xs)[0]):
+                i, f, g, o = tf.split(tf.concat([xs[t], h], 1) @ weights, 4, 1)
+                c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(g)
+                h = tf.sigmoid(o) * tf.tanh(c)
+            loss = tf.reduce_sum(h * h)
+        return descend(tape, loss, [weights])
+
+    return lambda: step(floats(next(lengths), 16, 32)).numpy()
+
+
+@program
+def short_batch(tf):
+    """`tf.function`: an epoch of 100 batches, of which the last is short"""
+    weights, data = tf.Variable(floats(16, 4, scale=0.1)), tf.constant(floats(1590, 16))
+
+    @tf.function
+    def epoch():
+        for start in tf.range(0, 1590, 16):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.nn.softplus(data[start : start + 16] @ weights))
+            descend(tape, loss, [weights])
+        return tf.reduce_sum(tf.abs(weights))
+
+    return lambda: epoch().numpy()
+
+
+@program
 def masked_loss(tf):
     """`tf.function`: a loss over the rows that a mask keeps"""
     weights, x, limits = (

@@ -12,7 +12,7 @@ from typing import Any
 
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.steps import Region, Step
-from tf2jax_ctrl._graph.tensors import is_flow
+from tf2jax_ctrl._graph.tensors import GraphTensor, is_flow, is_static
 
 
 def partition(graph: Graph, cuts: Collection[int], in_parts: bool) -> tuple[list[int], set[int]]:
@@ -30,6 +30,9 @@ def partition(graph: Graph, cuts: Collection[int], in_parts: bool) -> tuple[list
     alone = {*cuts, *(k for k, step in enumerate(steps) if step.cut), *(k for k in logs if None in logs[k])}
     if alone or in_parts:
         alone.update(k for k, step in enumerate(steps) if any(map(is_flow, (*step.uses, *step.outputs))))
+    if in_parts:
+        outside = {id(x) for x in graph.free if type(x) is GraphTensor and not is_static(x)}
+        alone.update(k for k, step in enumerate(steps) if _takes_a_part(step, outside))
     edges = {0, len(steps)}
     while True:
         edges.update(alone, (k + 1 for k in alone))
@@ -42,6 +45,11 @@ def partition(graph: Graph, cuts: Collection[int], in_parts: bool) -> tuple[list
             alone.add(k)
             for region in steps[k].regions:
                 _keep_apart(steps, places, region, edges, alone)
+
+
+def _takes_a_part(step: Step, outside: Collection[int]) -> bool:
+    """Whether a body's step is like `xs[t]`, for `xs` of any length. The rest then compiles once for all."""
+    return any(id(use) in outside for use in step.uses) and all(map(is_static, step.outputs))
 
 
 def _keep_apart(

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 # What a compile costs: to begin with, for each op, and for each loop or branch.
 _COMPILE, _COMPILE_OP, _COMPILE_LOOP = 1200, 120, 2500
 _COMPILED_CALL = 4  # and what a compiled call costs, so a lighter piece never gains
+_COMPILED_BODY = 10  # the most that a step of a host loop costs, once its body is compiled
+_DIFFERENTIATED = 3  # how many times as long a loop takes to compile with its gradient
 _ELEMENTS_IN_AN_OP = 1 << 14
 MOST_SHAPES = 64  # for each piece; the one that has gone unused longest is dropped
 
@@ -76,6 +78,7 @@ class Piece:
         self._weight = sum(step.weight for step in steps)
         nested = sum(1 for step in steps if step.subgraphs)
         self._price = _COMPILE + _COMPILE_OP * self._weight + _COMPILE_LOOP * nested
+        self._price *= _DIFFERENTIATED if any(step.loop and step.logged for step in steps) else 1
         self.loop = steps[0].loop if len(steps) == 1 else None
         self.compiles = not any(isinstance(x, Step) for x in free) and not any(step.cut for step in steps)
         self.gains = bool(nested) or self._weight > _COMPILED_CALL
@@ -110,10 +113,11 @@ class Piece:
         """Runs op by op, and says so, unless the budget is spent or a loop would spend it."""
         if self.loop is not None and budget > 0:
             (step,) = self.steps
+            each = min(step.weight, _COMPILED_BODY) + 2
             if self.loop.trips is not None:
-                budget -= self.loop.trips(replay.get(step.uses)) * (step.weight + 2)
+                budget -= self.loop.trips(replay.get(step.uses)) * each
             elif self.loop.advance is not None:
-                return self._advance(replay, hosting, max(budget // (step.weight + 2), 1))
+                return self._advance(replay, hosting, max(budget // each, 1))
             else:
                 budget = 0
         if budget > 0:

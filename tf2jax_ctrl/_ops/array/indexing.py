@@ -193,8 +193,8 @@ def _subscript(tensor: Tensor, items: Sequence[Any]) -> Tensor:
 
 def _row_number(tensor: Tensor, key: Any) -> list[Tensor]:
     """The position of the one row that `key` names, if it is at hand and in range."""
-    if type(key) is Tensor and type(key._value) is np.ndarray and key.dtype in INDEX_DTYPES and not key.ndim:
-        key = int(key._value)
+    if type(key) is Tensor and not key._traced and key.dtype in INDEX_DTYPES and not key.ndim:
+        key = int(np.asarray(key._value))
     if type(key) is not int or not tensor.ndim or tracing() or not -len(tensor) <= key < len(tensor) < 2**31:
         return []
     return [Tensor(np.asarray(key % len(tensor), np.int32))]
@@ -220,7 +220,7 @@ def indexed(operand: Tensor | Variable, key: Any) -> Tensor:
     if isinstance(key, Tensor) and key._traced and tensor.ndim:
         position = _position(_integer(key), len(tensor), 0)
         return apply(kernels.row, tensor, convert_to_tensor(position))
-    if tensor is operand and type(tensor._value) is np.ndarray and (row := _row_number(tensor, key)):
+    if tensor is operand and not tensor._traced and (row := _row_number(tensor, key)):
         return apply(kernels.row, tensor, *row)
     return _subscript(tensor, key if isinstance(key, tuple | list) else [key])
 

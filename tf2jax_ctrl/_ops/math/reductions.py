@@ -60,13 +60,16 @@ def _reduction(op: str, kernel: Kernel, family: Family, doc: str) -> Reduction:
 
 
 def _count(x: Array, axis: Axes) -> int:
-    return math.prod(x.shape[each] for each in axis)
+    return math.prod([x.shape[each] for each in axis])
 
 
 def _total(xp: Namespace, x: Array, axis: Axes, keepdims: bool) -> Array:
     # NumPy adds pairwise along the last axis only. Down a long column float32 would lose digits.
-    long_column = xp is np and x.dtype == np.float32 and _count(x, axis) > 1024
-    return xp.sum(x, axis, np.float64 if long_column else x.dtype, keepdims=keepdims).astype(x.dtype)
+    if xp is not np:
+        return xp.sum(x, axis, x.dtype, keepdims=keepdims).astype(x.dtype)
+    if x.size > 1024 and x.dtype == np.float32 and _count(x, axis) > 1024:
+        return np.add.reduce(x, axis, np.float64, keepdims=keepdims).astype(x.dtype)
+    return np.add.reduce(x, axis, x.dtype, keepdims=keepdims)
 
 
 @widened
