@@ -10,6 +10,7 @@ from typing import Any
 
 from tf2jax_ctrl import _config, _nest, _progress, _public
 from tf2jax_ctrl._core.context import as_users_code, context, runtime, setting
+from tf2jax_ctrl._core.tracebacks import filtered, hide_own_frames
 from tf2jax_ctrl._errors import DynamicShapeError, NotCompilableError
 from tf2jax_ctrl._function import modes
 from tf2jax_ctrl._function.arguments import Arguments, Call, Signature
@@ -98,6 +99,7 @@ class Function:
     def experimental_get_tracing_count(self) -> int:
         return self._trace_count
 
+    @filtered
     def get_concrete_function(self, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """The graph for just these arguments, where a spec may stand for a tensor or a composite."""
         if self._specs is not None and not (args or kwargs):
@@ -132,21 +134,25 @@ class Function:
         return Function, (self._fn, *self._options())
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if modes.functions_run_eagerly():
-            args, kwargs = self._signature.bind(args, kwargs)
-            return self._fn(*args, **kwargs)
         try:
-            call = self._signature.split(args, kwargs)
-        except DynamicShapeError:
-            # An argument is a tf.range that has no length, which a `for` can still go through.
-            return self._python(args, kwargs)
-        known = self._calls.get((call.key, _progress.ambient()))
-        if known is not None and known.compiled and _is_plain_call():
+            if modes.functions_run_eagerly():
+                args, kwargs = self._signature.bind(args, kwargs)
+                return self._fn(*args, **kwargs)
             try:
-                return known.trace.rebuild(known.compiled(call.values))  # type: ignore[union-attr]
+                call = self._signature.split(args, kwargs)
             except DynamicShapeError:
-                known.compiled = None  # it has changed nothing, and the graph will find where to cut
-        return self._call(call, known)
+                # An argument is a tf.range that has no length, which a `for` can still go through.
+                return self._python(args, kwargs)
+            known = self._calls.get((call.key, _progress.ambient()))
+            if known is not None and known.compiled and _is_plain_call():
+                try:
+                    return known.trace.rebuild(known.compiled(call.values))  # type: ignore[union-attr]
+                except DynamicShapeError:
+                    known.compiled = None  # it has changed nothing, and the graph will find where to cut
+            return self._call(call, known)
+        except Exception as error:
+            hide_own_frames(error)
+            raise
 
     def _call(self, call: Call, known: _Known | None) -> Any:
         if not _config.on_jax() or (context.observer and context.observer.op_by_op):
@@ -292,8 +298,13 @@ class _BoundFunction:
         return _BoundFunction, (self._function, self.__self__)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._function(*args, **kwargs)
+        try:
+            return self._function(*args, **kwargs)
+        except Exception as error:
+            hide_own_frames(error)
+            raise
 
+    @filtered
     def get_concrete_function(self, *args: Any, **kwargs: Any) -> ConcreteFunction:
         concrete = self._function.get_concrete_function(*args, **kwargs)
         concrete._owner = self.__self__
