@@ -147,3 +147,11 @@ def test_a_method_is_a_function_too(tf):
     method = Model().twice
 
     assert isinstance(method, type(Model.twice)) and copy.copy(method)(tf.constant(2)) == 4
+
+
+def test_a_whole_float_is_a_seed(tf):
+    def draw(seed):
+        tf.random.set_seed(1)
+        return tf.random.uniform([], seed=seed)
+
+    assert draw(124.0) == draw(124)

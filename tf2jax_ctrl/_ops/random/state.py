@@ -95,7 +95,7 @@ if hasattr(os, "register_at_fork"):
 
 def _integer(seed: Any) -> int:
     try:
-        return operator.index(seed)
+        return int(seed) if isinstance(seed, float) and seed.is_integer() else operator.index(seed)
     except TypeError:
         raise TypeError(f"A seed must be an integer or None, not {seed!r}.") from None
 
