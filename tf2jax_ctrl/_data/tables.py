@@ -24,4 +24,4 @@ class DatasetInitializer(KeyValueTensorInitializer):
         with outside_traces():
             pairs = [[part.item() for part in pair] for pair in Cursor(handle.target)]
         columns = [np.array([pair[at] for pair in pairs], layout.specs[at].dtype._numpy) for at in range(2)]
-        super().__init__(*map(Tensor, columns))
+        super().__init__(Tensor(columns[0]), Tensor(columns[1]))
