@@ -27,6 +27,7 @@ TESTED_ELSEWHERE = {
         get_output_types make_batched_features_dataset make_csv_dataset make_one_shot_iterator
         parse_example_dataset""",
     "function/test_autograph.py": "do_not_convert set_loop_options",
+    "function/test_to_code.py": "to_code",
     "function/test_function.py": "init_scope",
     "models/test_training.py": "CudnnRNNV3",
     "io/test_files.py": """
