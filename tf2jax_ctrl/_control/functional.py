@@ -47,7 +47,7 @@ def _accumulate(loop: Loop, fn: Any, elems: Any, initializer: Any, reverse: bool
             state = _like_initializer(carry, state, loop.strict)
         return state, state if keeps else None
 
-    if not loop.strict and not len(xs[0]):
+    if not loop.strict and not xs[0].shape[0]:
         final, stacked = packing.to_tensors(carry.value), _no_rows_of(carry.value) if keeps else None
     else:
         final, stacked = scan_rows(loop, body, carry, xs, reverse)

@@ -43,7 +43,7 @@ def map_lanes(loop: Loop, lane: Lane, xs: list[Tensor], count: Any = None, mesh:
     assert length is not None
     if length < 0:
         raise ValueError(f"{loop.op}: the number of lanes must be at least 0, not {length}.")
-    shared = {k: row([x], 0)[0] for k, x in enumerate(xs) if len(x) != length}
+    shared = {k: row([x], 0)[0] for k, x in enumerate(xs) if x.shape[0] != length}
     own = [x for k, x in enumerate(xs) if k not in shared]
 
     def whole(index: Tensor, rows: list[Tensor]) -> Any:

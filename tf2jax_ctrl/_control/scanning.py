@@ -42,7 +42,7 @@ def row(xs: Sequence[Tensor], index: int) -> list[Tensor]:
 
 
 def _stepwise(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: bool) -> tuple[Any, Any]:
-    length = len(xs[0])
+    length = xs[0].shape[0]
     outputs: list[Any] = []
     with loop.stepping(carry.value) as state, _progress.track(loop.bar, length) as report:
         for t in reversed(range(length)) if reverse else range(length):
@@ -105,7 +105,7 @@ def _compiled(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: b
         state, y = body(state, x)
         loop.stepped(state, y)
         y = packing.stackable(y)
-        layout, tensors = packing.pack_row(y, len(xs[0]))
+        layout, tensors = packing.pack_row(y, xs[0].shape[0])
         layouts.extend([packing.pack(y)[0], layout])
         return state, tensors
 
