@@ -19,7 +19,7 @@ from tf2jax_ctrl._graph.tensors import frameless
 from tf2jax_ctrl._structure import composites
 from tf2jax_ctrl._tracing import overwriting, staging
 from tf2jax_ctrl._tracing.frame import is_small_integer
-from tf2jax_ctrl.backend._jax import arrays, cache, gate
+from tf2jax_ctrl.backend._jax import cache, gate
 
 # XLA takes quadratic time to compile a long chain of ops that returns every link. It is run twice instead.
 _MOST_RECORDED = 100
@@ -55,9 +55,7 @@ class Compiled:
         self._count = len(tensors)
         options = cache.compiler_options(program._jaxpr)
         self._alone = jax.jit(functools.partial(self._run_alone, len(tensors)), compiler_options=options)
-        self._has_large_state = any(
-            arrays.nbytes([atom.aval]) >= ownership.LARGE for atom in program._jaxpr.outvars[program.count :]
-        )
+        self._may_overwrite = overwriting.is_worth_planning(program._jaxpr, program.count)
 
     def is_reusable(self) -> bool:
         """False once a trace that it took values from has ended."""
@@ -83,7 +81,7 @@ class Compiled:
         read, written = self._read, self._written
         if instead:
             read, written = ([instead.get(cell, cell) for cell in cells] for cells in (read, written))
-        if self._has_large_state and (found := self._call_in_place(tensors, read, written)) is not None:
+        if self._may_overwrite and (found := self._call_in_place(tensors, read, written)) is not None:
             return found
         results, state, failure = self._alone(*map(_for_device, tensors), *self._captured, *map(_held, read))
         if self.program.has_effects:

@@ -23,7 +23,7 @@ from tf2jax_ctrl._core.checks import raise_if_failed
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl.backend._jax import cache, primitives
-from tf2jax_ctrl.backend._jax.arrays import avals, fill, pick, split
+from tf2jax_ctrl.backend._jax.arrays import avals, fill, nbytes, pick, split
 from tf2jax_ctrl.backend._jax.computations import Atom, Computation, is_literal, trace, variables
 from tf2jax_ctrl.backend._jax.primitives import Equation
 
@@ -121,6 +121,14 @@ class Overwriting:
         if not (self.can_undo or context.journal is None) or not all(map(in_place.is_open, cells)):
             return False
         return len(set(cells)) == len(cells) and all(map(ownership.can_hold, values))
+
+
+def is_worth_planning(jaxpr: primitives.Jaxpr, count: int) -> bool:
+    """A quick look, which spares most functions a second trace. The state follows `count` outputs."""
+    largest = max((nbytes([atom.aval]) for atom in jaxpr.outvars[count:]), default=0)
+    return largest >= ownership.HUGE or (
+        largest >= ownership.LARGE and primitives.contains(jaxpr, *primitives.WRITES)
+    )
 
 
 def plan(
