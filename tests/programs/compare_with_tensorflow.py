@@ -38,6 +38,7 @@ def record(file, count, seed, depth):
     import tensorflow
 
     tensorflow.get_logger().setLevel("ERROR")
+    tensorflow.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})  # for speed
     tally, source = collections.Counter(), random.Random(seed)
     with open(file, "wb") as answers:
         while tally["as it is"] + tally["with lanes in turn"] < count:

@@ -22,7 +22,12 @@ def load(source):
 def function(tf, program):
     """A `wrap` for `outcome`: `tf.function`, with the program's signature."""
     vector = tf.TensorSpec([program.__globals__["SIZE"]], tf.float64)
-    return lambda fn: tf.function(fn, [tf.TensorSpec([], tf.float64), vector, tf.TensorSpec([], tf.int32)])
+    specs = [tf.TensorSpec([], tf.float64), vector, tf.TensorSpec([], tf.int32)]
+    # TensorFlow's AutoGraph would be most of the time.
+    converts = any(
+        line.lstrip().startswith("for ") for line in linecache.getlines(program.__code__.co_filename)
+    )
+    return lambda fn: tf.function(fn, specs, autograph=converts)
 
 
 @contextlib.contextmanager

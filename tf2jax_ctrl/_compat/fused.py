@@ -8,6 +8,7 @@ from tf2jax_ctrl._control.functional import scan
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.nn.normalization import batch_normalization, moments
@@ -21,6 +22,7 @@ class _BatchNorm(NamedTuple):
     reserve_space_2: Tensor
 
 
+@recordable
 def FusedBatchNormV2(
     x: TensorLike,
     scale: TensorLike,

@@ -93,7 +93,11 @@ class Untraced:
         ]
         tensors = [call.values[k] for k in places]
         others = [value for k, value in enumerate(call.values) if k not in places]
-        if context.frame is not None or any(not hasattr(value, "_cell") for value in others):
+        if (
+            context.frame is not None
+            or not _config.on_jax()
+            or any(not hasattr(value, "_cell") for value in others)
+        ):
             return NotImplemented
         key = call.key, *(value._cell for value in others), context.observer
 

@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 _BASE = 12
+_UP = (lambda n: 3 * n or 1, lambda n: n + 2, lambda n: n + 1)
+_DOWN = (lambda _: 1, lambda _: 2, lambda _: 3, lambda n: n // 2)
 _SHAPES, _ENTRIES, _DATA = range(3)  # how much of its arguments an op needs
 _REMEMBERED = (
     Number,
@@ -153,7 +155,9 @@ class _Search:
             if isinstance(slot, Tensor) and slot.dtype.is_integer and is_small(slot, _MOST_ENTRIES):
                 numbers += [abs(x) for x in entries_of(slot) if x is not None]
         numbers += [n for x in template.plain if isinstance(x, np.ndarray) for n in x.shape]
-        self._hints = list(dict.fromkeys([_BASE, *(n for n in numbers if 0 < n < 1 << 20), 1, 2, 3, 0]))
+        self._hints = list(
+            dict.fromkeys([_BASE, *(n for n in numbers if 0 < n < 1 << 20), *template.lengths, 1, 2, 3, 4, 0])
+        )
         self._largest = max(
             (abs(x) for x in template.plain if type(x) is int and abs(x) < 1 << 14), default=0
         )
@@ -290,7 +294,7 @@ class _Search:
     def _candidates(self, unknowns: Sequence[_Unknown]) -> Iterator[Sequence[int]]:
         count, hints = len(unknowns), self._hints
         large = [4 * _BASE, 20 * _BASE] if count <= 3 else [4 * _BASE]
-        yield from dict.fromkeys((hint,) * count for hint in [*hints[:10], *hints[-4:], *large])
+        yield from dict.fromkeys((hint,) * count for hint in [*hints[:10], *hints[-5:], *large])
         if any(u.is_value for u in unknowns):
             for size, value in itertools.product([_BASE, *large], [*hints[:6], 1, 0]):
                 yield [value if u.is_value else size for u in unknowns]
@@ -299,9 +303,11 @@ class _Search:
             places = sorted({u.place for u in unknowns})
             for sizes in itertools.islice(itertools.product(hints[:4], repeat=len(places)), 64):
                 yield [sizes[places.index(u.place)] for u in unknowns]
-            for k, hint in itertools.islice(itertools.product(range(count), hints[1:6]), 48):
+            for k, hint in itertools.islice(
+                itertools.product(range(count), dict.fromkeys([*hints[1:5], 1, 2, 3, 4])), 96
+            ):
                 yield [hint if j == k else _BASE for j in range(count)]
-            yield from itertools.islice(itertools.product(hints[:3], repeat=count), 81)
+            yield from itertools.islice(itertools.product(hints[: 6 if count < 4 else 3], repeat=count), 216)
 
     def _moves(
         self, unknowns: Sequence[_Unknown], base: Sequence[int], worked: list[Any]
@@ -320,10 +326,12 @@ class _Search:
         groups += [tuple(k for k in numbers if unknowns[k][1:] == u[1:]) for u in unknowns]
         groups += [(k,) for k in numbers]
         for group in dict.fromkeys(filter(None, groups)):
-            if len(group) == len(base) or any(map(stuck, group)):
-                yield moved(group, lambda size: 2 * size or 1)
-                if len(worked) > 1 or len(base) == 1:
-                    yield moved(group, lambda _: 1)  # x[:3] may be shorter than 3
+            # Up, in a way that keeps a remainder if need be, and down, as x[:3] may be shorter than 3.
+            for ways in (_UP, _DOWN):
+                count = len(worked)
+                for way in ways if len(group) == len(base) or len(base) < 6 or ways is _UP else ():
+                    if len(worked) == count and (tried := moved(group, way)) != list(base):
+                        yield tried
         for k in numbers:
             for other in [-1, 0, 1, 2, 3] if unknowns[k].is_value and base[k] < _BASE else ():
                 yield moved([k], lambda _: other)  # noqa: B023 (it may be an axis)

@@ -91,6 +91,7 @@ class Template:
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.slots: list[Any] = []
         self.plain: list[Any] = []  # the other leaves
+        self.lengths: list[int] = []  # of its lists of numbers
         self._places: dict[int, int] = {}
         self._mentions = 0
         self.fill, self.key = self._compile((args, kwargs))
@@ -109,6 +110,8 @@ class Template:
             return (lambda _: value), (type(value), frozen(value))
         before = self._mentions
         pairs, rebuild = [self._compile(child) for child in level.children], level.rebuild
+        if type(value) is list and value and type(value[0]) in (int, float):
+            self.lengths.append(len(value))
         fillers = [filler for filler, _ in pairs]
         key = type(value), level.keys, level.spec, *(key for _, key in pairs)
         if self._mentions == before:

@@ -17,7 +17,7 @@ from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops import math as ops
 from tf2jax_ctrl._ops.array import indexing, ranges
 from tf2jax_ctrl._ops.array.arguments import convert_all
-from tf2jax_ctrl._ops.nn import activations
+from tf2jax_ctrl._ops.nn import activations, convolution, sampled_losses
 from tf2jax_ctrl._structure.specs import TensorSpec
 
 for _op in (
@@ -156,3 +156,30 @@ def _split(value: Any, num_or_size_splits: Any, axis: Any = 0, num: Any = None, 
         return NotImplemented
     before, after = value.shape[: int(at) % value.ndim], value.shape[int(at) % value.ndim + 1 :]
     return [TensorSpec(before + [None if size == -1 else size] + after, value.dtype) for size in sizes]
+
+
+@shape_rule(
+    convolution.conv1d_transpose,
+    convolution.conv2d_transpose,
+    convolution.conv3d_transpose,
+    convolution.conv_transpose,
+)
+def _transposed_convolution(
+    input: Any, filters: Any, output_shape: Any, *args: Any, **kwargs: Any
+) -> TensorSpec:
+    dims = partial(output_shape)
+    sizes = dims and [None if size is None or size < 0 else size for size in dims]
+    return TensorSpec(sizes, convert_to_tensor(input).dtype)
+
+
+@shape_rule(convolution.atrous_conv2d_transpose)
+def _atrous(value: Any, filters: Any, output_shape: Any, *args: Any, **kwargs: Any) -> TensorSpec:
+    return _transposed_convolution(value, filters, output_shape)
+
+
+@shape_rule(sampled_losses.nce_loss, sampled_losses.sampled_softmax_loss)
+def _one_for_each_input(
+    weights: Any, biases: Any, labels: Any, inputs: Any, *args: Any, **kwargs: Any
+) -> TensorSpec:
+    inputs = convert_to_tensor(inputs)
+    return TensorSpec([inputs.shape[0]], inputs.dtype)

@@ -7,6 +7,7 @@ import numpy as np
 from tf2jax_ctrl._compat.v1.respelling import Function, respelled
 from tf2jax_ctrl._core import convert, dtypes
 from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.array import blocks
@@ -90,6 +91,11 @@ def where(
         return array.where(condition, x, y)
     if any(map(is_ragged, (condition, x, y))):
         return _ragged_where(condition, x, y)
+    return _where_rows(condition, x, y)
+
+
+@recordable
+def _where_rows(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
     mask, (x, y) = convert.convert_to_tensor(condition), convert.convert_alike("where", x, y)
     if x.shape != y.shape or mask.shape not in (x.shape, x.shape[:1], ()):
         raise invalid_argument(

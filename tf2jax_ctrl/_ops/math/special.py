@@ -106,7 +106,10 @@ def _lbeta(xp: Namespace, x: Array) -> Array:
     return xp.sum(log_gamma(xp, x), axes) - log_gamma(xp, xp.sum(x, axes))
 
 
-lbeta = unary("lbeta", _lbeta, FLOAT, "The logarithm of the multivariate beta function of the last axis.")
+@recordable
+def lbeta(x: TensorLike, name: str | None = None) -> Tensor:
+    """The logarithm of the multivariate beta function of the last axis."""
+    return apply(_lbeta, operand("lbeta", x, FLOAT))
 
 
 @partials(
