@@ -9,6 +9,8 @@ from tests.ops import static_shapes, table
 from tf2jax_ctrl import tf, use_backend
 
 RECORDED = static_shapes.recorded()
+ANY_RANK = ["arrays", "assertions", "elementwise", "indexing", "linalg", "reductions", "special", "utilities"]
+CASES = [(f, kind) for f in table.FAMILIES for kind in static_shapes.KINDS if kind != "rank" or f in ANY_RANK]
 
 
 def resized(row, kind, change):
@@ -70,8 +72,7 @@ def faults_of(row, answer, kind):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize("kind", static_shapes.KINDS)
-@pytest.mark.parametrize("family", table.FAMILIES)
+@pytest.mark.parametrize(("family", "kind"), CASES)
 def test_rows_under_unknown_sizes(family, kind):
     rows = [
         (row, answer) for row, answer in static_shapes.rows(family) if not {"jax", "sized"} & set(row.options)

@@ -98,5 +98,5 @@ def BlockLSTMV2(
 
     x, zeros = convert_to_tensor(x), array.zeros_like(h_prev)
     start: Any = _Gates(*[zeros] * 7)._replace(cs=convert_to_tensor(cs_prev), h=convert_to_tensor(h_prev))
-    taken = array.reshape(array.sequence_mask(seq_len_max, len(x)), [-1, 1, 1])
+    taken = array.reshape(array.sequence_mask(seq_len_max, array.shape(x)[0]), [-1, 1, 1])
     return _Gates(*(array.where(taken, each, zeros) for each in scan(step, x, start)))

@@ -77,7 +77,9 @@ class _Explainer(Observer):
         )
 
     def fell_back(self, name: str, error: DynamicShapeError) -> None:
-        self.fallbacks.setdefault(error.site, f"{name} is cut where {error.cause} ({error.site}).")
+        self.fallbacks.setdefault(
+            (error.site, error.cause), f"{name} is cut where {error.cause} ({error.site})."
+        )
 
 
 @dataclasses.dataclass

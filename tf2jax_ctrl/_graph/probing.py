@@ -148,7 +148,7 @@ class _Search:
         }
         self._found: list[Outcome] = []
         self._error: Exception | None = None
-        self._level, self._trusted = _SHAPES, True
+        self._level, self._trusted, self._is_guess = _SHAPES, True, False
         numbers = [x for x in template.plain if type(x) is int]
         for slot in template.slots:
             numbers += [size for size in slot.shape or () if size is not None]
@@ -239,10 +239,24 @@ class _Search:
         rankless = [i for i, t in self._open.items() if not _has_rank(t)]
         known = {i: t.shape._dims for i, t in self._open.items() if _has_rank(t)}
         highest = max((slot.shape.rank or 0 for slot in self._template.slots), default=0) + 1
-        pairs = [(rank, rank) for rank in dict.fromkeys([2, 1, 0, 3, 4, 5, highest])]
-        pairs += [(2, 1), (1, 2), (1, 0), (0, 1), (3, 2), (4, 1)] * (len(rankless) > 1)
-        for first, rest in pairs if rankless else [(0, 0)]:
-            yield {**known, **{i: (None,) * (first if i == rankless[0] else rest) for i in rankless}}  # type: ignore[dict-item]
+        usual = [(rank,) * len(rankless) for rank in dict.fromkeys([2, 1, 0, 3, 4, 5, highest])]
+        if len(rankless) > 1:
+            usual += [
+                (first, *[rest] * (len(rankless) - 1)) for first in (2, 1, 0, 3, 4) for rest in (1, 0, 2)
+            ]
+        others = itertools.islice(itertools.product([1, 0, 2, 3, 4], repeat=len(rankless)), 200)
+        for number, ranks in enumerate(dict.fromkeys([*usual, *others])):
+            if self._found and (number >= len(set(usual)) or self._ranks_differ()):
+                return
+            self._is_guess = number >= len(set(usual))
+            yield {**known, **{i: (None,) * rank for i, rank in zip(rankless, ranks)}}  # type: ignore[dict-item]
+
+    def _ranks_differ(self) -> bool:
+        """Whether the tries so far show that no result has a static rank."""
+        columns = zip(
+            *([x.shape.rank for x in found.leaves if isinstance(x, TensorSpec)] for found in self._found)
+        )
+        return all(len(set(ranks)) > 1 for ranks in columns)
 
     def _explore(self, dims: dict[int, tuple[Any, ...]]) -> None:
         entries = {
@@ -293,12 +307,23 @@ class _Search:
 
     def _candidates(self, unknowns: Sequence[_Unknown]) -> Iterator[Sequence[int]]:
         count, hints = len(unknowns), self._hints
-        large = [4 * _BASE, 20 * _BASE] if count <= 3 else [4 * _BASE]
+        if not all(map(_has_rank, self._open.values())):  # then only the ranks of the results are asked for
+            yield from dict.fromkeys(
+                (hint,) * count for hint in [3, 1, *(n for n in hints[1:6] if n**count < 1 << 16)]
+            )
+            yield [-1 - u.place if u.is_value else 2 for u in unknowns]
+            yield from (
+                itertools.product(dict.fromkeys([*hints[1:4], 2, 3]), repeat=count) if count < 3 else ()
+            )
+            return
+        if count > 4:
+            hints = [4, *hints[1:]]
+        large = [_BASE] if count > 4 else [4 * _BASE] if count > 2 else [4 * _BASE, 20 * _BASE]
         yield from dict.fromkeys((hint,) * count for hint in [*hints[:10], *hints[-5:], *large])
         if any(u.is_value for u in unknowns):
-            for size, value in itertools.product([_BASE, *large], [*hints[:6], 1, 0]):
+            for size, value in itertools.product([hints[0], *large], [*hints[:6], 1, 0]):
                 yield [value if u.is_value else size for u in unknowns]
-            yield [-1 - u.place if u.is_value else _BASE for u in unknowns]
+            yield [-1 - u.place if u.is_value else hints[0] for u in unknowns]
         if count > 1:
             places = sorted({u.place for u in unknowns})
             for sizes in itertools.islice(itertools.product(hints[:4], repeat=len(places)), 64):
@@ -306,7 +331,7 @@ class _Search:
             for k, hint in itertools.islice(
                 itertools.product(range(count), dict.fromkeys([*hints[1:5], 1, 2, 3, 4])), 96
             ):
-                yield [hint if j == k else _BASE for j in range(count)]
+                yield [hint if j == k else hints[0] for j in range(count)]
             yield from itertools.islice(itertools.product(hints[: 6 if count < 4 else 3], repeat=count), 216)
 
     def _moves(
@@ -358,6 +383,8 @@ class _Search:
                 shape = leaf.shape
                 for other in self._found[1:]:
                     shape = shape.most_specific_compatible_shape(other.leaves[j].shape)
+                if self._is_guess:
+                    shape = TensorShape(None)
                 if shape.rank is not None and (rankless or not self._trusted):
                     shape = TensorShape([None] * shape.rank)
                 outcome.leaves[j] = TensorSpec(shape, leaf.dtype)
