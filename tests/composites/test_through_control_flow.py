@@ -227,3 +227,14 @@ def test_py_function_takes_and_gives_composites(tf, staged):
 def test_print_shows_them_as_tensorflow_does(tf, staged, capsys):
     staged(lambda *given: tf.print(*given))(tf.ragged.constant([["a"], []]), tf.SparseTensor([[1]], [5], [2]))
     assert capsys.readouterr().err == "[['a'], []] 'SparseTensor(indices=[[1]], values=[5], shape=[2])'\n"
+
+
+def test_a_sparse_tensors_set_shape_is_checked(tf):
+    @tf.function(input_signature=[tf.SparseTensorSpec([None, None])])
+    def densified(x):
+        x.set_shape([None, 3])
+        return tf.sparse.to_dense(x)
+
+    assert densified(tf.sparse.eye(1, 3)).shape == [1, 3]
+    with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match="compatible|does not fit"):
+        densified(tf.sparse.eye(1, 2))

@@ -67,7 +67,7 @@ def _merge(op: str, combine: Callable[..., Tensor], a: SparseTensor, b: SparseTe
     result = a._with_entries(
         indices, combine(one, segments.unsorted_segment_sum(b.values, groups[cut:], count))
     )
-    result.set_shape(b.shape)
+    result._assume(b.shape)
     return result
 
 

@@ -9,7 +9,7 @@ from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import math
-from tf2jax_ctrl._ops.sizes import INT64, Size, as_sizes, known, rank_of
+from tf2jax_ctrl._ops.sizes import INT64, Size, as_sizes, known, rank_of, require
 from tf2jax_ctrl._structure.composites import CompositeTensor
 from tf2jax_ctrl._structure.specs import BatchableTypeSpec, TensorSpec
 
@@ -75,6 +75,15 @@ class SparseTensor(CompositeTensor):
         return self._shape
 
     def set_shape(self, shape: Any) -> None:
+        """Adds to what is known of the dense shape. Ops rely on that, so a graph checks it when it runs."""
+        before = self._shape
+        self._assume(shape)
+        for axis, size in enumerate(self._shape or ()):
+            if size is not None and before[axis] is None:
+                message = f"set_shape: the SparseTensor's dense_shape does not fit {self._shape}."
+                require(math.equal(self._dense_shape[axis], size), message)
+
+    def _assume(self, shape: Any) -> None:
         self._shape = self._shape.merge_with(shape)
 
     def with_values(self, new_values: TensorLike) -> "SparseTensor":
@@ -82,7 +91,7 @@ class SparseTensor(CompositeTensor):
 
     def _with_entries(self, indices: Tensor, values: TensorLike) -> "SparseTensor":
         result = SparseTensor(indices, values, self._dense_shape)
-        result.set_shape(self._shape)
+        result._assume(self._shape)
         return result
 
     def _sizes(self, op: str) -> list[Size]:
@@ -137,7 +146,7 @@ class SparseTensorSpec(BatchableTypeSpec):
 
     def _from_components(self, components: Any) -> SparseTensor:
         result = SparseTensor(*components)
-        result.set_shape(self.shape)
+        result._assume(self.shape)
         return result
 
     def _batch(self, batch_size: int | None) -> "SparseTensorSpec":
