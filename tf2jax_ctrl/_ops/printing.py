@@ -35,7 +35,7 @@ _LOG_LEVELS = {
 
 
 def _shown(x: np.ndarray, edge: int, is_bare: bool) -> str:
-    return x[()].decode(errors="replace") if is_bare and not x.ndim else summarized(x, edge)
+    return x.item().decode(errors="replace") if is_bare and not x.ndim else summarized(x, edge)
 
 
 class _Hole:
@@ -118,7 +118,8 @@ def print(*inputs: Any, **kwargs: Any) -> None:
     if unknown := kwargs.keys() - options.keys():
         raise ValueError(f"print takes the keywords {', '.join(options)}, not {', '.join(sorted(unknown))}.")
     options |= kwargs
-    values, edge = [], 3 if options["summarize"] is None else int(options["summarize"])
+    values: list[Tensor] = []
+    edge = 3 if options["summarize"] is None else int(options["summarize"])
 
     bare: list[int] = []
 

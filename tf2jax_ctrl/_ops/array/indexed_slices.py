@@ -5,6 +5,7 @@ from typing import Any
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -92,7 +93,9 @@ class IndexedSlicesSpec(TypeSpec):
 
     def _to_components(self, value: IndexedSlices) -> tuple[Any, ...]:
         parts = value.values, value.indices, value.dense_shape
-        return tuple(x if isinstance(x, TypeSpec) else convert_to_tensor(x) for x in parts if x is not None)
+        return tuple(
+            x if isinstance(x, TypeSpec | Operand) else convert_to_tensor(x) for x in parts if x is not None
+        )
 
     def _from_components(self, components: Any) -> IndexedSlices:
         values, indices, *dense = components
