@@ -22,7 +22,7 @@ bench: $(VENV)/.installed
 
 $(DEMO_VENV)/.installed: setup.py
 	$(PYTHON) -m venv $(DEMO_VENV)
-	$(DEMO_VENV)/bin/pip install -q -e .
+	$(DEMO_VENV)/bin/pip install -q -e ".[all]"
 	touch $@
 
 $(VENV)/.installed: setup.py

@@ -1,1 +1,1 @@
-"""Tensors, the funnel that every op passes through, state, staging and differentiation."""
+"""Tensors, the funnel that every op passes through, and state."""

@@ -1,1 +1,1 @@
-"""`tf.function`: the key of a call, its trace, and the fallback."""
+"""`tf.function`: the form of a call, its graph, and how that runs."""

@@ -1,7 +1,7 @@
 """Each distribution's conversions and checks, written once for the stateless, stateful and Generator ops.
 
 A source is asked for a stream, with the number of elements to be drawn, once the arguments are known to
-be good. So an op that fails, or that makes `tf.function` fall back, uses up no random state.
+be good. So an op that fails, or at which a graph is cut, uses up no random state.
 """
 
 import math
