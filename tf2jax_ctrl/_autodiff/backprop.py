@@ -82,10 +82,13 @@ def rules_apply() -> bool:
     return context.recording is None and tier.is_open()
 
 
+def ran_on_numpy(node: Node) -> bool:
+    return node.op.kernel is not None and type(node.outputs[0]._value) is np.ndarray
+
+
 def rule_of(node: Node) -> Rule | None:
     """The rule by which to differentiate a node, where `rules_apply`. Without one, JAX does it."""
-    kernel = node.op.kernel
-    if kernel is not None and type(node.outputs[0]._value) is np.ndarray and (rule := rule_for(kernel)):
+    if ran_on_numpy(node) and (rule := rule_for(node.op.kernel)):
         return rule
     if not _config.on_jax():
         raise NeedsJaxError(

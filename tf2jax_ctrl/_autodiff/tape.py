@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tf2jax_ctrl import _nest
+from tf2jax_ctrl._autodiff.backprop import ran_on_numpy
 from tf2jax_ctrl._autodiff.recorded import gradients_of
 from tf2jax_ctrl._autodiff.recorder import Recorder
 from tf2jax_ctrl._autodiff.sources import (
@@ -193,7 +194,10 @@ class GradientTape(Recorder):
 
             if target.dtype._differentiable:
                 run = mapping.map_lanes if at_once or context.frame else mapping.in_turn
-                found = run(Loop("jacobian", None, progress=False), lane, [], count)
+                loop, nodes = Loop("jacobian", None, progress=False), self._nodes or ()
+                if context.frame is None and all(map(ran_on_numpy, nodes)):
+                    loop.weight = 2 * len(nodes)
+                found = run(loop, lane, [], count)
         return [zeros_for(s, count) if rows is None and zeros else rows for rows, s in zip(found, sources)]
 
 

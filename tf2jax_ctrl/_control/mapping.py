@@ -10,6 +10,7 @@ from tf2jax_ctrl._control import packing, recorded
 from tf2jax_ctrl._control.rows import common_length
 from tf2jax_ctrl._control.running import Loop, stage_nest
 from tf2jax_ctrl._control.scanning import no_rows, require_room_for, row, stack_outputs
+from tf2jax_ctrl._core import tier
 from tf2jax_ctrl._core.cells import Cell, journaled
 from tf2jax_ctrl._core.context import context, runtime, setting
 from tf2jax_ctrl._core.dtypes import as_dtype
@@ -25,6 +26,7 @@ Lane = Callable[[Tensor, list[Tensor]], Any]  # from the lane's number and its r
 
 
 _MOST_IN_TURN = 64  # lanes, in a graph that runs op by op so as to compile nothing
+_MOST_OPS_IN_TURN = 2000
 
 
 def map_lanes(loop: Loop, lane: Lane, xs: list[Tensor], count: Any = None, mesh: Any = None) -> Any:
@@ -50,11 +52,19 @@ def map_lanes(loop: Loop, lane: Lane, xs: list[Tensor], count: Any = None, mesh:
         given = iter(rows)
         return lane(index, [shared[k] if k in shared else next(given) for k in range(len(xs))])
 
+    few = context.hosting and length <= _MOST_IN_TURN
     return loop.run(
         lambda: _compiled(loop, whole, own, length, mesh),
         lambda: in_turn(loop, whole, own, length),
-        always=_config.on_jax() and not (context.hosting and mesh is None and length <= _MOST_IN_TURN),
+        always=_config.on_jax() and not (mesh is None and (few or _is_light(loop, xs, length))),
     )
+
+
+def _is_light(loop: Loop, xs: list[Tensor], length: int) -> bool:
+    """Whether the lanes take less time one by one, on NumPy, than they would to trace and compile."""
+    if loop.weight is None or loop.observer or not tier.is_open():
+        return False
+    return length * (loop.weight + 3) <= _MOST_OPS_IN_TURN and all(type(x._value) is np.ndarray for x in xs)
 
 
 def in_turn(loop: Loop, lane: Lane, xs: list[Tensor], length: int) -> Any:

@@ -397,6 +397,9 @@ def add_lanes(map_lanes: Any, loop: Loop, lane: Any, xs: list[Tensor], count: An
 
     row_types = [(t.shape, t.dtype) for t in graph.record(run).results]
 
+    if not (graph.stateful or any(step.subgraphs for step in graph.steps)):
+        loop.weight = graph.weight
+
     def trips(values: list[Any]) -> int:
         return max(x.shape[0] for x in values[: len(xs)]) if xs else int(values[0])
 

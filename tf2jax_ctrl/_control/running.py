@@ -26,6 +26,7 @@ T = TypeVar("T")
 class Loop:
     """One call of a loop in the user's code."""
 
+    weight: int | None = None  # about how many ops a lane runs, where they are plain and have no effects
     _fence: tuple[history.History, history.Fence] | None = None
 
     def __init__(self, op: str, body: Any, progress: Any = None, back_prop: bool = True) -> None:

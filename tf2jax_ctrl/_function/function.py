@@ -25,7 +25,9 @@ from tf2jax_ctrl._graph.tensors import is_small, is_static
 from tf2jax_ctrl._structure.specs import TypeSpec
 
 MOST_TRACES = 512  # for each function; the oldest is dropped
-_MOST_EAGER = 4  # a function with more traces may go on making them, so each must earn its compile
+# A function with more traces, or with a second for Python numbers, may go on making them. So each must earn
+# its compile.
+_MOST_EAGER = 4
 _TINY = 1 << 13  # elements
 
 
@@ -238,7 +240,8 @@ class Function:
                     raise
                 return Untraced(self._name, self._python, form, error)
             if not created and (is_second or not graph.lifts_variables):
-                trace.is_lazy = self._trace_count > _MOST_EAGER and not any(s.subgraphs for s in graph.steps)
+                most = 1 if any(type(x) in (int, float) for x in _nest.leaves(given)) else _MOST_EAGER
+                trace.is_lazy = self._trace_count > most and not any(s.subgraphs for s in graph.steps)
                 # One that expects other shapes, as Keras's steps do, may not live to repay a compile either.
                 trace.is_lazy |= self._relaxes and not self._jit_compile and _is_tiny(graph)
                 return trace

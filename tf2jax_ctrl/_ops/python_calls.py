@@ -3,18 +3,18 @@
 A callback from compiled code would need its results' shapes beforehand, and would see stale Variables.
 """
 
-import contextlib
 import functools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tf2jax_ctrl import _errors, _nest
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.context import as_users_code, can_run_op_by_op, context, setting
+from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.funnel import SMALL
 from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.nested import recording
@@ -63,17 +63,25 @@ def _as_step(op: str, run: Function, inp: Sequence[Any], Tout: Any, **fields: An
     return list(step.outputs) if isinstance(Tout, list | tuple) else step.outputs[0]
 
 
-@contextlib.contextmanager
-def _as_an_op(op: str) -> Iterator[None]:
+class _as_an_op:
     """Runs the block eagerly, and gives its exceptions the classes that TensorFlow's op would."""
-    try:
-        with as_users_code(), setting(graph=False, hosting=None, convert=None, created=None, streams=None):
-            yield
-    except (_errors.OpError, _errors.DynamicShapeError):
-        raise
-    except Exception as error:
-        wrapper = next(wrapper for cause, wrapper in _OP_ERRORS.items() if isinstance(error, cause))
-        raise wrapper(None, None, f"{op}: {type(error).__name__}: {error}") from error
+
+    def __init__(self, op: str) -> None:
+        self._op = op
+        self._eager = setting(graph=False, hosting=None, convert=None, created=None, streams=None)
+
+    def __enter__(self) -> None:
+        self._step, _errors.running.step = _errors.running.step, None
+        self._eager.__enter__()
+
+    def __exit__(self, cls: Any, error: BaseException | None, traceback: Any) -> None:
+        self._eager.__exit__()
+        _errors.running.step = self._step
+        if isinstance(error, Exception) and not isinstance(
+            error, _errors.OpError | _errors.DynamicShapeError
+        ):
+            wrapper = next(wrapper for cause, wrapper in _OP_ERRORS.items() if isinstance(error, cause))
+            raise wrapper(None, None, f"{self._op}: {type(error).__name__}: {error}") from error
 
 
 def _typed(result: Any, Tout: Any, convert: Function) -> Any:
@@ -84,7 +92,8 @@ def _typed(result: Any, Tout: Any, convert: Function) -> Any:
         raise ValueError(f"func returned {len(items)} values, but Tout describes {len(specs)}.")
     tensors = [convert(item, spec.dtype) for item, spec in zip(items, specs)]
     for tensor, spec in zip(tensors, specs):
-        tensor.set_shape(spec.shape)
+        if spec.shape.rank is not None:
+            tensor.set_shape(spec.shape)
     return tensors if many else tensors[0]
 
 
@@ -155,7 +164,10 @@ def _array(value: Any) -> np.ndarray:
 
 
 def _exactly(value: Any, dtype: dtypes.DType) -> Tensor:
-    return convert_to_tensor(convert_to_tensor(np.asarray(value)), dtype)
+    array = np.asarray(value)
+    if dtypes.X64 and array.dtype.kind in "biufc" and array.dtype == dtype._numpy and array.size <= SMALL:
+        return Tensor(array.copy())
+    return convert_to_tensor(convert_to_tensor(array), dtype)
 
 
 def numpy_function(
