@@ -8,7 +8,7 @@ from tf2jax_ctrl._autograph import source
 
 
 def to_code(entity: Any, recursive: bool = True, experimental_optional_features: Any = None) -> str:
-    """The code to read, with control flow as calls. Its wording is not TensorFlow's; the options are hints."""
+    """The code, with control flow as calls. Its wording is not TensorFlow's. The options are hints."""
     from tf2jax_ctrl._autograph.lowering import lower  # malt is slow to import
 
     fn = getattr(entity, "__func__", entity)

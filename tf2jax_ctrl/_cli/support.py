@@ -131,7 +131,7 @@ def obstacle(name: str) -> str | None:
     if package := _package(name):
         return f"{package} needs real TensorFlow, for {_PACKAGES[package]}."
     if any(_within(name.removeprefix("tensorflow."), part) for part in _KERAS_ON_SAVED_MODEL):
-        return _refusal(tf.saved_model)
+        return _follow("tensorflow.saved_model")
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # the report alone goes there
             return _follow(name)

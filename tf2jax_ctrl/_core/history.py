@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from tf2jax_ctrl import _errors
 from tf2jax_ctrl._core.context import context, setting
 from tf2jax_ctrl._core.op import Node
+from tf2jax_ctrl._errors import shown_as_base
 
 T = TypeVar("T")
 
@@ -21,6 +22,7 @@ _MOST_BYTES, _NODE_BYTES = 1 << 28, 1 << 10
 _asks: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
 
 
+@shown_as_base
 class HistoryNeeded(RuntimeError):
     """`tf.gradients` was called where no history is kept."""
 

@@ -48,7 +48,7 @@ class Tensor(Operand):
     _copy: Any = None  # that value on the device
     _op: Any = None  # see `operation`
     dtype: DType
-    device = ""
+    device = "/job:localhost/replica:0/task:0/device:CPU:0"  # the one that `tf.config` lists
 
     def __init__(self, value: Array) -> None:
         self._value = value

@@ -59,6 +59,8 @@ def hide_own_frames(error: BaseException) -> None:
     for entry in reversed(kept):
         trace = types.TracebackType(trace, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     error.__traceback__ = trace
+    if notes := getattr(error, "__notes__", None):  # JAX's own switch would not bring the frames back
+        notes[:] = [note for note in notes if "JAX_TRACEBACK_FILTERING" not in note]
     earlier = error.__cause__ or error.__context__
     if earlier is not None and earlier.__traceback__ is not None and len(kept) < len(entries):
         if any(_users(earlier.__traceback__)):

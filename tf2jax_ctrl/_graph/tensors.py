@@ -29,6 +29,7 @@ class GraphTensor(Tensor):
     """The result of a step, or a placeholder. An op sees its `_value` only where the whole shape is known."""
 
     _traced, _known = True, False
+    device = ""
     _frame: "Graph"
     _from_shapes = False  # it follows from constants and from sizes, so it is known once the sizes are
     _entries: tuple[int | None, ...] | None = None  # of a shape or a part of one, with None for the unknown

@@ -42,7 +42,7 @@ def _draw(images: np.ndarray, boxes: np.ndarray, colours: np.ndarray) -> list[np
     if colours.ndim != 2 or colours.shape[1] < channels:
         raise invalid_argument(f"draw_bounding_boxes needs colors [n, {channels}], not {colours.shape}.")
     images, (y, x) = images.copy(), np.ogrid[:height, :width]
-    for image, corners in zip(images, np.trunc(boxes * _f32([height - 1, width - 1] * 2))):
+    for image, corners in zip(images, np.trunc(boxes * np.array([height - 1, width - 1] * 2, _f32))):
         for (top, left, bottom, right), colour in zip(
             corners, itertools.cycle(colours if colours.size else _COLOURS)
         ):
@@ -162,12 +162,12 @@ def _sample(
     if not (boxes.size or options.use_image):
         raise invalid_argument(f"{op} was given no box. Pass use_image_if_no_bounding_boxes=True.")
     height, width = shape[:2].tolist()
-    scale = _f32([height, width] * 2)
-    objects = ((boxes.reshape(-1, 4) if boxes.size else _f32([[0, 0, 1, 1]])) * scale).astype(int)
+    scale = np.array([height, width] * 2, _f32)
+    objects = ((boxes.reshape(-1, 4) if boxes.size else np.array([[0, 0, 1, 1]], _f32)) * scale).astype(int)
     crops = (_attempt(dice, height, width, *ranges) for _ in range(options.attempts))
     crop = next((c for c in crops if c and _covers(c, objects, share)), (0, 0, height, width))
     begin, size = [*crop[:2], 0], [crop[2] - crop[0], crop[3] - crop[1], -1]
-    return [np.array(begin), np.array(size), (_f32(crop) / scale).reshape(1, 1, 4)]
+    return [np.array(begin), np.array(size), (np.array(crop, _f32) / scale).reshape(1, 1, 4)]
 
 
 def _distorted(

@@ -14,7 +14,7 @@ from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.image.arguments import as_images
 from tf2jax_ctrl._ops.image.colour import convert_image_dtype
-from tf2jax_ctrl._ops.math import cast, log, reduce_mean, reduce_prod, reduce_sum, softmax, square
+from tf2jax_ctrl._ops.math import add_n, cast, log, reduce_mean, reduce_prod, reduce_sum, softmax, square
 from tf2jax_ctrl._ops.math._common import FLOAT, operand
 from tf2jax_ctrl._ops.nn.activations import relu
 
@@ -66,8 +66,8 @@ def psnr(a: TensorLike, b: TensorLike, max_val: TensorLike, name: str | None = N
 def _blur(x: Tensor, weights: list[Tensor]) -> Tensor:
     """The weighted mean over each square window that fits."""
     rows, columns = (size - len(weights) + 1 for size in dims_of(x)[-3:-1])
-    x = sum(weight * x[..., i : i + rows, :, :] for i, weight in enumerate(weights))
-    return sum(weight * x[..., i : i + columns, :] for i, weight in enumerate(weights))
+    x = add_n([weight * x[..., i : i + rows, :, :] for i, weight in enumerate(weights)])
+    return add_n([weight * x[..., i : i + columns, :] for i, weight in enumerate(weights)])
 
 
 def _similarity(
@@ -91,7 +91,8 @@ def _similarity(
 
 @recordable
 def _ssim(a: Tensor, b: Tensor, max_val: TensorLike, options: tuple[TensorLike, ...], each: bool) -> Tensor:
-    brightness, structure = _similarity("ssim", *_comparable("ssim", a, b, max_val), *options)
+    a, b, peak = _comparable("ssim", a, b, max_val)
+    brightness, structure = _similarity("ssim", a, b, peak, *options)
     return reduce_mean(brightness * structure, -1 if each else _PIXELS)
 
 

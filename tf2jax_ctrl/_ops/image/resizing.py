@@ -60,9 +60,10 @@ def _resize_axis(images: Tensor, along: int, axis: taps.Axis, method: str, antia
         return low + (high - low) * _spread(share, images, along)
     if method == "area":
         found = taps.area(axis)
+    elif method == "bicubic" and not antialias:
+        found = taps.cubic(axis)
     else:
-        found = taps.cubic(axis) if method == "bicubic" and not antialias else None
-        found = found or taps.filtered(axis, method, antialias)
+        found = taps.filtered(axis, method, antialias)
     picked = cast(_pick(images, found.indices.T, along), dtypes.float32)
     return reduce_sum(picked * _spread(found.weights.T, images, along), along - 1)
 

@@ -82,7 +82,7 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
 
 
 @recordable
-def _triangle(m: Tensor, k: int, lower: bool) -> Tensor:
+def _triangle(m: Tensor, k: TensorLike, lower: bool) -> Tensor:
     if m.ndim < 2:
         raise ValueError(f"tril and triu need a matrix, or a batch of them, not shape {m.shape}.")
     numbers, k = _diagonal_numbers(*m.shape[-2:]), math.cast(k, dtypes.int32)

@@ -23,7 +23,10 @@ def nonzero(a: TensorLike) -> list[Tensor]:
 def where(condition: TensorLike, x: TensorLike = None, y: TensorLike = None) -> Any:
     if (x is None) != (y is None):
         raise ValueError("where needs both x and y, or neither.")
-    return nonzero(condition) if x is None else ops.where(asarray(condition, bool), *promoted(x, y))
+    if x is None:
+        return nonzero(condition)
+    x, y = promoted(x, y)
+    return ops.where(asarray(condition, bool), x, y)
 
 
 def select(
