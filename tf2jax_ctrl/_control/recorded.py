@@ -121,6 +121,11 @@ class Body:
         self.types += [(t.shape, t.dtype) for t in results[n : n + self._returned]]
         self.output_types: list[Type] = [(t.shape, t.dtype) for t in results[n + self._returned :]]
         self.caption = self._recorded_caption()
+        # A shape that only a run can confirm must be checked, even if nothing else needs the loop.
+        unsure = any(not results[k].shape.is_subtype_of(inputs[k].shape) for k in self.carried)
+        self.fields: dict[str, Any] = {"differentiable": loop.back_prop}
+        if unsure or loop.bar:
+            self.fields["stateful"] = True
 
     def _record(self, carry: Carry, body: Callable[..., tuple[Any, Any]]) -> None:
         self.graph = graph = Graph(self.loop.op, is_body=True)
@@ -328,14 +333,8 @@ def add_while(While: Any, body: Body, test: Graph, bound: Tensor | None, verdict
         moving=[*body.carried, *range(n, n + len(bounds))],
     )
     own, graphs = [*body.init, *bounds, *verdicts], [test, *body.graphs]
-    step = add_nested(
-        loop.op, replay, own, graphs, body.types, differentiable=loop.back_prop, loop=cost, **_shows(loop)
-    )
+    step = add_nested(loop.op, replay, own, graphs, body.types, loop=cost, **body.fields)
     return body.final(step.outputs)
-
-
-def _shows(loop: Loop) -> dict[str, Any]:
-    return {"stateful": True} if loop.bar else {}
 
 
 def _stacked(types: Sequence[Type], length: int | None) -> list[Type]:
@@ -372,9 +371,8 @@ def add_scan(scan_rows: Any, body: Body, xs: list[Tensor], reverse: bool) -> tup
         [*body.init, *xs],
         body.graphs,
         types,
-        differentiable=loop.back_prop,
         loop=cost,
-        **_shows(loop),
+        **body.fields,
     )
     final, ys = parts(step.outputs, len(body.types))
     return body.final(final), body.stacked_layout.rebuild(ys)
