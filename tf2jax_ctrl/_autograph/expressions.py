@@ -10,7 +10,7 @@ from tf2jax_ctrl._control.running import graph_semantics, predicate
 from tf2jax_ctrl._control.tensor_array import TensorArray
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array import ranges
 
@@ -19,7 +19,7 @@ Thunk = Callable[[], Any]
 
 def is_symbolic(value: Any) -> bool:
     """Whether `value` would be a graph's tensor in TensorFlow, or is one of JAX's tracers."""
-    return (isinstance(value, Operand) or hasattr(value, "aval")) and graph_semantics()
+    return (isinstance(value, AnyTensor) or hasattr(value, "aval")) and graph_semantics()
 
 
 def is_streamed(value: Any) -> bool:
@@ -93,7 +93,7 @@ def _len(value: Any) -> Any:
         return value.size()
     return (
         array.shape(value)[0]
-        if isinstance(value, Operand) and value.shape.rank != 0 and value.shape[0] is None
+        if isinstance(value, AnyTensor) and value.shape.rank != 0 and value.shape[0] is None
         else len(value)
     )
 
@@ -113,7 +113,9 @@ _ON_TENSORS: dict[Any, Callable[..., Any]] = {
     max: functools.partial(_extreme, math.maximum, math.reduce_max),
     min: functools.partial(_extreme, math.minimum, math.reduce_min),
 }
-BUILTINS: dict[Any, Any] = {builtin: functools.partial(_either, builtin, form) for builtin, form in _ON_TENSORS.items()}
+BUILTINS: dict[Any, Any] = {
+    builtin: functools.partial(_either, builtin, form) for builtin, form in _ON_TENSORS.items()
+}
 BUILTINS |= {
     builtin: functools.partial(_on_streams, builtin) for builtin in (enumerate, zip, map, filter, next)
 }
