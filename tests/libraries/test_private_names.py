@@ -155,3 +155,14 @@ def test_a_whole_float_is_a_seed(tf):
         return tf.random.uniform([], seed=seed)
 
     assert draw(124.0) == draw(124)
+
+
+def test_a_function_shows_the_attributes_of_its_module(tf):
+    class Scale(tf.Module):
+        def __call__(self, x):
+            return self.weight * x
+
+    module = Scale()
+    module.weight = tf.Variable(2.0)
+
+    assert tf.function(module).weight is module.weight and not hasattr(tf.function(module), "bias")

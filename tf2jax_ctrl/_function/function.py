@@ -76,6 +76,13 @@ class Function:
         ] = {}  # the positions of its seeded random ops, where Python runs them
         self._trace_count, self._lock = 0, threading.RLock()
 
+    def __getattr__(self, name: str) -> Any:
+        """The public attributes of the callable, such as a module's Variables, show through."""
+        own = {} if name.startswith("_") else getattr(self._fn, "__dict__", {})
+        if name not in own:
+            raise AttributeError(f"'Function' object has no attribute {name!r}")
+        return own[name]
+
     def _options(self) -> tuple[Any, ...]:
         return self._specs, self._autograph, self._jit_compile, self._relaxes, self._features
 
