@@ -52,7 +52,7 @@ class Row:
         targets = [x for x in values if _inexact(tf, x)]
         if not (sources and targets):
             return values, []
-        seeds = [tf.constant(_weights(x.shape, x.dtype.as_numpy_dtype, i)) for i, x in enumerate(targets)]
+        seeds = [_weights_like(tf, x, i) for i, x in enumerate(targets)]
         found = tape.gradient(targets, sources, seeds)
         return values, [x if x is None else tf.convert_to_tensor(x) for x in found]
 
@@ -74,6 +74,15 @@ def _inexact(tf, x):
 def _weights(shape, dtype, seed):
     angles = np.arange(1, 1 + np.prod(shape, dtype=int)).reshape(shape) * (1.7 + seed)
     return np.asarray(np.exp(1j * angles) if np.dtype(dtype).kind == "c" else np.cos(angles), dtype)
+
+
+def _weights_like(tf, x, seed):
+    """The same weights for a tensor, by ops if a graph does not know its shape."""
+    if x.shape.is_fully_defined():
+        return tf.constant(_weights(x.shape, x.dtype.as_numpy_dtype, seed))
+    angles = tf.cumsum(tf.ones([tf.size(x)], tf.float64)) * (1.7 + seed)
+    weights = tf.complex(tf.cos(angles), tf.sin(angles)) if x.dtype.is_complex else tf.cos(angles)
+    return tf.reshape(tf.cast(weights, x.dtype), tf.shape(x))
 
 
 def expand(line):
