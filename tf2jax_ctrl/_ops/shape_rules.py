@@ -146,6 +146,15 @@ def _counted(start: Tensor, limit: Tensor, delta: Tensor) -> TensorSpec:
     return TensorSpec([None], start.dtype)
 
 
+@shape_rule(array.dynamic_partition)
+def _dynamic_partition(data: Any, partitions: Any, num_partitions: int, name: Any = None) -> Any:
+    """Stand-in data may never name some part, which would then seem to be empty always."""
+    data, rank = convert_to_tensor(data), convert_to_tensor(partitions).ndim
+    return [TensorSpec(None if rank is None else [None] + data.shape[rank:], data.dtype)] * int(
+        num_partitions
+    )
+
+
 @shape_rule(array.split)
 def _split(value: Any, num_or_size_splits: Any, axis: Any = 0, num: Any = None, name: Any = None) -> Any:
     """For a vector of sizes, which must add up, so that probing cannot move one alone."""

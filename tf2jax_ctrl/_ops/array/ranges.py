@@ -129,6 +129,8 @@ def range(
     from_tensors = context.graph and start.dtype.is_integer and any(isinstance(x, Tensor) for x in given)
     if from_tensors and (_steps(start, limit, delta) or 0) < 0:
         return _BackwardRange(start, limit, delta)
+    if start.dtype.is_floating and context.recording is not None:
+        start, limit, delta = (apply(kernels.stop_gradient, x) for x in (start, limit, delta))
     try:
         result = counted(start, limit, delta)
     except _errors.DynamicShapeError:
