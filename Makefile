@@ -28,4 +28,5 @@ $(DEMO_VENV)/.installed: setup.py
 $(VENV)/.installed: setup.py
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install -q -e ".[dev]"
+	$(VENV)/bin/pip install -q --no-deps tensorflow-probability==0.25.0
 	touch $@

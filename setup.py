@@ -27,6 +27,8 @@ TOOLS = [
     "pytest-xdist",
     "ruff",
 ]
+# The tests run TensorFlow Probability, which is installed with --no-deps. It imports these.
+TOOLS += ["cloudpickle", "decorator", "gast", "setuptools", "six", "wrapt"]
 
 setup(
     name="tf2jax_ctrl",
