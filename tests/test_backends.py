@@ -83,17 +83,13 @@ print(found.numpy().tolist(), found.dtype.name)
 
 
 def test_use_backend_holds_for_one_thread():
-    def has_gradients():
-        try:
-            with tf2jax_ctrl.GradientTape():
-                seen.append(True)
-        except NotImplementedError:
-            seen.append(False)
+    def is_on_jax():
+        seen.append(tf2jax_ctrl._config.on_jax())
 
     seen = []
     with use_backend("numpy" if tf2jax_ctrl.JAX_MODE else "jax"):
-        has_gradients()
-        thread = threading.Thread(target=has_gradients)
+        is_on_jax()
+        thread = threading.Thread(target=is_on_jax)
         thread.start()
         thread.join()
     assert seen == [not tf2jax_ctrl.JAX_MODE, tf2jax_ctrl.JAX_MODE]

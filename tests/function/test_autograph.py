@@ -378,7 +378,7 @@ def test_assert_takes_a_tensor_with_the_feature(tf):
         checked(tf.constant(9.0), False)
 
 
-def test_builtins_take_tensors(tf):
+def test_sorted_len_and_range_take_tensors(tf):
     def fn(x, n):
         rows = tf.TensorArray(tf.float32, 3).unstack(x)
         return sorted(x), sorted(x, key=lambda t: -t), len(rows), tf.gather(x, range(n))
@@ -392,7 +392,7 @@ NEWER_SYNTAX = {
     (
         3,
         14,
-    ): "def fn(x: Missing) -> Missing:\n    def same(y: Missing): return y\n    return same(x) if x > 0 else -x\n",
+    ): "def fn(x: Gone) -> Gone:\n    def same(y: Gone): return y\n    return same(x) if x > 0 else -x\n",
 }
 
 

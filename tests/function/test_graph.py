@@ -1,4 +1,4 @@
-"""The graph of a tf.function: the Python runs as often as on TensorFlow, whatever the graph must do to run."""
+"""The graph of a tf.function: the Python runs as often as on TensorFlow, however the graph must be run."""
 
 import dataclasses
 import gc

@@ -15,8 +15,8 @@ def test_a_missing_name_says_so_and_suggests_another():
     assert not hasattr(tf.math, "no_such_op")
     with pytest.raises(AttributeError, match=r"does not provide tf\.reduce_sun.*mean tf\.reduce_sum"):
         _ = tf2jax_ctrl.reduce_sun
-    with pytest.raises(AttributeError, match=r"Use tf\.nn\.ctc_loss, whose parameters differ"):
-        _ = tf.compat.v1.nn.ctc_loss
+    with pytest.raises(AttributeError, match=r"Use tf\.nn\.dilation2d, whose parameters differ"):
+        _ = tf.compat.v1.nn.dilation2d
 
 
 @pytest.mark.parametrize(

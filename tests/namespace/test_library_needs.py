@@ -35,13 +35,13 @@ def test_to_graph_converts_where_autograph_is_off(tf):
     assert tf.function(tf.autograph.to_graph(magnitude), autograph=False)(tf.constant(-2)) == 2
 
 
-def test_a_concrete_function_for_another_device_is_never_traced(tf):
+def test_a_concrete_function_for_another_device_is_never_run(tf):
     @tf.function
     def outer(x):
-        tf.function(lambda x: tf.raw_ops.CudnnRNN(input=x)).get_concrete_function(x).add_to_graph()
+        tf.function(lambda x: tf.raw_ops.CudnnRNN(x, x, x, x[0, 0])).get_concrete_function(x).add_to_graph()
         return x + 1
 
-    assert outer(tf.constant(1)) == 2
+    assert outer(tf.ones([1, 1, 1])) == 2
 
 
 def test_variable_creators_nest_innermost_first(tf):

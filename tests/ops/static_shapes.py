@@ -1,4 +1,4 @@
-"""The op table's rows under unknown sizes. `python -m tests.ops.static_shapes` records TensorFlow's shapes."""
+"""The op table's rows under None sizes. `python -m tests.ops.static_shapes` records TensorFlow's shapes."""
 
 import os
 

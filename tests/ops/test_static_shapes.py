@@ -68,7 +68,7 @@ def faults_of(row, answer, kind):
         if re.fullmatch(r"\w+ [=!]= \w+", row.text) and not others[0].ndim:
             continue  # sizes that turn out not to broadcast are an error in a graph; see docs/differences.md
         if not all(shape.is_compatible_with(x.shape) for shape, x in zip(shapes, others)):
-            yield f"has the shapes {static_shapes.written(shapes)}, but gives {[tuple(x.shape) for x in others]}"
+            yield f"shows {static_shapes.written(shapes)}, but gives {[tuple(x.shape) for x in others]}"
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -245,7 +245,8 @@ class Writer:
             self.block(depth - 1)
             slot = self.random.choice([i, f"{self.value('int')} % 3"])
             self.emit(f"return {i} + 1, {array}.write({slot}, {self.value(kind)})")
-        empty = f"tf.TensorArray(tf.{dtype}, 3, clear_after_read=False, element_shape={[self.size] if shape else []})"
+        row = [self.size] if shape else []
+        empty = f"tf.TensorArray(tf.{dtype}, 3, clear_after_read=False, element_shape={row})"
         start = f"{empty}.unstack(tf.stack([{self.value(kind, 1)}] * 3))"
         limit = self.random.choice(["3", f"{self.value('int', 1)} % 4"])
         loop = f"tf.while_loop(lambda {i}, _: {i} < {limit}, {array}_step, (tf.constant(0), {start}))"

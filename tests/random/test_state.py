@@ -44,7 +44,16 @@ def test_lanes_may_draw_different_amounts(tf, draw):
     def last_of(n):
         return tf.while_loop(lambda i, x: i < n, lambda i, x: (i + 1, draw()), (0, draw()))[1]
 
-    assert distinct(*(tf.vectorized_map(last_of, tf.constant([1, 4, 0])) for _ in range(3)))
+    lanes = tf.function(lambda counts: tf.vectorized_map(last_of, counts))
+    assert distinct(*(lanes(tf.constant([1, 4, 0])) for _ in range(3)))
+
+
+def test_an_eager_vectorized_map_is_a_new_function_so_an_op_seed_starts_again(tf):
+    def lanes():
+        return tf.vectorized_map(lambda _: tf.random.uniform([], seed=3), tf.range(3)).numpy()
+
+    first = lanes()
+    assert distinct(first) and (first == lanes()).all()
 
 
 def test_set_seed_restarts_a_function_that_is_traced_already(tf):

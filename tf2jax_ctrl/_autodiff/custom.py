@@ -13,7 +13,7 @@ from tf2jax_ctrl._autodiff.sources import derivative_for
 from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._control.running import graph_semantics, stage_nest, user_function
 from tf2jax_ctrl._core.cells import Cell
-from tf2jax_ctrl._core.context import context, runtime, setting, tracing
+from tf2jax_ctrl._core.context import context, graph_being_recorded, runtime, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import record
 from tf2jax_ctrl._core.op import Flat, Node, Op, calculus
@@ -160,9 +160,7 @@ def _attach(inputs: list[Tensor], results: list[Tensor], backward: Backward) -> 
     """Copies of `results` whose gradient is `backward`: to a tape, and to JAX if they are being traced."""
     if recording() is not None:
         return _recorded(inputs, results, backward)
-    if (
-        context.recording is not None
-    ):  # inside a JAX transformation that a function being recorded has started
+    if context.recording is not None:  # in a JAX transformation that a recorded function has started
         inputs, results = ([Tensor(resolve(t)._array()) for t in each] for each in (inputs, results))
     inputs, results = ([resolve(t) for t in each] for each in (inputs, results))
 
@@ -218,7 +216,7 @@ def _recorded(inputs: list[Tensor], results: list[Tensor], backward: Backward) -
         [*inputs, *results],
         [graph],
         [(y.shape, y.dtype) for y in results],
-        inputs=[context.recording.capture(t) for t in (*inputs, *results)],
+        inputs=[graph_being_recorded().capture(t) for t in (*inputs, *results)],
         reach=[frozenset(i for i, flag in enumerate(given) if flag)] * len(results),
         stateful=False,
         cut=None,
@@ -252,6 +250,7 @@ def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Callable[[
     from tf2jax_ctrl._tracing import staging
 
     floats = [t.dtype._differentiable for t in results]
+    like = staging.like(results, keep=False)
     given: list[bool] = []
 
     def flat(args: list[Tensor]) -> list[Tensor]:
@@ -273,12 +272,11 @@ def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Callable[[
 
     def pull(outside: Flat, cotangents: Flat) -> Flat:
         zeros = runtime().jnp.zeros
-        args = [ct if ok else zeros(t.shape, t.dtype) for ct, ok, t in zip(cotangents, floats, types)]
+        args = [ct if ok else zeros(t.shape, t.dtype) for ct, ok, t in zip(cotangents, floats, like)]
         with calculus().silent():
             found = iter(closure.run(program, args, outside, closure.state(outside))[0])
         return [next(found) if flag else None for flag in given]
 
-    types = staging.like(results, keep=False)
     with setting(recorders=()):
         return [resolve(t)._array() for t in closure.inputs()], pull
 

@@ -65,7 +65,7 @@ class Path:
         like: Sequence[Any],
         **fields: Any,
     ) -> Step:
-        """Appends the step that calls `walk`. `given` are its seeds or tangents, and its results are `like` these."""
+        """Appends the step that calls `walk`. `given` are its seeds or tangents; its results are `like`."""
         graph = recording()
         assert graph is not None
         nodes = [node for node, _, _ in self.links]
@@ -83,10 +83,10 @@ class Path:
                 _across_frames([node for log in logs.values() for node in log]), [_own(x) for x in logged]
             )
 
-        inputs = {id(t): t for node in nodes for t in (*node.inputs, *node.outputs) if isinstance(t, Tensor)}
-        inputs.update({id(t): t for t in map(graph.capture, given)})
+        used = {id(t): t for node in nodes for t in (*node.inputs, *node.outputs) if isinstance(t, Tensor)}
+        used.update({id(t): t for t in map(graph.capture, given)})
         types = [(x.owner.shape if isinstance(x, Cell) else x.shape, x.dtype) for x in like]
-        self.inputs = [t for t in inputs.values() if t.dtype._differentiable]
+        self.inputs = [t for t in used.values() if t.dtype._differentiable]
         return graph.add(
             name,
             run,
@@ -163,7 +163,8 @@ def _across_frames(nodes: list[Node]) -> list[Node]:
     """With the nodes by which the traces under way have taken in tensors from outside."""
     frame, captures = context.frame, []
     while frame is not None and not isinstance(frame, Graph):
-        captures += [inside._node for _, inside in frame.captures.values() if inside.dtype._differentiable]
+        taken = [inside for _, inside in frame.captures.values() if inside.dtype._differentiable]
+        captures += [inside._node for inside in taken if inside._node is not None]
         frame = frame.parent
     return sorted([*captures, *nodes], key=lambda node: node.serial) if captures else nodes
 

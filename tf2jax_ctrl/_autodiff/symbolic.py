@@ -1,6 +1,6 @@
 """`tf.gradients` and `tf.hessians`, which need no tape: they walk back through a traced tensor's history."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tf2jax_ctrl import _config
 from tf2jax_ctrl._autodiff.recorded import gradients_of
@@ -24,15 +24,18 @@ from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._ops import array
 
+if TYPE_CHECKING:
+    from tf2jax_ctrl._tracing.frame import Frame
+
 
 def _key(source: Any) -> Any:
     source = unwrapped(source)
     if not isinstance(source, Variable):
         tensor = convert_to_tensor(source)
         return context.recording.capture(tensor) if context.recording else resolve(tensor)
-    if context.recording:
+    if context.recording or context.frame is None:
         return source._cell
-    return source._cell if context.frame is None else context.frame.handles.get(source._cell, object())
+    return cast("Frame", context.frame).handles.get(source._cell, object())
 
 
 def _history(targets: list[Tensor]) -> list[Any]:

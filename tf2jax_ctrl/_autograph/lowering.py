@@ -108,7 +108,7 @@ class _CheckedReads(ast.NodeTransformer):
 
 
 class _OuterAssignments(ast.NodeTransformer):
-    """Malt puts the operands of `and`, `or` and `if ... else` in lambdas, where `:=` would bind a new name."""
+    """Malt puts the operands of `and`, `or` and `if ... else` in lambdas, where `:=` binds a new name."""
 
     def __init__(self) -> None:
         self._names: set[str] = set()  # those that lambdas assign for the function around them
@@ -141,9 +141,10 @@ class _OuterAssignments(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         match node.func:
             case ast.Attribute(ast.Name("ag__"), "and_" | "or_" | "if_exp"):
-                node.args = [
+                args: list[Any] = [
                     self._within(x, True) if isinstance(x, ast.Lambda) else self.visit(x) for x in node.args
-                ]  # type: ignore[misc]
+                ]
+                node.args = args
                 return node
         return self.generic_visit(node)
 

@@ -50,7 +50,7 @@ def tree_of(fn: types.FunctionType) -> _Definition:
     node, owner = found[-1]
     node = copy.deepcopy(node)
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
-    # What only the definition evaluates has been seen to. A type parameter that the body uses is a free variable.
+    # The definition has been evaluated already. A type parameter that the body uses is a free variable.
     for arg in ast.walk(node.args):
         if isinstance(arg, ast.arg):
             arg.annotation = None

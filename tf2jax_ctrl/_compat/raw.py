@@ -110,6 +110,8 @@ def CudnnRNN(
 ) -> list[Tensor]:
     """Not found when it runs. It can be recorded, for libraries that trace a form for each kind of device."""
     x, h, c = map(convert_to_tensor, (input, input_h, input_c))
+    for each in (x, h, c):
+        each.shape.assert_has_rank(3)
     width = Dimension(h.shape[2]) * (2 if direction == "bidirectional" else 1)
     specs = [TensorSpec(shape, x.dtype) for shape in (x.shape[:2] + [width], h.shape, c.shape, None)]
     return on_host("CudnnRNN", lambda: CudnnRNNV3(x, h, c, params, None), [], specs, stateful=True)

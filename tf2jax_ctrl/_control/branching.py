@@ -97,7 +97,7 @@ def _recorded(op: str, index: Tensor, branches: Sequence[Branch], names: Sequenc
         if any(isinstance(value, Undefined) and value.in_a_branch for value in statics):
             return _only(graphs[taken], results[taken])
         given = [
-            found if slot[taken] is None else [graphs[taken].results[slot[taken]]]
+            found if (place := slot[taken]) is None else [graphs[taken].results[place]]
             for found, slot in zip(given, slots)
         ]
     join = TensorShape.most_specific_compatible_shape
@@ -106,12 +106,14 @@ def _recorded(op: str, index: Tensor, branches: Sequence[Branch], names: Sequenc
     def replay(own: list[Any], outside: dict[int, Any]) -> list[Any]:
         def branch(number: int) -> list[Any]:
             found = run_subgraph(ordered[number], (), outside)
-            return [ABSENT if slot[number] is None else found[slot[number]] for slot in slots]
+            return [ABSENT if (place := slot[number]) is None else found[place] for slot in slots]
 
         calls = [functools.partial(branch, number) for number in range(len(ordered))]
         return or_zeros(choose(op, own[0], calls, ["the result"] * len(slots)), types)
 
-    cut = {} if taken is None else {"cut": next((step.cut for step in graphs[taken].steps if step.cut), None)}
+    cut: dict[str, Any] = {}
+    if taken is not None:
+        cut["cut"] = next((step.cut for step in graphs[taken].steps if step.cut), None)
     outputs = list(add_nested(op, replay, [index], ordered, types, follows_data=True, **cut).outputs)
     for output, found in zip(outputs, given) if taken is not None else ():
         if found[0]._known and not output.dtype._differentiable:

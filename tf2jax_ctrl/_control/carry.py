@@ -22,7 +22,7 @@ class FirstStepDiffers(Exception):
 
 
 class SpecWidens(Exception):
-    """The body returns a composite that the state's spec does not cover. It is traced again for this carry."""
+    """The body returns a composite that the state's spec does not cover. It is traced again for this."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Runs a function on many rows at once, each in a lane of its own."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -96,12 +96,13 @@ def in_turn(loop: Loop, lane: Lane, xs: list[Tensor], length: int) -> Any:
 
 def _compiled(loop: Loop, lane: Lane, xs: list[Tensor], length: int, mesh: Any) -> Any:
     from tf2jax_ctrl._tracing import staging
+    from tf2jax_ctrl._tracing.frame import Frame
 
     def in_lane(args: list[Tensor]) -> Any:
         LANE.write(apply(lane_within, LANE.read(), args[0]))
         with setting(on_mesh=context.on_mesh or mesh is not None):
             result = lane(args[0], args[1:])
-        del context.frame.writes[LANE]
+        del cast(Frame, context.frame).writes[LANE]
         return result
 
     arguments = [staging.Argument((), np.dtype(np.int32)), *staging.rows_of(xs)]

@@ -167,7 +167,7 @@ class While:
         return rest(dataclasses.replace(self, bound=bound, verdict=None), carry)
 
     def _with_room(self, carry: Carry, sizes: dict[int, int]) -> Any:
-        """For arrays that grow: with their last sizes if those follow from constants, or else with a guess."""
+        """For arrays that grow: with their last sizes if those follow from constants, or else a guess."""
         step, test, history = self._trace(growth.with_room(carry, sizes))
         try:
             sizes, steps = growth.predict(carry, list(sizes), step, history, self.bound)

@@ -4,21 +4,23 @@ import contextlib
 import sys
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from tf2jax_ctrl import _config, _errors
 
+if TYPE_CHECKING:
+    from tf2jax_ctrl._graph.graph import Graph
+    from tf2jax_ctrl._tracing.frame import Frame
+
 
 class Context(threading.local):
-    frame: Any = None  # the Frame of the function being traced
-    recording: Any = None  # the Graph that ops are being recorded in
+    frame: "Frame | Graph | None" = None  # of the function being traced
+    recording: "Graph | None" = None  # where ops are being recorded
     recorders: tuple[Any, ...] = ()  # tapes and forward accumulators, outermost first
     graph = False  # inside tf.function, compiled or not
     jit_compile = False  # in the Python of a tf.function that has that option, or that such a one calls
     hosting: Any = None  # runs the bodies and branches of a graph that is running in parts
-    doubts: list[_errors.DynamicShapeError] | None = (
-        None  # the cuts that compiled code may find only as it runs
-    )
+    doubts: list[_errors.DynamicShapeError] | None = None  # cuts that compiled code finds only as it runs
     streams: dict[Any, Any] | None = None  # the positions of the seeded random ops of the running tf.function
     own_streams: Any = None  # gives the random ops their streams, in a function of a dataset's elements
     features: tuple[Any, ...] = ()  # AutoGraph's optional conversions
@@ -52,7 +54,27 @@ class setting:
         vars(context).update(self._previous)
 
 
-def runtime() -> Any:
+class Runtime(Protocol):
+    """What `jax_runtime` offers, for code that must not import JAX before it is needed."""
+
+    EAGER: Any
+    jax: Any
+    jnp: Any
+    evaluating: Any
+    trace_state: Any
+
+    def transforming(self) -> bool: ...
+    def staging(self) -> bool: ...
+    def on_cpu(self) -> bool: ...
+    def eager_on_cpu(self) -> bool: ...
+    def is_plain(self, array: Any) -> bool: ...
+    def is_tracer(self, value: Any) -> bool: ...
+    def peek(self, tracer: Any) -> Any: ...
+    def to_jax(self, value: Any) -> Any: ...
+    def to_device(self, value: Any) -> Any: ...
+
+
+def runtime() -> Runtime:
     """The module that touches JAX, loaded on first use."""
     try:
         return sys.modules["tf2jax_ctrl._core.jax_runtime"]
@@ -60,6 +82,12 @@ def runtime() -> Any:
         from tf2jax_ctrl._core import jax_runtime
 
         return jax_runtime
+
+
+def graph_being_recorded() -> "Graph":
+    """For code that is reached only while there is one."""
+    assert context.recording is not None
+    return context.recording
 
 
 def tracing() -> bool:

@@ -197,7 +197,7 @@ class Node:
         self.serial = next(_serials)
         self.pullback: Pullback | None = None  # kept from the forward pass, for the inputs `wrt`
         self.wrt: Indices = ()
-        self.backward: Callable[[list[Any]], list[Any]] | None = None  # a custom gradient, on tensors
+        self.backward: Callable[[list[Any]], Sequence[Any]] | None = None  # a custom gradient, on tensors
 
     def affected(self, wrt: Indices) -> Indices:
         """The outputs that have a derivative with respect to any of the inputs `wrt`."""

@@ -1,18 +1,21 @@
 """Python's operators for tensors and Variables. `_ops.operators` says what each one does."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.default_graph import get_default_graph
 from tf2jax_ctrl._core.tracebacks import hide_own_frames
+
+if TYPE_CHECKING:
+    from tf2jax_ctrl._core.tensor import Tensor
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
 _OTHERS = ("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert", "getitem")
 OPERATORS: dict[str, Callable[..., Any]] = {}
 
 
-def _forward(name: str) -> Callable[..., Any]:
+def _forward(name: str) -> Callable[..., "Tensor"]:
     def operator(self: Any, *others: Any) -> Any:
         try:
             return OPERATORS[name](self, *others)
@@ -23,7 +26,7 @@ def _forward(name: str) -> Callable[..., Any]:
     return operator
 
 
-def _reflected(name: str) -> Callable[..., Any]:
+def _reflected(name: str) -> Callable[..., "Tensor"]:
     def operator(self: Any, other: Any) -> Any:
         try:
             return OPERATORS[name](other, self)
@@ -112,8 +115,8 @@ class Operand(AnyTensor):
     __le__ = _forward("le")
     __gt__ = _forward("gt")
     __ge__ = _forward("ge")
-    __eq__ = _forward("eq")
-    __ne__ = _forward("ne")
+    __eq__: Callable[..., Any] = _forward("eq")  # a bool, for None or a shape that does not broadcast
+    __ne__: Callable[..., Any] = _forward("ne")
     __neg__ = _forward("neg")
     __abs__ = _forward("abs")
     __invert__ = _forward("invert")

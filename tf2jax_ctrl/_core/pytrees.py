@@ -7,7 +7,7 @@ import jax
 from tf2jax_ctrl._core.dtypes import BY_NUMPY
 from tf2jax_ctrl._core.tensor import Tensor, release
 
-_NO_ARRAY = object()
+_NO_ARRAY: Any = object()
 
 
 def _unflatten(_: None, children: Any) -> Tensor:

@@ -47,7 +47,7 @@ def elementwise(op: F) -> F:
 
 
 def indivisible(fn: F) -> F:
-    """`recordable`, for an op that changes state. It is always one node, and gets its Variables as they are."""
+    """`recordable`, for an op that changes state. It is one node, and gets its Variables as they are."""
     op = recordable(fn)
     vars(op)["_indivisible"] = True
     return op

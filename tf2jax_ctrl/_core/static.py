@@ -83,7 +83,7 @@ def _linear(tensor: Tensor, depth: int) -> _Linear:
     scalars = node and all(
         t.dtype.is_integer and getattr(t, "ndim", None) == 0 for t in (*node.inputs, tensor)
     )
-    if not (scalars and depth and node.op.kernel in _RULES) or tensor._frame_input:
+    if node is None or not (scalars and depth and node.op.kernel in _RULES) or tensor._frame_input:
         return Counter({id(tensor): 1})
     result: _Linear = Counter()
     terms = [_linear(t, depth - 1) for t in node.inputs]

@@ -3,7 +3,7 @@
 import importlib
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,11 @@ from tf2jax_ctrl._core.context import context, runtime
 from tf2jax_ctrl._core.dtypes import BY_NUMPY, DType
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.shapes import TensorShape, shape_of
+
+if TYPE_CHECKING:
+    from tf2jax_ctrl._core.op import Node
+    from tf2jax_ctrl._graph.graph import Graph
+    from tf2jax_ctrl._tracing.frame import Frame
 
 Array = Any  # a NumPy array, a JAX array or a tracer
 TensorLike = Any  # whatever `convert_to_tensor` takes
@@ -40,8 +45,8 @@ class Tensor(Operand):
 
     _traced = False  # `_value` is a tracer
     _known = True  # the value is concrete, or follows from constants alone
-    _frame: Any = None  # the trace that made it
-    _node: Any = None  # the op that made it, when it is traced
+    _frame: "Frame | Graph | None" = None  # the trace that made it
+    _node: "Node | None" = None  # the op that made it, when it is traced
     _memo: Any = None  # a traced tensor's value, once `origins` has worked it out
     _frame_input = False  # it differs from step to step or call to call; `_node` gives only its first value
     _passes = 0  # how often its value has gone from the host into a compiled call

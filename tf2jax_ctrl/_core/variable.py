@@ -95,7 +95,6 @@ class Variable(Operand, Trackable, metaclass=_Created):
     """
 
     device = Tensor.device
-    initializer = None  # it is initialised as it is made
     _shares_traces = True  # as an argument of a tf.function, with others of its shape and dtype
     _shows_its_shape = False
 

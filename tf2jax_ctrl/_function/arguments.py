@@ -6,7 +6,7 @@ import inspect
 import math
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from tf2jax_ctrl import _nest
 from tf2jax_ctrl._control.tensor_array import TensorArray, TensorArraySpec
@@ -141,7 +141,7 @@ def identify(value: Any, depth: int = 0) -> Hashable:
         hash(value)
     except TypeError:
         return _contents(value, depth)
-    return cls, value
+    return cast(Hashable, (cls, value))
 
 
 def _contents(value: Any, depth: int) -> Hashable:

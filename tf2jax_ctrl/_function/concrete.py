@@ -27,6 +27,8 @@ class ConcreteFunction:
     It also takes just its tensors, flat, by position or by their specs' names.
     """
 
+    _owner: Any = None  # the object of a method, which the method's own function does not keep alive
+
     def __init__(self, function: "Function", trace: Trace | Untraced, given: Arguments) -> None:
         self._function, self._trace, self.name = function, trace, function.name
         self._signature = Signature(function.python_function, function.name)

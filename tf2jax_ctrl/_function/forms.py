@@ -75,6 +75,9 @@ class StandIn(Variable):
     """
 
     _shares_traces = True
+    _real: Variable
+    _graph: Graph
+    is_tied: bool
 
     @classmethod
     def of(cls, variable: Variable, graph: Graph) -> "StandIn":
@@ -109,7 +112,8 @@ class Placeholders:
     """A form's arguments, as the function that is being recorded gets them."""
 
     def __init__(self, graph: Graph, form: Form, given: Arguments, names: Sequence[str]) -> None:
-        self._graph, self._stand_ins = graph, {}
+        self._graph = graph
+        self._stand_ins: dict[Any, StandIn] = {}
         self.slots: list[Any] = []  # for each of a call's values, what stands for it
         leaves = form.structure.match(given, shallow=True)
         self.arguments = form.structure.unflatten(

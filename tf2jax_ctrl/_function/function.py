@@ -71,9 +71,7 @@ class Function:
         self._traces: list[Trace | Untraced] = []
         self._calls: collections.OrderedDict[Hashable, _Known] = collections.OrderedDict()
         self._methods: dict[int, Function] = {}
-        self._streams: dict[
-            Hashable, Any
-        ] = {}  # the positions of its seeded random ops, where Python runs them
+        self._streams: dict[Hashable, Any] = {}  # the positions of seeded random ops that Python runs
         self._trace_count, self._lock = 0, threading.RLock()
 
     def __getattr__(self, name: str) -> Any:
@@ -238,7 +236,7 @@ class Function:
         self._trace_count += 1
         # A trace that makes Variables may do other things once only, so the second one is kept.
         for is_second in (False, True):
-            graph, created = Graph(self._name), []
+            graph, created = Graph(self._name), list[Any]()
             try:
                 with as_users_code(), setting(created=created, loose_shapes=False):
                     trace = Trace(graph, self._python, form, given, self._signature.names)
@@ -343,10 +341,10 @@ def function(
     experimental_compile: bool | None = None,
     experimental_follow_type_hints: bool | None = None,
 ) -> Any:
-    """Records `func` as a graph, once for each combination of shapes, dtypes and Python arguments, and runs that.
+    """Records `func` as a graph, once for each set of shapes, dtypes and Python arguments, and runs that.
 
-    The graph is compiled whole, or cut where a shape depends on data or Python is called. On NumPy `func` runs on
-    every call, with a graph's semantics. `experimental_implements`, `experimental_attributes` and
+    The graph is compiled whole, or cut where a shape depends on data or Python is called. On NumPy `func`
+    runs on every call, with a graph's semantics. `experimental_implements`, `experimental_attributes` and
     `experimental_follow_type_hints` are hints.
     """
     jit_compile = experimental_compile if jit_compile is None else jit_compile

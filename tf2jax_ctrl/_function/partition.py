@@ -18,7 +18,7 @@ from tf2jax_ctrl._graph.tensors import GraphTensor, is_flow, is_static
 def partition(graph: Graph, cuts: Collection[int], in_parts: bool) -> tuple[list[int], set[int]]:
     """The places where parts begin, with the end, and the places of the steps that stand alone.
 
-    `cuts` are places too. With `in_parts` or any cut, TensorArrays stay on the host, where a write costs O(1).
+    `cuts` are places too. With `in_parts` or any cut, TensorArrays stay on the host, where a write is cheap.
     """
     steps = graph.steps
     places = {id(x): k for k, step in enumerate(steps) for x in (step, *step.outputs)}

@@ -32,7 +32,8 @@ class Runner:
     def _divide(self) -> None:
         graph = self._graph
         edges, alone = partition(graph, self._cuts, self._is_body)
-        needed, parts = {id(x): x for x in graph.results}, {}
+        needed = {id(x): x for x in graph.results}
+        parts: dict[int, tuple[int, Piece | Step]] = {}
         for start, end in reversed(list(zip(edges, edges[1:]))):
             steps = graph.steps[start:end]
             if start in alone and not steps[0].loop:
@@ -71,7 +72,7 @@ class Runner:
 
 
 def _needs_its_own_ops(graph: Graph, step: Step, is_taped: bool) -> bool:
-    """Whether a tape must see inside a step, as JAX would run one of its custom gradients at the wrong time."""
+    """Whether a tape must see inside a step, as JAX would run a custom gradient in it at the wrong time."""
     if is_taped:
         return step.needs_tape or bool(step.late_reads)
     stale = any(graph.touched.get(cell) for cell in step.late_reads)
@@ -94,7 +95,7 @@ def sparse_lookups(graph: Graph) -> list[int]:
     found = []
     for k, step in enumerate(graph.steps):
         read = step.inputs[0]._node if step.op.kernel is gather_rows else None
-        if id(read) in places and read.reads is not None and read.reads.trainable:
+        if isinstance(read, Step) and id(read) in places and read.reads is not None and read.reads.trainable:
             found += [places[id(read)], k]
     return found
 
@@ -103,7 +104,8 @@ class Hosting:
     """One call of a function that runs in parts. Its loops' bodies and its branches do too."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._observer, self._own = name, context.observer, {}
+        self._name, self._observer = name, context.observer
+        self._own: dict[Any, Any] = {}
         self.work = 0
         self.can_compile = _config.on_jax()
         # Op by op, an accelerator compiles each op. Determinism asks that counts decide nothing.

@@ -10,7 +10,7 @@ from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._control.graph_array import in_graph
 from tf2jax_ctrl._control.tensor_array import TensorArray
 from tf2jax_ctrl._core.cells import Cell, journaled
-from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting
+from tf2jax_ctrl._core.context import can_run_op_by_op, context, graph_being_recorded, setting
 from tf2jax_ctrl._core.funnel import record
 from tf2jax_ctrl._core.op import Node, Op
 from tf2jax_ctrl._core.tensor import Tensor
@@ -38,7 +38,8 @@ class Trace:
     def __init__(
         self, graph: Graph, fn: Callable[..., Any], form: Form, given: Arguments, names: Sequence[str]
     ) -> None:
-        self.graph, self.form, self._slots = graph, form, []
+        self.graph, self.form = graph, form
+        self._slots: list[Any] = []
 
         def run() -> list[Tensor]:
             placeholders = Placeholders(graph, form, given, names)
@@ -70,7 +71,7 @@ class Trace:
         return whole
 
     def serves(self, values: Sequence[Any] | None) -> bool:
-        """False once a trace that it took values from has ended, or for other Variables than it is tied to."""
+        """False once a trace that it took values from has ended, or for Variables it is not tied to."""
         if values is not None and any(values[k]._cell is not cell for k, cell in self._tied):
             return False
         lenders = map(_lender, self._borrowed)
@@ -85,7 +86,7 @@ class Trace:
         )
 
     def replay(self, values: Sequence[Any], outside: dict[int, Any] | None = None) -> Replay:
-        """A replay that is ready to start. `outside` has values, by id, for tensors of the graphs around it."""
+        """A replay that is ready to start. `outside` has values, by id, for tensors of outer graphs."""
         replay = Replay()
         if context.recording is not None:
             replay.values.update({id(x): x._stands_for for x in self.graph.free if is_flow(x)})
@@ -214,7 +215,7 @@ def _as_result(leaf: Any) -> Any:
     if isinstance(leaf, TensorArray):
         return in_graph(leaf)
     if isinstance(leaf, Tensor) and leaf.dtype._differentiable:
-        leaf = context.recording.capture(leaf)
+        leaf = graph_being_recorded().capture(leaf)
         if leaf._frame is not context.recording or leaf._frame_input:
             return identity(leaf)
     return leaf

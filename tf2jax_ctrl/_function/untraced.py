@@ -129,8 +129,9 @@ class Untraced:
         elif not self._has_warned:
             self._has_warned = True
             message = (
-                f"{self._name} could not be recorded as a graph ({cause}), so its Python is {how}, with its side "
-                "effects. Use tf.shape for a size that may be None, and tf ops for what depends on data."
+                f"{self._name} could not be recorded as a graph ({cause}), so its Python is {how}, "
+                "with its side effects. Use tf.shape for a size that may be None, and tf ops for what "
+                "depends on data."
             )
             warnings.warn_explicit(message, UserWarning, *site)
 
@@ -138,7 +139,8 @@ class Untraced:
 def once(name: str, fn: Callable[[], Any]) -> Any:
     """`fn()`, as a function that is called only once: recorded, and then run with no compile of the whole."""
     if not _config.on_jax():
-        return history.keeping(fn, journaled()(fn))
+        with setting(streams={} if context.streams is None else context.streams):
+            return history.keeping(fn, journaled()(fn))
     if tracing():
         return fn()
     graph, layouts = Graph(name), []

@@ -104,16 +104,17 @@ class Template:
             self._mentions += 1
             return operator.itemgetter(place), (Tensor, place)
         level = _opened(value)
+        cls: Any = type(value)
         if level is None:
             value = snapshot(value)
             self.plain.append(value)
-            return (lambda _: value), (type(value), frozen(value))
+            return (lambda _: value), (cls, frozen(value))
         before = self._mentions
         pairs, rebuild = [self._compile(child) for child in level.children], level.rebuild
         if type(value) is list and value and type(value[0]) in (int, float):
             self.lengths.append(len(value))
         fillers = [filler for filler, _ in pairs]
-        key = type(value), level.keys, level.spec, *(key for _, key in pairs)
+        key = cls, level.keys, level.spec, *(key for _, key in pairs)
         if self._mentions == before:
             whole = rebuild([filler(()) for filler in fillers])
             return (lambda _: whole), key

@@ -85,7 +85,7 @@ def from_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _once(name: str, run: Callable[[Flat], Flat], tensors: list[Tensor]) -> list[Tensor]:
-    """Calls `run` now and never again: what it reads from Python may have changed by the time of a gradient."""
+    """Calls `run` now and never again: what it reads from Python may change before a gradient is taken."""
     from tf2jax_ctrl.backend._jax import primitives
 
     jax = runtime().jax

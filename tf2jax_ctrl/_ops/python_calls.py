@@ -12,7 +12,7 @@ import numpy as np
 
 from tf2jax_ctrl import _errors, _nest
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting
+from tf2jax_ctrl._core.context import can_run_op_by_op, context, graph_being_recorded, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import SMALL
 from tf2jax_ctrl._core.static import require_static
@@ -51,7 +51,7 @@ def _as_step(op: str, run: Function, inp: Sequence[Any], Tout: Any, **fields: An
     """The call as a step of the graph that is being recorded. `run` takes the inputs and a list for Tout."""
     specs = _specs(Tout)
     types = [(spec.shape, spec.dtype if dtypes.X64 else dtypes.narrowed(spec.dtype)) for spec in specs]
-    step = context.recording.add(
+    step = graph_being_recorded().add(
         op,
         lambda values: run(values, specs),
         [convert_to_tensor(x) for x in inp],
@@ -179,7 +179,8 @@ def numpy_function(
 ) -> Any:
     """Calls `func` on NumPy arrays, with no gradient. Without `inp` it is a decorator.
 
-    As in TensorFlow, `Tout` is checked only under `tf.function`. There, a call that is not `stateful` is dropped if nothing uses it.
+    As in TensorFlow, `Tout` is checked only under `tf.function`. There, a call that is not `stateful` is
+    dropped if nothing uses it.
     """
     _check_call("numpy_function", func, Tout)
     if func is None or inp is None:

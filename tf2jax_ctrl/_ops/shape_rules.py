@@ -46,7 +46,7 @@ for _op in (
 
 
 def partial(vector: Any) -> list[int | None] | None:
-    """The entries of a shape or the like, with None for each unknown one. None if not even their number is known."""
+    """The entries of a shape or the like, with None for each unknown one. None if their number is too."""
     tensor = convert_to_tensor(vector, dtype_hint=dtypes.int32)
     return entries_of(tensor) if is_static(tensor) and tensor.dtype.is_integer else None
 
@@ -73,13 +73,13 @@ def _concat(values: Any, axis: Any, name: Any = None) -> Any:
         return TensorSpec(rank and [None] * rank, tensors[0].dtype)
     if not -rank <= at < rank:
         return NotImplemented
-    at, others = int(at) % rank, TensorShape([None] * rank)
+    along, others = int(at) % rank, TensorShape([None] * rank)
     for tensor in tensors:
         shape = tensor.shape.with_rank(rank)
-        others = others.merge_with([*shape[:at], None, *shape[at + 1 :]])
-    sizes = [tensor.shape[at] for tensor in tensors]
+        others = others.merge_with([*shape[:along], None, *shape[along + 1 :]])
+    sizes = [tensor.shape[along] for tensor in tensors]
     return TensorSpec(
-        [*others[:at], None if None in sizes else sum(sizes), *others[at + 1 :]], tensors[0].dtype
+        [*others[:along], None if None in sizes else sum(sizes), *others[along + 1 :]], tensors[0].dtype
     )
 
 

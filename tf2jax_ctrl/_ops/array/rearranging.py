@@ -83,7 +83,7 @@ def static_pairs(op: str, what: str, value: TensorLike, count: int) -> Pairs:
 def padded(xp: Namespace, x: Array, value: Array, *, widths: Pairs) -> Array:
     if xp is not np:
         return xp.pad(x, widths, constant_values=value) if widths else x
-    result = np.full([size + sum(pair) for size, pair in zip(x.shape, widths)], value, x.dtype)
+    result: Array = np.full([size + sum(pair) for size, pair in zip(x.shape, widths)], value, x.dtype)
     result[..., *(slice(low, low + size) for size, (low, _) in zip(x.shape, widths))] = x
     return result
 

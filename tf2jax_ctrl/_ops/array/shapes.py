@@ -8,7 +8,7 @@ import numpy as np
 
 from tf2jax_ctrl import _errors
 from tf2jax_ctrl._core import dtypes, kernels
-from tf2jax_ctrl._core.context import context, invalid_argument
+from tf2jax_ctrl._core.context import context, graph_being_recorded, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import composed, recordable
@@ -42,12 +42,13 @@ def _sizes(op: str, sizes: Any, out_type: Any) -> Tensor:
 def _measured(op: Any, tensor: Tensor, dims: Any, dtype: dtypes.DType) -> Any:
     """The step of a graph for what it cannot tell of a tensor's shape until it runs."""
     options = {} if op is rank else {"out_type": dtype}
-    graph = context.recording
-    if graph is None:
+    if context.recording is None:
         resolve(tensor)  # it has left its graph, so this raises
-    (result,) = graph.add(
-        op.__name__, lambda xs: [op(xs[0], **options)], [tensor], [(TensorShape(dims), dtype)]
-    ).outputs
+    (result,) = (
+        graph_being_recorded()
+        .add(op.__name__, lambda xs: [op(xs[0], **options)], [tensor], [(TensorShape(dims), dtype)])
+        .outputs
+    )
     result._from_shapes = True
     return result
 
@@ -195,6 +196,8 @@ def ensure_shape(x: TensorLike, shape: Any, name: str | None = None) -> Tensor:
     if is_static(x):
         return apply(kernels.identity, x)
     types = [(x.shape.merge_with(expected), x.dtype)]
-    return context.recording.add(
-        "ensure_shape", lambda xs: [ensure_shape(xs[0], expected)], [x], types
-    ).outputs[0]
+    return (
+        graph_being_recorded()
+        .add("ensure_shape", lambda xs: [ensure_shape(xs[0], expected)], [x], types)
+        .outputs[0]
+    )

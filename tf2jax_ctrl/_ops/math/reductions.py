@@ -68,8 +68,8 @@ def _total(xp: Namespace, x: Array, axis: Axes, keepdims: bool) -> Array:
     if xp is not np:
         return xp.sum(x, axis, x.dtype, keepdims=keepdims).astype(x.dtype)
     if x.size > 1024 and x.dtype == np.float32 and _count(x, axis) > 1024:
-        return np.add.reduce(x, axis, np.float64, keepdims=keepdims).astype(x.dtype)
-    return np.add.reduce(x, axis, x.dtype, keepdims=keepdims)
+        return xp.add.reduce(x, axis, np.float64, keepdims=keepdims).astype(x.dtype)
+    return xp.add.reduce(x, axis, x.dtype, keepdims=keepdims)
 
 
 @widened
