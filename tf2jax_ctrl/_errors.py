@@ -121,7 +121,7 @@ class OperatorNotAllowedInGraphError(TypeError):
     """Python asked for the value of a tensor that is being traced."""
 
 
-class InaccessibleTensorError(ValueError):
+class InaccessibleTensorError(ValueError, TypeError):
     """A tensor was used outside the traced function or loop body that made it."""
 
 
