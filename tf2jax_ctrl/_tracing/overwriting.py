@@ -191,7 +191,8 @@ def _views(jaxpr: primitives.Jaxpr) -> set[int]:
 
 def _following(jaxpr: primitives.Jaxpr, sources: Sequence[Equation]) -> set[int]:
     """These equations and those that depend on them, by id."""
-    found, reached = set(map(id, sources)), set()
+    found = set(map(id, sources))
+    reached: set[Atom] = set()
     for eqn in jaxpr.eqns:
         if id(eqn) in found or not reached.isdisjoint(variables(eqn.invars)):
             found.add(id(eqn))

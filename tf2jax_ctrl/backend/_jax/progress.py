@@ -56,18 +56,25 @@ class WatchedInChunks(Watched):
         def after(skip: int) -> Callable[[Flat], Array] | None:
             return None if healthy is None else lambda state: healthy(state[skip:])
 
+        def has_a_chunk(state: Flat) -> Array:
+            _, _, more, *_ = state
+            return more
+
         def chunk(state: Flat) -> Flat:
             ticket, start, live, *carry = state
             interval = self.bar._interval(total, start.astype(jnp.float32)) if steps is None else steps
             interval = jnp.clip(interval, 1, _LONGEST_INTERVAL).astype(counter)
             stop = start + (interval if total is None else jnp.minimum(interval, total - start))
-            done, *carry = self.impl.while_loop(
-                lambda inner: jnp.logical_and(cond(inner[1:]), inner[0] != stop),
-                lambda inner: [inner[0] + 1, *body(inner[1:])],
-                [start, *carry],
-                None,
-                after(1),
-            )
+
+            def goes_on(counted: Flat) -> Array:
+                done, *carry = counted
+                return jnp.logical_and(cond(carry), done != stop)
+
+            def step(counted: Flat) -> Flat:
+                done, *carry = counted
+                return [done + 1, *body(carry)]
+
+            done, *carry = self.impl.while_loop(goes_on, step, [start, *carry], None, after(1))
             more = has_more(done, carry)
             ticket = reporter.update(ticket, live, done, more, lambda: self.view(carry, None))
             return [ticket, done, more, *carry]
@@ -75,7 +82,7 @@ class WatchedInChunks(Watched):
         zero, init = jnp.zeros((), counter), [jnp.asarray(value) for value in init]
         chunks = -(-total // steps) if steps and isinstance(total, int) else None
         first = [reporter.open(), zero, has_more(zero, init), *init]
-        ticket, _, _, *carry = self.impl.while_loop(lambda state: state[2], chunk, first, chunks, after(3))
+        ticket, _, _, *carry = self.impl.while_loop(has_a_chunk, chunk, first, chunks, after(3))
         reporter.close(ticket)
         return carry
 
@@ -106,8 +113,9 @@ class WatchedInChunks(Watched):
 
         def run(state: Flat, rows: Flat, chunks: int, steps: int) -> tuple[Flat, Flat]:
             def chunk(state: Flat, rows: Flat) -> tuple[Flat, Flat]:
-                ticket, done = state[0], state[1] + steps
-                carry, ys = self.impl.scan(step, state[2:], rows, steps, reverse)
+                ticket, before, *carry = state
+                done = before + steps
+                carry, ys = self.impl.scan(step, carry, rows, steps, reverse)
 
                 def latest() -> dict[str, Any]:
                     return self.view(carry, [y[0 if reverse else -1] for y in ys])
@@ -131,8 +139,9 @@ class WatchedInChunks(Watched):
             state, most = run(state, most, chunks, steps)
             state, last = run(state, last, 1, rest)
             ys = [jnp.concatenate(parts[::order]) for parts in zip(most, last)]
-        reporter.close(state[0])
-        return state[2:] + ys
+        ticket, _, *carry = state
+        reporter.close(ticket)
+        return carry + ys
 
     def pfor(self, lane: Callable[[Flat], Flat], xs: Flat, length: int, mesh: Any = None) -> Flat:
         with self.bar:  # lanes run together, so only the loops in them have steps to count

@@ -41,9 +41,9 @@ def _on_mesh(computation: Computation, n_fixed: int, length: int, mesh: Any) -> 
     share = (length + spare) // mesh.size
 
     def block(args: Flat) -> Flat:
-        (gate, *fixed), xs = split(args, n_fixed)
+        (gate, *fixed), (is_real, *xs) = split(args, n_fixed)
         return jax.vmap(lambda real, x: computation([gate & real if spare else gate, *fixed, *x]))(
-            xs[0], xs[1:]
+            is_real, xs
         )
 
     def padded(x: Array) -> Array:
