@@ -130,3 +130,8 @@ def test_the_command_runs_a_users_suite(tmp_path, monkeypatch, command, summary)
 
     assert done.returncode == 1
     assert summary in done.stdout + done.stderr
+
+
+def test_a_failed_broadcast_has_the_words_that_tests_look_for(tf, case, run):
+    with case.assertRaisesOpError("Incompatible shapes"):
+        run(tf.add, [1, 2], [1, 2, 3])

@@ -89,7 +89,7 @@ def on_numpy(op: KernelOp, arrays: Flat) -> Flat:
     try:
         return _narrow(op.on_numpy(arrays))
     except (TypeError, ValueError, IndexError) as error:
-        raise invalid_argument(f"{op.name} cannot take {_described(arrays)}: {error}") from error
+        raise refusal(op, _described(arrays), error) from error
 
 
 def record(node: Node) -> None:
@@ -145,10 +145,16 @@ def _run_kernel(op: KernelOp, values: Flat, inputs: Sequence[Tensor]) -> tuple[F
             return _run_on_strings(op, inputs), True
         return op.run(values), False
     except (TypeError, ValueError, IndexError) as error:
-        raise invalid_argument(f"{op.name} cannot take {_described(values)}: {error}") from error
+        raise refusal(op, _described(values), error) from error
     except MemoryError as error:
         message = f"{op.name} of {_described(values)} needs more memory than there is: {error}"
         raise _errors.ResourceExhaustedError(None, None, message) from error
+
+
+def refusal(op: Op, arguments: str, error: Exception) -> Exception:
+    """The error for a kernel's own. Users' tests look for TensorFlow's words for a failed broadcast."""
+    lead = "Incompatible shapes: " if "broadcast" in str(error) else ""
+    return invalid_argument(f"{lead}{op.name} cannot take {arguments}: {error}")
 
 
 def _described(values: Flat) -> str:

@@ -9,8 +9,9 @@ import numpy as np
 
 from tf2jax_ctrl import _config
 from tf2jax_ctrl._core import dtypes, origins
-from tf2jax_ctrl._core.context import invalid_argument, runtime
+from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._core.dtypes import BY_NUMPY, DType
+from tf2jax_ctrl._core.funnel import refusal
 from tf2jax_ctrl._core.op import KernelOp, Op
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.tensors import is_small
@@ -28,7 +29,7 @@ def result_types(op: Op, inputs: Sequence[Tensor]) -> list[Type]:
         return _of_kernel(op, given)
     except (TypeError, ValueError, IndexError) as error:
         found = ", ".join(f"{dtype.name}{list(shape)}" for shape, dtype in given)  # type: ignore[arg-type]
-        raise invalid_argument(f"{op.name} cannot take {found or 'these arguments'}: {error}") from error
+        raise refusal(op, found or "these arguments", error) from error
 
 
 @functools.lru_cache(maxsize=8192)
