@@ -53,7 +53,6 @@ def test_it_holds_inside_control_flow(tf, run, inside):
     assert jax.grad(lambda x: as_jax(fn)(x).sum())(np.float32(1)) == 5
 
 
-@jax_only
 def test_the_true_gradient_leaves_no_nan(tf, run):
     @tf.custom_gradient
     def log1pexp(x):
@@ -65,7 +64,6 @@ def test_the_true_gradient_leaves_no_nan(tf, run):
         assert run(lambda x, fn=fn: gradient(tf, lambda x: gradient(tf, fn, x), x), 0.0).numpy() == 0.25
 
 
-@jax_only
 def test_a_gradient_may_use_its_own_function(tf, run):
     @tf.custom_gradient
     def exp(x):
@@ -75,7 +73,6 @@ def test_a_gradient_may_use_its_own_function(tf, run):
     assert_allclose(run(lambda x: gradient(tf, lambda x: gradient(tf, fn, x), x), 1.0), np.e, rtol=1e-6)
 
 
-@jax_only
 @pytest.mark.parametrize("compiled", [False, True])
 def test_variables_and_several_arguments(tf, compiled):
     w = tf.Variable(3.0)
@@ -97,7 +94,6 @@ def test_variables_and_several_arguments(tf, compiled):
         tf.custom_gradient(lambda x: (x * w, lambda dy: dy))(x)
 
 
-@jax_only
 def test_an_error_in_the_gradient_waits_until_it_is_needed(tf):
     fn = tf.function(tf.custom_gradient(lambda x: (x + 1.0, lambda dy: (dy, dy))))
     assert fn(tf.constant(1.0)).numpy() == 2
@@ -105,7 +101,6 @@ def test_an_error_in_the_gradient_waits_until_it_is_needed(tf):
         gradient(tf, fn, tf.constant(1.0))
 
 
-@jax_only
 def test_pass_through_and_recompute(tf, run):
     assert run(lambda x: gradient(tf, tf.grad_pass_through(tf.round), x), 0.3).numpy() == 1
     assert run(lambda x: gradient(tf, tf.recompute_grad(lambda x: x**3), x), 2.0).numpy() == 12

@@ -49,7 +49,6 @@ def test_failures_have_the_classes_of_an_op(tf, op, func, error):
         tf.function(lambda: getattr(tf, op)(func, [1.0], tf.int32))()
 
 
-@pytest.mark.jax_only
 def test_only_py_function_has_a_gradient(tf):
     x = tf.Variable(3.0)
     with tf.GradientTape(persistent=True) as tape:

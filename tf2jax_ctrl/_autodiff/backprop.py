@@ -28,7 +28,7 @@ class _Sums:
         self._rows: dict[int, list[Rows]] = {}
 
     def add(self, receiver: Any, gradient: Tensor | Rows | None) -> None:
-        if type(gradient) is Rows:
+        if isinstance(gradient, Rows):
             self._rows.setdefault(id(receiver), []).append(gradient)
         elif gradient is not None:
             earlier = self._whole.get(id(receiver))
@@ -136,10 +136,13 @@ def by_rule(rule: Rule, node: Node, wrt: Indices, cotangents: list[Any]) -> list
         push, tangents = rule.push, [zeros_like(x) for x in inputs]
         assert push
         found = through(lambda: push(node, tangents), [tangents[i] for i in wrt], cotangents)
-    return [
-        zeros_like(inputs[i]) if g is None else g if type(g) is Rows else summed_to(g, inputs[i]._value.shape)
-        for i, g in zip(wrt, found)
-    ]
+    return [_fitted(g, inputs[i]) for i, g in zip(wrt, found)]
+
+
+def _fitted(gradient: Tensor | Rows | None, x: Tensor) -> Tensor | Rows:
+    if gradient is None:
+        return zeros_like(x)
+    return gradient if isinstance(gradient, Rows) else summed_to(gradient, x._value.shape)
 
 
 class _Nodes(list[Node]):

@@ -9,7 +9,6 @@ No clock is read, so a program gives the same numbers on every run. The two diff
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 

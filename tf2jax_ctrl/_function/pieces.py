@@ -1,7 +1,7 @@
 """A run of a graph's steps, which is compiled for the shapes that it meets often enough.
 
-Work is counted in small eager ops. A piece runs op by op until, at one set of shapes, it has done about as much
-work as compiling it would take. No clock is read, so a program takes the same path on every run.
+Work is counted in small eager ops. A piece runs op by op until, at one set of shapes, it has done about as
+much work as compiling it would take. No clock is read, so a program takes the same path on every run.
 """
 
 import collections
@@ -35,8 +35,9 @@ if TYPE_CHECKING:
 # What a compile costs: to begin with, for each op, and for each loop or branch.
 _COMPILE, _COMPILE_OP, _COMPILE_LOOP = 1200, 120, 2500
 _COMPILED_CALL = 4  # and what a compiled call costs, so a lighter piece never gains
+_TAPED_CALL = 24  # one that keeps its residuals, with the call for its gradient
 _COMPILED_BODY = 10  # the most that a step of a host loop costs, once its body is compiled
-_DIFFERENTIATED = 3  # how many times as long a loop takes to compile with its gradient
+_DIFFERENTIATED = 3  # how many times as long a piece takes to compile with its gradient
 _ELEMENTS_IN_AN_OP = 1 << 14
 MOST_SHAPES = 64  # for each piece; the one that has gone unused longest is dropped
 
@@ -81,13 +82,16 @@ class Piece:
         self._price *= _DIFFERENTIATED if any(step.loop and step.logged for step in steps) else 1
         self.loop = steps[0].loop if len(steps) == 1 else None
         self.compiles = not any(isinstance(x, Step) for x in free) and not any(step.cut for step in steps)
+        self._is_plain = not nested
         self.gains = bool(nested) or self._weight > _COMPILED_CALL
         self._entries: collections.OrderedDict[Hashable, _Entry] = collections.OrderedDict()
         self._loops = {} if self.loop else {id(s): Piece(graph, [s], _all_of(s)) for s in steps if s.loop}
 
     def run(self, replay: Replay, hosting: "Hosting", first_at_once: bool = False) -> None:
-        """Runs the steps, and sets their outputs in `replay`. Raises Cut, having done nothing, if they must part."""
-        if not (self.compiles and (self.gains or hosting.at_once)):
+        """Runs the steps, and sets their outputs in `replay`. If they must part, it only raises Cut."""
+        taped = self._is_plain and not first_at_once and bool(context.recorders or self._logged_for_later)
+        gains = self._weight > _TAPED_CALL if taped else self.gains
+        if not (self.compiles and (gains or hosting.at_once)):
             return self._op_by_op(replay, hosting)
         if self.takes_strides:
             return self._in_strides(replay, hosting)
@@ -97,7 +101,8 @@ class Piece:
             hosting.at_once or (first_at_once and is_first and self.is_static)
         ):
             before = hosting.work
-            finished = self._until_it_repays(replay, hosting, values, self._price - entry.work)
+            price = self._price * (_DIFFERENTIATED if taped else 1)
+            finished = self._until_it_repays(replay, hosting, values, price - entry.work)
             entry.work += hosting.work - before
             if finished:
                 return None
@@ -134,6 +139,7 @@ class Piece:
         (step,) = self.steps
 
         def run(values: list[Any]) -> list[Any]:
+            assert self.loop
             outputs, rest = self.loop.advance(values, most)
             if rest is None:
                 return list(outputs)
@@ -155,8 +161,9 @@ class Piece:
         return bool(loop and loop.falters and loop.advance and loop.limited and not context.observer)
 
     def _in_strides(self, replay: Replay, hosting: "Hosting") -> None:
-        """A while loop with an odd step here and there, such as a short last batch, takes only those on the host."""
+        """A while loop with a few odd steps, such as a short last batch, takes only those on the host."""
         (step,) = self.steps
+        assert self.loop
         if self._strides is None:
             piece, keys = _restarted(self.graph, step, limited=True)
             self._strides = Strides(self.loop), piece, keys

@@ -1,8 +1,8 @@
 """Runs a while loop as compiled code, but for the few steps at which a shape differs.
 
-Compiled code that meets such a step fails and changes nothing, and does not tell which step it was. So the loop
-goes in strides, which double while they succeed. Once one fails, halving finds the step, and the host takes
-it. The distance is remembered, since the next epoch is likely to have its short batch at the same place.
+Compiled code that meets such a step fails and changes nothing, and does not tell which step it was. So the
+loop goes in strides, which double while they succeed. Once one fails, halving finds the step, and the host
+takes it. The distance is remembered, since the next epoch is likely to have its short batch there too.
 """
 
 import sys

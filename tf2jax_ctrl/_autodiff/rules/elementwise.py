@@ -144,7 +144,8 @@ each(kernels.cast, lambda g, z, x, dtype: math.cast(g, x.dtype))
 @restated(casts._saturate)
 def _saturate(x: Tensor, *, dtype: DType) -> Tensor:
     if x.dtype.is_complex and dtype.is_complex:
-        return math.complex(*(_saturate(part(x), dtype=dtype.real_dtype) for part in (math.real, math.imag)))
+        real, imag = (_saturate(part(x), dtype=dtype.real_dtype) for part in (math.real, math.imag))
+        return math.complex(real, imag)
     x = math.real(x)
     low, high = (casts._inner_limit(getattr(dtype.real_dtype, end), x.dtype) for end in ("min", "max"))
     return math.cast(math.maximum(math.minimum(x, like(high, x)), like(low, x)), dtype)

@@ -36,7 +36,8 @@ def _eye(a: Tensor) -> Tensor:
 
 
 def _lower(a: Tensor, k: int = 0) -> Tensor:
-    return array.where(Tensor(np.tri(*dims_of(a)[-2:], k, bool)), a, 0)
+    rows, columns = dims_of(a)[-2:]
+    return array.where(Tensor(np.tri(rows, columns, k, bool)), a, 0)
 
 
 def _upper(a: Tensor) -> Tensor:
@@ -65,7 +66,7 @@ moves(diagonals._tensor_diag_part)
 moves(decompositions._last_axis_slice)
 own_adjoint(diagonals._band_part)
 own_adjoint(diagonals._matrix_transpose)
-each(diagonals._trace, lambda g, z, x: g[..., None, None] * like(np.eye(*dims_of(x)[-2:]), x))
+each(diagonals._trace, lambda g, z, x: g[..., None, None] * like(np.eye(dims_of(x)[-2], dims_of(x)[-1]), x))
 
 
 @restated(norms._norm)

@@ -134,8 +134,8 @@ restated(cumulative._cumulative_logsumexp)(_by_doubling(logaddexp, -np.inf))
 
 def _of_segment(table: Tensor, ids: Tensor) -> Tensor:
     """Each id's row, and zeros for one that names no row."""
-    rows = np.asarray(ids._value)
-    rows = Tensor(np.where(rows < 0, np.int32(len(table)), rows))
+    given = np.asarray(ids._value)
+    rows = Tensor(np.where(given < 0, np.int32(len(table)), given))
     return apply(gathering._gather_nd, table, rows, depth=1, zero_bad=True)
 
 
