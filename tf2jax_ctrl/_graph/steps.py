@@ -140,8 +140,14 @@ def dependence(steps: Sequence[Node], sources: Sequence[Any], results: Sequence[
     """For each result, the numbers of the sources that it has a derivative with respect to."""
     none: frozenset[int] = frozenset()
     found = {id(x): frozenset([i]) for i, x in enumerate(sources) if x.dtype._differentiable}
+
+    def reaching(x: Any) -> frozenset[int]:
+        # A loop or branch is linked to the Variables in it by reads that nothing runs, which are pruned.
+        cell = x._node.reads if isinstance(x._node, Step) else None
+        return found.get(id(x)) or found.get(id(cell), none)
+
     for step in steps:
-        given = [found.get(id(x), none) for x in step.inputs]
+        given = list(map(reaching, step.inputs))
         if any(given):
             reach = step.op.reach(step)
             for j, output in enumerate(step.outputs):
