@@ -91,5 +91,5 @@ def RandomGammaGrad(alpha: TensorLike, sample: TensorLike, name: str | None = No
 
 
 def MatrixDiagPartV2(input: TensorLike, k: Any, padding_value: Any, name: str | None = None) -> Tensor:
-    """`tf.linalg.diag_part`, with the diagonals below the main one aligned to the right."""
-    return diagonals.diag_part(input, k=k, padding_value=padding_value, align="LEFT_RIGHT")
+    """`tf.linalg.diag_part`, with every diagonal aligned to the left."""
+    return diagonals.diag_part(input, k=k, padding_value=padding_value, align="LEFT_LEFT")

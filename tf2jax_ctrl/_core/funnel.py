@@ -7,7 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl import _config, _errors
 from tf2jax_ctrl._core import dtypes, origins, ownership, tier
-from tf2jax_ctrl._core.context import context, invalid_argument
+from tf2jax_ctrl._core.context import context, graph_being_recorded, invalid_argument
 from tf2jax_ctrl._core.op import IDENTITY, Flat, KernelOp, Node, Op, kernel_op
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.xp import Kernel
@@ -36,7 +36,7 @@ def call(op: Op, inputs: Sequence[Tensor], run: Callable[[Flat], Flat] | None = 
                 record(Node(op, [*inputs], outputs))
             return outputs
     elif frame is context.recording:
-        return frame.apply(op, inputs)
+        return graph_being_recorded().apply(op, inputs)
     inputs = [t if t._frame is frame else resolve(t) for t in inputs]
     values = [t._value for t in inputs]
     pullback, wrt, on_host = None, (), False

@@ -63,7 +63,7 @@ def _traced(op: Op, given: Sequence[Any]) -> list[Type]:
 
 
 def moved_entries(op: Op, inputs: Sequence[Tensor]) -> list[np.ndarray] | None:
-    """The results of a kernel that only moves the entries of shapes, as object arrays with None for unknown."""
+    """The results of a kernel that only moves the entries of shapes, as arrays with None for unknown."""
     count = getattr(op.kernel, "moves", 0)
     data, indices = inputs[:count], inputs[count:]
     if not (data and all(t.dtype.is_integer and is_small(t, _MOST_ENTRIES) for t in data)):

@@ -69,7 +69,7 @@ def _betainc(g: Tensor, z: Tensor, a: Tensor, b: Tensor, x: Tensor) -> Tensor:
     return g * math.exp(math.xlog1py(b - 1, -x) + math.xlogy(a - 1, x) - log_beta)
 
 
-each(special.lbeta, _lbeta)
+each(special._lbeta, _lbeta)
 slopes(special._betainc, None, None, _betainc)
 
 _CENTRAL = {1: 4 / 5, 2: -1 / 5, 3: 4 / 105, 4: -1 / 280}  # weights of differences, to the eighth order
