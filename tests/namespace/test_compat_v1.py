@@ -93,3 +93,18 @@ def test_print_passes_its_input_on_and_logging_is_pythons(v1, capsys, caplog):
 
 def test_code_that_asks_about_compatibility_takes_its_newer_path(tf):
     assert tf.compat.forward_compatible(2020, 1, 1)
+
+
+def test_a_placeholder_gives_shapes_while_a_graph_is_recorded_and_is_refused_elsewhere(tf, v1):
+    shapes = []
+
+    @tf.function
+    def note():
+        shapes.append(tf.reduce_sum(v1.placeholder(tf.float32, [None, 2, 3]), 1).shape.as_list())
+        shapes.append(v1.sparse_placeholder(tf.float32, [None, 2]).indices.shape.as_list())
+
+    note.get_concrete_function()
+
+    assert shapes == [[None, 3], [None, 2]]
+    with pytest.raises(NotImplementedError, match="pass the value as an argument"):
+        v1.placeholder(tf.float32)

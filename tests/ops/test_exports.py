@@ -39,7 +39,7 @@ TESTED_ELSEWHERE = {
         Profile Trace audio create_file_writer create_noop_writer flush get_step histogram image record_if
         scalar set_step should_record_summaries start stop summary_scope text trace_export
         trace_off trace_on write write_raw_pb""",
-    "namespace/test_compat_v1.py": "Print forward_compatible",
+    "namespace/test_compat_v1.py": "Print forward_compatible placeholder sparse_placeholder",
     "namespace/test_debugging.py": "enable_check_numerics",
     "namespace/test_extension_type.py": """
         as_dict dispatch_for_api dispatch_for_binary_elementwise_apis type_spec_from_value

@@ -94,10 +94,6 @@ class TensorArray(packing.Carried):
     _graph_class: Any  # these two are set by `graph_array`
     _in_graph: Any
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        joins = cls is TensorArray and (args or kwargs) and recording() is not None
-        return object.__new__(cls._graph_class if joins else cls)
-
     def __init__(
         self,
         dtype: Any,
@@ -118,6 +114,11 @@ class TensorArray(packing.Carried):
             )
         clears = clear_after_read is None or clear_after_read
         self._begin(dtypes.as_dtype(dtype), size, bool(dynamic_size), infer_shape, element_shape, clears)
+
+    @functools.wraps(__init__, assigned=())  # type: ignore[misc]  # for `inspect.signature`
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        joins = cls is TensorArray and (args or kwargs) and recording() is not None
+        return object.__new__(cls._graph_class if joins else cls)
 
     def _begin(
         self, dtype: Any, size: Any, dynamic_size: bool, infer_shape: bool, shape: Any, clears: bool

@@ -1,5 +1,7 @@
 """The drop-in for `tensorflow`."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from tf2jax_ctrl import _config
 from tf2jax_ctrl._autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
 from tf2jax_ctrl._autodiff.sources import AggregationMethod, UnconnectedGradients
@@ -241,6 +243,9 @@ from tf2jax_ctrl.tf import (
 )
 from tf2jax_ctrl.tf.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
 from tf2jax_ctrl.tf.version import VERSION as __version__  # noqa: F401
+
+if _TYPE_CHECKING:  # for editors: these load on first use
+    from tf2jax_ctrl.tf import audio, data, image, io, lookup, profiler, strings, summary, test, train, xla
 
 __all__ = [
     "AggregationMethod",
