@@ -135,7 +135,7 @@ def suppression(tf):
     return lambda *args: nms.sorted_non_max_suppression_padded(*args, 300, 0.4), [scores, boxes]
 
 
-@workload("Model Garden: beam search that grows its state (fallback), 32 steps, batch 16, 4,000 words")
+@workload("Model Garden: beam search that grows its state, 32 steps, batch 16, 4,000 words")
 def beam_search(tf):
     sys.modules.setdefault("tf_keras", types.ModuleType("tf_keras"))
     search = load("official.nlp.modeling.ops.beam_search", bare=4)
