@@ -46,7 +46,7 @@ class Trace:
             self._slots = placeholders.slots
             leaves, structure = composites.flatten(fn(*placeholders.arguments))
             self.layout, results = packing.pack_leaves(structure, map(_as_result, leaves))
-            return results
+            return _as_ends(graph, results)
 
         try:
             graph.record(run)
@@ -119,8 +119,10 @@ class Trace:
             else:
                 self._run(replay)
         results = replay.get(self.graph.results)
-        if context.recorders and context.frame is None:
-            results = self._with_zeros(results, replay)
+        if context.frame is None:
+            results = apart(results)  # op by op, a loop or a branch may hand back what it was given
+            if context.recorders:
+                results = self._with_zeros(results, replay)
         return self.rebuild(results)
 
     def _inline(self, replay: Replay) -> None:
@@ -208,6 +210,16 @@ class Trace:
         record(node)
         changed = dict(zip(floats, outputs))
         return [changed.get(j, results[j]) for j in range(count)]
+
+
+def _as_ends(graph: Graph, results: Sequence[Tensor]) -> list[Tensor]:
+    """To TensorFlow's tape a call is one op, so no result is the source of another, nor the same as another."""
+    taken, ends = {id(use) for step in graph.steps for use in step.uses}, []
+    for result in results:
+        is_shared = id(result) in taken and result.dtype._differentiable and not is_flow(result)
+        ends.append(identity(result) if is_shared else result)
+        taken.add(id(result))
+    return ends
 
 
 def _as_result(leaf: Any) -> Any:

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tf2jax_ctrl import _errors
+from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import context
-from tf2jax_ctrl._core.funnel import alias
+from tf2jax_ctrl._core.funnel import alias, apply
 from tf2jax_ctrl._core.op import Node
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._graph.steps import Run, Step
@@ -102,14 +103,15 @@ class Replay:
 
 def apart(values: Sequence[Any]) -> list[Any]:
     """A new tensor for each of floats. A gradient goes by identity, and two of a graph's may run as one."""
-    if context.recording is not None:
-        return list(values)
-    return [alias(x) if isinstance(x, Tensor) and x.dtype._differentiable else x for x in values]
+    renew = alias if context.recording is None else functools.partial(apply, kernels.identity)
+    return [renew(x) if isinstance(x, Tensor) and x.dtype._differentiable else x for x in values]
 
 
 def _renewed(step: Step, run: Run, args: list[Any]) -> Sequence[Any]:
     """`apart(run(args))`. The one result of an op on tensors is new already, unless it is one of them."""
     outputs = run(args)
+    if context.recording is not None and set(map(id, outputs)).isdisjoint(map(id, args)):
+        return outputs
     if len(outputs) != 1 or step.subgraphs or step.calls_python:
         return apart(outputs)
     for arg in args:
