@@ -17,10 +17,10 @@ from tf2jax_ctrl._control.growth import Room
 from tf2jax_ctrl._control.tensor_array import BufferFullError, TensorArray
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.cells import Cell
-from tf2jax_ctrl._core.context import context, setting, tracing
+from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracing
 from tf2jax_ctrl._core.shapes import shape_of
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._errors import DynamicShapeError
+from tf2jax_ctrl._errors import DynamicShapeError, OpError
 from tf2jax_ctrl._function.forms import StandIn
 from tf2jax_ctrl._function.strides import Strides
 from tf2jax_ctrl._graph.graph import Graph
@@ -254,7 +254,7 @@ class Piece:
         from tf2jax_ctrl._function.compiled import Compiled
 
         doubtful: list[Step] = []
-        passed = replay.get(self._passed)
+        passed, may_wait = replay.get(self._passed), can_run_op_by_op()
 
         def trace(args: list[Tensor]) -> list[Any]:
             given = iter(args)
@@ -265,6 +265,12 @@ class Piece:
                     inner.step(step, id(step) in self._logged_here)
                 except DynamicShapeError as error:
                     raise Cut([step], error) from None
+                except (OpError, ValueError) as error:
+                    if not (step.subgraphs and may_wait):
+                        raise
+                    # A branch or a body that does not suit these sizes is at fault only if it runs.
+                    cause = f"{step.op.name} holds code that fails for these sizes ({error})"
+                    raise Cut([step], DynamicShapeError(cause, step.site)) from None
                 if len(doubts) > count:
                     doubtful.append(step)
             return inner.get(self.outputs)

@@ -19,7 +19,7 @@ from tf2jax_ctrl._function.arguments import Arguments
 from tf2jax_ctrl._function.forms import Form, Placeholders, StandIn
 from tf2jax_ctrl._function.pieces import Cut, Piece
 from tf2jax_ctrl._graph.graph import Graph
-from tf2jax_ctrl._graph.replay import Replay, apart
+from tf2jax_ctrl._graph.replay import Log, Replay, apart
 from tf2jax_ctrl._graph.steps import Step, dependence
 from tf2jax_ctrl._graph.tensors import GraphTensor, is_flow
 from tf2jax_ctrl._ops.array import identity
@@ -62,6 +62,7 @@ class Trace:
         self._borrowed = [x for x in graph.free if _lender(x) not in (graph, _ANY)]
         self.fits_any_call = graph.closed and not (self._borrowed or self._tied)
         self._is_single = self.layout == packing.Layout(_nest.LEAF, (packing.TENSOR,))
+        self._has_choices = any(step.subgraphs for step in graph.steps)
         self._is_cut = runner.needs_parts(graph)
         self._whole = self._new_whole()
 
@@ -110,7 +111,10 @@ class Trace:
 
     def __call__(self, values: Sequence[Any], outside: dict[int, Any] | None = None) -> Any:
         replay = self.replay(values, outside)
-        with setting(graph=True, convert=None, loose_shapes=True, created=None):
+        # Op by op, a tape does not see what an untaken branch or a loop of no steps would have used.
+        log = Log({}) if context.recorders and context.frame is None and self._has_choices else None
+        recorders = (*context.recorders, log) if log else context.recorders
+        with setting(graph=True, convert=None, loose_shapes=True, created=None, recorders=recorders):
             if context.frame is not None:
                 self._inline(replay)
             elif not _config.on_jax():
@@ -120,9 +124,9 @@ class Trace:
                 self._run(replay)
         results = replay.get(self.graph.results)
         if context.frame is None:
-            results = apart(results)  # op by op, a loop or a branch may hand back what it was given
             if context.recorders:
-                results = self._with_zeros(results, replay)
+                results = self._with_zeros(results, replay, log)
+            results = apart(results)  # op by op, a loop or a branch may hand back what it was given
         return self.rebuild(results)
 
     def _inline(self, replay: Replay) -> None:
@@ -173,25 +177,30 @@ class Trace:
         return compiled if compiled is not None and compiled.fits_any_call else None
 
     @functools.cached_property
-    def _partial_sources(self) -> list[tuple[Any, frozenset[int]]]:
-        """The inputs that reach some of the float results but not all, and which those are."""
+    def _sources(self) -> list[tuple[Any, frozenset[int]]]:
+        """The inputs that reach some of the float results, and which those are."""
         graph = self.graph
         sources = [x for x in (*graph.inputs, *graph.free) if isinstance(x, Tensor | Cell) and not is_flow(x)]
-        floats = [j for j, result in enumerate(graph.results) if result.dtype._differentiable]
-        if len(floats) < 2 or any(map(is_flow, graph.results)):
+        if any(map(is_flow, graph.results)):
             return []
-        reach = dependence(graph.steps, sources, graph.results)
-        reached = [frozenset(j for j in floats if i in reach[j]) for i in range(len(sources))]
-        return [(x, found) for x, found in zip(sources, reached) if 0 < len(found) < len(floats)]
+        return [pair for pair in zip(sources, _reached(graph.steps, sources, graph.results)) if pair[1]]
 
-    def _with_zeros(self, results: list[Any], replay: Replay) -> list[Any]:
-        """To TensorFlow's tape a call is one op, so a source that reaches only unused results gets zeros."""
-        partial = self._partial_sources
-        keys = replay.get(source for source, _ in partial)
+    def _with_zeros(self, results: list[Any], replay: Replay, log: Log | None) -> list[Any]:
+        """To TensorFlow's tape a call is one op, so a source that reaches only unused results gets zeros.
+
+        `log` has the ops that ran, where those may connect less than the graph does.
+        """
+        if not self._sources:
+            return results
+        keys, reached = replay.get(x for x, _ in self._sources), [found for _, found in self._sources]
+        floats = [j for j, x in enumerate(results) if x.dtype._differentiable]
+        if log:
+            keys = list(filter(_may_be_watched, keys))
+            reached = _reached(log.nodes, keys, results)
+        partial = [(key, found) for key, found in zip(keys, reached) if len(found) < len(floats)]
         if not partial:
             return results
-        inputs, count = [key.read() if isinstance(key, Cell) else key for key in keys], len(results)
-        floats = [j for j, x in enumerate(results) if x.dtype._differentiable]
+        inputs, count = [key.read() if isinstance(key, Cell) else key for key, _ in partial], len(results)
         outputs = [Tensor(results[j]._value) for j in floats]
         extra = frozenset(range(len(floats), len(floats) + len(inputs)))
         op = Op(
@@ -212,8 +221,18 @@ class Trace:
         return [changed.get(j, results[j]) for j in range(count)]
 
 
+def _may_be_watched(key: Any) -> bool:
+    return (isinstance(key, Cell) and key.trainable) or any(r._tracks(key) for r in context.recorders)
+
+
+def _reached(nodes: Sequence[Node], sources: Sequence[Any], results: Sequence[Any]) -> list[frozenset[int]]:
+    """For each source, the numbers of the results that have a derivative with respect to it."""
+    reach = dependence(nodes, sources, results)
+    return [frozenset(j for j, found in enumerate(reach) if i in found) for i in range(len(sources))]
+
+
 def _as_ends(graph: Graph, results: Sequence[Tensor]) -> list[Tensor]:
-    """To TensorFlow's tape a call is one op, so no result is the source of another, nor the same as another."""
+    """To TensorFlow's tape a call is one op, so no result is another, nor the source of another."""
     taken, ends = {id(use) for step in graph.steps for use in step.uses}, []
     for result in results:
         is_shared = id(result) in taken and result.dtype._differentiable and not is_flow(result)
