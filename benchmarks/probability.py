@@ -145,7 +145,9 @@ def main():
     print(f"| Warm ms / first call s | {' | '.join(SIDES[side] for side in found)} |")
     print("|---" * (len(found) + 1) + "|")
     for title in titles:
-        cells = [f"{t[title][1] * 1e3:.3g} / {t[title][0]:.1f}" if title in t else "" for t in found.values()]
+        cells = [
+            f"{t[title][1] * 1e3:,.2f} / {t[title][0]:.1f}" if title in t else "" for t in found.values()
+        ]
         print(f"| {title} | {' | '.join(cells)} |")
     for rival, sides in (("TensorFlow's better mode", ["graph", "xla"]), ("the substrate", ["substrate"])):
         best = {t: [found[side][t][1] for side in sides if t in found.get(side, ())] for t in titles}
