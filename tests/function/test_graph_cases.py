@@ -111,3 +111,19 @@ def test_code_that_does_not_suit_a_size_fails_only_if_it_runs(tf, kind):
     assert [fn(x).numpy() for x in ([-1.0, 2.0, 3.0], [1.0, 2.0, 3.0, 4.0])] == [0, 4]
     with pytest.raises(tf.errors.InvalidArgumentError, match="reshape"):
         fn([1.0, 2.0, 3.0])
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_a_nested_call_gives_zeros_for_a_source_of_only_its_unused_result(tf, cut):
+    weight = tf.Variable(2.0)
+    pair = tf.function(lambda a, b: (positives(tf, a) * 2 if cut else a * 2, b * weight))
+
+    def slopes(x):
+        other = x + 1
+        with tf.GradientTape() as tape:
+            tape.watch([x, other])
+            y = pair(x, other)[0]
+        return tape.gradient(y, [x, other, weight])
+
+    for fn in [for_any_length(tf, slopes), tf.function(lambda x: for_any_length(tf, slopes)(x))]:
+        assert [g.numpy().item() for g in fn(tf.constant([1.0]))] == [2, 0, 0]

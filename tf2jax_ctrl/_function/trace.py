@@ -19,6 +19,7 @@ from tf2jax_ctrl._function.arguments import Arguments
 from tf2jax_ctrl._function.forms import Form, Placeholders, StandIn
 from tf2jax_ctrl._function.pieces import Cut, Piece
 from tf2jax_ctrl._graph.graph import Graph
+from tf2jax_ctrl._graph.nested import recording
 from tf2jax_ctrl._graph.replay import Log, Replay, apart
 from tf2jax_ctrl._graph.steps import Step, dependence
 from tf2jax_ctrl._graph.tensors import GraphTensor, is_flow
@@ -123,9 +124,9 @@ class Trace:
             else:
                 self._run(replay)
         results = replay.get(self.graph.results)
+        if context.recorders and (context.frame is None or recording()):
+            results = self._with_zeros(results, replay, log)
         if context.frame is None:
-            if context.recorders:
-                results = self._with_zeros(results, replay, log)
             results = apart(results)  # op by op, a loop or a branch may hand back what it was given
         return self.rebuild(results)
 
@@ -200,25 +201,36 @@ class Trace:
         partial = [(key, found) for key, found in zip(keys, reached) if len(found) < len(floats)]
         if not partial:
             return results
-        inputs, count = [key.read() if isinstance(key, Cell) else key for key, _ in partial], len(results)
-        outputs = [Tensor(results[j]._value) for j in floats]
-        extra = frozenset(range(len(floats), len(floats) + len(inputs)))
-        op = Op(
-            self.graph.name, lambda values: values[: len(floats)], [extra | {k} for k in range(len(floats))]
-        )
-        node = Node(op, [*(results[j] for j in floats), *inputs], outputs)
+        inputs = [key.read() if isinstance(key, Cell) else key for key, _ in partial]
+        reached = [frozenset(map(floats.index, found)) for _, found in partial]
+        changed = dict(zip(floats, _tied(self.graph.name, [results[j] for j in floats], inputs, reached)))
+        return [changed.get(j, result) for j, result in enumerate(results)]
 
-        def backward(cotangents: list[Any]) -> list[Any]:
-            used = {j for j, cotangent in zip(floats, cotangents) if cotangent is not None}
-            return [
-                *cotangents,
-                *(None if used & found else zeros_for_key(x) for x, (_, found) in zip(inputs, partial)),
-            ]
 
-        node.backward = backward
-        record(node)
-        changed = dict(zip(floats, outputs))
-        return [changed.get(j, results[j]) for j in range(count)]
+def _tied(
+    name: str, results: list[Tensor], inputs: list[Tensor], reached: list[frozenset[int]]
+) -> list[Tensor]:
+    """Copies of `results`, which give zeros to each input that has `reached` none of those in use."""
+    count = len(results)
+    reach = [frozenset([k, *range(count, count + len(inputs))]) for k in range(count)]
+    if (graph := recording()) is not None:
+        # A graph's derivative gives zeros for any source that its tape has seen connected.
+        types = [(result.shape, result.dtype) for result in results]
+        step = graph.add(name, lambda values: apart(values[:count]), [*results, *inputs], types, reach=reach)
+        return list(step.outputs)
+    outputs = [Tensor(result._value) for result in results]
+    node = Node(Op(name, lambda values: values[:count], reach), [*results, *inputs], outputs)
+
+    def backward(cotangents: list[Any]) -> list[Any]:
+        used = {k for k, cotangent in enumerate(cotangents) if cotangent is not None}
+        return [
+            *cotangents,
+            *(None if used & found else zeros_for_key(x) for x, found in zip(inputs, reached)),
+        ]
+
+    node.backward = backward
+    record(node)
+    return outputs
 
 
 def _may_be_watched(key: Any) -> bool:
