@@ -82,7 +82,7 @@ def test_a_fault_in_a_body_leaves_everything_usable(tf, error, falls_back):
     def step(x):
         total.assign_add(x)
         if faults:
-            raise faults[0]
+            raise faults.pop()
         return x
 
     @tf.function
@@ -93,7 +93,6 @@ def test_a_fault_in_a_body_leaves_everything_usable(tf, error, falls_back):
 
     with pytest.raises(error):
         add(tf.constant([1, 2]))
-    faults.clear()
     assert total.numpy() == 0 and tf.executing_eagerly() and tf.Variable(0).name == "Variable:0"
     assert add(tf.constant([1, 2])).numpy().tolist() == [1, 2]
     assert total.numpy() == 103 and "2/2" in stream.getvalue()

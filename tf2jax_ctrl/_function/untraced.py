@@ -5,6 +5,7 @@ It is still run, after one warning: traced for each size if that is enough, and 
 """
 
 import collections
+import dis
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -52,7 +53,19 @@ def may_run_untraced(graph: Graph, error: Exception) -> bool:
     """Whether a recording may have failed only for want of a size or a value."""
     if isinstance(error, _errors.InaccessibleTensorError):
         return False
-    return graph.has_unknowns or isinstance(error, DynamicShapeError)
+    return isinstance(error, DynamicShapeError) or (graph.has_unknowns and not _is_refusal(error))
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Whether the user's own code raised it on purpose. An `assert` only states what the code expects."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or isinstance(error, AssertionError | _errors.OpError) or error.__context__:
+        return False
+    package = last.tb_frame.f_globals.get("__name__", "").partition(".")[0]
+    raised = last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+    return raised and package not in ("tf2jax_ctrl", "jax", "numpy")
 
 
 class Untraced:
