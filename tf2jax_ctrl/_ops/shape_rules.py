@@ -17,6 +17,7 @@ from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops import math as ops
 from tf2jax_ctrl._ops.array import indexing, ranges
 from tf2jax_ctrl._ops.array.arguments import convert_all
+from tf2jax_ctrl._ops.linalg import diagonals, solvers
 from tf2jax_ctrl._ops.nn import activations, convolution, sampled_losses
 from tf2jax_ctrl._structure.specs import TensorSpec
 
@@ -192,3 +193,26 @@ def _one_for_each_input(
 ) -> TensorSpec:
     inputs = convert_to_tensor(inputs)
     return TensorSpec([inputs.shape[0]], inputs.dtype)
+
+
+def _unless_ranks_are_known(tensors: list[Tensor], like: Tensor) -> Any:
+    """For an op that ties its arguments' ranks together, so that probing finds too few that fit."""
+    return NotImplemented if all(t.ndim is not None for t in tensors) else TensorSpec(None, like.dtype)
+
+
+@shape_rule(array.dynamic_stitch)
+def _dynamic_stitch(indices: Any, data: Any, name: Any = None) -> Any:
+    parts = convert_all("dynamic_stitch", data)
+    return _unless_ranks_are_known([*map(convert_to_tensor, indices), *parts], parts[0])
+
+
+@shape_rule(diagonals.set_diag)
+def _set_diag(input: Any, diagonal: Any, *args: Any, **kwargs: Any) -> Any:
+    tensors = convert_all("set_diag", [input, diagonal])
+    return _unless_ranks_are_known(tensors, tensors[0])
+
+
+@shape_rule(solvers.lu_solve)
+def _lu_solve(lower_upper: Any, perm: Any, rhs: Any, *args: Any, **kwargs: Any) -> Any:
+    tensors = convert_all("lu_solve", [lower_upper, rhs])
+    return _unless_ranks_are_known([*tensors, convert_to_tensor(perm)], tensors[0])
