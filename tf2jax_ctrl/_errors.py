@@ -113,7 +113,8 @@ class DynamicShapeError(Exception):
     def __str__(self) -> str:
         return (
             f"{self.site}: {self.cause}, and compiled code needs fixed shapes. Use a fixed size and a "
-            "mask, or call it from a tf.function, outside jax.jit. A call into Python also needs jit_compile off."
+            "mask, or call it from a tf.function, outside jax.jit. A call into Python also needs "
+            "jit_compile off."
         )
 
 
