@@ -56,8 +56,19 @@ def steady(runs):
         ratios = [_ratio(results, name) for _, results in runs if not results[name].problem]
         part = "" if len(ratios) == len(runs) else f" ({len(ratios)} rows)"
         means.append(_multiple(statistics.geometric_mean(ratios)) + part if ratios else "")
-    rows.append(["**Geometric mean**", "", "1.5", *means])
-    return markdown(["Workload", "Floor, ms", "Target", *names], rows)
+    rows.append(["**Geometric mean**", "", "1.2", *means])
+    return markdown(["Workload", "Floor, ms", "Target", *names], rows) + _against_tensorflow(runs)
+
+
+def _against_tensorflow(runs):
+    modes = [name for name in runs[0][1] if name.startswith("TF ")]
+    times = [[results[name].steady for name in modes if not results[name].problem] for _, results in runs]
+    if not all(times):
+        return ""
+    mean = statistics.geometric_mean(
+        min(each) / results[OURS].steady for each, (_, results) in zip(times, runs)
+    )
+    return f"\n\nThe better of TensorFlow's two modes on each row takes {mean:.1f} times this package's time."
 
 
 def first_calls(runs):
