@@ -1,6 +1,7 @@
 """The few things that tensors need from JAX itself. Importing this turns on JAX's 64-bit mode."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -38,13 +39,17 @@ def _one_device() -> bool:
     return jax.device_count() == 1
 
 
+# Newer releases of JAX deprecate the class, and older ones lack the function.
+_is_on_one_device: Callable[[Any], bool] = getattr(
+    jax.sharding, "is_single_device_sharding", lambda x: type(x) is jax.sharding.SingleDeviceSharding
+)
+
+
 def is_plain(array: Any) -> bool:
     """Whether a JAX array is concrete, and neither sharded nor put on a chosen one of several devices."""
     if isinstance(array, _Tracer):
         return False
-    return type(array.sharding) is jax.sharding.SingleDeviceSharding and (
-        _one_device() or not array.committed
-    )
+    return _is_on_one_device(array.sharding) and (_one_device() or not array.committed)
 
 
 def staging() -> bool:
