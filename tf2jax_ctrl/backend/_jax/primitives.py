@@ -71,8 +71,8 @@ HARMLESS = frozenset(
     bitcast_convert_type broadcast_in_dim cbrt ceil cholesky clamp closed_call clz complex concatenate cond
     conj conv_general_dilated convert_element_type copy cos cosh cumlogsumexp cummax cummin cumprod cumsum
     custom_jvp_call custom_linear_solve custom_vjp_call digamma div dot_general dynamic_slice
-    dynamic_update_slice eq eq_to erf erf_inv erfc exp exp2 expm1 fft floor gather ge gt householder_product
-    imag integer_pow iota is_finite jit le le_to lgamma log log1p logistic lt lt_to lu
+    dynamic_update_slice eq eq_to erf erf_inv erfc eval_jaxpr exp exp2 expm1 fft floor gather ge gt
+    householder_product imag integer_pow iota is_finite jit le le_to lgamma log log1p logistic lt lt_to lu
     lu_pivots_to_permutation max min mul name ne neg nextafter not optimization_barrier or pad
     population_count pow pvary qr random_bits random_fold_in random_seed random_split real reduce reduce_and
     reduce_max reduce_min reduce_or reduce_precision reduce_prod reduce_sum reduce_window reduce_window_max
