@@ -8,6 +8,7 @@ free to move.
 import importlib.machinery
 import sys
 import types
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -48,12 +49,17 @@ def pickled(value: T) -> T:
     return value
 
 
+AFTER_LOADING: list[Callable[[types.ModuleType], None]] = []
+
+
 class _Loader(importlib.machinery.SourceFileLoader):
     def exec_module(self, module: types.ModuleType) -> None:
         super().exec_module(module)
         members = vars(module)
         for name in members.get("__all__") or [name for name in members if not name.startswith("_")]:
             adopt(members.get(name), module.__name__, name)
+        for hook in AFTER_LOADING:
+            hook(module)
 
 
 class _Finder:

@@ -19,6 +19,7 @@ sys.path.insert(0, str(ROOT))
 import tf2jax_ctrl  # noqa: E402
 from tf2jax_ctrl import backend, tf  # noqa: E402
 from tf2jax_ctrl._compat import absent  # noqa: E402
+from tf2jax_ctrl.tf.compat.v1 import test, train  # noqa: E402, F401 (these load on first use)
 
 INTRODUCTION = """\
 # Supported symbols

@@ -71,3 +71,9 @@ print([name for name in dir() if name[0] != "_"])
 def test_install_refuses_after_real_tensorflow():
     done = python("import sys, os, tf2jax_ctrl; sys.modules['tensorflow'] = os; tf2jax_ctrl.install()")
     assert "real TensorFlow is already imported" in done.stderr
+
+
+def test_a_module_that_loads_on_first_use_may_be_imported_first():
+    code = "from tf2jax_ctrl.tf.train import BytesList; assert BytesList(value=[b'a']).value == [b'a']"
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2]), "JAX_MODE": "0"}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)

@@ -135,3 +135,8 @@ def test_the_command_runs_a_users_suite(tmp_path, monkeypatch, command, summary)
 def test_a_failed_broadcast_has_the_words_that_tests_look_for(tf, case, run):
     with case.assertRaisesOpError("Incompatible shapes"):
         run(tf.add, [1, 2], [1, 2, 3])
+
+
+def test_the_temporary_folder_exists_and_stays_the_same(tf):
+    folder = tf.compat.v1.test.get_temp_dir()
+    assert tf.io.gfile.isdir(folder) and tf.compat.v1.test.get_temp_dir() == folder

@@ -8,9 +8,15 @@ from pathlib import Path
 SIGNATURES = Path(__file__).parent / "answers" / "signatures.tsv"
 
 
+def is_ours(value):
+    """Keras joins the namespace once it is used."""
+    return inspect.ismodule(value) and value.__name__.startswith("tf2jax_ctrl.")
+
+
 def functions():
     """Each public function by its dotted name, under the shortest path to its module."""
     from tf2jax_ctrl import tf
+    from tf2jax_ctrl.tf.compat.v1 import test, train  # noqa: F401 (these load on first use)
 
     found, modules = {}, [("tf", tf)]
     for path, module in modules:
@@ -18,7 +24,7 @@ def functions():
             value = None if name.startswith("_") else getattr(module, name)
             if inspect.isfunction(value):
                 found[f"{path}.{name}"] = value
-            elif inspect.ismodule(value) and not any(value is seen for _, seen in modules):
+            elif is_ours(value) and not any(value is seen for _, seen in modules):
                 modules.append((f"{path}.{name}", value))
     return {name: fn for name, fn in found.items() if not name.startswith("tf.compat.v2.")}
 

@@ -11,7 +11,8 @@ TESTED_ELSEWHERE = {
     "autodiff/test_custom_gradient.py": "custom_gradient grad_pass_through recompute_grad",
     "autodiff/test_tape.py": "gradients hessians",
     "checkpoints/test_format.py": """
-        get_checkpoint_state latest_checkpoint list_variables load_checkpoint load_variable""",
+        checkpoint_exists get_checkpoint_state latest_checkpoint list_variables load_checkpoint
+        load_variable""",
     "checkpoints/test_objects.py": "checkpoints_iterator",
     "control/test_branches.py": "case cond switch_case",
     "control/test_scan_fold_map.py": "foldl foldr map_fn scan",
@@ -38,7 +39,7 @@ TESTED_ELSEWHERE = {
     "io/test_summaries.py": """
         Profile Trace audio create_file_writer create_noop_writer flush get_step histogram image record_if
         scalar set_step should_record_summaries start stop summary_scope text trace_export
-        trace_off trace_on write write_raw_pb""",
+        summary_iterator trace_off trace_on write write_raw_pb""",
     "namespace/test_compat_v1.py": "Print forward_compatible placeholder sparse_placeholder",
     "namespace/test_debugging.py": "enable_check_numerics",
     "namespace/test_extension_type.py": """
@@ -63,7 +64,7 @@ TESTED_ELSEWHERE = {
     "namespace/test_testing.py": """
         compute_gradient disable_with_predicate global_variables_initializer gpu_device_name
         is_built_with_cuda is_built_with_gpu_support is_built_with_rocm is_built_with_xla is_gpu_available
-        main placeholder_with_default""",
+        get_temp_dir main placeholder_with_default""",
     "namespace/test_module.py": """
         control_dependencies get_current_name_scope get_replica_context has_strategy list_physical_devices
         no_op""",

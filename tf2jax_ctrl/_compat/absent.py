@@ -13,6 +13,8 @@ import sys
 from types import ModuleType
 from typing import Any, NoReturn
 
+from tf2jax_ctrl import _public
+
 # Each area's subject, the usual JAX route, and its names under `tf` or `tf.compat.v1`.
 _AREAS = [
     (
@@ -172,6 +174,18 @@ def _loaded(name: str, path: str) -> ModuleType:
     if module.__name__ == name and "__getattr__" not in vars(module):  # `tf.keras` is not ours to change
         explain_absences(module, path)
     return module
+
+
+def _imported(module: ModuleType) -> None:
+    """A submodule that `import` reaches before any attribute does answers for its absent names too."""
+    name = module.__name__
+    parent = sys.modules.get(name.rpartition(".")[0])
+    is_late = name.startswith("tf2jax_ctrl.tf.") and parent is not None and "__getattr__" in vars(parent)
+    if is_late and sys.modules.get(name) is module and "__getattr__" not in vars(module):
+        explain_absences(module, name.removeprefix("tf2jax_ctrl."))
+
+
+_public.AFTER_LOADING.append(_imported)
 
 
 def explain_absences(module: ModuleType | str, path: str) -> None:
