@@ -13,7 +13,7 @@ import jax
 from loop_suite import FLOOR, OURS
 
 DOCS = Path(__file__).parents[2] / "docs"
-_PACKAGES = ("jax", "tensorflow", "tensorflow-probability", "tf2jax", "equinox")
+_PACKAGES = ("jax", "tensorflow", "tensorflow-cpu", "tensorflow-probability", "tf2jax", "equinox")
 
 
 def machine():
