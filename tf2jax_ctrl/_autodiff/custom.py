@@ -261,7 +261,7 @@ def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Callable[[
 
     try:
         with _tracing_ahead(), setting(room=None, doubts=None):
-            program = staging.stage(flat, staging.like(results, keep=False))
+            program = staging.stage(flat, like)
         if any(cell.owner is not None for cell in program.written):
             raise NotImplementedError(
                 "A grad_fn cannot assign to a Variable here. Return the value as a gradient."

@@ -293,7 +293,8 @@ class Graph:
             return results
         types = [(shape_of(shape), dtype) for shape, dtype in abstract.result_types(op, inputs)]
         step = self.add(op, functools.partial(funnel.call, op), inputs, types)
-        if all(t._known for t in step.outputs[:1]) or (entries := abstract.moved_entries(op, inputs)) is None:
+        is_settled = not step.outputs or step.outputs[0]._known
+        if is_settled or (entries := abstract.moved_entries(op, inputs)) is None:
             return list(step.outputs)
         return [with_entries(t, found.ravel().tolist()) for t, found in zip(step.outputs, entries)]
 
