@@ -4,7 +4,8 @@ Only float64 values and integers decide branches, so rounding never changes the 
 written and never read, because no gradient passes through an assignment but finite differences would.
 
 A program may take its vector with an unknown size. One that `CUTS` also selects by data, grows its state, and
-calls Python, which notes each call in `calls`. Every function notes in `traced` that its Python has run.
+calls Python, which notes each call in `calls`. Every function notes in `traced` that its Python has run. With
+`TAPE_OUTSIDE`, the gradients are taken from outside the `tf.function`.
 """
 
 import contextlib
@@ -31,7 +32,7 @@ NESTS = {
 }
 HEADER = """import collections
 import numpy as np
-SIZE, CUTS = {size}, {cuts}
+SIZE, CUTS, CONVERTS, TAPE_OUTSIDE = {size}, {cuts}, {converts}, {outside}
 Pair = collections.namedtuple("Pair", "p q")
 traced, calls = [], []
 def note(x):
@@ -49,7 +50,7 @@ class Writer:
     def __init__(self, source: random.Random):
         self.random, self.lines, self.indent, self.serial = source, [], 1, itertools.count()
         self.names = {"s": "scalar", "v": "vector", "n": "int"}
-        self.in_lanes = False
+        self.in_lanes = self.in_tape = self.converts = False
         self.size, self.cuts = source.choice([3, None]), source.random() < 0.6
 
     def program(self, depth):
@@ -57,7 +58,9 @@ class Writer:
         self.block(depth - 1)
         results = [name for name in self.names if name not in ("s", "v", "n")]
         self.emit(f"return [{', '.join([*results, self.value('scalar')])}]")
-        return HEADER.format(size=self.size, cuts=self.cuts) + "\n".join(self.lines) + "\n"
+        outside = self.random.random() < 0.3
+        header = HEADER.format(size=self.size, cuts=self.cuts, converts=self.converts, outside=outside)
+        return header + "\n".join(self.lines) + "\n"
 
     def emit(self, line):
         self.lines.append("    " * self.indent + line)
@@ -85,6 +88,7 @@ class Writer:
                 "tf.sin({scalar} + {c})",
                 "tf.tanh({scalar} * {scalar})",
                 "({scalar} * w - {c})",
+                "tf.convert_to_tensor(w)",
                 "tf.reduce_mean({vector})",
                 "{vector}[{int} % 3]",
                 "tf.where({bool}, {scalar}, {scalar} * {c})",
@@ -174,7 +178,10 @@ class Writer:
         ]
         if self.cuts and not self.in_lanes:
             forms += [self.growing_state, self.growing_array]
-        self.random.choice([*forms, self.vectorized_map, self.tensor_array, self.python_loop])(depth)
+        if not self.in_tape:
+            forms += [self.inner_gradient]
+        forms += [self.vectorized_map, self.tensor_array, self.python_loop, self.inner_function]
+        self.random.choice(forms)(depth)
 
     def rows(self):
         """The source of something with three rows, and the kinds in a row."""
@@ -232,6 +239,31 @@ class Writer:
         branches = ", ".join(self.function(depth - k, result) for k in range(3))
         self.unpack(kinds, f"tf.switch_case({self.value('int')}, [{branches}])")
 
+    def inner_function(self, depth):
+        """Its arguments and results are often one tensor twice, or a tensor that it also captures."""
+        given = [self.random.choice(FREQUENT)] * 2 + self.kinds()[:1]
+        kinds = self.random.choice([given, given[:2], self.kinds()])
+        result = self.nest(kinds)
+
+        def often_a_name(kind):
+            return self.value(kind, self.random.choice([0, 0, 2]))
+
+        fn = self.function(depth, lambda: result(often_a_name), [given])
+        self.unpack(kinds, f"tf.function({fn}, autograph=CONVERTS)({self.nest(given)(often_a_name)})")
+
+    def inner_gradient(self, depth):
+        """A gradient for a tensor and the Variable, of which the program's own is a second derivative."""
+        kind, x, tape = self.random.choice(["scalar", "vector"]), self.fresh(), self.fresh("tape")
+        self.emit(f"{x} = tf.sin({self.value(kind)})")
+        self.in_tape = True
+        with self.scope(f"with tf.GradientTape() as {tape}:", **{x: kind}):
+            self.emit(f"{tape}.watch({x})")
+            self.statement(depth - 1)
+            self.emit(f"{tape}_loss = tf.sin({self.value('scalar')} + tf.reduce_sum({self.value('vector')}))")
+        self.in_tape = False
+        slopes = f"{tape}.gradient({tape}_loss, [{x}, w], unconnected_gradients='zero')"
+        self.unpack([kind, "scalar"], f"[tf.tanh(slope) for slope in {slopes}]")
+
     def tensor_array(self, depth):
         kind, i, array = (
             self.random.choice(["scalar", "vector", "single"]),
@@ -281,7 +313,7 @@ class Writer:
 
     def python_loop(self, depth):
         """A `for` with an `if`, for AutoGraph."""
-        kinds, item = self.kinds(), self.fresh("item")
+        kinds, item, self.converts = self.kinds(), self.fresh("item"), True
         self.unpack(kinds, self.nest(kinds)())
         names = list(self.names)[-len(kinds) :]
         items, kind = self.random.choice(

@@ -23,11 +23,8 @@ def function(tf, program):
     """A `wrap` for `outcome`: `tf.function`, with the program's signature."""
     vector = tf.TensorSpec([program.__globals__["SIZE"]], tf.float64)
     specs = [tf.TensorSpec([], tf.float64), vector, tf.TensorSpec([], tf.int32)]
-    # TensorFlow's AutoGraph would be most of the time.
-    converts = any(
-        line.lstrip().startswith("for ") for line in linecache.getlines(program.__code__.co_filename)
-    )
-    return lambda fn: tf.function(fn, specs, autograph=converts)
+    # TensorFlow's AutoGraph would be most of the time, so it is on only where it is needed.
+    return lambda fn: tf.function(fn, specs, autograph=program.__globals__["CONVERTS"])
 
 
 @contextlib.contextmanager
@@ -48,16 +45,18 @@ def outcome(tf, program, wrap=lambda fn: fn, gradients=False, start=START):
         terms = [tf.reduce_sum(tf.sin(y + k)) for k, y in enumerate(results) if y.dtype == tf.float64]
         return {"results": results, "loss": tf.add_n(terms)}
 
-    def both_ways(s, v, n):
+    def both_ways(s, v, n, forward=forward):
         with tf.GradientTape() as tape:
             tape.watch([s, v])
             found = forward(s, v, n)
         slopes = tape.gradient(found["loss"], [s, v, w], unconnected_gradients="zero")
         return {**found, "gradients": [tf.convert_to_tensor(slope) for slope in slopes]}
 
-    found = wrap(both_ways if gradients else forward)(
-        tf.constant(start["s"]), tf.constant(start["v"]), tf.constant(2)
-    )
+    arguments = tf.constant(start["s"]), tf.constant(start["v"]), tf.constant(2)
+    if gradients and program.__globals__["TAPE_OUTSIDE"]:
+        found = both_ways(*arguments, wrap(forward))
+    else:
+        found = wrap(both_ways if gradients else forward)(*arguments)
     found = tf.nest.map_structure(lambda t: np.asarray(t.numpy()), {**found, "variables": [acc, count]})
     return {**found, "calls": [np.array(calls, int)], "traced": [np.array(traced, "U20")]}
 
