@@ -5,13 +5,13 @@ a stream is the four words that the cipher makes of `counter + i`.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.dtypes import DType
-from tf2jax_ctrl._core.xp import Array, Namespace, per_backend
+from tf2jax_ctrl._core.xp import Array, Namespace, lax, per_backend
 
 Words = Sequence[Array]
 Maker = Callable[[Words], Sequence[Array]]
@@ -153,20 +153,34 @@ def normal(xp: Namespace, stream: Array, *, shape: tuple[int, ...], dtype: DType
     return _filled(xp, stream, shape, dtype, lambda words: gaussians(xp, words, dtype))
 
 
+@per_backend
+def _each(xp: Namespace, fn: Maker, numbers: Array) -> Iterable[Sequence[Array]]:
+    return map(fn, numbers)
+
+
+@_each.on_jax
+def _(xp: Namespace, fn: Maker, numbers: Array) -> Iterable[Sequence[Array]]:
+    # A loop stores its results. Without one, XLA runs the cipher again for each use, 20 times as slowly.
+    return zip(*lax().map(fn, numbers))
+
+
 def truncated_normal(xp: Namespace, stream: Array, *, shape: tuple[int, ...], dtype: DType) -> Array:
     """Each group takes the first of its own candidates that lie within two standard deviations.
 
     There is a fixed number of them. Less than once in 10**9 groups they run out, and a zero is drawn.
     """
     size = group_size(dtype)
-    groups = xp.arange(-(-math.prod(shape) // size), dtype=_u32)[:, None]
-    tries = np.arange(1 + 8 // size, dtype=_u32)
-    words = blocks(stream, groups, tries, size * BLOCKS_PER_ELEMENT // 4)
-    candidates = xp.stack(gaussians(xp, words, dtype), -1).reshape(len(groups), len(tries) * size)
-    kept = xp.abs(candidates) < 2
-    place = xp.where(kept, xp.cumsum(kept, -1), 0)
-    group = [xp.sum(xp.where(place == i + 1, candidates, 0), -1) for i in range(size)]
-    return _laid_out(xp, group, shape, dtype)
+    groups = xp.arange(-(-math.prod(shape) // size), dtype=_u32)
+
+    def candidates(number: Array) -> list[Array]:
+        return gaussians(xp, blocks(stream, groups, number, size * BLOCKS_PER_ELEMENT // 4), dtype)
+
+    missing, found = np.arange(size, dtype=np.int8)[:, None], np.float32(0)
+    for attempt in _each(xp, candidates, np.arange(1 + 8 // size, dtype=_u32)):
+        for candidate in attempt:
+            is_kept = xp.abs(candidate) < 2
+            found, missing = xp.where(is_kept & (missing == 0), candidate, found), missing - is_kept
+    return found.T.ravel()[: math.prod(shape)].reshape(shape).astype(dtype._numpy)
 
 
 def _joined(words: Words) -> list[Array]:
