@@ -8,6 +8,7 @@ import jax
 import pytest
 
 from tests.ops import table
+from tf2jax_ctrl import _config, explain
 
 BATCH = 40  # rows in one compiled function
 
@@ -51,18 +52,30 @@ def check_alone(tf, row, answer, differentiate, wrap=None):
     )
 
 
+def cuts_alone(tf, row, answer, differentiate):
+    fn = tf.function(lambda tensors: evaluate(tf, row, answer, tensors, differentiate), autograph=False)
+    return [
+        f"{row.text}\n    is not marked dynamic, but {cut}" for cut in explain(fn, row.tensors(tf)).fallbacks
+    ]
+
+
 def check_compiled(tf, batch, differentiate, jit_compile=True):
     compiled = functools.partial(tf.function, jit_compile=jit_compile, autograph=False)
 
     def every_row(tensors):
         return [evaluate(tf, *case, xs, differentiate) for case, xs in zip(batch, tensors)]
 
+    function, tensors = compiled(every_row), [row.tensors(tf) for row, _ in batch]
     try:
-        results = compiled(every_row)([row.tensors(tf) for row, _ in batch])
+        results = function(tensors)
     except Exception as error:
         alone = [line for case in batch for line in check_alone(tf, *case, differentiate, compiled)]
         return alone or [f"Only together, the rows from {batch[0][0].text} raise {error!r}"]
-    return [line for case, found in zip(batch, results) for line in differences(*case, *found)]
+    faults = [line for case, found in zip(batch, results) for line in differences(*case, *found)]
+    if jit_compile and _config.on_jax() and explain(function, tensors).fallbacks:
+        faults += [line for case in batch for line in cuts_alone(tf, *case, differentiate)]
+        return faults or [f"Only together, the rows from {batch[0][0].text} are cut"]
+    return faults
 
 
 def check_staged(tf, cases, differentiate):
@@ -101,3 +114,10 @@ def test_rows_give_tensorflows_answers_eagerly(tf, backend_name, family):
 def test_rows_give_tensorflows_answers_under_tf_function(tf, backend_name, family):
     if faults := check_staged(tf, recorded(family, backend_name), differentiate=True):
         pytest.fail("\n".join(faults), pytrace=False)
+
+
+@pytest.mark.jax_only
+def test_row_that_is_cut_must_be_marked_dynamic(tf):
+    case = next(case for case in recorded("arrays", "jax") if case[0].text.startswith("tf.unique("))
+    (fault,) = check_compiled(tf, [case], differentiate=False)
+    assert "is not marked dynamic" in fault

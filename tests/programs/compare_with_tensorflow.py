@@ -40,7 +40,9 @@ def record(file, count, seed, depth):
     tensorflow.get_logger().setLevel("ERROR")
     tensorflow.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})  # for speed
     tally, source = collections.Counter(), random.Random(seed)
-    with open(file, "wb") as answers:
+    # Its usual executor runs independent loops at the same time, so their Python calls come in any order.
+    in_order = tensorflow.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR")
+    with open(file, "wb") as answers, in_order:
         while tally["as it is"] + tally["with lanes in turn"] < count:
             text, how = Writer(source).program(depth), "refused by TensorFlow"
             program = runner.load(text)
