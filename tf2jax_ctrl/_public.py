@@ -56,18 +56,20 @@ class _Loader(importlib.machinery.SourceFileLoader):
     def exec_module(self, module: types.ModuleType) -> None:
         super().exec_module(module)
         members = vars(module)
-        for name in members.get("__all__") or [name for name in members if not name.startswith("_")]:
+        names = members.get("__all__") or [name for name in members if not name.startswith("_")]
+        for name in names if _is_public(module.__name__) else ():
             adopt(members.get(name), module.__name__, name)
         for hook in AFTER_LOADING:
             hook(module)
 
 
 class _Finder:
-    """Sees each public module load, whether by an attribute, by `import` or for a pickle."""
+    """Sees each module of the namespaces load, whether by an attribute, by `import` or for a pickle."""
 
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if _is_public(name) else None
+        is_ours = _is_public(name) or name.startswith(f"{_ROOT}.tf.")
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if is_ours else None
         if spec is None or type(spec.loader) is not importlib.machinery.SourceFileLoader:
             return None
         spec.loader = _Loader(name, spec.loader.path)

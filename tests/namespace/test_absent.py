@@ -77,3 +77,8 @@ def test_a_module_that_loads_on_first_use_may_be_imported_first():
     code = "from tf2jax_ctrl.tf.train import BytesList; assert BytesList(value=[b'a']).value == [b'a']"
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2]), "JAX_MODE": "0"}
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+
+
+def test_private_package_that_a_pickle_loads_first_still_finds_its_submodules():
+    code = "import tf2jax_ctrl.tf.__internal__.pickled; tf2jax_ctrl.tf.__internal__.types.Tensor"
+    subprocess.run([sys.executable, "-c", code], check=True)

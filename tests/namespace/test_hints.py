@@ -80,3 +80,30 @@ def test_hints_leave_ops_eager_and_their_results_alone():
 
     with tf.device("/GPU:0"), v1.device(lambda op: "/GPU:1"), v1.colocate_with(None):
         assert tf.add(1, 2).numpy() == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "full"),
+    [
+        ("/job:a/replica:1/task:2/device:GPU:3", "/job:a/replica:1/task:2/device:GPU:3"),
+        ("/cpu:0", "/device:CPU:0"),
+        ("GPU", "/device:GPU:*"),
+        ("/job:x/gpu:*", "/job:x/device:GPU:*"),
+        ("", ""),
+    ],
+)
+def test_device_spec_spells_a_name_in_full(tf, name, full):
+    assert tf.DeviceSpec.from_string(name).to_string() == full
+
+
+@pytest.mark.parametrize("name", ["/device:GPU", "/foo:1", "/cpu:0/gpu:1", "/task:a"])
+def test_device_spec_refuses_a_malformed_name(tf, name):
+    with pytest.raises(ValueError):
+        tf.DeviceSpec.from_string(name)
+
+
+def test_device_specs_merge_and_place(tf):
+    merged = tf.DeviceSpec(job="ps", task=1).make_merged_spec(tf.DeviceSpec(task=0, device_type="cpu"))
+    assert merged == tf.DeviceSpec("ps", None, 0, "CPU")
+    with tf.device(merged):
+        assert tf.DeviceSpec.from_string(tf.Variable(1).device).device_index == 0

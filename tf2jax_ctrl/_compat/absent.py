@@ -168,16 +168,8 @@ def _has_submodule(module: ModuleType, name: str) -> bool:
     return bool(spec and spec.loader)
 
 
-def _loaded(name: str, path: str) -> ModuleType:
-    """A submodule, on its first use."""
-    module = importlib.import_module(name)
-    if module.__name__ == name and "__getattr__" not in vars(module):  # `tf.keras` is not ours to change
-        explain_absences(module, path)
-    return module
-
-
 def _imported(module: ModuleType) -> None:
-    """A submodule that `import` reaches before any attribute does answers for its absent names too."""
+    """A submodule that loads late answers for its absent names too. `tf.keras` is not ours to change."""
     name = module.__name__
     parent = sys.modules.get(name.rpartition(".")[0])
     is_late = name.startswith("tf2jax_ctrl.tf.") and parent is not None and "__getattr__" in vars(parent)
@@ -199,7 +191,7 @@ def explain_absences(module: ModuleType | str, path: str) -> None:
         if name in members.get("_MESSAGES", ()):  # classes that need protobuf, by the schema that has them
             return members["_MESSAGES"][name][name]
         if name in members.get("__all__", ()) or _has_submodule(module, name):
-            return _loaded(f"{module.__name__}.{name}", f"{path}.{name}")
+            return importlib.import_module(f"{module.__name__}.{name}")
         full = f"{path}.{name}".replace(".compat.v2", "")
         reason = _REASONS.get(full.replace(".compat.v1", "").removeprefix("tf."))
         reason = reason or _REASONS.get(f"{path}.*".removeprefix("tf."))

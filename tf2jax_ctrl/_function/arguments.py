@@ -15,6 +15,7 @@ from tf2jax_ctrl._core.operand import AnyTensor, Reference
 from tf2jax_ctrl._core.signatures import signature_of
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._function.trace_types import trace_type_of
 from tf2jax_ctrl._structure import composites
 from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec, frozen
 
@@ -135,6 +136,8 @@ def identify(value: Any, depth: int = 0) -> Hashable:
     cls = type(value)
     if cls is float or cls is complex:
         return repr(value)  # 0.0 equals -0.0, and NaN does not equal itself
+    if (declared := trace_type_of(value)) is not None:
+        return declared
     if cls.__eq__ is object.__eq__ or isinstance(value, AnyTensor):
         return Identity(value) if cls.__weakrefoffset__ else Reference(value)
     try:

@@ -13,6 +13,7 @@ from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._function.arguments import Arguments, Signature, conform
 from tf2jax_ctrl._function.forms import Form, signature_of
 from tf2jax_ctrl._function.trace import Trace
+from tf2jax_ctrl._function.trace_types import FunctionType, traced_type
 from tf2jax_ctrl._function.untraced import Untraced
 from tf2jax_ctrl._structure import composites
 from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec
@@ -148,15 +149,20 @@ class ConcreteFunction:
     def output_shapes(self) -> Any:
         return _nest.map_leaves(lambda spec: getattr(spec, "shape", None), self.structured_outputs)
 
+    @property
+    def function_type(self) -> FunctionType:
+        return traced_type(self._signature.names, self.structured_input_signature, self.structured_outputs)
+
     def pretty_printed_signature(self, verbose: bool = True) -> str:
-        args, kwargs = self.structured_input_signature
-        parameters = [
-            f"{name}: {value!r}" for name, value in (*zip(self._signature.names, args), *kwargs.items())
-        ]
-        return f"{self.name}({', '.join(parameters)}) -> {self.structured_outputs!r}"
+        if not verbose:
+            return str(self.function_type)
+        return self.function_type._in_full(self.captured_inputs if isinstance(self._trace, Trace) else ())
+
+    def __str__(self) -> str:
+        return f"ConcreteFunction {self.pretty_printed_signature()}"
 
     def __repr__(self) -> str:
-        return f"<ConcreteFunction {self.pretty_printed_signature()}>"
+        return f"<ConcreteFunction {self.name}{self.function_type}>"
 
 
 def _has_spec(value: Any) -> bool:

@@ -11,6 +11,7 @@ from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._function.arguments import Arguments, Identity, as_argument, is_value, key_of, spec_of
+from tf2jax_ctrl._function.trace_types import trace_type_of
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._structure import composites
 from tf2jax_ctrl._structure.specs import DenseSpec, TensorSpec, TypeSpec
@@ -58,8 +59,22 @@ class Form:
         joined = self.joined(other)
         return joined is not None and all(map(_alike, joined.specs, self.specs))
 
+    def stand_ins(self) -> Arguments:
+        """Arguments to show for it. It keeps no object alive, so of one that is no literal it has the key."""
+        return self.structure.unflatten(spec or _shown(key) for spec, key in zip(self.specs, self.keys))
+
     def is_alive(self) -> bool:
         return not any(isinstance(key, Identity) and key.ref() is None for key in self.keys)
+
+
+def _shown(key: Any) -> Any:
+    if isinstance(key, Identity):
+        return key.ref()
+    if isinstance(key, str):
+        return complex(key) if "j" in key else float(key)
+    if isinstance(key, tuple) and key[0] is Variable:
+        return TensorSpec(*key[1:3])
+    return key[1] if isinstance(key, tuple) and len(key) == 2 else getattr(key, "deref", lambda: key)()
 
 
 def _alike(one: TypeSpec | None, other: TypeSpec | None) -> bool:
@@ -123,7 +138,8 @@ class Placeholders:
     def _argument(self, spec: TypeSpec | None, leaf: Any, name: str) -> Any:
         leaf = as_argument(leaf)
         if spec is None:
-            return self._value(None, leaf, name)
+            declared = trace_type_of(leaf)
+            return self._value(None, leaf, name) if declared is None else declared.placeholder_value(None)
         if isinstance(spec, TensorArraySpec):
             lineage = Lineage(spec.dtype, None, spec.dynamic_size, spec.infer_shape, spec.shape)
             self.slots.append(self._graph.placeholder(*lineage.flow_type))

@@ -18,6 +18,7 @@ from tf2jax_ctrl._function.concrete import ConcreteFunction
 from tf2jax_ctrl._function.directives import Feature
 from tf2jax_ctrl._function.forms import Form
 from tf2jax_ctrl._function.trace import Trace
+from tf2jax_ctrl._function.trace_types import FunctionType, declared_type
 from tf2jax_ctrl._function.untraced import Untraced, may_run_untraced, run_python
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.replay import FalseShapeError
@@ -102,6 +103,16 @@ class Function:
     @property
     def name(self) -> str:
         return self._name
+
+    @property
+    def function_type(self) -> FunctionType:
+        return declared_type(self._signature._python, self._specs or ())
+
+    def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
+        """The signature of each trace. On NumPy only `get_concrete_function` makes one."""
+        traces = [trace for trace in self._traces if isinstance(trace, Trace) and trace.form.is_alive()]
+        concrete = [ConcreteFunction(self, trace, trace.form.stand_ins()) for trace in traces]
+        return "\n\n".join(function.pretty_printed_signature(verbose) for function in concrete)
 
     def experimental_get_tracing_count(self) -> int:
         return self._trace_count

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tf2jax_ctrl._core.context import context, setting
+from tf2jax_ctrl._ops.device_spec import DeviceSpec
 
 _DEVICE_PART = re.compile(r"(job:\w+|(replica|task):\d+|device:\w+(:(\d+|\*))?|(?i:[cgt]pu)(:(\d+|\*))?)?")
 
@@ -84,6 +85,8 @@ def device(device_name: Any) -> contextlib.AbstractContextManager[None]:
     """A hint with no effect: JAX places the work. The name must be well formed."""
     if callable(device_name):
         raise RuntimeError('tf.device does not take a function. Pass a name such as "/CPU:0".')
+    if isinstance(device_name, DeviceSpec):
+        device_name = device_name.to_string()
     name = "" if device_name is None else getattr(device_name, "name", device_name)
     if not isinstance(name, str) or not all(map(_DEVICE_PART.fullmatch, name.split("/"))):
         raise ValueError(f'tf.device: {device_name!r} names no device. Pass a name such as "/CPU:0".')

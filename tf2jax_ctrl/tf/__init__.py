@@ -118,6 +118,7 @@ from tf2jax_ctrl._ops.array import (
 from tf2jax_ctrl._ops.array.blocks import batch_to_space, required_space_to_batch_paddings, space_to_batch_nd
 from tf2jax_ctrl._ops.array.blocks import space_to_batch_nd as space_to_batch
 from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlicesSpec
+from tf2jax_ctrl._ops.device_spec import DeviceSpec
 from tf2jax_ctrl._ops.initializers import (
     constant_initializer,
     ones_initializer,
@@ -251,6 +252,7 @@ __all__ = [
     "AggregationMethod",
     "Assert",
     "DType",
+    "DeviceSpec",
     "GradientTape",
     "IndexedSlices",
     "IndexedSlicesSpec",

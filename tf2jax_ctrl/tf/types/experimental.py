@@ -1,5 +1,16 @@
 """`tf.types.experimental`."""
 
 from tf2jax_ctrl._core.tensor import TensorLike
+from tf2jax_ctrl._function.concrete import ConcreteFunction
+from tf2jax_ctrl._function.function import Function as GenericFunction
+from tf2jax_ctrl._function.function import Function as PolymorphicFunction
+from tf2jax_ctrl._function.trace_types import FunctionType, TraceType
 
-__all__ = ["TensorLike"]
+__all__ = [
+    "ConcreteFunction",
+    "FunctionType",
+    "GenericFunction",
+    "PolymorphicFunction",
+    "TensorLike",
+    "TraceType",
+]
