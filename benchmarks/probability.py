@@ -4,7 +4,8 @@
     python benchmarks/probability.py --tensorflow PYTHON --substrate PYTHON
 
 Each side runs in a process of its own, under the interpreter given for it, and is left out if that cannot
-import it. TensorFlow's side needs tf-keras. Times are CPU times: the first call, and the best later one.
+import it. TensorFlow's side needs tf-keras. Times are wall times: the first call, and the best later one.
+The sides' results must be close in the mean. They are not equal, since the substrate draws other numbers.
 """
 
 import argparse
@@ -98,19 +99,19 @@ def contender(side):
 
 
 def measure(side, titles, quick):
-    """Prints the first and the best time of each workload."""
+    """Prints the first and the best time of each workload, and the mean of its result."""
     warnings.simplefilter("ignore")
     tfp, total, seed, compiler, tensor = contender(side)
     for title in titles:
         run, argument = WORKLOADS[title](tfp, total, seed, 10 if quick else 1)
         run, argument, times = compiler(run), tensor(argument), []
         while len(times) < 2 or (not quick and (len(times) < 4 or sum(times[1:]) < 0.3)):
-            start = time.process_time()
+            start = time.perf_counter()
             result = np.asarray(run(argument))
-            times.append(time.process_time() - start)
+            times.append(time.perf_counter() - start)
         if not np.isfinite(result).all():
             raise RuntimeError(f"{title} gives {result} on {SIDES[side]}.")
-        print(json.dumps([title, times[0], min(times[1:])]), flush=True)
+        print(json.dumps([title, times[0], min(times[1:]), float(result.mean())]), flush=True)
 
 
 def times_of(side, python):
@@ -142,6 +143,12 @@ def main():
 
     pythons = dict(zip(SIDES, [sys.executable, options.tensorflow, options.tensorflow, options.substrate]))
     found = {side: times_of(side, pythons[side]) for side in (["ours"] if options.quick else SIDES)}
+    for side, rows in found.items():
+        for title, (*_, mean) in rows.items():
+            ours = found["ours"][title][-1]
+            np.testing.assert_allclose(
+                ours, mean, rtol=1e-3, atol=0.05, err_msg=f"{title}, beside {SIDES[side]}"
+            )
     print(f"| Warm ms / first call s | {' | '.join(SIDES[side] for side in found)} |")
     print("|---" * (len(found) + 1) + "|")
     for title in titles:

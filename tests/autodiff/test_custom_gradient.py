@@ -1,3 +1,5 @@
+from unittest import mock
+
 import jax
 import numpy as np
 import pytest
@@ -104,3 +106,29 @@ def test_an_error_in_the_gradient_waits_until_it_is_needed(tf):
 def test_pass_through_and_recompute(tf, run):
     assert run(lambda x: gradient(tf, tf.grad_pass_through(tf.round), x), 0.3).numpy() == 1
     assert run(lambda x: gradient(tf, tf.recompute_grad(lambda x: x**3), x), 2.0).numpy() == 12
+
+
+@pytest.mark.jax_only
+def test_recorded_gradient_is_traced_for_jax_only_when_it_is_taken(tf):
+    from tf2jax_ctrl._autodiff import custom
+
+    @tf.custom_gradient
+    def exp(x):
+        return tf.exp(x), lambda upstream: upstream * exp(x)
+
+    @tf.function
+    def twice(x):
+        return tf.foldl(lambda total, _: exp(total), tf.ones(2), x)
+
+    x = tf.constant(0.0)
+    with mock.patch.object(custom, "_traced", wraps=custom._traced) as traced:
+        np.testing.assert_allclose(twice(x), np.e, 1e-6)
+        assert not traced.called
+        with tf.GradientTape() as outer:
+            outer.watch(x)
+            with tf.GradientTape() as inner:
+                inner.watch(x)
+                y = twice(x)
+            slope = inner.gradient(y, x)
+        np.testing.assert_allclose([slope, outer.gradient(slope, x)], [np.e, 2 * np.e], 1e-6)
+        assert traced.called

@@ -38,13 +38,14 @@ class LanesInTurn:
 
 def record(file, count, seed, depth):
     import tensorflow
+    from tensorflow.python.ops import control_flow_util_v2
 
     tensorflow.get_logger().setLevel("ERROR")
     tensorflow.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})  # for speed
     tally, source = collections.Counter(), random.Random(seed)
-    # Its usual executor runs independent loops at the same time, so their Python calls come in any order.
-    in_order = tensorflow.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR")
-    with open(file, "wb") as answers, in_order:
+    # Lowered to Switch and Merge, independent loops run at the same time, and call Python in any order.
+    control_flow_util_v2._DISABLE_LOWER_USING_SWITCH_MERGE = True
+    with open(file, "wb") as answers:
         while tally["as it is"] + tally["with lanes in turn"] < count:
             text, how = Writer(source).program(depth), "refused by TensorFlow"
             program = runner.load(text)

@@ -12,6 +12,7 @@ from tf2jax_ctrl._autodiff.recorder import Recorder
 from tf2jax_ctrl._autodiff.sources import derivative_for
 from tf2jax_ctrl._control import packing
 from tf2jax_ctrl._control.running import graph_semantics, stage_nest, user_function
+from tf2jax_ctrl._core import origins
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import context, graph_being_recorded, runtime, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
@@ -24,11 +25,14 @@ from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.nested import add_nested, recording
 from tf2jax_ctrl._graph.replay import run_subgraph
-from tf2jax_ctrl._graph.tensors import is_static
+from tf2jax_ctrl._graph.tensors import is_small, is_static
 from tf2jax_ctrl._ops.array import zeros_like
 from tf2jax_ctrl._structure import composites
 
 Backward = Callable[[list[Any]], Any]
+Pull = Callable[[Flat, Flat], Flat]  # from what a gradient closes over, and the cotangents
+Taking = Callable[[dict[int, Tensor]], Backward]  # a recorded gradient, given the tensors that it uses
+Later = tuple[dict[int, Tensor], Taking]
 _MOST_ORDERS = 3  # a gradient may use the function that it belongs to, so tracing ahead must stop somewhere
 
 
@@ -156,7 +160,9 @@ class _Checked(Sequence[Any]):
         return None if gradient is None else derivative_for("A custom gradient", gradient, self._inputs[i])
 
 
-def _attach(inputs: list[Tensor], results: list[Tensor], backward: Backward) -> list[Tensor]:
+def _attach(
+    inputs: list[Tensor], results: list[Tensor], backward: Backward, later: Later | None = None
+) -> list[Tensor]:
     """Copies of `results` whose gradient is `backward`: to a tape, and to JAX if they are being traced."""
     if recording() is not None:
         return _recorded(inputs, results, backward)
@@ -164,15 +170,22 @@ def _attach(inputs: list[Tensor], results: list[Tensor], backward: Backward) -> 
         inputs, results = ([Tensor(resolve(t)._array()) for t in each] for each in (inputs, results))
     inputs, results = ([resolve(t) for t in each] for each in (inputs, results))
 
-    def checked(cotangents: list[Any]) -> _Checked:
-        return _Checked([*backward(cotangents), *[None] * len(results)], inputs)
+    def checked(backward: Backward) -> Backward:
+        return lambda cotangents: _Checked([*backward(cotangents), *[None] * len(results)], inputs)
 
-    values = _as_custom_vjp(inputs, results, checked) if tracing() else [t._value for t in results]
+    if not tracing():
+        values = [t._value for t in results]
+    elif later is None:
+        values = _as_custom_vjp(inputs, results, *_traced(checked(backward), results))
+    else:
+        outside, taking = later
+        rule = _traced_later(outside, lambda tensors: checked(taking(tensors)), results)
+        values = _as_custom_vjp(inputs, results, *rule)
     outputs = [Tensor(value) for value in values]
     reach = [frozenset(range(len(inputs)))] * len(results)
     op = Op("custom_gradient", lambda values: values[len(inputs) :], reach)
     node = Node(op, inputs + results, outputs)
-    node.backward = checked
+    node.backward = checked(backward)
     record(node)
     return outputs
 
@@ -195,14 +208,19 @@ def _recorded(inputs: list[Tensor], results: list[Tensor], backward: Backward) -
     def replay(own: list[Any], outside: dict[int, Any]) -> list[Tensor]:
         outputs = own[len(inputs) :]
 
-        def pull(cotangents: list[Any]) -> list[Any]:
+        def pull(taken: dict[int, Any], cotangents: list[Any]) -> list[Any]:
             if failure is not None:
                 raise failure
             pairs = [(ct, y) for ct, y in zip(cotangents, outputs) if y.dtype._differentiable]
             with setting(graph=True, loose_shapes=True, convert=None):
-                return run_subgraph(graph, [zeros_like(y) if ct is None else ct for ct, y in pairs], outside)
+                return run_subgraph(graph, [zeros_like(y) if ct is None else ct for ct, y in pairs], taken)
 
-        return _attach(own[: len(inputs)], outputs, pull)
+        def taking(tensors: dict[int, Tensor]) -> Backward:
+            return functools.partial(pull, outside | tensors)
+
+        tensors = {key: x for key, x in outside.items() if x is not None}
+        is_plain = not graph.touched and all(type(x) is Tensor for x in tensors.values())
+        return _attach(own[: len(inputs)], outputs, taking({}), (tensors, taking) if is_plain else None)
 
     def fits(gradient: Any, x: Tensor) -> bool:
         return gradient is None or gradient.shape.is_compatible_with(x.shape)
@@ -229,9 +247,8 @@ def _recorded(inputs: list[Tensor], results: list[Tensor], backward: Backward) -
     return list(step.outputs)
 
 
-def _as_custom_vjp(inputs: list[Tensor], results: list[Tensor], backward: Backward) -> Flat:
+def _as_custom_vjp(inputs: list[Tensor], results: list[Tensor], outside: Flat, pull: Pull) -> Flat:
     jax, conjugate = runtime().jax, calculus().conjugate
-    outside, pull = _traced(backward, results)
 
     @jax.custom_vjp
     def attached(inputs: Flat, results: Flat, outside: Flat) -> Flat:
@@ -245,7 +262,7 @@ def _as_custom_vjp(inputs: list[Tensor], results: list[Tensor], backward: Backwa
     return attached([t._value for t in inputs], [jax.lax.stop_gradient(t._value) for t in results], outside)
 
 
-def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Callable[[Flat, Flat], Flat]]:
+def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Pull]:
     """`backward` as a function of arrays, and what it closes over. Its errors wait until it is needed."""
     from tf2jax_ctrl._tracing import staging
 
@@ -279,6 +296,25 @@ def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Callable[[
 
     with setting(recorders=()):
         return [resolve(t)._array() for t in closure.inputs()], pull
+
+
+def _traced_later(outside: dict[int, Tensor], taking: Taking, results: list[Tensor]) -> tuple[Flat, Pull]:
+    """The same for a gradient that uses only these tensors. It is traced only if JAX asks for it."""
+    fixed = {
+        key: origins.evaluate(t)
+        for key, t in outside.items()
+        if t._known and (t.dtype._numpy.hasobject or (is_small(t) and not t.dtype._differentiable))
+    }
+    moving, on_mesh = [key for key in outside if key not in fixed], context.on_mesh
+
+    def pull(arrays: Flat, cotangents: Flat) -> Flat:
+        with setting(frame=None, recording=None, recorders=(), on_mesh=on_mesh):
+            tensors = {key: Tensor(value) for key, value in (*fixed.items(), *zip(moving, arrays))}
+            closed_over, traced = _traced(taking(tensors), results)
+            return traced(closed_over, cotangents)
+
+    with setting(recorders=()):
+        return [resolve(outside[key])._array() for key in moving], pull
 
 
 def _raise(error: Exception, *_: Any) -> Any:

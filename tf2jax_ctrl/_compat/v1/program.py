@@ -39,6 +39,11 @@ def enable_v2_behavior() -> None:
     """Nothing: it is always on."""
 
 
+def v2_behavior_is_enabled() -> bool:
+    """True."""
+    return True
+
+
 def executing_eagerly_outside_functions() -> bool:
     """True."""
     return True
