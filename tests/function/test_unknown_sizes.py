@@ -34,3 +34,21 @@ def asserts(tf, x):
 def test_python_that_trips_over_none_still_runs(tf, fn):
     with pytest.warns(UserWarning, match="could not be recorded"):
         assert under_none(tf, lambda x: fn(tf, x))(tf.ones([2])).numpy().tolist() == [0.5, 0.5]
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda tf, shape, x: tf.random.stateless_gamma(shape, [1, 2], x),
+        lambda tf, shape, x: tf.random.stateless_poisson(shape, [1, 2], x),
+        lambda tf, shape, x: tf.random.stateless_binomial(shape, [1, 2], x[..., :1], x[0] / 2),
+        lambda tf, shape, x: tf.random.stateless_parameterized_truncated_normal(shape, [1, 2], x),
+        lambda tf, shape, x: tf.random.stateless_normal(shape, [1, 2], mean=x),
+        lambda tf, shape, x: tf.broadcast_to(x, shape),
+    ],
+)
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_shape_that_is_an_argument_may_have_to_end_with_static_sizes(tf, op):
+    shape, x = tf.constant([4, 2, 3, 5, 7]), tf.ones([2, 3, 5, 7])
+    concrete = tf.function(lambda shape, x: op(tf, shape, x)).get_concrete_function(shape, x)
+    assert concrete(shape, x).shape == [4, 2, 3, 5, 7]

@@ -21,14 +21,28 @@ from tests.programs import runner
 from tests.programs.generator import Writer
 
 
-class LanesInTurn:
-    """TensorFlow, with `vectorized_map` as the Python loop that it is defined to equal."""
+class CallsInOrder:
+    """TensorFlow, whose Python calls keep the program's order.
+
+    It orders a loop or branch that uses a Variable only against other users of that Variable.
+    """
 
     def __init__(self, tensorflow):
-        self._tf = tensorflow
+        self._tf, self._turn = tensorflow, tensorflow.Variable(0, trainable=False)
 
     def __getattr__(self, name):
         return getattr(self._tf, name)
+
+    def numpy_function(self, *args):
+        with self._tf.control_dependencies([self._turn.assign_add(1)]):
+            result = self._tf.numpy_function(*args)
+        with self._tf.control_dependencies([result]):
+            self._turn.assign_add(1)
+        return result
+
+
+class LanesInTurn(CallsInOrder):
+    """The same, with `vectorized_map` as the Python loop that it is defined to equal."""
 
     def vectorized_map(self, fn, elems):
         nest = self._tf.nest
@@ -38,20 +52,17 @@ class LanesInTurn:
 
 def record(file, count, seed, depth):
     import tensorflow
-    from tensorflow.python.ops import control_flow_util_v2
 
     tensorflow.get_logger().setLevel("ERROR")
     tensorflow.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})  # for speed
     tally, source = collections.Counter(), random.Random(seed)
-    # Lowered to Switch and Merge, independent loops run at the same time, and call Python in any order.
-    control_flow_util_v2._DISABLE_LOWER_USING_SWITCH_MERGE = True
     with open(file, "wb") as answers:
         while tally["as it is"] + tally["with lanes in turn"] < count:
             text, how = Writer(source).program(depth), "refused by TensorFlow"
             program = runner.load(text)
             # Its vectorized_map cannot take, or cannot differentiate, many kinds of nested control flow.
             for name, module in {
-                "as it is": tensorflow,
+                "as it is": CallsInOrder(tensorflow),
                 "with lanes in turn": LanesInTurn(tensorflow),
             }.items():
                 try:

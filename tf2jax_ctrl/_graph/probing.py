@@ -324,6 +324,7 @@ class _Search:
             for size, value in itertools.product([hints[0], *large], [*hints[:6], 1, 0]):
                 yield [value if u.is_value else size for u in unknowns]
             yield [-1 - u.place if u.is_value else hints[0] for u in unknowns]
+            yield from self._like_other_shapes(unknowns)
         if count > 1:
             places = sorted({u.place for u in unknowns})
             for sizes in itertools.islice(itertools.product(hints[:4], repeat=len(places)), 64):
@@ -333,6 +334,17 @@ class _Search:
             ):
                 yield [hint if j == k else hints[0] for j in range(count)]
             yield from itertools.islice(itertools.product(hints[: 6 if count < 4 else 3], repeat=count), 216)
+
+    def _like_other_shapes(self, unknowns: Sequence[_Unknown]) -> Iterator[Sequence[int]]:
+        """The unknown values may be a shape that the other arguments broadcast to: all of them, or one."""
+        shapes = [slot.shape._dims or () for slot in self._template.slots]
+        shapes = [dims for i, dims in enumerate(shapes) if not any(u[:2] == (i, True) for u in unknowns)]
+        shapes += [x.shape for x in self._template.plain if isinstance(x, np.ndarray)]
+        for group in [shapes, *([dims] for dims in shapes)]:
+            yield [
+                max((dims[u.place] or 1 for dims in group if u.is_value and -u.place <= len(dims)), default=1)
+                for u in unknowns
+            ]
 
     def _moves(
         self, unknowns: Sequence[_Unknown], base: Sequence[int], worked: list[Any]
