@@ -74,3 +74,18 @@ def test_traced_branches_must_agree(tf):
     with pytest.raises(TypeError, match="one structure"):
         pick(lambda x: {"b": x})
     assert pick(lambda x: {"a": tf.stack([x, x])})["a"].shape == []
+
+
+@pytest.mark.jax_only
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(("flag", "dense"), [(True, [0, 5, 0]), (False, [1, 0, 2])])
+def test_indexed_slices_get_wide_indices_if_one_branch_has_them(tf, flag, dense):
+    def rows(values, indices, dtype):
+        return lambda: {
+            "g": tf.IndexedSlices(tf.constant(values), tf.constant(indices, dtype), tf.constant([3]))
+        }
+
+    choose = tf.function(lambda p: tf.cond(p, rows([5.0], [1], tf.int32), rows([1.0, 2.0], [0, 2], tf.int64)))
+    found = choose(tf.constant(flag))["g"]
+    assert found.indices.dtype == tf.int64
+    assert tf.convert_to_tensor(found).numpy().tolist() == dense

@@ -11,7 +11,7 @@ from tf2jax_ctrl._control.graph_array import Lineage, in_graph
 from tf2jax_ctrl._control.packing import ABSENT, StructureError, Undefined
 from tf2jax_ctrl._control.recorded import or_zeros
 from tf2jax_ctrl._control.tensor_array import TensorArray
-from tf2jax_ctrl._core import origins
+from tf2jax_ctrl._core import dtypes, origins
 from tf2jax_ctrl._core.context import can_run_op_by_op, runtime
 from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.shapes import TensorShape
@@ -19,6 +19,8 @@ from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.nested import add_nested, recording
 from tf2jax_ctrl._graph.replay import run_subgraph
+from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlices, IndexedSlicesSpec
+from tf2jax_ctrl._ops.math import cast
 from tf2jax_ctrl._structure.variables import flatten_values
 from tf2jax_ctrl.backend import _select
 
@@ -82,6 +84,7 @@ def _recorded(op: str, index: Tensor, branches: Sequence[Branch], names: Sequenc
                 raise
     if taken is not None and len(graphs) < len(branches):
         return _only(graphs[taken], results[taken])
+    _match_index_types(op, graphs, results)
     slots: list[list[int | None]] = []
     try:
         columns = zip(*(results[number] for number in range(len(branches))))
@@ -120,6 +123,32 @@ def _recorded(op: str, index: Tensor, branches: Sequence[Branch], names: Sequenc
             output._known, output._memo = True, origins.evaluate(found[0])
     made = iter(outputs)
     return [layout.rebuild(made) for layout in layouts]
+
+
+def _match_index_types(op: str, graphs: dict[int, Graph], results: dict[int, list[_Result]]) -> None:
+    """As in TensorFlow, IndexedSlices get int64 indices in every branch if they have them in one."""
+    found = {k: [x for result in each for x in _index_types(result.structure)] for k, each in results.items()}
+    wanted = [dtypes.int64 if dtypes.int64 in column else column[0] for column in zip(*found.values())]
+
+    def widened(graph: Graph, recorded: list[_Result]) -> list[Any]:
+        types = iter(wanted)
+
+        def widen(x: Any) -> Any:
+            if not isinstance(x, IndexedSlices):
+                return x
+            return IndexedSlices(x.values, cast(x.indices, next(types, x.indices.dtype)), x.dense_shape)
+
+        return [_nest.map_leaves(widen, value) for value in _only(graph, recorded)]
+
+    for k in [k for k, types in found.items() if types[: len(wanted)] != wanted]:
+        branch, results[k] = functools.partial(widened, graphs[k], results[k]), []
+        graphs[k] = Graph(op, is_body=True).record(functools.partial(_flattened, branch, results[k]))
+
+
+def _index_types(structure: _nest.Structure) -> list[Any]:
+    if structure.spec is not None:
+        return [structure.spec._indices_dtype] if isinstance(structure.spec, IndexedSlicesSpec) else []
+    return [dtype for child in structure.children for dtype in _index_types(child)]
 
 
 def _only(graph: Graph, results: Sequence[_Result]) -> list[Any]:

@@ -58,6 +58,13 @@ def static_ints(op: str, what: str, value: TensorLike) -> tuple[int, ...]:
     return tuple(found.reshape(-1).tolist())
 
 
+def window_ints(op: str, what: str, value: TensorLike) -> tuple[int, ...]:
+    """The same for a window's sizes or strides. TensorFlow takes whole floats there, such as `np.sqrt(9)`."""
+    if isinstance(value, list | tuple):
+        value = [int(x) if isinstance(x, float | np.floating) and x.is_integer() else x for x in value]
+    return static_ints(op, what, value)
+
+
 def static_int(op: str, what: str, value: TensorLike) -> int:
     found = static_ints(op, what, value)
     if len(found) != 1:

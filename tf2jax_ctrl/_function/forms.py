@@ -115,6 +115,11 @@ class StandIn(Variable):
         self.is_tied = True
         return self._real.ref()
 
+    @property
+    def _unique_id(self) -> str:
+        self.is_tied = True
+        return self._real._unique_id
+
     def finish(self) -> None:
         """From now on it is the real one, to any Python that has kept it."""
         self._cell.value, self._cell = (

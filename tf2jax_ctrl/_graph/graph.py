@@ -9,7 +9,7 @@ inferred. A loop's body or a branch is a graph of its own, which simply uses the
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -62,6 +62,9 @@ class Graph:
         self._constants: dict[int, tuple[Tensor, Tensor]] = {}
         self._inside_op = self._is_scratch = False
         self._first_values = Replay()
+
+    def as_graph_def(self, from_version: Any = None, add_shapes: bool = False) -> NoReturn:
+        raise NotImplementedError("This graph has no GraphDef. See what it does with tf2jax_ctrl.explain.")
 
     # Recording
 

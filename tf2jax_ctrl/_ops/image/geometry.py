@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
-from tf2jax_ctrl._core.static import require_static, static_int, static_ints, static_value
+from tf2jax_ctrl._core.static import require_static, static_int, static_value, window_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.probing import shape_rule
 from tf2jax_ctrl._ops import array
@@ -147,7 +147,7 @@ def _at_target_size(image: Tensor, *sizes: Any) -> TensorSpec:
 
 
 def _spatial(what: str, value: Any) -> tuple[int, ...]:
-    found = static_ints("extract_patches", what, value)
+    found = window_ints("extract_patches", what, value)
     if len(found) != 4 or (found[0], found[3]) != (1, 1) or min(found) < 1:
         raise invalid_argument(f"extract_patches: {what} must be [1, rows, columns, 1], not {list(found)}.")
     return found[1:3]

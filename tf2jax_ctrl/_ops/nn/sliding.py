@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf2jax_ctrl._core.context import invalid_argument
-from tf2jax_ctrl._core.static import static_ints
+from tf2jax_ctrl._core.static import window_ints
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of
@@ -48,7 +48,7 @@ class Layout:
 
     def every_axis(self, what: str, value: Any) -> Shape:
         """Sizes or strides, from one number, or from one for each spatial axis or for each axis."""
-        found = (1,) if value is None else static_ints(self.op, what, value)
+        found = (1,) if value is None else window_ints(self.op, what, value)
         if len(found) not in (1, self.rank, self.rank + 2):
             raise ValueError(f"{self.op}: {what} needs 1, {self.rank} or {self.rank + 2} entries: {found}.")
         if min(found) < 1:
