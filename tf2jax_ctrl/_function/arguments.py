@@ -20,6 +20,7 @@ from tf2jax_ctrl._structure import composites
 from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec, frozen
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+_PLAIN = frozenset([dict, list, tuple])
 _MOST_DEPTH = 6  # of the objects inside an argument that cannot be hashed
 
 
@@ -74,10 +75,12 @@ class Signature:
         return (args, kwargs) if self.specs is None else (conform(self.name, self.specs, args), kwargs)
 
     def split(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        args, kwargs = self.bind(args, kwargs)
+        given = self.spelled(args, kwargs) if self.specs is None else self.bind(args, kwargs)
         values: list[Any] = []
-        key = [key_of(arg, values, 2) for arg in args]
-        return Call((tuple(key), key_of(kwargs, values, 1) if kwargs else None), values, (args, kwargs))
+        key = []
+        for arg in given[0]:
+            key.append(key_of(arg, values, 2))
+        return Call((*key, key_of(given[1], values, 1) if given[1] else None), values, given)
 
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -102,7 +105,7 @@ def key_of(value: Any, values: list[Any], depth: int = 0) -> Hashable:
     if isinstance(value, Tensor):
         values.append(value)
         return value.shape._dims, value.dtype.name
-    level = _split(value, depth)
+    level = (_nest.split if type(value) in _PLAIN else _split)(value, depth)
     if level is not None:
         keys = [key_of(x, values, depth + 1) for x in level.children]
         return type(value), level.keys, level.static and frozen(level.static), level.spec, *keys

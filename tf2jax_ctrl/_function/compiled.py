@@ -83,14 +83,16 @@ class Compiled:
             read, written = ([instead.get(cell, cell) for cell in cells] for cells in (read, written))
         if self._may_overwrite and (found := self._call_in_place(tensors, read, written)) is not None:
             return found
-        results, state, failure = self._alone(*map(_for_device, tensors), *self._captured, *map(_held, read))
+        outside = [*self._captured, *map(_held, read)] if read else self._captured
+        results, state, failure = self._alone(*map(_for_device, tensors), *outside)
         if self.program.has_effects:
             self._op.finished(results)
         if failure is not None:
             raise_if_failed(failure)
-        for cell, value in zip(written, state):
-            cell.store(value)
-        return list(map(Tensor, results))
+        if written:
+            for cell, value in zip(written, state):
+                cell.store(value)
+        return [*map(Tensor, results)]
 
     def _call_in_place(
         self, tensors: Sequence[Tensor], read: list[Cell], written: list[Cell]
