@@ -52,3 +52,11 @@ def test_shape_that_is_an_argument_may_have_to_end_with_static_sizes(tf, op):
     shape, x = tf.constant([4, 2, 3, 5, 7]), tf.ones([2, 3, 5, 7])
     concrete = tf.function(lambda shape, x: op(tf, shape, x)).get_concrete_function(shape, x)
     assert concrete(shape, x).shape == [4, 2, 3, 5, 7]
+
+
+def test_the_sizes_that_are_tried_for_a_shape_cause_no_warning(tf, recwarn):
+    fit = tf.function(lambda image: tf.image.resize_with_pad(image, 4, 4))
+    fitted = fit.get_concrete_function(tf.TensorSpec(None))(tf.ones([2, 4, 3]))
+
+    assert fitted[:, 0, 0].numpy().tolist() == [0, 1, 1, 0]
+    assert [str(w.message) for w in recwarn if w.category is RuntimeWarning] == []

@@ -164,7 +164,7 @@ class _Search:
 
     def _probe(self, shapes: dict[int, tuple[int, ...]], values: dict[int, np.ndarray]) -> bool:
         scratch, slots = self._graph.scratch(), self._template.slots
-        with scratch.as_default(), setting(created=None):
+        with scratch.as_default(), setting(created=None), np.errstate(all="ignore"):
             given = [
                 (Tensor(values[i]) if i in values else scratch.placeholder(shape_of(shapes[i]), slot.dtype))
                 if i in self._open
