@@ -228,3 +228,17 @@ def test_a_function_that_a_seeded_map_has_traced_still_draws_anew_outside_it(tf)
 
     assert values(data) == values(data)
     assert len({*values(data), float(draw()), float(draw())}) == 5
+
+
+def test_a_tape_sees_into_a_loop_over_a_dataset(tf):
+    weight = tf.Variable(2.0)
+
+    @tf.function
+    def slope(dataset):
+        with tf.GradientTape() as tape:
+            loss = 0.0
+            for x in dataset:
+                loss += (x * weight) ** 2
+        return tape.gradient(loss, weight)
+
+    assert slope(tf.data.Dataset.from_tensor_slices([1.0, 3.0])).numpy() == 40
