@@ -166,3 +166,26 @@ def test_a_function_shows_the_attributes_of_its_module(tf):
     module.weight = tf.Variable(2.0)
 
     assert tf.function(module).weight is module.weight and not hasattr(tf.function(module), "bias")
+
+
+def test_a_table_from_a_list_of_words(tf):
+    from tf2jax_ctrl.tf.python.ops.lookup_ops import index_table_from_tensor
+
+    assert index_table_from_tensor(["a", "b"], 1)[tf.constant(["b", "z"])].numpy().tolist() == [1, 2]
+    numbers = index_table_from_tensor([3, 5], dtype=tf.int32)
+    assert numbers[tf.constant([5, 1], tf.int64)].numpy().tolist() == [1, -1]
+    with pytest.raises(ValueError, match="pass that as `dtype`"):
+        index_table_from_tensor([3, 5])
+    with pytest.raises(NotImplementedError, match="hasher_spec"):
+        index_table_from_tensor(["a"], 1, hasher_spec=("stronghash", (1, 2)))
+
+
+def test_a_moving_average_by_hand(tf, run):
+    from tf2jax_ctrl.tf.python.training.moving_averages import assign_moving_average
+
+    average = tf.Variable(1.0)
+
+    assert run(lambda x: assign_moving_average(average, x, 0.75, zero_debias=False), 3.0).numpy() == 1.5
+    with pytest.raises(NotImplementedError, match="zero_debias=False"):
+        assign_moving_average(average, 3.0, 0.75)
+    assert average.numpy() == 1.5

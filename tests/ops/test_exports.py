@@ -26,7 +26,7 @@ TESTED_ELSEWHERE = {
         prefetch_to_device rejection_resample sample_from_datasets shuffle_and_repeat take_while unbatch
         unique dense_to_ragged_batch dense_to_sparse_batch get_output_classes get_output_shapes load save
         get_output_types make_batched_features_dataset make_csv_dataset make_one_shot_iterator
-        parse_example_dataset""",
+        parse_example_dataset index_table_from_dataset table_from_dataset""",
     "function/test_autograph.py": "do_not_convert set_loop_options",
     "function/test_to_code.py": "to_code",
     "function/test_function.py": "init_scope",

@@ -1,7 +1,7 @@
 """Tables. Each use of one is a host node, so a graph sees what the table holds when the graph runs."""
 
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -129,6 +129,8 @@ class StaticHashTable(_StaticTable):
 class StaticVocabularyTable(_StaticTable):
     """Gives a key its id, or else hashes it into one of `num_oov_buckets` ids that follow the others."""
 
+    _no_id = -1  # a key that has this id is hashed too
+
     def __init__(
         self,
         initializer: Any,
@@ -161,7 +163,31 @@ class StaticVocabularyTable(_StaticTable):
                 + farmhash()(key if isinstance(key, bytes) else b"%d" % key) % self._buckets
             )
 
-        return [bucket(key) if (found := self._entries.get(key, -1)) == -1 else found for key in keys]
+        none = self._no_id
+        return [bucket(key) if (found := self._entries.get(key, none)) == none else found for key in keys]
+
+
+class HasherSpec(NamedTuple):
+    hasher: str
+    key: Any
+
+
+FAST_HASH = HasherSpec("fasthash", None)
+
+
+def table_of(
+    initializer: Any, buckets: int, default: TensorLike, hasher: Any, key_dtype: Any, name: str | None
+) -> LookupInterface:
+    """A table that hashes an unknown key into one of `buckets`, or with none gives it `default`."""
+    if buckets < 0:
+        raise ValueError(f"num_oov_buckets must not be negative, as {buckets} is.")
+    if not buckets:
+        return StaticHashTable(initializer, default, name)
+    if hasher != FAST_HASH:
+        raise NotImplementedError("A table has only the default hasher_spec. Hash the keys with tf.strings.")
+    table = StaticVocabularyTable(initializer, buckets, key_dtype, name)
+    table._no_id = int(default)
+    return table
 
 
 class MutableHashTable(LookupInterface):

@@ -6,13 +6,14 @@ from typing import Any
 
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.dtypes import DType, int32
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._ops.array import shape as shape_of
 from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.math._common import exact_quotient, zero_where
 from tf2jax_ctrl._ops.random.stateful import uniform
@@ -24,7 +25,12 @@ def _dropout(xp: Namespace, x: Array, rate: Array, noise: Array) -> Array:
 
 
 def _drop(
-    op: str, x: TensorLike, rate: Any, noise_shape: Any, draw: Callable[[Any, DType], Tensor]
+    op: str,
+    x: TensorLike,
+    rate: Any,
+    noise_shape: Any,
+    draw: Callable[[Any, DType], Tensor],
+    sizes_of: Callable[[Tensor], Any] = dims_of,
 ) -> Tensor:
     x = convert_to_tensor(x)
     if not x.dtype.is_floating:
@@ -37,10 +43,11 @@ def _drop(
         valid = isinstance(rate, numbers.Real) and 0 < float(rate) < 1
     if not valid:
         raise ValueError(f"{op}: rate must be a scalar tensor or a number in [0, 1), not {rate!r}.")
+    sizes = sizes_of(x)
     if noise_shape is None:
-        noise_shape = dims_of(x)
+        noise_shape = sizes
     elif isinstance(noise_shape, list | tuple | TensorShape) and len(noise_shape) == x.ndim:
-        noise_shape = [size if asked is None else asked for asked, size in zip(noise_shape, dims_of(x))]
+        noise_shape = [sizes[axis] if asked is None else asked for axis, asked in enumerate(noise_shape)]
     return apply(_dropout, x, convert_to_tensor(rate, x.dtype), draw(noise_shape, x.dtype))
 
 
@@ -72,3 +79,18 @@ def stateless_dropout(
         return stateless_uniform(shape, seed, dtype=dtype, alg=rng_alg or "auto_select")
 
     return _drop("stateless_dropout", x, rate, noise_shape, draw)
+
+
+def general_dropout(
+    x: TensorLike,
+    rate: TensorLike,
+    uniform_sampler: Callable[..., Tensor],
+    noise_shape: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """`dropout`, with the numbers that `uniform_sampler(shape=..., dtype=...)` gives."""
+
+    def draw(shape: Any, dtype: DType) -> Tensor:
+        return uniform_sampler(shape=convert_to_tensor(shape, dtype_hint=int32), dtype=dtype)
+
+    return _drop("general_dropout", x, rate, noise_shape, draw, shape_of)

@@ -51,7 +51,7 @@ from tf2jax_ctrl._data.options import (
     ThreadingOptions,
 )
 from tf2jax_ctrl._data.sources import from_list
-from tf2jax_ctrl._data.tables import DatasetInitializer
+from tf2jax_ctrl._data.tables import DatasetInitializer, index_table_from_dataset, table_from_dataset
 
 __all__ = [
     "AUTOTUNE",
@@ -88,6 +88,7 @@ __all__ = [
     "group_by_reducer",
     "group_by_window",
     "ignore_errors",
+    "index_table_from_dataset",
     "load",
     "make_batched_features_dataset",
     "make_csv_dataset",
@@ -101,6 +102,7 @@ __all__ = [
     "save",
     "scan",
     "shuffle_and_repeat",
+    "table_from_dataset",
     "take_while",
     "unbatch",
     "unique",

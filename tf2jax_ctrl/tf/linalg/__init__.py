@@ -72,6 +72,7 @@ from tf2jax_ctrl._ops.linalg.solvers import (
 from tf2jax_ctrl._ops.linalg.tridiagonal import tridiagonal_matmul, tridiagonal_solve
 from tf2jax_ctrl._ops.math.clipping import global_norm
 from tf2jax_ctrl._ops.math.reductions import l2_normalize
+from tf2jax_ctrl.tf.linalg import experimental
 
 __all__ = [
     "LinearOperator",
@@ -110,6 +111,7 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "einsum",
+    "experimental",
     "expm",
     "eye",
     "global_norm",
