@@ -162,3 +162,20 @@ def test_a_missing_checkpoint_says_what_to_pass(tmp_path):
         tf.train.Checkpoint().write("nowhere://bucket/ckpt")
     assert tf.train.latest_checkpoint(tmp_path) is None
     assert tf.train.get_checkpoint_state(tmp_path) is None
+
+
+@pytest.mark.parametrize("folder", ["run//", "run/./", "run/../run/", "link/"])
+def test_no_spelling_of_a_folder_loses_a_checkpoint(tmp_path, folder):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / "run")
+    v = tf.Variable(1.0)
+    checkpoint, spelt = tf.train.Checkpoint(v=v), f"{tmp_path}/{folder}"
+    assert tf.train.load_variable(checkpoint.save(f"{spelt}ckpt"), "v/.ATTRIBUTES/VARIABLE_VALUE") == 1
+
+    # The list names this checkpoint by an absolute path, and a manager writes it again by another.
+    plain = tf.train.CheckpointManager(checkpoint, tmp_path / "run", 1).save(7)
+    listed = (tmp_path / "run" / "checkpoint").read_text().replace('"ckpt-7"', f'"{plain}"')
+    (tmp_path / "run" / "checkpoint").write_text(listed)
+    v.assign(2.0)
+    tf.train.CheckpointManager(checkpoint, spelt, 1).save(7)
+    assert tf.train.load_variable(plain, "v/.ATTRIBUTES/VARIABLE_VALUE") == 2

@@ -111,8 +111,14 @@ def write(prefix: str, arrays: Mapping[str, Any]) -> None:
                     return files.remove(single)
             os.replace(data, single)
             switch_to(1)
-        for path in set(_data_files(prefix)) - {single}:
-            files.remove(path)
+        for path in _data_files(prefix):
+            if not path.endswith(_data_file("", 0, 1)):  # `glob` may spell the folder in another way
+                files.remove(path)
+
+
+def is_same(prefix: str, other: str) -> bool:
+    """Whether two prefixes lead to one checkpoint, however they are spelt."""
+    return exists(prefix) and exists(other) and os.path.samefile(f"{prefix}.index", f"{other}.index")
 
 
 def _shards_at(prefix: str) -> int:

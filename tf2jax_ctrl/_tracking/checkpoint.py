@@ -224,7 +224,10 @@ class CheckpointManager:
         with self._checkpoint._counting() as number:
             number = number if checkpoint_number is None else int(checkpoint_number)
             path = self._checkpoint.write(f"{self._prefix}-{number}")
-            times = {**{p: when for p, when in self._times.items() if p != path}, path: time.time()}
+            times = {
+                **{p: when for p, when in self._times.items() if not bundle.is_same(p, path)},
+                path: time.time(),
+            }
             preserved, expired = self._preserved, []
             for old in list(times)[: -self._max_to_keep] if self._max_to_keep else ():
                 when = times.pop(old)
@@ -236,7 +239,7 @@ class CheckpointManager:
         self._latest, self._times, self._preserved, self._last_step = path, times, preserved, step
         with files.translated_errors("Cannot delete an old checkpoint"):
             for old in expired:
-                if os.path.abspath(old) != os.path.abspath(path):
+                if not any(bundle.is_same(old, kept) for kept in times):
                     bundle.remove(old)
         _call_back(options, path)
         return path
