@@ -28,3 +28,18 @@ def test_a_variable_that_is_read_two_levels_down(tf, outer, inner, tape_inside):
 
     x = tf.constant(3.0)
     assert (tf.function(gradient)(model, x) if tape_inside else gradient(tf.function(model), x)) == 3
+
+
+@pytest.mark.parametrize("method", ["jacobian", "batch_jacobian"])
+def test_derivative_of_a_jacobian(tf, method):
+    @tf.function
+    def curvature(x):
+        with tf.GradientTape() as outer:
+            outer.watch(x)
+            with tf.GradientTape() as inner:
+                inner.watch(x)
+                y = x * x * x
+            total = tf.reduce_sum(getattr(inner, method)(y, x))
+        return outer.gradient(total, x)
+
+    assert curvature(tf.constant([[0.5, 1.0, 2.0]])).numpy().tolist() == [[3, 6, 12]]
