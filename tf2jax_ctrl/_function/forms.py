@@ -131,8 +131,10 @@ class StandIn(Variable):
 class Placeholders:
     """A form's arguments, as the function that is being recorded gets them."""
 
-    def __init__(self, graph: Graph, form: Form, given: Arguments, names: Sequence[str]) -> None:
-        self._graph = graph
+    def __init__(
+        self, graph: Graph, form: Form, given: Arguments, names: Sequence[str], is_within_reach: Any
+    ) -> None:
+        self._graph, self._is_within_reach = graph, is_within_reach
         self._stand_ins: dict[Any, StandIn] = {}
         self.slots: list[Any] = []  # for each of a call's values, what stands for it
         leaves = form.structure.match(given, shallow=True)
@@ -160,6 +162,9 @@ class Placeholders:
             if value._cell not in self._stand_ins:
                 self._stand_ins[value._cell] = StandIn.of(value, self._graph)
             self.slots.append(self._stand_ins[value._cell])
+            if self._is_within_reach(value):
+                self.slots[-1].is_tied = True
+                return value
         elif isinstance(spec, DenseSpec):
             start = value if isinstance(value, Tensor) else None
             self.slots.append(self._graph.placeholder(spec.shape, spec.dtype, start, spec.name or name))

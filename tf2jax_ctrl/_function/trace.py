@@ -14,10 +14,12 @@ from tf2jax_ctrl._core.context import can_run_op_by_op, context, graph_being_rec
 from tf2jax_ctrl._core.funnel import record
 from tf2jax_ctrl._core.op import Node, Op
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._function import runner
-from tf2jax_ctrl._function.arguments import Arguments
+from tf2jax_ctrl._function.arguments import Arguments, is_value
 from tf2jax_ctrl._function.forms import Form, Placeholders, StandIn
 from tf2jax_ctrl._function.pieces import Cut, Piece
+from tf2jax_ctrl._function.reachable import ids_within_reach
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.nested import recording
 from tf2jax_ctrl._graph.replay import Log, Replay, apart
@@ -41,9 +43,12 @@ class Trace:
     ) -> None:
         self.graph, self.form = graph, form
         self._slots: list[Any] = []
+        leaves = _nest.leaves(given)
+        others = [getattr(fn, "__self__", fn), *(x for x in leaves if not is_value(x))]
+        self._named = ids_within_reach(others) if any(isinstance(x, Variable) for x in leaves) else set()
 
         def run() -> list[Tensor]:
-            placeholders = Placeholders(graph, form, given, names)
+            placeholders = Placeholders(graph, form, given, names, self._is_within_reach)
             self._slots = placeholders.slots
             leaves, structure = composites.flatten(fn(*placeholders.arguments))
             self.layout, results = packing.pack_leaves(structure, map(_as_result, leaves))
@@ -59,13 +64,16 @@ class Trace:
         for placeholder in graph.inputs:
             placeholder._start = None
         self._tied = [(k, x._cell) for k, x in enumerate(self._slots) if isinstance(x, StandIn) and x.is_tied]
-        self.is_tied = bool(self._tied)
+        self.is_tied = bool(self._cells)
         self._borrowed = [x for x in graph.free if _lender(x) not in (graph, _ANY)]
-        self.fits_any_call = graph.closed and not (self._borrowed or self._tied)
+        self.fits_any_call = graph.closed and not (self._borrowed or self._cells)
         self._is_single = self.layout == packing.Layout(_nest.LEAF, (packing.TENSOR,))
         self._has_choices = any(step.subgraphs for step in graph.steps)
         self._is_cut = runner.needs_parts(graph)
         self._whole = self._new_whole()
+
+    def _is_within_reach(self, variable: Variable) -> bool:
+        return self._named is None or id(variable) in self._named
 
     def _new_whole(self) -> Piece:
         whole = Piece(self.graph, self.graph.steps, {}, self.graph.inputs)
@@ -75,6 +83,11 @@ class Trace:
     def serves(self, values: Sequence[Any] | None) -> bool:
         """False once a trace that it took values from has ended, or for Variables it is not tied to."""
         if values is not None and any(values[k]._cell is not cell for k, cell in self._tied):
+            return False
+        free = [
+            x for slot, x in zip(self._slots, values or ()) if isinstance(slot, StandIn) and not slot.is_tied
+        ]
+        if any(map(self._is_within_reach, free)):
             return False
         lenders = map(_lender, self._borrowed)
         return self.graph.closed and all(x is not None and x.encloses(context.frame) for x in lenders)
