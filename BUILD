@@ -2,7 +2,7 @@
 py_library(
     name = "tf2jax_ctrl",
     srcs = glob(["tf2jax_ctrl/**/*.py"]),
-    data = ["tf2jax_ctrl/py.typed", "tf2jax_ctrl/_cli/tensorflow_names.txt"],
+    data = ["tf2jax_ctrl/py.typed", "tf2jax_ctrl/_tools/cli/tensorflow_names.txt"],
     imports = ["."],
     visibility = ["//visibility:public"],
 )

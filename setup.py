@@ -32,13 +32,13 @@ TOOLS += ["cloudpickle", "decorator", "gast", "setuptools", "six", "wrapt"]
 
 setup(
     name="tf2jax_ctrl",
-    version=re.findall(r'VERSION = "(.+)"', (HERE / "tf2jax_ctrl" / "_config.py").read_text())[0],
+    version=re.findall(r'VERSION = "(.+)"', (HERE / "tf2jax_ctrl" / "_base" / "_config.py").read_text())[0],
     description="Run TensorFlow code whose heart is a loop on JAX or NumPy, without TensorFlow",
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=["tf2jax_ctrl", "tf2jax_ctrl.*"]),
-    package_data={"tf2jax_ctrl": ["py.typed", "_cli/*.txt"]},
+    package_data={"tf2jax_ctrl": ["py.typed", "_tools/cli/*.txt"]},
     install_requires=[
         "absl-py",
         "diastatic-malt>=2.15.3,<2.16",
@@ -50,5 +50,5 @@ setup(
         "scipy>=1.13",
     ],
     extras_require={"display": DISPLAY, "keras": KERAS, "io": IO, "all": ALL, "dev": ALL + TOOLS},
-    entry_points={"console_scripts": ["tf2jax-ctrl = tf2jax_ctrl._cli:main"]},
+    entry_points={"console_scripts": ["tf2jax-ctrl = tf2jax_ctrl._tools.cli:main"]},
 )

@@ -84,7 +84,7 @@ print(found.numpy().tolist(), found.dtype.name)
 
 def test_use_backend_holds_for_one_thread():
     def is_on_jax():
-        seen.append(tf2jax_ctrl._config.on_jax())
+        seen.append(tf2jax_ctrl._base._config.on_jax())
 
     seen = []
     with use_backend("numpy" if tf2jax_ctrl.JAX_MODE else "jax"):

@@ -8,21 +8,21 @@ import importlib as _importlib
 import sys as _sys
 import typing as _typing
 
-from tf2jax_ctrl import _config, _moved, _public  # noqa: F401 (`_moved` serves the paths in old pickles)
-from tf2jax_ctrl._config import JAX_MODE, use_backend
-from tf2jax_ctrl._errors import DynamicShapeError
+from tf2jax_ctrl._base import _config, _moved, _public  # noqa: F401 (`_moved` serves the paths in old pickles)
+from tf2jax_ctrl._base._config import JAX_MODE, use_backend
+from tf2jax_ctrl._base._errors import DynamicShapeError
 
 if _typing.TYPE_CHECKING:  # for editors, which do not run `__getattr__`
     from tf2jax_ctrl import backend, tf
-    from tf2jax_ctrl._alias import install
+    from tf2jax_ctrl._base._progress import ProgressBar
     from tf2jax_ctrl._core.checks import runtime_checks
-    from tf2jax_ctrl._dataclass import pytree_dataclass
-    from tf2jax_ctrl._diagnose.explain import explain
-    from tf2jax_ctrl._diagnose.verify import verify
-    from tf2jax_ctrl._interop.extract import extract
-    from tf2jax_ctrl._interop.functions import as_jax, from_jax
-    from tf2jax_ctrl._progress import ProgressBar
-    from tf2jax_ctrl._sharding import show_sharding
+    from tf2jax_ctrl._core.structure.dataclass import pytree_dataclass
+    from tf2jax_ctrl._tools.alias import install
+    from tf2jax_ctrl._tools.diagnose.explain import explain
+    from tf2jax_ctrl._tools.diagnose.verify import verify
+    from tf2jax_ctrl._tools.interop.extract import extract
+    from tf2jax_ctrl._tools.interop.functions import as_jax, from_jax
+    from tf2jax_ctrl._tools.sharding import show_sharding
     from tf2jax_ctrl.tf import *  # noqa: F403
 
 __version__ = _config.VERSION
@@ -30,16 +30,16 @@ _public.adopt(use_backend, __name__, "use_backend")
 _public.adopt(DynamicShapeError, __name__, "DynamicShapeError")
 
 _HOMES = {
-    "ProgressBar": "_progress",
-    "as_jax": "_interop.functions",
-    "explain": "_diagnose.explain",
-    "extract": "_interop.extract",
-    "from_jax": "_interop.functions",
-    "install": "_alias",
-    "pytree_dataclass": "_dataclass",
+    "ProgressBar": "_base._progress",
+    "as_jax": "_tools.interop.functions",
+    "explain": "_tools.diagnose.explain",
+    "extract": "_tools.interop.extract",
+    "from_jax": "_tools.interop.functions",
+    "install": "_tools.alias",
+    "pytree_dataclass": "_core.structure.dataclass",
     "runtime_checks": "_core.checks",
-    "show_sharding": "_sharding",
-    "verify": "_diagnose.verify",
+    "show_sharding": "_tools.sharding",
+    "verify": "_tools.diagnose.verify",
 }
 __all__ = [
     "DynamicShapeError",

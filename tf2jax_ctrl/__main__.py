@@ -2,7 +2,7 @@
 
 import sys
 
-from tf2jax_ctrl._cli import main
+from tf2jax_ctrl._tools.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

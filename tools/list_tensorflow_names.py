@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-TARGET = Path(__file__).resolve().parent.parent / "tf2jax_ctrl" / "_cli" / "tensorflow_names.txt"
+TARGET = Path(__file__).resolve().parent.parent / "tf2jax_ctrl" / "_tools" / "cli" / "tensorflow_names.txt"
 # These are Keras's, or repeat another module.
 NOT_LISTED = {"keras", "initializers", "losses", "metrics", "optimizers", "layers", "v2"}
 REPEATS = {"tf.compat.v1.compat", "tf.compat.v1.raw_ops"}

@@ -110,7 +110,7 @@ def test_pass_through_and_recompute(tf, run):
 
 @pytest.mark.jax_only
 def test_recorded_gradient_is_traced_for_jax_only_when_it_is_taken(tf):
-    from tf2jax_ctrl._autodiff import custom
+    from tf2jax_ctrl._program.autodiff import custom
 
     @tf.custom_gradient
     def exp(x):

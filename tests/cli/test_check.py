@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tf2jax_ctrl._cli import main
+from tf2jax_ctrl._tools.cli import main
 
 MISSING = "tensorflow.math.no_such_op"
 CLEAN = "import tensorflow as tf\n# café\nx = tf.constant(1)\ny = tf.math.no_such_op(x)\n"

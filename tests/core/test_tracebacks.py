@@ -8,7 +8,7 @@ import traceback
 import pytest
 
 import tf2jax_ctrl
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 
 
 def wrong(tf):

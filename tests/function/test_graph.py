@@ -106,7 +106,7 @@ def test_variables_that_are_passed_share_a_trace(tf):
     calls = [(b, c), (c, b), (a, b), (b, a), (c, c)]
     assert [move(*pair).numpy() for pair in calls] == [6, 10, 8, 22, 28]
     assert [v.numpy() for v in (a, b, c)] == [8, 22, 28]
-    # One for `b` and `c` in either order, one for `c` twice, and one for each place of `a`, which it can name.
+    # One for `b` and `c` in either order, one for `c` twice, and one for each place of the named `a`.
     assert move.experimental_get_tracing_count() == 4
     with tf.GradientTape() as tape:
         y = tf.function(lambda v: v * v)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tf2jax_ctrl._function import strides
+from tf2jax_ctrl._program.function import strides
 
 DATA = np.arange(1, 79, dtype=np.float32) / 78
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from tests.ops.texts import TEXTS, example
-from tf2jax_ctrl._wire.crc import masked_crc32c
+from tf2jax_ctrl._base._wire.crc import masked_crc32c
 
 RECORDS = [b"a\0", b""]
 # As TensorFlow 2.22 writes those two.
@@ -89,7 +89,7 @@ def test_a_false_length_takes_no_memory(tf, read, length, fault):
 
 
 def test_a_string_inflates_only_up_to_the_limit(tf, monkeypatch):
-    monkeypatch.setattr("tf2jax_ctrl._io.compression.LARGEST", 1000)
+    monkeypatch.setattr("tf2jax_ctrl._library.io.compression.LARGEST", 1000)
 
     with pytest.raises(tf.errors.InvalidArgumentError, match="limit"):
         tf.io.decode_compressed(zlib.compress(bytes(1001)), "ZLIB")

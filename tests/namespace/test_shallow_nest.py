@@ -2,7 +2,7 @@ import collections
 
 import pytest
 
-from tf2jax_ctrl._structure import shallow
+from tf2jax_ctrl._core.structure import shallow
 
 Point = collections.namedtuple("Point", "x y")
 

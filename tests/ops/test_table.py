@@ -8,7 +8,8 @@ import jax
 import pytest
 
 from tests.ops import table
-from tf2jax_ctrl import _config, explain
+from tf2jax_ctrl import explain
+from tf2jax_ctrl._base import _config
 
 BATCH = 40  # rows in one compiled function
 

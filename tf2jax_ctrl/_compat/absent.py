@@ -13,7 +13,7 @@ import sys
 from types import ModuleType
 from typing import Any, NoReturn
 
-from tf2jax_ctrl import _public
+from tf2jax_ctrl._base import _public
 
 # Each area's subject, the usual JAX route, and its names under `tf` or `tf.compat.v1`.
 _AREAS = [

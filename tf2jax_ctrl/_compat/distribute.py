@@ -6,11 +6,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from tf2jax_ctrl._core import scopes
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.structure import nest
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._ops import math, scopes
+from tf2jax_ctrl._ops import math
 from tf2jax_ctrl._ops.array import identity
-from tf2jax_ctrl._structure import nest
 
 
 class ReduceOp(enum.Enum):

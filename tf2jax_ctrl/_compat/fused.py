@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf2jax_ctrl._control.functional import scan
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
@@ -12,6 +11,7 @@ from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.nn.normalization import batch_normalization, moments
+from tf2jax_ctrl._program.control.functional import scan
 
 
 class _BatchNorm(NamedTuple):

@@ -5,8 +5,8 @@ import os
 from types import ModuleType
 
 import tf2jax_ctrl
-from tf2jax_ctrl import _extras
-from tf2jax_ctrl._errors import shown_as_base
+from tf2jax_ctrl._base import _extras
+from tf2jax_ctrl._base._errors import shown_as_base
 
 
 @shown_as_base

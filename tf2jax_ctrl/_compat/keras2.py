@@ -12,9 +12,9 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from tf2jax_ctrl._autodiff.tape import GradientTape
 from tf2jax_ctrl._compat import absent, keras
 from tf2jax_ctrl._ops import initializers
+from tf2jax_ctrl._program.autodiff.tape import GradientTape
 
 _UNSUPPORTED = "Keras 2 (tf_keras) is out of scope for tf2jax_ctrl. Use Keras 3, as `keras` or `tf.keras`."
 _NOT_INSTALLED = 'This needs Keras 3. Install it with pip install "tf2jax_ctrl[keras]".'

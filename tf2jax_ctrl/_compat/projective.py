@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from tf2jax_ctrl._autodiff.custom import custom_gradient
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
@@ -13,6 +12,7 @@ from tf2jax_ctrl._ops.image.arguments import positive_size, require_rank, with_s
 from tf2jax_ctrl._ops.image.sampling import floats, project
 from tf2jax_ctrl._ops.linalg.solvers import inv
 from tf2jax_ctrl._ops.math._common import REAL, operand
+from tf2jax_ctrl._program.autodiff.custom import custom_gradient
 
 _OP = "ImageProjectiveTransformV3"
 

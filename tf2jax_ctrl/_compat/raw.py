@@ -5,8 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from tf2jax_ctrl import _errors
-from tf2jax_ctrl._autodiff.rules.tools import moves
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes, xp
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
@@ -14,10 +13,11 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.shapes import Dimension
 from tf2jax_ctrl._core.static import require_static, static_axis, static_ints
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 from tf2jax_ctrl._graph.host import on_host
-from tf2jax_ctrl._structure.specs import TensorSpec
+from tf2jax_ctrl._ops.gradient_rules.tools import moves
 
 
 @no_gradient

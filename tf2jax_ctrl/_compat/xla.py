@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tf2jax_ctrl import _nest
+from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._function.function import function
+from tf2jax_ctrl._program.function.function import function
 
 
 def jit_scope(

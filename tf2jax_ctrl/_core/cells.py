@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tf2jax_ctrl import _config, _errors
+from tf2jax_ctrl._base import _config, _errors
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import context, runtime
 from tf2jax_ctrl._core.funnel import apply, show

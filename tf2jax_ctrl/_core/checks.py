@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import origins
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import context, outside_traces, runtime, setting

@@ -6,11 +6,11 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
-from tf2jax_ctrl import _config, _errors
+from tf2jax_ctrl._base import _config, _errors
 
 if TYPE_CHECKING:
     from tf2jax_ctrl._graph.graph import Graph
-    from tf2jax_ctrl._tracing.frame import Frame
+    from tf2jax_ctrl._runtime.frame import Frame
 
 
 class Context(threading.local):

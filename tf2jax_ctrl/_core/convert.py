@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _config, _errors, _nest
+from tf2jax_ctrl._base import _config, _errors, _nest
 from tf2jax_ctrl._core import dtypes, kernels, text, tier
 from tf2jax_ctrl._core.context import context, invalid_dtype, runtime
 from tf2jax_ctrl._core.dtypes import DType

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _config, _errors
+from tf2jax_ctrl._base import _config, _errors
 from tf2jax_ctrl._core import dtypes, origins, ownership, tier
 from tf2jax_ctrl._core.context import context, graph_being_recorded, invalid_argument
 from tf2jax_ctrl._core.op import IDENTITY, Flat, KernelOp, Node, Op, kernel_op

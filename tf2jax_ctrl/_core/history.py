@@ -11,10 +11,10 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
+from tf2jax_ctrl._base._errors import shown_as_base
 from tf2jax_ctrl._core.context import context, setting
 from tf2jax_ctrl._core.op import Node
-from tf2jax_ctrl._errors import shown_as_base
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf2jax_ctrl import _config
+from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._core import ownership
 from tf2jax_ctrl._core.cells import LOCK, Cell, Undo
 from tf2jax_ctrl._core.context import context, outside_traces, runtime, setting

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tf2jax_ctrl import _moved
+from tf2jax_ctrl._base import _moved
 
 
 def _arithmetic(name: str) -> Callable[[Any, Any], Any]:
@@ -232,4 +232,4 @@ def shape_of(dims: tuple[int, ...]) -> TensorShape:
     return shape
 
 
-__getattr__ = _moved.forwarding(__name__, "tf2jax_ctrl._structure.specs", "TypeSpec", "TensorSpec")
+__getattr__ = _moved.forwarding(__name__, "tf2jax_ctrl._core.structure.specs", "TypeSpec", "TensorSpec")

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _config, _nest
+from tf2jax_ctrl._base import _config, _nest
+from tf2jax_ctrl._base._errors import DynamicShapeError
 from tf2jax_ctrl._core import kernels, origins
 from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike, resolve
-from tf2jax_ctrl._errors import DynamicShapeError
 
 
 def static_value(value: TensorLike) -> np.ndarray | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._core import origins, ownership
 from tf2jax_ctrl._core.context import context, runtime
 from tf2jax_ctrl._core.dtypes import BY_NUMPY, DType
@@ -17,7 +17,7 @@ from tf2jax_ctrl._core.shapes import TensorShape, shape_of
 if TYPE_CHECKING:
     from tf2jax_ctrl._core.op import Node
     from tf2jax_ctrl._graph.graph import Graph
-    from tf2jax_ctrl._tracing.frame import Frame
+    from tf2jax_ctrl._runtime.frame import Frame
 
 Array = Any  # a NumPy array, a JAX array or a tracer
 TensorLike = Any  # whatever `convert_to_tensor` takes

@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from tf2jax_ctrl import _config
+from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._core.context import context, runtime
 from tf2jax_ctrl._core.op import Flat, KernelOp
 

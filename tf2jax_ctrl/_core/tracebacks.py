@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 
 F = TypeVar("F", bound=Callable[..., Any])
 

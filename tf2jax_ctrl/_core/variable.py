@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import in_place, kernels
 from tf2jax_ctrl._core.cells import LOCK, Cell
 from tf2jax_ctrl._core.checks import check
@@ -20,7 +20,7 @@ from tf2jax_ctrl._core.operand import OPERATORS, Operand, Reference
 from tf2jax_ctrl._core.recordable import indivisible
 from tf2jax_ctrl._core.shapes import TensorShape, shape_of
 from tf2jax_ctrl._core.tensor import Array, Tensor, TensorLike
-from tf2jax_ctrl._core.trackable import Trackable
+from tf2jax_ctrl._core.tracking.trackable import Trackable
 from tf2jax_ctrl._core.xp import Kernel
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _config
+from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._core import dtypes, origins
 from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._core.dtypes import BY_NUMPY, DType

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from tf2jax_ctrl import _config, _errors, _nest
+from tf2jax_ctrl._base import _config, _errors, _nest
 from tf2jax_ctrl._core import dtypes, funnel, origins
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import context, outside_traces, runtime, setting
@@ -22,13 +22,13 @@ from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.op import IDENTITY, KernelOp, Op, Reach
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.shapes import TensorShape, shape_of
+from tf2jax_ctrl._core.structure import composites
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Array, Tensor, inaccessible
 from tf2jax_ctrl._graph import abstract, probing
 from tf2jax_ctrl._graph.replay import Replay, first_value
 from tf2jax_ctrl._graph.steps import Run, Step, StepOp, Template, tensors_in
 from tf2jax_ctrl._graph.tensors import GraphTensor, frameless, is_flow, is_small, is_static, stays_on_host
-from tf2jax_ctrl._structure import composites
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 if TYPE_CHECKING:
     from tf2jax_ctrl._graph.plain_jax import PlainJax

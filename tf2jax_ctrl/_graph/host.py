@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import can_run_op_by_op, context, outside_traces
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.static import require_static
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, resolve
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 HANDLE = TensorSpec([], dtypes.resource)
 

@@ -12,7 +12,7 @@ import jax
 import jax.extend.core
 import jax.numpy as jnp
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import funnel, jax_runtime, origins, pytrees
 from tf2jax_ctrl._core.context import context, setting
 from tf2jax_ctrl._core.dtypes import BY_NUMPY

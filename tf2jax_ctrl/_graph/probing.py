@@ -19,17 +19,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._core import dtypes, origins
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.op import Reach
 from tf2jax_ctrl._core.shapes import TensorShape, shape_of
+from tf2jax_ctrl._core.structure import composites
+from tf2jax_ctrl._core.structure.specs import TensorSpec, frozen
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.abstract import entries_of
 from tf2jax_ctrl._graph.steps import Template, dependence
 from tf2jax_ctrl._graph.tensors import broadcast_shapes, is_small
-from tf2jax_ctrl._structure import composites
-from tf2jax_ctrl._structure.specs import TensorSpec, frozen
 
 if TYPE_CHECKING:
     from tf2jax_ctrl._graph.graph import Graph

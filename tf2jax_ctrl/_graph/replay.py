@@ -8,7 +8,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.funnel import alias, apply

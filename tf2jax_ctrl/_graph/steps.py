@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._core.context import outside_traces, setting
 from tf2jax_ctrl._core.op import Flat, Node, Op, Reach
 from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.structure import composites
+from tf2jax_ctrl._core.structure.specs import frozen
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.tensors import GraphTensor, snapshot
-from tf2jax_ctrl._structure import composites
-from tf2jax_ctrl._structure.specs import frozen
 
 if TYPE_CHECKING:
     from tf2jax_ctrl._graph.graph import Graph

@@ -8,8 +8,11 @@ tensors have chunks of their own, and any other composite has those of its compo
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from tf2jax_ctrl import _nest
+from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.structure.composites import is_composite
+from tf2jax_ctrl._core.structure.extension import ExtensionTypeBatchEncoder
+from tf2jax_ctrl._core.structure.specs import BatchableTypeSpec, TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.ragged.spec import RaggedTensorSpec
@@ -17,9 +20,6 @@ from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor, is_ragged, nrows_of
 from tf2jax_ctrl._ops.sizes import INT64, Size, as_tensor
 from tf2jax_ctrl._ops.sparse import layout
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, SparseTensorSpec
-from tf2jax_ctrl._structure.composites import is_composite
-from tf2jax_ctrl._structure.extension import ExtensionTypeBatchEncoder
-from tf2jax_ctrl._structure.specs import BatchableTypeSpec, TensorSpec, TypeSpec
 
 _BY_COMPONENTS = ExtensionTypeBatchEncoder()
 

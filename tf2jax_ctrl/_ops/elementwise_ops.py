@@ -6,6 +6,9 @@ from typing import Any
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import OPERATORS
 from tf2jax_ctrl._core.recordable import dispatch, recordable
+from tf2jax_ctrl._core.structure import nest
+from tf2jax_ctrl._core.structure.dispatching import ASSERTION, BINARY, UNARY, elementwise
+from tf2jax_ctrl._core.structure.extension import ExtensionType
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.debugging import values
@@ -13,9 +16,6 @@ from tf2jax_ctrl._ops.math import special
 from tf2jax_ctrl._ops.nn import activations, losses
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor
-from tf2jax_ctrl._structure import nest
-from tf2jax_ctrl._structure.dispatching import ASSERTION, BINARY, UNARY, elementwise
-from tf2jax_ctrl._structure.extension import ExtensionType
 
 _OPS = [
     (UNARY, array, "ones_like zeros_like"),

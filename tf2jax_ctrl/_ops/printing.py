@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf2jax_ctrl import _nest
+from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import FAILURE
 from tf2jax_ctrl._core.context import context, runtime, setting, tracing

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import can_run_op_by_op, context, graph_being_recorded, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import SMALL
 from tf2jax_ctrl._core.static import require_static
+from tf2jax_ctrl._core.structure import composites
+from tf2jax_ctrl._core.structure.specs import DenseSpec, TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.nested import recording
-from tf2jax_ctrl._structure import composites
-from tf2jax_ctrl._structure.specs import DenseSpec, TensorSpec, TypeSpec
 
 Function = Callable[..., Any]
 

@@ -9,6 +9,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.recordable import elementwise
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.abstract import entries_of
 from tf2jax_ctrl._graph.probing import shape_rule
@@ -19,7 +20,6 @@ from tf2jax_ctrl._ops.array import indexing, ranges
 from tf2jax_ctrl._ops.array.arguments import convert_all
 from tf2jax_ctrl._ops.linalg import diagonals, solvers
 from tf2jax_ctrl._ops.nn import activations, convolution, sampled_losses
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 for _op in (
     *(array.identity, array.stop_gradient, array.zeros_like, array.ones_like),

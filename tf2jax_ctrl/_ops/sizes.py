@@ -17,12 +17,12 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_value
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array.arguments import index_dtype
 from tf2jax_ctrl._ops.math import cast, equal, maximum, reduce_max
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 Size = Any  # an int where it is known, and otherwise an INT64 scalar
 INT64 = index_dtype("", dtypes.int64)  # int32 where 64 bits are off

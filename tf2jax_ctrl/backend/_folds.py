@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors, _nest, _progress
+from tf2jax_ctrl._base import _errors, _nest, _progress
 from tf2jax_ctrl.backend import _checks, _leaves, _select
 from tf2jax_ctrl.backend._protocol import Flat
 from tf2jax_ctrl.backend._template import Results, Template, allows, as_invariant, until_settled

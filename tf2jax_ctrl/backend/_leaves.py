@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _config
+from tf2jax_ctrl._base import _config
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 _LITERALS: dict[type, Any] = {bool: np.bool_, int: np.int32, float: np.float32, complex: np.complex128}

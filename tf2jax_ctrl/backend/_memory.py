@@ -5,7 +5,7 @@ import numbers
 import os
 from typing import Any
 
-from tf2jax_ctrl import _config, _errors
+from tf2jax_ctrl._base import _config, _errors
 
 _ALWAYS_FITS = 1 << 26
 

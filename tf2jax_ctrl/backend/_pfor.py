@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _config, _errors, _progress
+from tf2jax_ctrl._base import _config, _errors, _progress
 from tf2jax_ctrl.backend import _checks, _leaves, _memory, _select
 from tf2jax_ctrl.backend._template import Results, until_settled
 from tf2jax_ctrl.backend._watched import watched

@@ -1,6 +1,6 @@
 """The backend that this thread runs on."""
 
-from tf2jax_ctrl import _config
+from tf2jax_ctrl._base import _config
 from tf2jax_ctrl.backend import _numpy
 from tf2jax_ctrl.backend._protocol import Backend
 

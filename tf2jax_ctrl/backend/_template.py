@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from tf2jax_ctrl import _config, _errors, _nest
+from tf2jax_ctrl._base import _config, _errors, _nest
 from tf2jax_ctrl.backend import _leaves
 from tf2jax_ctrl.backend._protocol import Array, Flat
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from tf2jax_ctrl import _config, _progress
+from tf2jax_ctrl._base import _config, _progress
 from tf2jax_ctrl.backend._protocol import Array, Backend, Flat
 
 View = Callable[[Flat, Flat | None], dict[str, Any]]

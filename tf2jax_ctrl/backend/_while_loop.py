@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _progress
+from tf2jax_ctrl._base import _progress
 from tf2jax_ctrl.backend import _checks, _leaves, _select
 from tf2jax_ctrl.backend._protocol import Array, Flat
 from tf2jax_ctrl.backend._template import Template, until_settled

@@ -2,18 +2,11 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from tf2jax_ctrl import _config
-from tf2jax_ctrl._autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
-from tf2jax_ctrl._autodiff.sources import AggregationMethod, UnconnectedGradients
-from tf2jax_ctrl._autodiff.symbolic import gradients, hessians
-from tf2jax_ctrl._autodiff.tape import GradientTape
+from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._compat.absent import explain_absences as _explain_absences
 from tf2jax_ctrl._compat.logs import get_logger
-from tf2jax_ctrl._control.conditionals import case, cond, switch_case
-from tf2jax_ctrl._control.functional import foldl, foldr, map_fn, scan
-from tf2jax_ctrl._control.tensor_array import TensorArray, TensorArraySpec
-from tf2jax_ctrl._control.while_loop import while_loop
 from tf2jax_ctrl._core.convert import convert_to_tensor, register_tensor_conversion_function
+from tf2jax_ctrl._core.device_spec import DeviceSpec
 from tf2jax_ctrl._core.dtypes import (
     DType,
     as_dtype,
@@ -38,15 +31,25 @@ from tf2jax_ctrl._core.dtypes import (
     uint64,
     variant,
 )
+from tf2jax_ctrl._core.scopes import (
+    control_dependencies,
+    device,
+    get_current_name_scope,
+    group,
+    name_scope,
+    no_op,
+    tuple,
+    variable_creator_scope,
+)
 from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.structure.composites import type_spec_from_value
+from tf2jax_ctrl._core.structure.specs import TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tensor import load_jax as _load_jax
+from tf2jax_ctrl._core.tracking.module import Module
 from tf2jax_ctrl._core.variable import Variable, VariableAggregation, VariableSynchronization
-from tf2jax_ctrl._data.optional import OptionalSpec
-from tf2jax_ctrl._function.function import function
-from tf2jax_ctrl._function.modes import executing_eagerly, init_scope, inside_function
-from tf2jax_ctrl._function.vectorized import pfor, vectorized_map
-from tf2jax_ctrl._io.tensor_protos import make_ndarray, make_tensor_proto
+from tf2jax_ctrl._library.data.optional import OptionalSpec
+from tf2jax_ctrl._library.io.tensor_protos import make_ndarray, make_tensor_proto
 from tf2jax_ctrl._ops import elementwise_ops as _elementwise_ops  # noqa: F401 (declares them for dispatch)
 from tf2jax_ctrl._ops import operators as _operators  # noqa: F401 (gives tensors their operators)
 from tf2jax_ctrl._ops.array import (
@@ -118,7 +121,6 @@ from tf2jax_ctrl._ops.array import (
 from tf2jax_ctrl._ops.array.blocks import batch_to_space, required_space_to_batch_paddings, space_to_batch_nd
 from tf2jax_ctrl._ops.array.blocks import space_to_batch_nd as space_to_batch
 from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlicesSpec
-from tf2jax_ctrl._ops.device_spec import DeviceSpec
 from tf2jax_ctrl._ops.initializers import (
     constant_initializer,
     ones_initializer,
@@ -201,23 +203,21 @@ from tf2jax_ctrl._ops.printing import print
 from tf2jax_ctrl._ops.python_calls import numpy_function, py_function, timestamp
 from tf2jax_ctrl._ops.ragged.spec import RaggedTensorSpec
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
-from tf2jax_ctrl._ops.scopes import (
-    control_dependencies,
-    device,
-    get_current_name_scope,
-    group,
-    name_scope,
-    no_op,
-    tuple,
-    variable_creator_scope,
-)
 from tf2jax_ctrl._ops.sparse.sets import edit_distance
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, SparseTensorSpec
 from tf2jax_ctrl._ops.strings.hashes import fingerprint
 from tf2jax_ctrl._ops.strings.numbers import as_string
-from tf2jax_ctrl._structure.composites import type_spec_from_value
-from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec
-from tf2jax_ctrl._tracking.module import Module
+from tf2jax_ctrl._program.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
+from tf2jax_ctrl._program.autodiff.sources import AggregationMethod, UnconnectedGradients
+from tf2jax_ctrl._program.autodiff.symbolic import gradients, hessians
+from tf2jax_ctrl._program.autodiff.tape import GradientTape
+from tf2jax_ctrl._program.control.conditionals import case, cond, switch_case
+from tf2jax_ctrl._program.control.functional import foldl, foldr, map_fn, scan
+from tf2jax_ctrl._program.control.tensor_array import TensorArray, TensorArraySpec
+from tf2jax_ctrl._program.control.while_loop import while_loop
+from tf2jax_ctrl._program.function.function import function
+from tf2jax_ctrl._program.function.modes import executing_eagerly, init_scope, inside_function
+from tf2jax_ctrl._program.function.vectorized import pfor, vectorized_map
 from tf2jax_ctrl.tf import (
     autodiff,
     autograph,

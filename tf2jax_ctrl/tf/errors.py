@@ -1,6 +1,6 @@
 """`tf.errors`."""
 
-from tf2jax_ctrl._errors import (
+from tf2jax_ctrl._base._errors import (
     AbortedError,
     AlreadyExistsError,
     CancelledError,

@@ -1,6 +1,6 @@
 """`tf.image`."""
 
-from tf2jax_ctrl._io.images import (
+from tf2jax_ctrl._library.io.images import (
     adjust_jpeg_quality,
     decode_and_crop_jpeg,
     decode_bmp,

@@ -1,6 +1,6 @@
 """`tf.nest`."""
 
-from tf2jax_ctrl._structure.nest import (
+from tf2jax_ctrl._core.structure.nest import (
     assert_same_structure,
     flatten,
     is_nested,

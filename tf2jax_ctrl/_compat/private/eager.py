@@ -2,7 +2,7 @@
 
 import types
 
-from tf2jax_ctrl._function.modes import executing_eagerly
+from tf2jax_ctrl._program.function.modes import executing_eagerly
 
 
 class Context:

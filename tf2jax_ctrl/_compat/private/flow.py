@@ -4,15 +4,15 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tf2jax_ctrl import _nest
-from tf2jax_ctrl._autodiff.custom import custom_gradient
+from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._function.vectorized import vectorized_map
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.debugging.values import assert_greater_equal, assert_less_equal
+from tf2jax_ctrl._program.autodiff.custom import custom_gradient
+from tf2jax_ctrl._program.function.vectorized import vectorized_map
 
 
 def GraphOrParentsInXlaContext(graph: Any) -> bool:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from tf2jax_ctrl._control.conditionals import cond
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.array.identities import get_static_value, is_symbolic_tensor
+from tf2jax_ctrl._program.control.conditionals import cond
 
 
 def smart_cond(

@@ -5,8 +5,8 @@ from typing import Any
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import TensorLike
-from tf2jax_ctrl._io.lookup.initializers import KeyValueTensorInitializer
-from tf2jax_ctrl._io.lookup.tables import FAST_HASH, LookupInterface, table_of
+from tf2jax_ctrl._library.io.lookup.initializers import KeyValueTensorInitializer
+from tf2jax_ctrl._library.io.lookup.tables import FAST_HASH, LookupInterface, table_of
 from tf2jax_ctrl._ops import array, math
 
 

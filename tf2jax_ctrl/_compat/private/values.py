@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.structure.specs import TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.array import get_static_value
-from tf2jax_ctrl._structure.specs import TypeSpec
 
 
 def as_shape(shape: Any) -> TensorShape:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from absl.testing import absltest
 
-from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._compat.testing.comparing import as_array, evaluated, mismatches, pairs
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._ops.random.state import set_seed

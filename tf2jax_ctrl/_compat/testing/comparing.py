@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf2jax_ctrl import _nest
+from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.structure import nest
 from tf2jax_ctrl._ops.array import is_tensor
-from tf2jax_ctrl._structure import nest
 
 _SHOWN = 20  # mismatches in a message
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._autodiff.tape import GradientTape
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._program.autodiff.tape import GradientTape
 
 Jacobians = tuple[np.ndarray, ...]
 

@@ -7,7 +7,7 @@ import unittest
 from collections.abc import Callable
 from typing import Any
 
-from tf2jax_ctrl import _config
+from tf2jax_ctrl._base import _config
 
 
 def _gpus() -> list[Any]:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from tf2jax_ctrl._data.dataset import DatasetV2
-from tf2jax_ctrl._data.elements import Layout
-from tf2jax_ctrl._data.iterator import Iterator
+from tf2jax_ctrl._library.data.dataset import DatasetV2
+from tf2jax_ctrl._library.data.elements import Layout
+from tf2jax_ctrl._library.data.iterator import Iterator
 
 
 def make_one_shot_iterator(dataset: DatasetV2) -> Iterator:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from tf2jax_ctrl._autodiff import symbolic
 from tf2jax_ctrl._compat.v1.respelling import Function, respelled
-from tf2jax_ctrl._control import conditionals
-from tf2jax_ctrl._control.while_loop import while_loop as _while_loop
 from tf2jax_ctrl._core.tensor import TensorLike
+from tf2jax_ctrl._program.autodiff import symbolic
+from tf2jax_ctrl._program.control import conditionals
+from tf2jax_ctrl._program.control.while_loop import while_loop as _while_loop
 
 gradients = respelled(
     symbolic.gradients,

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from tf2jax_ctrl._core import scopes
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops import scopes
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensorSpec
 
 

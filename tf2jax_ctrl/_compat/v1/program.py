@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tf2jax_ctrl._compat.v1.respelling import respelled
+from tf2jax_ctrl._core import scopes
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops import array, printing, python_calls, scopes
+from tf2jax_ctrl._ops import array, printing, python_calls
 
 py_func = respelled(python_calls.numpy_function, "func inp Tout stateful name")
 tuple = respelled(scopes.tuple, "tensors name control_inputs")

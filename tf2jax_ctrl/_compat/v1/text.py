@@ -6,8 +6,8 @@ from typing import Any
 from tf2jax_ctrl._compat.v1.respelling import respelled
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.tensor import TensorLike
-from tf2jax_ctrl._io import decoding, gfile, sparse_protos
-from tf2jax_ctrl._io.examples import parsing
+from tf2jax_ctrl._library.io import decoding, gfile, sparse_protos
+from tf2jax_ctrl._library.io.examples import parsing
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
 from tf2jax_ctrl._ops.strings import editing, hashes, joining, numbers, splitting
 from tf2jax_ctrl._ops.strings.common import one_string, strings

@@ -8,12 +8,12 @@ from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
+from tf2jax_ctrl._core.structure.composites import CompositeTensor
+from tf2jax_ctrl._core.structure.specs import TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.array.arguments import index_tensor
 from tf2jax_ctrl._ops.array.scattering import scatter_nd
 from tf2jax_ctrl._ops.array.shapes import expand_dims
-from tf2jax_ctrl._structure.composites import CompositeTensor
-from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec
 
 
 class IndexedSlices(CompositeTensor):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl._base._errors import DynamicShapeError
 from tf2jax_ctrl._core import dtypes, in_place, kernels
 from tf2jax_ctrl._core.cells import LOCK
 from tf2jax_ctrl._core.checks import check, check_indices
@@ -20,7 +21,6 @@ from tf2jax_ctrl._core.static import static_difference, static_int, static_ints,
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace
-from tf2jax_ctrl._errors import DynamicShapeError
 from tf2jax_ctrl._ops.array.arguments import INDEX_DTYPES, Shape, dims_of, entries, index_tensor, widened
 from tf2jax_ctrl._ops.array.selection import boolean_mask
 from tf2jax_ctrl._ops.array.windows import Cut, Window

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor

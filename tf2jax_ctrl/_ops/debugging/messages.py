@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _nest
+from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.static import static_value

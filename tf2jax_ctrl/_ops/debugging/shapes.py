@@ -11,10 +11,10 @@ from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import require_static, static_value
+from tf2jax_ctrl._core.structure.composites import is_composite
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.debugging.messages import prefixed, with_data
 from tf2jax_ctrl._ops.debugging.values import assert_equal
-from tf2jax_ctrl._structure.composites import is_composite
 
 
 def _shape(x: Any) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from tf2jax_ctrl import _moved
+from tf2jax_ctrl._base import _moved
 
 _switches = {"log_device_placement": False}
 

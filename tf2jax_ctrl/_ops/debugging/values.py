@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors, _nest
+from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype

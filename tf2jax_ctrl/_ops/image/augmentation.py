@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl._base._errors import InvalidArgumentError
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.recordable import composed, recordable
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._errors import InvalidArgumentError
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.image import colour

@@ -13,6 +13,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops.image.arguments import require_rank
@@ -20,7 +21,6 @@ from tf2jax_ctrl._ops.image.sampling import floats
 from tf2jax_ctrl._ops.math._common import FLOAT, INDEX, INTEGER, operand
 from tf2jax_ctrl._ops.random import philox
 from tf2jax_ctrl._ops.random.state import source
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 _f32 = np.float32
 _COLOURS = np.array(

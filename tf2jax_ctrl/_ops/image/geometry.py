@@ -11,6 +11,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import require_static, static_int, static_value, window_ints
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.probing import shape_rule
 from tf2jax_ctrl._ops import array
@@ -18,7 +19,6 @@ from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.array.gathering import take
 from tf2jax_ctrl._ops.image.arguments import as_images, require, require_rank, resized_shape
 from tf2jax_ctrl._ops.nn.sliding import plan
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 
 def flip_left_right(image: TensorLike) -> Tensor:

@@ -5,11 +5,11 @@ from typing import Any
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.recordable import dispatch, recordable
 from tf2jax_ctrl._core.static import static_ints
+from tf2jax_ctrl._core.structure.dispatching import UNARY, elementwise
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, sizes
 from tf2jax_ctrl._ops.image import augmentation, colour, resizing
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor, is_ragged
-from tf2jax_ctrl._structure.dispatching import UNARY, elementwise
 
 elementwise(UNARY, colour.adjust_brightness, colour.adjust_gamma, colour.convert_image_dtype)
 elementwise(UNARY, augmentation.random_brightness, augmentation.stateless_random_brightness)

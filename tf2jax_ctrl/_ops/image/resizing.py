@@ -11,6 +11,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import composed, recordable
 from tf2jax_ctrl._core.static import static_int
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.probing import shape_rule
 from tf2jax_ctrl._ops.array.arguments import dims_of
@@ -21,7 +22,6 @@ from tf2jax_ctrl._ops.image.geometry import pad_to_bounding_box
 from tf2jax_ctrl._ops.math import cast, reduce_sum
 from tf2jax_ctrl._ops.math._common import REAL, operand
 from tf2jax_ctrl._ops.shape_rules import partial
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 _f32 = np.float32
 

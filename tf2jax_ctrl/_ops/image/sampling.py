@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tf2jax_ctrl._base._errors import OutOfRangeError
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument
@@ -10,7 +11,6 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
-from tf2jax_ctrl._errors import OutOfRangeError
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array.arguments import dims_of, static_shape
 from tf2jax_ctrl._ops.array.gathering import take

@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tf2jax_ctrl._base._errors import InvalidArgumentError
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply_many
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import static_int
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, no_gradient
-from tf2jax_ctrl._errors import InvalidArgumentError
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.image.arguments import known, require_rank
 from tf2jax_ctrl._ops.image.sampling import floats
 from tf2jax_ctrl._ops.math._common import FLOAT, operand
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 _INDICES = TensorSpec([None], dtypes.int32)
 

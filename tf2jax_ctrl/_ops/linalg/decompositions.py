@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tf2jax_ctrl._base._errors import InvalidArgumentError
 from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
@@ -17,7 +18,6 @@ from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, custom_tangent, lax, per_backend
-from tf2jax_ctrl._errors import InvalidArgumentError
 from tf2jax_ctrl._ops.linalg.common import (
     all_finite,
     diagonal_of,

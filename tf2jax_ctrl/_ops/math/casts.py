@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument

@@ -5,13 +5,13 @@ import importlib
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.math._common import REAL, operand
 from tf2jax_ctrl._ops.math.segments import unsorted_segment_mean
 from tf2jax_ctrl._ops.numpy.shaping import swapaxes
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 
 def _runs(x: np.ndarray) -> list[np.ndarray]:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from tf2jax_ctrl._base._errors import InvalidArgumentError
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._errors import InvalidArgumentError
 from tf2jax_ctrl._ops import array as ops
 from tf2jax_ctrl._ops import math
 from tf2jax_ctrl._ops.linalg import products

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _nest
+from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.tensor import Tensor

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _nest
+from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import TensorLike
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops import array
@@ -19,7 +20,6 @@ from tf2jax_ctrl._ops.array.allocation import require_room
 from tf2jax_ctrl._ops.math import cast
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor, Values
 from tf2jax_ctrl._ops.sizes import runs, splits_of
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 _RANGE_DTYPES = [dtypes.int32, dtypes.int64, dtypes.float32, dtypes.float64]
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _extras
+from tf2jax_ctrl._base import _extras
 from tf2jax_ctrl._core import dtypes, text
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor, as_rows, as_values, is_ragged
 from tf2jax_ctrl._ops.sizes import INT64, require_same, splits_of
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, as_sparse, is_sparse
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 Item = bytes | int
 _HASH_KEY, _MULTIPLIER, _WORD = 0xDECAFCAFFE, 0xC6A4A7935BD1E995, 2**64

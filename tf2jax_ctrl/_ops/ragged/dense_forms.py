@@ -7,6 +7,7 @@ from typing import Any
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.recordable import dispatch
+from tf2jax_ctrl._core.structure import dispatching
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.linalg.products import matmul
@@ -18,7 +19,6 @@ from tf2jax_ctrl._ops.ragged.padding import coordinates
 from tf2jax_ctrl._ops.ragged.shape import DynamicRaggedShape
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor, Values, as_values, is_ragged, partitioned
 from tf2jax_ctrl._ops.sparse import arithmetic
-from tf2jax_ctrl._structure import dispatching
 
 Function = Callable[..., Any]
 

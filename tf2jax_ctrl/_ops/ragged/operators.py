@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core.operand import OPERATORS
 from tf2jax_ctrl._ops import math
 

@@ -12,6 +12,8 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.recordable import recordable
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
+from tf2jax_ctrl._core.structure.composites import CompositeTensor
+from tf2jax_ctrl._core.structure.specs import TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops import array, math
@@ -31,8 +33,6 @@ from tf2jax_ctrl._ops.sizes import (
     require_same,
     runs,
 )
-from tf2jax_ctrl._structure.composites import CompositeTensor
-from tf2jax_ctrl._structure.specs import TensorSpec, TypeSpec
 
 
 def _encoding(what: str, value: TensorLike, dtype: Any, hint: Any, rank: int = 1) -> Tensor:

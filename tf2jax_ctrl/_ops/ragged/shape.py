@@ -7,12 +7,12 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
+from tf2jax_ctrl._core.structure.extension import ExtensionType
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import sizes
 from tf2jax_ctrl._ops.ragged.partition import RowPartition, uniform
 from tf2jax_ctrl._ops.ragged.tensor import as_values, is_ragged
 from tf2jax_ctrl._ops.sizes import INT64, Size, as_size, as_tensor, known
-from tf2jax_ctrl._structure.extension import ExtensionType
 
 
 class DynamicRaggedShape(ExtensionType):

@@ -6,11 +6,11 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import OPERATORS
 from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.structure.specs import BatchableTypeSpec, TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.array.arguments import index_dtype
 from tf2jax_ctrl._ops.ragged.partition import RowPartition
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor, partitioned
-from tf2jax_ctrl._structure.specs import BatchableTypeSpec, TensorSpec
 
 
 class RaggedTensorSpec(BatchableTypeSpec):

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.operand import OPERATORS
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
+from tf2jax_ctrl._core.structure.composites import CompositeTensor
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.ragged import padding as pads
@@ -19,7 +20,6 @@ from tf2jax_ctrl._ops.ragged.operators import RaggedOperators
 from tf2jax_ctrl._ops.ragged.partition import RowPartition, rowids_of, uniform
 from tf2jax_ctrl._ops.sizes import INT64, Size, as_tensor, dim, dims, known, positive_axis, rank_of
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, as_sparse
-from tf2jax_ctrl._structure.composites import CompositeTensor
 
 Values = Any  # a Tensor or a RaggedTensor
 Name = str | None

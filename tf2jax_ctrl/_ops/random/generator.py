@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _nest
-from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._base import _nest
+from tf2jax_ctrl._core import dtypes, scopes
 from tf2jax_ctrl._core.cells import LOCK
 from tf2jax_ctrl._core.context import outside_traces
 from tf2jax_ctrl._core.convert import convert_to_tensor
@@ -15,10 +15,10 @@ from tf2jax_ctrl._core.lanes import LANE
 from tf2jax_ctrl._core.recordable import indivisible, recordable
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._core.trackable import Trackable
+from tf2jax_ctrl._core.tracking.trackable import Trackable
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace
-from tf2jax_ctrl._ops import array, math, scopes
+from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.random import draws, philox
 from tf2jax_ctrl._ops.random.state import furthest, in_lane, step_for
 from tf2jax_ctrl._ops.random.stateless import Algorithm, algorithm_number

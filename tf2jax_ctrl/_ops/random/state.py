@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.cells import LOCK, Cell
 from tf2jax_ctrl._core.context import context, outside_traces, runtime

@@ -10,12 +10,12 @@ import numpy as np
 
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops.math._common import FULL_FLOAT, operand
 from tf2jax_ctrl._ops.sizes import INT64
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 Path = tuple[list[int], float]  # labels, and their score
 Decoded = tuple[list[SparseTensor], Tensor]

@@ -8,12 +8,12 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.structure import nest
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops.sizes import INT64
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, as_sparse, convert_to_tensor_or_sparse_tensor
-from tf2jax_ctrl._structure import nest
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 Rows = dict[tuple[int, ...], list[Any]]  # the elements of each row that has any, by its coordinates
 _DTYPES = ("int8", "int16", "int32", "int64", "uint8", "uint16", "string")

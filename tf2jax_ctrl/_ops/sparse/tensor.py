@@ -7,11 +7,11 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.structure.composites import CompositeTensor
+from tf2jax_ctrl._core.structure.specs import BatchableTypeSpec, TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import math
 from tf2jax_ctrl._ops.sizes import INT64, Size, as_sizes, known, rank_of, require
-from tf2jax_ctrl._structure.composites import CompositeTensor
-from tf2jax_ctrl._structure.specs import BatchableTypeSpec, TensorSpec
 
 
 class SparseTensorValue(NamedTuple):

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _errors
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes, text
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.recordable import F, composed
+from tf2jax_ctrl._core.structure.dispatching import UNARY, elementwise
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
-from tf2jax_ctrl._structure.dispatching import UNARY, elementwise
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 
 def bad_value(message: str) -> Exception:

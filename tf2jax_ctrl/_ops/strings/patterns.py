@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl import _extras
+from tf2jax_ctrl._base import _extras
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.strings.common import (

@@ -11,12 +11,12 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops.array.shapes import ensure_shape
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
 from tf2jax_ctrl._ops.strings.common import as_bytes, computed, items, one_string, shaped, strings
-from tf2jax_ctrl._structure.specs import TensorSpec
 
 Rows = list[Sequence[Any]]
 

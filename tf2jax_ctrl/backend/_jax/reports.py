@@ -15,11 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax_ctrl import _errors
-from tf2jax_ctrl._progress import ProgressBar
-from tf2jax_ctrl._progress.bar import Caption
-from tf2jax_ctrl._progress.display import Display
-from tf2jax_ctrl._progress.renderers import Style
+from tf2jax_ctrl._base import _errors
+from tf2jax_ctrl._base._progress import ProgressBar
+from tf2jax_ctrl._base._progress.bar import Caption
+from tf2jax_ctrl._base._progress.display import Display
+from tf2jax_ctrl._base._progress.renderers import Style
 from tf2jax_ctrl.backend._jax import devices, gate
 from tf2jax_ctrl.backend._protocol import Array
 

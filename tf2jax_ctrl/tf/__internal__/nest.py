@@ -1,6 +1,6 @@
 """`tf.__internal__.nest`."""
 
-from tf2jax_ctrl._structure.shallow import (
+from tf2jax_ctrl._core.structure.shallow import (
     flatten_up_to,
     get_traverse_shallow_structure,
     is_attrs,

@@ -1,11 +1,11 @@
 """`tf.data.experimental`."""
 
-from tf2jax_ctrl._data.base import AUTOTUNE
-from tf2jax_ctrl._data.base import INFINITE as INFINITE_CARDINALITY
-from tf2jax_ctrl._data.base import UNKNOWN as UNKNOWN_CARDINALITY
-from tf2jax_ctrl._data.delimited import CsvDataset, make_csv_dataset
-from tf2jax_ctrl._data.examples import make_batched_features_dataset, parse_example_dataset
-from tf2jax_ctrl._data.experimental import (
+from tf2jax_ctrl._library.data.base import AUTOTUNE
+from tf2jax_ctrl._library.data.base import INFINITE as INFINITE_CARDINALITY
+from tf2jax_ctrl._library.data.base import UNKNOWN as UNKNOWN_CARDINALITY
+from tf2jax_ctrl._library.data.delimited import CsvDataset, make_csv_dataset
+from tf2jax_ctrl._library.data.examples import make_batched_features_dataset, parse_example_dataset
+from tf2jax_ctrl._library.data.experimental import (
     Counter,
     RandomDataset,
     assert_cardinality,
@@ -37,10 +37,10 @@ from tf2jax_ctrl._data.experimental import (
     unbatch,
     unique,
 )
-from tf2jax_ctrl._data.files import TFRecordWriter
-from tf2jax_ctrl._data.grouping import Reducer
-from tf2jax_ctrl._data.optional import Optional
-from tf2jax_ctrl._data.options import (
+from tf2jax_ctrl._library.data.files import TFRecordWriter
+from tf2jax_ctrl._library.data.grouping import Reducer
+from tf2jax_ctrl._library.data.optional import Optional
+from tf2jax_ctrl._library.data.options import (
     AutoShardPolicy,
     AutotuneAlgorithm,
     AutotuneOptions,
@@ -50,8 +50,8 @@ from tf2jax_ctrl._data.options import (
     ServiceOptions,
     ThreadingOptions,
 )
-from tf2jax_ctrl._data.sources import from_list
-from tf2jax_ctrl._data.tables import DatasetInitializer, index_table_from_dataset, table_from_dataset
+from tf2jax_ctrl._library.data.sources import from_list
+from tf2jax_ctrl._library.data.tables import DatasetInitializer, index_table_from_dataset, table_from_dataset
 
 __all__ = [
     "AUTOTUNE",

@@ -1,23 +1,29 @@
 """`tf.io`."""
 
-from tf2jax_ctrl._io.any_protos import decode_proto, encode_proto
-from tf2jax_ctrl._io.contents import matching_files, read_file, write_file
-from tf2jax_ctrl._io.decoding import decode_base64, decode_compressed, decode_csv, decode_raw, encode_base64
-from tf2jax_ctrl._io.examples.features import (
+from tf2jax_ctrl._library.io.any_protos import decode_proto, encode_proto
+from tf2jax_ctrl._library.io.contents import matching_files, read_file, write_file
+from tf2jax_ctrl._library.io.decoding import (
+    decode_base64,
+    decode_compressed,
+    decode_csv,
+    decode_raw,
+    encode_base64,
+)
+from tf2jax_ctrl._library.io.examples.features import (
     FixedLenFeature,
     FixedLenSequenceFeature,
     RaggedFeature,
     SparseFeature,
     VarLenFeature,
 )
-from tf2jax_ctrl._io.examples.parsing import (
+from tf2jax_ctrl._library.io.examples.parsing import (
     decode_json_example,
     parse_example,
     parse_sequence_example,
     parse_single_example,
     parse_single_sequence_example,
 )
-from tf2jax_ctrl._io.images import (
+from tf2jax_ctrl._library.io.images import (
     decode_and_crop_jpeg,
     decode_bmp,
     decode_gif,
@@ -30,9 +36,13 @@ from tf2jax_ctrl._io.images import (
     extract_jpeg_shape,
     is_jpeg,
 )
-from tf2jax_ctrl._io.records import TFRecordOptions, TFRecordWriter
-from tf2jax_ctrl._io.sparse_protos import deserialize_many_sparse, serialize_many_sparse, serialize_sparse
-from tf2jax_ctrl._io.tensor_protos import parse_tensor, serialize_tensor
+from tf2jax_ctrl._library.io.records import TFRecordOptions, TFRecordWriter
+from tf2jax_ctrl._library.io.sparse_protos import (
+    deserialize_many_sparse,
+    serialize_many_sparse,
+    serialize_sparse,
+)
+from tf2jax_ctrl._library.io.tensor_protos import parse_tensor, serialize_tensor
 from tf2jax_ctrl.tf.io import gfile
 
 __all__ = [

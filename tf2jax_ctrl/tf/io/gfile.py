@@ -1,6 +1,6 @@
 """`tf.io.gfile`."""
 
-from tf2jax_ctrl._io.gfile import (
+from tf2jax_ctrl._library.io.gfile import (
     GFile,
     copy,
     exists,

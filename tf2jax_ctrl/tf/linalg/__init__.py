@@ -1,35 +1,5 @@
 """`tf.linalg`: linear algebra on batches of matrices."""
 
-from tf2jax_ctrl._linear_operators.banded import (
-    LinearOperatorCirculant,
-    LinearOperatorCirculant2D,
-    LinearOperatorCirculant3D,
-    LinearOperatorToeplitz,
-    LinearOperatorTridiag,
-)
-from tf2jax_ctrl._linear_operators.base import LinearOperator
-from tf2jax_ctrl._linear_operators.blocks import (
-    LinearOperatorBlockDiag,
-    LinearOperatorBlockLowerTriangular,
-    LinearOperatorKronecker,
-)
-from tf2jax_ctrl._linear_operators.derived import (
-    LinearOperatorAdjoint,
-    LinearOperatorComposition,
-    LinearOperatorInversion,
-    LinearOperatorLowRankUpdate,
-)
-from tf2jax_ctrl._linear_operators.identities import (
-    LinearOperatorIdentity,
-    LinearOperatorScaledIdentity,
-    LinearOperatorZeros,
-)
-from tf2jax_ctrl._linear_operators.matrices import (
-    LinearOperatorDiag,
-    LinearOperatorFullMatrix,
-    LinearOperatorLowerTriangular,
-)
-from tf2jax_ctrl._linear_operators.unitary import LinearOperatorHouseholder, LinearOperatorPermutation
 from tf2jax_ctrl._ops.array.creation import eye
 from tf2jax_ctrl._ops.linalg.decompositions import (
     cholesky,
@@ -70,6 +40,36 @@ from tf2jax_ctrl._ops.linalg.solvers import (
     triangular_solve,
 )
 from tf2jax_ctrl._ops.linalg.tridiagonal import tridiagonal_matmul, tridiagonal_solve
+from tf2jax_ctrl._ops.linear_operators.banded import (
+    LinearOperatorCirculant,
+    LinearOperatorCirculant2D,
+    LinearOperatorCirculant3D,
+    LinearOperatorToeplitz,
+    LinearOperatorTridiag,
+)
+from tf2jax_ctrl._ops.linear_operators.base import LinearOperator
+from tf2jax_ctrl._ops.linear_operators.blocks import (
+    LinearOperatorBlockDiag,
+    LinearOperatorBlockLowerTriangular,
+    LinearOperatorKronecker,
+)
+from tf2jax_ctrl._ops.linear_operators.derived import (
+    LinearOperatorAdjoint,
+    LinearOperatorComposition,
+    LinearOperatorInversion,
+    LinearOperatorLowRankUpdate,
+)
+from tf2jax_ctrl._ops.linear_operators.identities import (
+    LinearOperatorIdentity,
+    LinearOperatorScaledIdentity,
+    LinearOperatorZeros,
+)
+from tf2jax_ctrl._ops.linear_operators.matrices import (
+    LinearOperatorDiag,
+    LinearOperatorFullMatrix,
+    LinearOperatorLowerTriangular,
+)
+from tf2jax_ctrl._ops.linear_operators.unitary import LinearOperatorHouseholder, LinearOperatorPermutation
 from tf2jax_ctrl._ops.math.clipping import global_norm
 from tf2jax_ctrl._ops.math.reductions import l2_normalize
 from tf2jax_ctrl.tf.linalg import experimental

@@ -1,5 +1,5 @@
 """`tf.linalg.experimental`."""
 
-from tf2jax_ctrl._linear_operators.iterative import conjugate_gradient
+from tf2jax_ctrl._program.conjugate_gradient import conjugate_gradient
 
 __all__ = ["conjugate_gradient"]

@@ -1,7 +1,7 @@
 """`tf.summary`."""
 
-from tf2jax_ctrl._io.summaries.kinds import audio, histogram, image, scalar, text
-from tf2jax_ctrl._io.summaries.writing import (
+from tf2jax_ctrl._library.io.summaries.kinds import audio, histogram, image, scalar, text
+from tf2jax_ctrl._library.io.summaries.writing import (
     SummaryWriter,
     create_file_writer,
     create_noop_writer,

@@ -1,9 +1,8 @@
 """`tf.train`."""
 
-from tf2jax_ctrl._io.examples.messages import EXAMPLES as _EXAMPLES
-from tf2jax_ctrl._tracking.averages import ExponentialMovingAverage
-from tf2jax_ctrl._tracking.checkpoint import Checkpoint, CheckpointManager, CheckpointOptions
-from tf2jax_ctrl._tracking.directory import (
+from tf2jax_ctrl._library.checkpoint.averages import ExponentialMovingAverage
+from tf2jax_ctrl._library.checkpoint.checkpoint import Checkpoint, CheckpointManager, CheckpointOptions
+from tf2jax_ctrl._library.checkpoint.directory import (
     checkpoints_iterator,
     get_checkpoint_state,
     latest_checkpoint,
@@ -11,7 +10,8 @@ from tf2jax_ctrl._tracking.directory import (
     load_checkpoint,
     load_variable,
 )
-from tf2jax_ctrl._tracking.object_graph import CheckpointView, TrackableView
+from tf2jax_ctrl._library.checkpoint.object_graph import CheckpointView, TrackableView
+from tf2jax_ctrl._library.io.examples.messages import EXAMPLES as _EXAMPLES
 from tf2jax_ctrl.tf.train import experimental
 
 __all__ = [

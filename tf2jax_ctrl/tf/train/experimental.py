@@ -1,5 +1,5 @@
 """`tf.train.experimental`."""
 
-from tf2jax_ctrl._tracking.object_graph import PythonState
+from tf2jax_ctrl._library.checkpoint.object_graph import PythonState
 
 __all__ = ["PythonState"]

@@ -5,6 +5,7 @@
 from tf2jax_ctrl.tf import *
 
 # isort: split
+from tf2jax_ctrl._base._errors import OpError
 from tf2jax_ctrl._compat.absent import explain_absences as _explain_absences
 from tf2jax_ctrl._compat.helpers import dimension_at_index, dimension_value
 from tf2jax_ctrl._compat.v1.assertions import assert_all_finite as verify_tensor_all_finite
@@ -145,19 +146,18 @@ from tf2jax_ctrl._compat.v1.variables import (
 )
 from tf2jax_ctrl._core.default_graph import get_default_graph
 from tf2jax_ctrl._core.shapes import Dimension
-from tf2jax_ctrl._errors import OpError
-from tf2jax_ctrl._io.contents import matching_files, read_file, write_file
-from tf2jax_ctrl._io.decoding import decode_base64, decode_compressed, encode_base64
-from tf2jax_ctrl._io.examples.features import (
+from tf2jax_ctrl._library.io.contents import matching_files, read_file, write_file
+from tf2jax_ctrl._library.io.decoding import decode_base64, decode_compressed, encode_base64
+from tf2jax_ctrl._library.io.examples.features import (
     FixedLenFeature,
     FixedLenSequenceFeature,
     SparseFeature,
     VarLenFeature,
 )
-from tf2jax_ctrl._io.examples.parsing import parse_single_sequence_example
-from tf2jax_ctrl._io.summaries.events import EVENTS as _EVENTS
-from tf2jax_ctrl._io.tensor_protos import TENSORS as _TENSORS
-from tf2jax_ctrl._io.tensor_protos import parse_tensor, serialize_tensor
+from tf2jax_ctrl._library.io.examples.parsing import parse_single_sequence_example
+from tf2jax_ctrl._library.io.summaries.events import EVENTS as _EVENTS
+from tf2jax_ctrl._library.io.tensor_protos import TENSORS as _TENSORS
+from tf2jax_ctrl._library.io.tensor_protos import parse_tensor, serialize_tensor
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensorValue, convert_to_tensor_or_sparse_tensor
 from tf2jax_ctrl._ops.strings.editing import strip as string_strip
 from tf2jax_ctrl._ops.strings.hashes import to_hash_bucket_fast as string_to_hash_bucket_fast

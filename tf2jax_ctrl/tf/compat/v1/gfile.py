@@ -14,9 +14,9 @@ from tf2jax_ctrl._compat.v1.text import (
     Stat,
     Walk,
 )
-from tf2jax_ctrl._io.gfile import GFile
-from tf2jax_ctrl._io.gfile import GFile as FastGFile
-from tf2jax_ctrl._io.gfile import GFile as Open
+from tf2jax_ctrl._library.io.gfile import GFile
+from tf2jax_ctrl._library.io.gfile import GFile as FastGFile
+from tf2jax_ctrl._library.io.gfile import GFile as Open
 
 __all__ = [
     "Copy",

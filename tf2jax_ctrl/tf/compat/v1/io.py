@@ -13,4 +13,4 @@ from tf2jax_ctrl._compat.v1.text import (
     serialize_many_sparse,
     serialize_sparse,
 )
-from tf2jax_ctrl._io.records import TFRecordCompressionType, tf_record_iterator
+from tf2jax_ctrl._library.io.records import TFRecordCompressionType, tf_record_iterator

@@ -1,6 +1,6 @@
 """`tf.compat.v1.python_io`."""
 
-from tf2jax_ctrl._io.records import (
+from tf2jax_ctrl._library.io.records import (
     TFRecordCompressionType,
     TFRecordOptions,
     TFRecordWriter,

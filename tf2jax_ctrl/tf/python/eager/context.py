@@ -3,7 +3,7 @@
 from tf2jax_ctrl._compat.absent import private_placeholder as _private_placeholder
 from tf2jax_ctrl._compat.private.eager import async_wait, context, num_gpus
 from tf2jax_ctrl._compat.v1.graphs import eager_mode
-from tf2jax_ctrl._function.modes import executing_eagerly
+from tf2jax_ctrl._program.function.modes import executing_eagerly
 
 graph_mode = _private_placeholder(__name__, "graph_mode")
 

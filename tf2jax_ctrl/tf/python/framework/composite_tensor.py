@@ -1,5 +1,5 @@
 """`tensorflow.python.framework.composite_tensor`."""
 
-from tf2jax_ctrl._structure.composites import CompositeTensor
+from tf2jax_ctrl._core.structure.composites import CompositeTensor
 
 __all__ = ["CompositeTensor"]

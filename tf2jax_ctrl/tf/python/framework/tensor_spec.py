@@ -1,5 +1,5 @@
 """`tensorflow.python.framework.tensor_spec`."""
 
-from tf2jax_ctrl._structure.specs import DenseSpec, TensorSpec
+from tf2jax_ctrl._core.structure.specs import DenseSpec, TensorSpec
 
 __all__ = ["DenseSpec", "TensorSpec"]

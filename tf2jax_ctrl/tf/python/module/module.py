@@ -1,5 +1,5 @@
 """`tensorflow.python.module.module`."""
 
-from tf2jax_ctrl._tracking.module import Module
+from tf2jax_ctrl._core.tracking.module import Module
 
 __all__ = ["Module"]

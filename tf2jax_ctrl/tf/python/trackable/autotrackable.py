@@ -1,5 +1,5 @@
 """`tensorflow.python.trackable.autotrackable`."""
 
-from tf2jax_ctrl._tracking.attributes import AutoTrackable
+from tf2jax_ctrl._core.tracking.attributes import AutoTrackable
 
 __all__ = ["AutoTrackable"]

@@ -1,8 +1,13 @@
 """`tensorflow.python.trackable.data_structures`."""
 
-from tf2jax_ctrl._tracking.attributes import sticky_attribute_assignment
-from tf2jax_ctrl._tracking.containers import ListWrapper, NoDependency, TrackableDataStructure, _DictWrapper
-from tf2jax_ctrl._tracking.containers import wrap as wrap_or_unwrap
+from tf2jax_ctrl._core.tracking.attributes import sticky_attribute_assignment
+from tf2jax_ctrl._core.tracking.containers import (
+    ListWrapper,
+    NoDependency,
+    TrackableDataStructure,
+    _DictWrapper,
+)
+from tf2jax_ctrl._core.tracking.containers import wrap as wrap_or_unwrap
 
 __all__ = [
     "ListWrapper",

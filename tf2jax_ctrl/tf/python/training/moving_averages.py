@@ -1,6 +1,6 @@
 """`tensorflow.python.training.moving_averages`."""
 
 from tf2jax_ctrl._compat.private.training import assign_moving_average
-from tf2jax_ctrl._tracking.averages import ExponentialMovingAverage
+from tf2jax_ctrl._library.checkpoint.averages import ExponentialMovingAverage
 
 __all__ = ["ExponentialMovingAverage", "assign_moving_average"]

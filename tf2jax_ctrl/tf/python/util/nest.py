@@ -1,6 +1,6 @@
 """`tensorflow.python.util.nest`."""
 
-from tf2jax_ctrl._structure.shallow import (
+from tf2jax_ctrl._core.structure.shallow import (
     assert_shallow_structure,
     flatten_up_to,
     flatten_with_joined_string_paths,
@@ -18,10 +18,10 @@ from tf2jax_ctrl._structure.shallow import (
     map_structure_with_tuple_paths_up_to,
     yield_flat_paths,
 )
-from tf2jax_ctrl._structure.shallow import is_namedtuple as _is_namedtuple
-from tf2jax_ctrl._structure.shallow import sequence_like as _sequence_like
-from tf2jax_ctrl._structure.shallow import yield_sorted_items as _yield_sorted_items
-from tf2jax_ctrl._structure.shallow import yield_value as _yield_value
+from tf2jax_ctrl._core.structure.shallow import is_namedtuple as _is_namedtuple
+from tf2jax_ctrl._core.structure.shallow import sequence_like as _sequence_like
+from tf2jax_ctrl._core.structure.shallow import yield_sorted_items as _yield_sorted_items
+from tf2jax_ctrl._core.structure.shallow import yield_value as _yield_value
 from tf2jax_ctrl.tf import nest as _public
 from tf2jax_ctrl.tf.nest import *  # noqa: F403
 

@@ -1,0 +1,1 @@
+"""What a program works with: datasets, files and checkpoints."""

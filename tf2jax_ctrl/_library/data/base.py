@@ -1,0 +1,134 @@
+"""What every dataset is made of, and the one way in which a new one is built."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from tf2jax_ctrl._base import _errors
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.static import static_value
+from tf2jax_ctrl._core.structure.composites import CompositeTensor
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.tracking.trackable import Trackable
+from tf2jax_ctrl._graph.host import HANDLE, on_host
+from tf2jax_ctrl._library.data.elements import Element, ElementsSpec, Layout, Stream
+from tf2jax_ctrl._library.data.options import Options
+
+if TYPE_CHECKING:
+    from tf2jax_ctrl._library.data.dataset import DatasetV2
+
+AUTOTUNE = -1
+INFINITE = -1
+UNKNOWN = -2
+
+
+@dataclasses.dataclass(frozen=True)
+class Pipeline:
+    """The host's side of a dataset. `open` starts a pass over it."""
+
+    open: Callable[[], Stream]
+    size: int = UNKNOWN  # the cardinality
+
+    @classmethod
+    def of(cls, elements: Sequence[Element]) -> "Pipeline":
+        return cls(lambda: iter(elements), len(elements))
+
+
+def stream(step: Callable[[], Element]) -> Stream:
+    """The results of calling `step`, until it raises StopIteration."""
+    return iter(step, None)
+
+
+class DatasetSpec(ElementsSpec):
+    """The spec of a dataset."""
+
+    value_type: ClassVar[type["DatasetV2"]]  # set where that class is made, above all its transformations
+
+    def __init__(self, element_spec: Any, dataset_shape: Any = ()) -> None:
+        super().__init__(element_spec)
+        self._dataset_shape = TensorShape(dataset_shape)
+
+    def _serialize(self) -> tuple[Any, ...]:
+        return self._element_spec, self._dataset_shape
+
+    def _from_components(self, components: Tensor) -> "DatasetV2":
+        return _new("_VariantDataset", components, Layout(self._element_spec))
+
+
+class DatasetBase(CompositeTensor, Trackable):
+    """A handle on a Pipeline, with the layout of its elements."""
+
+    _handle: Tensor
+    _layout: Layout
+    _kind: str | None = None  # the class that TensorFlow would print
+    _options: Options | None = None
+
+    @property
+    def element_spec(self) -> Any:
+        """The type of an element: a nest of specs."""
+        return self._layout.spec
+
+    @property
+    def _type_spec(self) -> DatasetSpec:
+        return DatasetSpec(self._layout.spec)
+
+    def _become(self, other: "DatasetBase") -> None:
+        self._handle, self._layout, self._options = other._handle, other._layout, other._options
+
+    def __repr__(self) -> str:
+        return f"<{self._kind or type(self).__name__} element_spec={self.element_spec!r}>"
+
+
+def _new(kind: str, handle: Tensor, layout: Layout) -> "DatasetV2":
+    dataset = object.__new__(DatasetSpec.value_type)
+    dataset._kind, dataset._handle, dataset._layout = kind, handle, layout
+    return dataset
+
+
+def build(kind: str, layout: Layout, make: Callable[..., Pipeline], *inputs: Any) -> "DatasetV2":
+    """The dataset whose pipeline is `make(*inputs)`, where each input is given in the host's form."""
+    tensors = [x._handle if isinstance(x, DatasetBase) else x for x in inputs]
+    [handle] = on_host(f"{kind}Dataset", lambda *given: [make(*given)], tensors, [HANDLE], stateful=True)
+    dataset = _new(f"_{kind}Dataset", handle, layout)
+    for source in inputs:
+        if isinstance(source, DatasetBase) and source._options is not None:
+            dataset._options = (dataset._options or Options()).merge(source._options)
+    return dataset
+
+
+def invalid(message: str) -> Exception:
+    return _errors.InvalidArgumentError(None, None, message)
+
+
+def integer(op: str, what: str, value: Any) -> Tensor:
+    """An argument as an int64 scalar."""
+    tensor = convert_to_tensor(value, dtypes.int64)
+    if tensor.shape.rank:
+        raise invalid(f"{op}: {what} must be a scalar, not of shape {tensor.shape}.")
+    return tensor
+
+
+def flag(value: Any) -> Tensor:
+    return convert_to_tensor(bool(value) if isinstance(value, int) else value, dtypes.bool)
+
+
+def constant(value: Tensor) -> Any:
+    """The Python value of a scalar, or None if only running the graph will tell."""
+    found = static_value(value)
+    return None if found is None else found.item()
+
+
+def positive(op: str, what: str, value: np.ndarray | int, *special: int) -> int:
+    """`value`, which must be above zero or one of the `special` values."""
+    if value <= 0 and value not in special:
+        raise invalid(f"{op}: {what} must be greater than zero, not {value}.")
+    return int(value)
+
+
+def check_dataset(op: str, what: str, value: Any) -> None:
+    if not isinstance(value, DatasetBase):
+        raise TypeError(f"{op}: {what} must be a tf.data.Dataset, not a {type(value).__name__}.")

@@ -1,0 +1,188 @@
+"""Datasets on disk, in TensorFlow's format.
+
+A folder has `dataset_spec.pb`, and `snapshot.metadata`, which names the subfolder of the last complete
+save. That has a folder for each shard, with a TFRecord file of one tensor for each component.
+"""
+
+import collections
+import contextlib
+import functools
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tf2jax_ctrl._base import _errors
+from tf2jax_ctrl._base._wire.protos import Schema, protobuf
+from tf2jax_ctrl._base._wire.tensors import SHAPES
+from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.structure.specs import TensorSpec
+from tf2jax_ctrl._graph.host import on_host
+from tf2jax_ctrl._library.checkpoint.files import write_whole
+from tf2jax_ctrl._library.data import caching, mapping
+from tf2jax_ctrl._library.data.base import DatasetBase, DatasetSpec, Pipeline, build
+from tf2jax_ctrl._library.data.cursor import Cursor
+from tf2jax_ctrl._library.data.elements import Layout, Stream
+from tf2jax_ctrl._library.data.functions import ElementFunction
+from tf2jax_ctrl._library.data.sequencing import assert_cardinality
+from tf2jax_ctrl._library.io import gfile, records
+from tf2jax_ctrl._library.io.paths import local, translated
+
+if TYPE_CHECKING:
+    from tf2jax_ctrl._library.data.dataset import DatasetV2
+
+_PROTOS = Schema(
+    __name__,
+    {
+        "SnapshotMetadataRecord": """
+            string run_id = 2; int64 creation_timestamp = 3; int64 version = 4; repeated int32 dtype = 5;
+            int64 num_elements = 6; bool finalized = 1000""",
+        "StructuredValue": """
+            oneof kind: StructuredValue.Spec spec = 33; oneof kind: StructuredValue.Tuple tuple = 52;
+            oneof kind: StructuredValue.Dict dict = 53; oneof kind: StructuredValue.Named named = 54""",
+        "StructuredValue.Spec": "string name = 1; TensorShapeProto shape = 2; int32 dtype = 3",
+        "StructuredValue.Tuple": "repeated StructuredValue values = 1",
+        "StructuredValue.Dict": "map<string, StructuredValue> fields = 1",
+        "StructuredValue.Named": "string name = 1; repeated StructuredValue.Pair values = 2",
+        "StructuredValue.Pair": "string key = 1; StructuredValue value = 2",
+    },
+    uses=[SHAPES],
+)
+_SPEC, _METADATA = "dataset_spec.pb", "snapshot.metadata"
+_ONLY_DENSE = "A saved dataset holds dense tensors, in tuples and in dicts with string keys"
+
+
+def _encoded(spec: Any) -> Any:
+    message = _PROTOS["StructuredValue"]
+    if isinstance(spec, TensorSpec):
+        sizes = [{"size": -1 if size is None else size} for size in spec.shape or ()]
+        shape = {"dim": sizes, "unknown_rank": spec.shape.rank is None}
+        return message(spec={"name": spec.name, "shape": shape, "dtype": spec.dtype.as_datatype_enum})
+    if isinstance(spec, Mapping) and all(isinstance(key, str) for key in spec):
+        return message(dict={"fields": {key: _encoded(item) for key, item in spec.items()}})
+    if not isinstance(spec, tuple):
+        raise TypeError(f"{_ONLY_DENSE}, not {spec}. Map the elements to those first.")
+    if not hasattr(spec, "_fields"):
+        return message(tuple={"values": list(map(_encoded, spec))})
+    pairs = [{"key": key, "value": _encoded(item)} for key, item in zip(spec._fields, spec)]
+    return message(named={"name": type(spec).__name__, "values": pairs})
+
+
+def _decoded(message: Any) -> Any:
+    match message.WhichOneof("kind"):
+        case "spec":
+            spec = message.spec
+            sizes = [None if dim.size < 0 else dim.size for dim in spec.shape.dim]
+            return TensorSpec(None if spec.shape.unknown_rank else sizes, spec.dtype, spec.name or None)
+        case "dict":
+            return {key: _decoded(item) for key, item in sorted(message.dict.fields.items())}
+        case "tuple":
+            return tuple(map(_decoded, message.tuple.values))
+        case "named":
+            fields = {pair.key: _decoded(pair.value) for pair in message.named.values}
+            return collections.namedtuple(message.named.name, fields)(**fields)
+    raise NotImplementedError(f"{_ONLY_DENSE} here, and this one has something else.")
+
+
+def _kind(compression: str | None) -> str:
+    if compression not in (None, "", "NONE", "GZIP"):
+        raise ValueError(f'The compression of a saved dataset is None or "GZIP", not {compression!r}.')
+    return "GZIP" if compression == "GZIP" else ""
+
+
+def _write_shards(run: str, source: Pipeline, shard_of: Any, kind: str) -> int:
+    writers: dict[int, records.TFRecordWriter] = {}
+
+    def with_shards() -> Stream:
+        call = shard_of.start()
+        return ([int(call(element)[0]), *element] for element in source.open())
+
+    cursor = Cursor(Pipeline(with_shards))
+    with contextlib.ExitStack() as files:
+        for shard, *element in cursor:
+            if shard not in writers:
+                gfile.makedirs(folder := os.path.join(run, f"{shard:08}.shard"))
+                writer = records.TFRecordWriter(os.path.join(folder, "00000000.snapshot"), kind)
+                writers[shard] = files.enter_context(writer)
+            caching.write_element(writers[shard], element)
+    return cursor.position
+
+
+def save(
+    self: DatasetBase,
+    path: Any,
+    compression: str | None = None,
+    shard_func: Callable[..., Any] | None = None,
+    checkpoint_args: Any = None,
+) -> None:
+    """Writes the elements into a folder, for `load`. A save that fails leaves the last one whole."""
+    if checkpoint_args is not None:
+        raise NotImplementedError("Dataset.save cannot resume from a checkpoint. Leave out checkpoint_args.")
+    folder, kind, spec = local(path), _kind(compression), _encoded(self.element_spec)
+    caching.check_storable("Dataset.save", self._layout.specs)
+    types = [part.dtype.as_datatype_enum for part in self._layout.specs]
+    shard_of = ElementFunction("Dataset.save", shard_func or (lambda *_: np.int64(0)), self._layout)
+
+    def write(source: Pipeline, shard_of: Any) -> list[Any]:
+        run = str(secrets.randbits(63))
+        gfile.makedirs(os.path.join(folder, run))
+        try:
+            count = _write_shards(os.path.join(folder, run), source, shard_of, kind)
+            metadata = _PROTOS["SnapshotMetadataRecord"](
+                run_id=run, creation_timestamp=time.time_ns() // 1000, version=2, dtype=types
+            )
+            metadata.num_elements, metadata.finalized = count, True
+            with translated(folder):
+                write_whole(os.path.join(folder, _SPEC), spec.SerializeToString())
+                write_whole(os.path.join(folder, _METADATA), metadata.SerializeToString())
+        except BaseException:
+            shutil.rmtree(os.path.join(folder, run), ignore_errors=True)
+            raise
+        return []
+
+    on_host("Dataset.save", write, [self._handle, shard_of.returning_scalar(dtypes.int64)], [], True)
+
+
+def _message(name: str, path: str) -> Any:
+    with gfile.GFile(path, "rb") as file:
+        try:
+            return _PROTOS[name].FromString(file.read())
+        except protobuf("message").DecodeError:
+            raise _errors.DataLossError(None, None, f"{path} is damaged.") from None
+
+
+def load(
+    path: Any,
+    element_spec: Any = None,
+    compression: str | None = None,
+    reader_func: Callable[..., Any] | None = None,
+    wait: bool = False,
+) -> "DatasetV2":
+    """What `save` wrote, here or in TensorFlow. `reader_func` makes one dataset from that of the shards."""
+    if wait:
+        raise NotImplementedError("Dataset.load cannot wait for a save that is under way. Pass wait=False.")
+    folder, kind = local(path), _kind(compression)
+    metadata = _message("SnapshotMetadataRecord", os.path.join(folder, _METADATA))
+    if element_spec is None:
+        element_spec = _decoded(_message("StructuredValue", os.path.join(folder, _SPEC)))
+    _encoded(element_spec)
+    specs = Layout(element_spec).specs
+
+    def paths(parent: str) -> list[str]:
+        return [os.path.join(parent, name) for name in sorted(gfile.listdir(parent))]
+
+    def read(shard: str) -> Any:
+        return mapping.flattened(caching.read_elements(file, specs, kind) for file in paths(shard))
+
+    found = paths(os.path.join(folder, metadata.run_id)) if metadata.num_elements else []
+    pipeline = Pipeline.of([[Pipeline(functools.partial(read, shard))] for shard in found])
+    shards = build("Load", Layout(DatasetSpec(element_spec)), lambda: pipeline)
+    if reader_func is None:
+        merged = shards.interleave(lambda shard: shard, max(len(found), 1))
+        return assert_cardinality(merged, metadata.num_elements)
+    merged = reader_func(shards)
+    return build("Load", merged._layout, lambda source: Pipeline(source.open, metadata.num_elements), merged)

@@ -1,0 +1,47 @@
+"""The ops that read and write whole files."""
+
+import os
+
+import numpy as np
+
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._graph.host import on_host
+from tf2jax_ctrl._library.io import gfile
+from tf2jax_ctrl._ops.strings.common import computed, items, one_string, strings
+
+
+def _read(filename: np.ndarray) -> bytes:
+    with gfile.GFile(os.fsdecode(filename.item()), "rb") as file:
+        return file.read()
+
+
+def read_file(filename: TensorLike, name: str | None = None) -> Tensor:
+    """A file's bytes, as one string."""
+    return computed(
+        "read_file", _read, one_string("read_file", "filename", filename), shape=[], stateful=True
+    )
+
+
+def _write(filename: np.ndarray, contents: np.ndarray) -> list[np.ndarray]:
+    path = os.fsdecode(filename.item())
+    gfile.makedirs(os.path.dirname(path))
+    with gfile.GFile(path, "wb") as file:
+        file.write(contents.item())
+    return []
+
+
+def write_file(filename: TensorLike, contents: TensorLike, name: str | None = None) -> None:
+    """Writes one string to a file, and makes its directory if need be."""
+    inputs = [one_string("write_file", "filename", filename), one_string("write_file", "contents", contents)]
+    on_host("write_file", _write, inputs, [], stateful=True)
+
+
+def _matching(patterns: np.ndarray) -> list[bytes]:
+    return sorted(map(os.fsencode, gfile.glob(items(patterns))))
+
+
+def matching_files(pattern: TensorLike, name: str | None = None) -> Tensor:
+    """The paths that match a pattern, or any of a vector of them, sorted."""
+    return computed(
+        "matching_files", _matching, strings("matching_files", pattern), shape=[None], stateful=True
+    )

@@ -1,0 +1,41 @@
+"""Rules for the kernels on colours."""
+
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops import array, math
+from tf2jax_ctrl._ops.gradient_rules.table import restated
+from tf2jax_ctrl._ops.gradient_rules.tools import one_if, only
+from tf2jax_ctrl._ops.image import colour
+
+
+def _ratio(x: Tensor, positive: Tensor) -> Tensor:
+    return only(positive > 0, x / one_if(positive <= 0, positive))
+
+
+def _hue_and_range(rgb: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    r, g, b = array.unstack(rgb, axis=-1)
+    low, high = math.minimum(math.minimum(r, g), b), math.maximum(math.maximum(r, g), b)
+    rise = _ratio(array.where(r == high, g - b, array.where(g == high, b - r, r - g)), high - low)
+    return array.where(r == high, rise, array.where(g == high, rise + 2, rise + 4)) % 6, low, high
+
+
+def _shade(hue: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    shares = (abs(hue - 3) - 1, 2 - abs(hue - 2), 2 - abs(hue - 4))
+    return array.stack([low + (high - low) * math.clip_by_value(share, 0, 1) for share in shares], -1)
+
+
+@restated(colour._rgb_to_hsv)
+def _rgb_to_hsv(rgb: Tensor) -> Tensor:
+    hue, low, high = _hue_and_range(rgb)
+    return array.stack([hue / 6, _ratio(high - low, high), high], -1)
+
+
+@restated(colour._turn_hue)
+def _turn_hue(rgb: Tensor, delta: Tensor) -> Tensor:
+    hue, low, high = _hue_and_range(rgb)
+    return _shade((hue + delta * 6) % 6, low, high)
+
+
+@restated(colour._scale_saturation)
+def _scale_saturation(rgb: Tensor, factor: Tensor) -> Tensor:
+    hue, low, high = _hue_and_range(rgb)
+    return _shade(hue, high * (1 - math.clip_by_value(_ratio(high - low, high) * factor, 0, 1)), high)

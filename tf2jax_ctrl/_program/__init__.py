@@ -1,0 +1,1 @@
+"""What makes a program of ops: control flow, derivatives, AutoGraph and `tf.function`."""

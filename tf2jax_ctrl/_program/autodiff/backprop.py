@@ -1,0 +1,169 @@
+"""Reverse mode over recorded nodes. Each step goes through the funnel, so outer tapes record it too.
+
+An op that ran on NumPy steps back by its rule, which costs no compile. Any other takes JAX's derivative.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl._base import _config
+from tf2jax_ctrl._core import kernels, tier
+from tf2jax_ctrl._core.context import NeedsJaxError, context, setting
+from tf2jax_ctrl._core.convert import zeros_like
+from tf2jax_ctrl._core.funnel import apply, call
+from tf2jax_ctrl._core.op import IDENTITY, Indices, Node, listed
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops.gradient_rules import rule_for
+from tf2jax_ctrl._ops.gradient_rules.table import Rows, Rule
+from tf2jax_ctrl._ops.gradient_rules.tools import dense, summed_to
+
+
+class _Sums:
+    """The gradient so far of each tensor or cell."""
+
+    def __init__(self) -> None:
+        self._whole: dict[int, Tensor] = {}
+        self._rows: dict[int, list[Rows]] = {}
+
+    def add(self, receiver: Any, gradient: Tensor | Rows | None) -> None:
+        if isinstance(gradient, Rows):
+            self._rows.setdefault(id(receiver), []).append(gradient)
+        elif gradient is not None:
+            earlier = self._whole.get(id(receiver))
+            self._whole[id(receiver)] = gradient if earlier is None else apply(kernels.add, earlier, gradient)
+
+    def get(self, receiver: Any, keep: bool = True) -> Tensor | None:
+        if self._rows and (parts := self._rows.pop(id(receiver), None)):
+            self.add(receiver, dense(parts, receiver._value.shape))
+        return self._whole.get(id(receiver)) if keep else self._whole.pop(id(receiver), None)
+
+
+def backpropagate(
+    nodes: Sequence[Node],
+    targets: Sequence[Any],
+    seeds: Sequence[Tensor],
+    sources: Sequence[Any],
+    constants: Sequence[Any] = (),
+) -> list[Tensor | None]:
+    """The gradient for each source, a tensor or a cell, or None where no target depends on it.
+
+    `nodes` are in the order in which they ran. No gradient passes back through `constants`.
+    """
+    varying, stopped = set(map(id, sources)), set(map(id, constants))
+    path = []
+    for node in nodes:
+        wrt = tuple([i for i, t in enumerate(node.inputs) if id(t) in varying and t.dtype._differentiable])
+        if wrt:
+            affected = node.affected(wrt)
+            if stopped:
+                affected = tuple(j for j in affected if id(node.outputs[j]) not in stopped)
+            for j in affected:
+                varying.add(id(node.outputs[j]))
+            path.append((node, wrt, affected))
+
+    sums, wanted, eager = _Sums(), set(map(id, sources)), rules_apply()
+    for target, seed in zip(targets, seeds):
+        sums.add(target, seed)
+    for node, wrt, affected in reversed(path):
+        cotangents = {}
+        for j in affected:
+            if (found := sums.get(node.outputs[j], id(node.outputs[j]) in wanted)) is not None:
+                cotangents[j] = found
+        if cotangents:
+            for i, gradient in _pull(node, wrt, cotangents, eager):
+                sums.add(node.inputs[i], gradient)
+    return [sums.get(source) for source in sources]
+
+
+def rules_apply() -> bool:
+    """Whether ops run at once, and may do so on NumPy."""
+    return context.recording is None and tier.is_open()
+
+
+def ran_on_numpy(node: Node) -> bool:
+    return node.op.kernel is not None and type(node.outputs[0]._value) is np.ndarray
+
+
+def rule_of(node: Node) -> Rule | None:
+    """The rule by which to differentiate a node, where `rules_apply`. Without one, JAX does it."""
+    if ran_on_numpy(node) and (rule := rule_for(node.op.kernel)):
+        return rule
+    if not _config.on_jax():
+        raise NeedsJaxError(
+            f"{node.op.name} has no gradient on NumPy. Put its inputs under tf.stop_gradient, or run on JAX: "
+            'set JAX_MODE=1, or use tf2jax_ctrl.use_backend("jax").'
+        )
+    return None
+
+
+def _pull(node: Node, wrt: Indices, cotangents: dict[int, Tensor], eager: bool) -> Iterable[tuple[int, Any]]:
+    """Pairs of an input's number and its gradient."""
+    if node.op is IDENTITY:
+        return [(0, cotangents[0])]
+    if node.backward is not None:
+        found = node.backward([cotangents.get(j) for j in range(len(node.outputs))])
+        return [(i, found[i]) for i in wrt]
+    if eager and (rule := rule_of(node)):
+        return zip(wrt, by_rule(rule, node, wrt, list(map(cotangents.get, range(len(node.outputs))))))
+    used, count = tuple(cotangents), len(node.inputs)
+    if (reach := node.op.reach(node)) is not None:
+        wrt = tuple(i for i in wrt if any(i in reach[j] for j in used))
+    op, inputs = node.op.vjp(count, wrt, used), [*node.inputs, *cotangents.values()]
+    pullback = node.pullback
+    if pullback is None or not set(wrt) <= set(node.wrt) or node.outputs[0]._frame is not context.frame:
+        return zip(wrt, call(op, inputs))
+
+    def from_residuals(values: list[Any]) -> list[Any]:
+        found = dict(zip(node.wrt, pullback(used, values[count:])))
+        return [found[i] for i in wrt]
+
+    return zip(wrt, call(op, inputs, from_residuals))
+
+
+def by_rule(rule: Rule, node: Node, wrt: Indices, cotangents: list[Any]) -> list[Tensor | Rows]:
+    """The gradients of the inputs `wrt`, from a cotangent or None for each output."""
+    inputs = node.inputs
+    if rule.pull is not None:
+        found = rule.pull(node, wrt, cotangents)
+    elif (restate := rule.restate) is not None:
+        # One tensor may be two of the inputs, and each needs a gradient of its own.
+        copies = {i: apply(kernels.identity, inputs[i]) for i in wrt}
+        given, options = [copies.get(i, x) for i, x in enumerate(inputs)], node.op.options
+        found = through(lambda: restate(*given, **options), list(copies.values()), cotangents)
+    else:
+        push, tangents = rule.push, [zeros_like(x) for x in inputs]
+        assert push
+        found = through(lambda: push(node, tangents), [tangents[i] for i in wrt], cotangents)
+    return [_fitted(g, inputs[i]) for i, g in zip(wrt, found)]
+
+
+def _fitted(gradient: Tensor | Rows | None, x: Tensor) -> Tensor | Rows:
+    if gradient is None:
+        return zeros_like(x)
+    return gradient if isinstance(gradient, Rows) else summed_to(gradient, x._value.shape)
+
+
+class _Nodes(list[Node]):
+    """A recorder that keeps every node."""
+
+    _runs_ops = False
+    _record = list.append
+    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+
+    def _tracks(self, tensor: Any) -> bool:
+        return False
+
+    def _lose(self, tensor: Any) -> None:
+        pass
+
+
+def through(fn: Callable[[], Any], sources: Sequence[Tensor], seeds: Sequence[Any]) -> list[Tensor | None]:
+    """The gradients of `sources`, for a seed or None on each of the tensors that `fn()` gives."""
+    nodes = _Nodes()
+    with setting(recorders=(*context.recorders, nodes)):
+        results = listed(fn())
+    pairs = [(y, seed) for y, seed in zip(results, seeds) if y is not None and seed is not None]
+    seeds = [seed if seed.dtype is y.dtype else apply(kernels.cast, seed, dtype=y.dtype) for y, seed in pairs]
+    return backpropagate(nodes, [y for y, _ in pairs], seeds, sources)
