@@ -7,7 +7,7 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.nn.normalization import batch_normalization, moments
@@ -22,7 +22,7 @@ class _BatchNorm(NamedTuple):
     reserve_space_2: Tensor
 
 
-@recordable
+@operation("fused.FusedBatchNormV2")
 def FusedBatchNormV2(
     x: TensorLike,
     scale: TensorLike,

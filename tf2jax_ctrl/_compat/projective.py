@@ -4,7 +4,7 @@ from typing import Any
 
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array.arguments import dims_of
@@ -17,7 +17,7 @@ from tf2jax_ctrl._program.autodiff.custom import custom_gradient
 _OP = "ImageProjectiveTransformV3"
 
 
-@recordable
+@operation("projective.transform")
 def _transform(images: Tensor, transforms: Tensor, size: TensorLike, fill: Tensor, **options: Any) -> Tensor:
     require_rank(_OP, "images", images, 4)
     require_rank(_OP, "fill_value", fill, 0)

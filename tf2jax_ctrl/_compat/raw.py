@@ -10,7 +10,7 @@ from tf2jax_ctrl._core import dtypes, xp
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.shapes import Dimension
 from tf2jax_ctrl._core.static import require_static, static_axis, static_ints
 from tf2jax_ctrl._core.structure.specs import TensorSpec
@@ -27,7 +27,7 @@ def _bucketize(xp: Namespace, x: Array, *, boundaries: tuple[float, ...]) -> Arr
     return xp.searchsorted(edges.astype(x.dtype), x, side="right").astype(np.int32)
 
 
-@recordable
+@operation("raw.Bucketize")
 def Bucketize(input: TensorLike, boundaries: Sequence[float], name: str | None = None) -> Tensor:
     """How many of the sorted `boundaries` each element has reached."""
     edges = tuple(map(float, boundaries))
@@ -47,7 +47,7 @@ class _UniqueWithCounts(NamedTuple):
     count: Tensor  # type: ignore[assignment]
 
 
-@recordable
+@operation("raw.UniqueWithCountsV2")
 def UniqueWithCountsV2(
     x: TensorLike, axis: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None
 ) -> _UniqueWithCounts:
@@ -124,7 +124,7 @@ def _update_slice(namespace: Namespace, x: Array, update: Array, starts: Array) 
 moves(_update_slice, 0, 1)
 
 
-@recordable
+@operation("raw.dynamic_update_slice")
 def dynamic_update_slice(
     input: TensorLike, update: TensorLike, indices: TensorLike, name: str | None = None
 ) -> Tensor:

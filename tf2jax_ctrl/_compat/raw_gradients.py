@@ -8,7 +8,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, no_gradient, per_backend, scipy
@@ -21,7 +21,7 @@ class _Axes(NamedTuple):
     r1: Tensor
 
 
-@recordable
+@operation("raw_gradients.BroadcastGradientArgs")
 def BroadcastGradientArgs(s0: TensorLike, s1: TensorLike, name: str | None = None) -> _Axes:
     """For each of two shapes, the axes over which the gradient of their broadcast is summed."""
     shapes = [static_ints("BroadcastGradientArgs", "a shape", shape) for shape in (s0, s1)]
@@ -78,13 +78,13 @@ def _random_gamma_grad(xp: Namespace, a: Array, x: Array) -> Array:
     return _gamma_sample_slope(xp, a, x)
 
 
-@recordable
+@operation("raw_gradients.IgammaGradA")
 def IgammaGradA(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """The derivative of `igamma(a, x)` with respect to `a`."""
     return apply(_igamma_grad_a, *operands("IgammaGradA", a, x, FLOAT))
 
 
-@recordable
+@operation("raw_gradients.RandomGammaGrad")
 def RandomGammaGrad(alpha: TensorLike, sample: TensorLike, name: str | None = None) -> Tensor:
     """The derivative of a gamma draw with respect to `alpha`, at a fixed quantile."""
     return apply(_random_gamma_grad, *operands("RandomGammaGrad", alpha, sample, FLOAT))

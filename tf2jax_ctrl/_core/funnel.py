@@ -118,7 +118,7 @@ def _taped(recorders: Sequence[Any], inputs: Sequence[Tensor]) -> Any:
 
 
 def _foldable(op: KernelOp, values: Flat) -> bool:
-    if type(op.result_size) is not int or op.result_size > SMALL or not getattr(op.kernel, "foldable", True):
+    if type(op.result_size) is not int or op.result_size > SMALL or not op.facts.foldable:
         return False
     return all(type(v) is np.ndarray and v.dtype.kind in "biu" and v.size <= SMALL for v in values)
 
@@ -165,9 +165,3 @@ def _narrow(results: Flat) -> Flat:
     if dtypes.X64:
         return results
     return [result.astype(dtypes.narrowed(dtypes.BY_NUMPY[result.dtype])._numpy) for result in results]
-
-
-def never_folded(kernel: Kernel) -> Kernel:
-    """Marks a kernel that may make much from a few integers, so that a trace does not try it on NumPy."""
-    vars(kernel)["foldable"] = False
-    return kernel

@@ -2,33 +2,16 @@
 
 import functools
 import operator
-import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tf2jax_ctrl._core import xp as extras
-from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, no_gradient
+from tf2jax_ctrl._core.kernel import ALL, kernel
+from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 
 
-def moves(count: int) -> Callable[[Kernel], Kernel]:
-    """Marks a kernel that only moves the elements of its first `count` inputs.
-
-    A graph then keeps track of which entries of a partly known shape are where.
-    """
-
-    def mark(kernel: Kernel) -> Kernel:
-        vars(kernel)["moves"] = count
-        return kernel
-
-    return mark
-
-
-ALL = sys.maxsize
-
-
-@moves(1)
+@kernel(moves=1)
 def identity(xp: Namespace, x: Array) -> Array:
     return x
 
@@ -58,7 +41,7 @@ def add_n(xp: Namespace, *xs: Array) -> Array:
     return functools.reduce(operator.add, xs)
 
 
-@moves(1)
+@kernel(moves=1)
 def cast(xp: Namespace, x: Array, *, dtype: Any) -> Array:
     """`dtype` is a DType. Complex to real keeps the real part; float to integer truncates."""
     if x.dtype.kind == "c" and not dtype.is_complex:
@@ -68,24 +51,24 @@ def cast(xp: Namespace, x: Array, *, dtype: Any) -> Array:
     return x.astype(dtype._numpy)
 
 
-@moves(ALL)
+@kernel(moves=ALL)
 def stack(xp: Namespace, *xs: Array, axis: int = 0) -> Array:
     if xp is np and not axis and xs[0].dtype != object:
         return np.array(xs)  # several times as quick
     return xp.stack(xs, axis)
 
 
-@moves(1)
+@kernel(moves=1)
 def unstack(xp: Namespace, x: Array, *, axis: int = 0) -> list[Array]:
     return list(xp.moveaxis(x, axis, 0))
 
 
-@moves(1)
+@kernel(moves=1)
 def reshape(xp: Namespace, x: Array, *, shape: tuple[int, ...]) -> Array:
     return x.reshape(shape)
 
 
-@moves(1)
+@kernel(moves=1)
 def broadcast_to(xp: Namespace, x: Array, *, shape: tuple[int, ...]) -> Array:
     return xp.broadcast_to(x, shape)
 
@@ -95,7 +78,7 @@ def detached(part: Array, whole: Array) -> Array:
     return part.copy() if type(part) is np.ndarray and whole.size > max(1 << 16, 16 * part.size) else part
 
 
-@moves(1)
+@kernel(moves=1)
 def row(xp: Namespace, x: Array, index: Array) -> Array:
     """`x[index]`, for an index that the caller checks. An empty `x` gives zeros."""
     if not x.shape[0]:

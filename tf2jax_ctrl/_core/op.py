@@ -13,6 +13,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import kernels, text
 from tf2jax_ctrl._core.context import runtime
+from tf2jax_ctrl._core.kernel import facts_of
 from tf2jax_ctrl._core.xp import Array, Kernel
 
 Flat = list[Array]
@@ -148,8 +149,7 @@ class KernelOp(CachedOp):
 
     def __init__(self, kernel: Kernel, **options: Any) -> None:
         super().__init__(kernel.__name__.lstrip("_"), self._on_jax)
-        self.kernel, self.options = kernel, options
-        self._differentiable = getattr(kernel, "differentiable", True)
+        self.kernel, self.options, self.facts = kernel, options, facts_of(kernel)
 
     def _on_jax(self, values: Flat) -> Flat:
         return listed(self.kernel(runtime().jnp, *values, **self.options))
@@ -169,7 +169,7 @@ class KernelOp(CachedOp):
         return results
 
     def reach(self, node: "Node") -> Reach | None:
-        return None if self._differentiable else [frozenset()] * len(node.outputs)
+        return None if self.facts.differentiable else [frozenset()] * len(node.outputs)
 
 
 kernel_op = functools.lru_cache(maxsize=8192, typed=True)(KernelOp)

@@ -17,7 +17,7 @@ from tf2jax_ctrl._core.context import context, invalid_argument, outside_traces,
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.operand import OPERATORS, Operand, Reference
-from tf2jax_ctrl._core.recordable import indivisible
+from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.shapes import TensorShape, shape_of
 from tf2jax_ctrl._core.tensor import Array, Tensor, TensorLike
 from tf2jax_ctrl._core.tracking.trackable import Trackable
@@ -312,7 +312,7 @@ class Variable(Operand, Trackable, metaclass=_Created):
         return f"{head}, numpy={repr(self.numpy()) if self._shape.rank else self.numpy()}>"
 
 
-@indivisible
+@operation("variable.assign", effects=Effects.WRITES, resource="variable")
 def _assign(variable: Variable, tensor: Tensor) -> None:
     if not variable._shape.is_compatible_with(tensor.shape):
         raise ValueError(
@@ -325,7 +325,7 @@ def _assign(variable: Variable, tensor: Tensor) -> None:
 _OVERWRITES = {kernels.add: operator.iadd, kernels.subtract: operator.isub}
 
 
-@indivisible
+@operation("variable.update", effects=Effects.WRITES, resource="variable")
 def _update(variable: Variable, op: str, kernel: Kernel, delta: Tensor) -> None:
     with LOCK, setting(recorders=()):
         if (shape := variable._cell.read().shape)._dims != delta.shape._dims or not variable.dtype.is_numeric:

@@ -1,9 +1,4 @@
-"""What kernels need beyond the functions that `numpy` and `jax.numpy` share.
-
-A kernel is a module-level pure function `kernel(xp, *arrays, **options)`, where `xp` is one of those
-two modules and the options are hashable. It states its results' dtypes, since the two promote
-differently.
-"""
+"""What kernels need beyond the functions that `numpy` and `jax.numpy` share."""
 
 import functools
 import importlib
@@ -12,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl._core.kernel import Kernel, facts_of
+
 Array = Any
 Namespace = Any
-Kernel = Callable[..., Any]
 
 
 def lax() -> Any:
@@ -56,7 +52,7 @@ def no_gradient(kernel: Kernel) -> Kernel:
     def stopped(xp: Namespace, *arrays: Array, **options: Any) -> Any:
         return kernel(xp, *(stop_gradient(xp, x) for x in arrays), **options)
 
-    vars(stopped)["differentiable"] = False
+    facts_of(stopped).differentiable = False
     return stopped
 
 

@@ -36,7 +36,7 @@ def result_types(op: Op, inputs: Sequence[Tensor]) -> list[Type]:
 def _of_kernel(op: KernelOp, given: tuple[Type, ...]) -> list[Type]:
     can_trace = _config.on_jax() and all(dtype is not dtypes.string for _, dtype in given)
     sizes = [op.result_size, *(math.prod(shape) for shape, _ in given)]
-    if can_trace and (max(sizes) > _MOST_ON_NUMPY or not getattr(op.kernel, "foldable", True)):
+    if can_trace and (max(sizes) > _MOST_ON_NUMPY or not op.facts.foldable):
         return _traced(op, given)
     try:
         return [_type_of(result) for result in op.evaluate([_stand_in(*each) for each in given])]
@@ -64,7 +64,7 @@ def _traced(op: Op, given: Sequence[Any]) -> list[Type]:
 
 def moved_entries(op: Op, inputs: Sequence[Tensor]) -> list[np.ndarray] | None:
     """The results of a kernel that only moves the entries of shapes, as arrays with None for unknown."""
-    count = getattr(op.kernel, "moves", 0)
+    count = op.facts.moves if isinstance(op, KernelOp) else 0
     data, indices = inputs[:count], inputs[count:]
     if not (data and all(t.dtype.is_integer and is_small(t, _MOST_ENTRIES) for t in data)):
         return None

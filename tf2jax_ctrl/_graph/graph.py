@@ -19,6 +19,7 @@ from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import context, outside_traces, runtime, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor, converts_itself
 from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.kernel import Inferred
 from tf2jax_ctrl._core.op import IDENTITY, KernelOp, Op, Reach
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.shapes import TensorShape, shape_of
@@ -308,10 +309,10 @@ class Graph:
         with setting(recording=None):
             return funnel.call(op, arrays)
 
-    def call(self, op: Any, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """What `recordable` does with a call."""
-        indivisible = getattr(op, "_indivisible", False) and not self._is_scratch
-        if (self._inside_op and not indivisible) or not self.is_current():
+        fn, indivisible = op.run, bool(op.resource) and not self._is_scratch
+        if (self._inside_op and not indivisible) or op.shape is Inferred.FROM_PARTS or not self.is_current():
             return fn(*args, **kwargs)
         unknown: list[Any] = []
         args, kwargs = _prepared(args, unknown), _prepared(kwargs, unknown) if kwargs else kwargs
@@ -333,7 +334,7 @@ class Graph:
         return self._as_one_step(op, fn, args, kwargs)
 
     def _as_one_step(self, op: Any, fn: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-        template, indivisible = Template(args, kwargs), getattr(op, "_indivisible", False)
+        template, indivisible = Template(args, kwargs), bool(getattr(op, "resource", None))
         template.slots = [
             slot if indivisible and not isinstance(slot, Tensor) else self.capture(convert_to_tensor(slot))
             for slot in template.slots
@@ -348,7 +349,7 @@ class Graph:
             outcome = probing.infer(self, op, fn, template)
         if outcome.passes_on is not None:
             return template.slots[outcome.passes_on]
-        fill, call = template.fill, fn if op is _CALL else op
+        fill, call = template.fill, fn if op is _CALL else functools.partial(_again, op)
 
         def run(values: list[Any]) -> list[Tensor]:
             args, kwargs = fill(values)
@@ -402,6 +403,10 @@ class Graph:
 _CALL = object()  # stands for a kernel that is called on unknown sizes
 
 
+def _again(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return op.run(*args, **kwargs) if context.recording is None else context.recording.call(op, args, kwargs)
+
+
 def _read(values: list[Any]) -> list[Tensor]:
     return [values[0].read()]
 
@@ -417,7 +422,7 @@ def _folded(op: KernelOp, inputs: Sequence[Tensor]) -> list[Tensor] | None:
         return None
     if not any(t.dtype is dtypes.string for t in inputs):
         small = all(not (t._traced or t.dtype._differentiable) and is_small(t) for t in inputs)
-        if not (small and op.result_size <= funnel.SMALL and getattr(op.kernel, "foldable", True)):
+        if not (small and op.result_size <= funnel.SMALL and op.facts.foldable):
             return None
     results = funnel.on_numpy(op, [origins.evaluate(t) for t in inputs])
     if all(x.size <= funnel.SMALL or x.dtype.hasobject for x in results):

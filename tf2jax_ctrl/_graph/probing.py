@@ -10,6 +10,7 @@ false or is slow has a rule instead.
 import collections
 import dataclasses
 import enum
+import inspect
 import itertools
 import math
 import threading
@@ -23,6 +24,7 @@ from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._core import dtypes, origins
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.op import Reach
+from tf2jax_ctrl._core.registry import ELEMENTWISE, definition_of
 from tf2jax_ctrl._core.shapes import TensorShape, shape_of
 from tf2jax_ctrl._core.structure import composites
 from tf2jax_ctrl._core.structure.specs import TensorSpec, frozen
@@ -62,7 +64,7 @@ def shape_rule(*ops: Callable[..., Any]) -> Callable[[F], F]:
 
     def register(rule: F) -> F:
         for op in ops:
-            vars(op)["_shape_rule"] = rule
+            object.__setattr__(definition_of(op), "shape", rule)
         return rule
 
     return register
@@ -92,15 +94,39 @@ _lock = threading.Lock()
 
 
 def infer(graph: "Graph", op: Any, fn: Callable[..., Any], template: Template) -> Outcome:
-    if rule := getattr(op, "_shape_rule", None):
+    if callable(rule := getattr(op, "shape", None)):
         args, kwargs = template.fill(template.slots)
         if (specs := rule(*args, **kwargs)) is not NotImplemented:
-            leaves, structure = _nest.flatten(specs)
-            return Outcome(structure, leaves)
+            leaves, structure = composites.flatten(specs)
+            outcome = Outcome(structure, leaves, stateful=bool(op.effects) or not any(leaves))
+            given = inspect.signature(fn).bind(*args, **kwargs).arguments
+            constant = given if op.no_gradient is True else op.no_gradient or ()
+            stopped = {
+                id(x)
+                for name, value in given.items()
+                if name in constant
+                for x in composites.flatten(value)[0]
+            }
+            stopped -= {
+                id(x)
+                for name, value in given.items()
+                if name not in constant
+                for x in composites.flatten(value)[0]
+            }
+            outcome.reach = [
+                frozenset(k for k, x in enumerate(template.slots) if id(x) not in stopped)
+            ] * len(leaves)
+            if op.kernel_applies is None or op.kernel_applies(*args, **kwargs):
+                outcome.kernel = op.kernel
+            if op.resource:
+                outcome.touched[given[op.resource]._cell] = True
+            return outcome
     key = _key(fn, template)
-    if key is None or (outcome := _outcomes.get(key)) is None:
+    if key is not None and (kept := _outcomes.get(key)):
+        outcome = kept
+    else:
         search = _Search(graph, fn, template)
-        outcome = (search.elementwise() if getattr(op, "_elementwise", False) else None) or search.run()
+        outcome = (search.elementwise() if rule is ELEMENTWISE else None) or search.run()
         if key is not None:
             with _lock:
                 _outcomes[key] = outcome

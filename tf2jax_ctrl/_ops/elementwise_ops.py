@@ -5,7 +5,7 @@ from typing import Any
 
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import OPERATORS
-from tf2jax_ctrl._core.recordable import dispatch, recordable
+from tf2jax_ctrl._core.registry import dispatch, operation
 from tf2jax_ctrl._core.structure import nest
 from tf2jax_ctrl._core.structure.dispatching import ASSERTION, BINARY, UNARY, elementwise
 from tf2jax_ctrl._core.structure.extension import ExtensionType
@@ -73,7 +73,7 @@ _on_components(array.identity)
 _on_components(array.stop_gradient)
 
 
-@recordable
+@operation("elementwise_ops.all_equal")
 def _all_equal(xs: list[Tensor], ys: list[Tensor]) -> Tensor:
     """Whether each pair has one shape and the same elements."""
     if any(x.shape != y.shape for x, y in zip(xs, ys)):

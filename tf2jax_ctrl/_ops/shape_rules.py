@@ -6,7 +6,6 @@ from typing import Any
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.recordable import elementwise
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec
@@ -15,35 +14,10 @@ from tf2jax_ctrl._graph.abstract import entries_of
 from tf2jax_ctrl._graph.probing import shape_rule
 from tf2jax_ctrl._graph.tensors import is_static
 from tf2jax_ctrl._ops import array
-from tf2jax_ctrl._ops import math as ops
 from tf2jax_ctrl._ops.array import indexing, ranges
 from tf2jax_ctrl._ops.array.arguments import convert_all
 from tf2jax_ctrl._ops.linalg import diagonals, solvers
-from tf2jax_ctrl._ops.nn import activations, convolution, sampled_losses
-
-for _op in (
-    *(array.identity, array.stop_gradient, array.zeros_like, array.ones_like),
-    *(
-        ops.cast,
-        ops.truediv,
-        ops.divide,
-        ops.pow,
-        ops.floordiv,
-        ops.floormod,
-        ops.divide_no_nan,
-        ops.softplus,
-        ops.round,
-    ),
-    *(
-        activations.relu,
-        activations.elu,
-        activations.selu,
-        activations.gelu,
-        activations.silu,
-        activations.leaky_relu,
-    ),
-):
-    elementwise(_op)
+from tf2jax_ctrl._ops.nn import convolution, sampled_losses
 
 
 def partial(vector: Any) -> list[int | None] | None:

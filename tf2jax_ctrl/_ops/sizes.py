@@ -15,7 +15,7 @@ from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -110,13 +110,13 @@ def positive_axis(op: str, axis: TensorLike, rank: int | None) -> int:
     return found if rank is None else found % rank
 
 
-@recordable
+@operation("sizes.require")
 def require(ok: TensorLike, message: str) -> None:
     """Raises InvalidArgumentError unless all of `ok` holds."""
     check(convert_to_tensor(ok), message)
 
 
-@recordable
+@operation("sizes.require_same")
 def _require_same(one: Tensor, other: Tensor, message: str) -> None:
     require(one.shape == other.shape and equal(one, cast(other, one.dtype)), message)
 

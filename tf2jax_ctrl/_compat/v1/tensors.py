@@ -7,7 +7,7 @@ import numpy as np
 from tf2jax_ctrl._compat.v1.respelling import Function, respelled
 from tf2jax_ctrl._core import convert, dtypes
 from tf2jax_ctrl._core.context import invalid_argument
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.array import blocks
@@ -94,7 +94,7 @@ def where(
     return _where_rows(condition, x, y)
 
 
-@recordable
+@operation("tensors.where_rows")
 def _where_rows(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
     mask, (x, y) = convert.convert_to_tensor(condition), convert.convert_alike("where", x, y)
     if x.shape != y.shape or mask.shape not in (x.shape, x.shape[:1], ()):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.registry import definition_of
 from tf2jax_ctrl._core.structure.fields import UNIONS
 
 Function = Callable[..., Any]
@@ -49,7 +50,9 @@ def _install(api: Function, target: Function, hints: Any, form: Function) -> Non
     named = (cls for hint in hints for cls in _classes(hint))
     plain = (Operand, np.ndarray, np.generic)
     own = tuple(cls for cls in named if cls.__module__ != "builtins" and not issubclass(cls, plain))
-    forms, entry = vars(api)["_forms"], (own, form)
+    definition = definition_of(api)
+    assert definition
+    forms, entry = definition.overloads, (own, form)
     forms.insert(0, entry)
     _installed.append((target, forms, entry))
 
@@ -91,7 +94,7 @@ def _form(api: Function, target: Function, hints: Mapping[str, Any]) -> Function
 
 def dispatch_for_api(api: Function, *signatures: Any) -> Callable[[F], F]:
     """Decorates the form of `api` for calls whose arguments fit a signature, or else its own annotations."""
-    if "_forms" not in getattr(api, "__dict__", ()):
+    if definition_of(api) is None:
         raise ValueError(f"{api} does not support dispatch. Pass an op that takes tensors.")
     given = [_by_name(api, signature) for signature in signatures]
 

@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply_many
+from tf2jax_ctrl._core.kernel import ALL, kernel
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.static import static_axis, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -65,7 +66,7 @@ def convert_all(op: str, values: Sequence[TensorLike]) -> list[Tensor]:
     return convert_alike(op, *values, dtype_hint=hint)
 
 
-@kernels.moves(kernels.ALL)
+@kernel(moves=ALL)
 def concatenate(xp: Namespace, *xs: Array, axis: int) -> Array:
     return xp.concatenate(xs, axis)
 

@@ -8,7 +8,7 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of, static_shape
 from tf2jax_ctrl._ops.array.rearranging import pad, static_pairs
@@ -22,7 +22,7 @@ def _blocks(op: str, block_shape: TensorLike, x: Tensor) -> Shape:
     return blocks
 
 
-@recordable
+@operation("space_to_batch_nd")
 def space_to_batch_nd(
     input: TensorLike, block_shape: TensorLike, paddings: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -42,7 +42,7 @@ def space_to_batch_nd(
     return reshape(x, [batch * math.prod(blocks), *counts, *rest])
 
 
-@recordable
+@operation("batch_to_space")
 def batch_to_space(
     input: TensorLike, block_shape: TensorLike, crops: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -64,7 +64,7 @@ def batch_to_space(
     return reshape(x, [batch, *space, *rest])[:, *kept]
 
 
-@recordable
+@operation("required_space_to_batch_paddings")
 def required_space_to_batch_paddings(
     input_shape: TensorLike,
     block_shape: TensorLike,
@@ -99,7 +99,7 @@ def _regrouped(x: Tensor, split: Shape, joined: Shape, data_format: str) -> Tens
     return transpose(x, (0, 3, 1, 2)) if data_format == "NCHW" else x
 
 
-@recordable
+@operation("nn.space_to_depth")
 def space_to_depth(
     input: TensorLike, block_size: int, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:
@@ -112,7 +112,7 @@ def space_to_depth(
     return _regrouped(x, split, (batch, height // k, width // k, k * k * depth), data_format)
 
 
-@recordable
+@operation("nn.depth_to_space")
 def depth_to_space(
     input: TensorLike, block_size: int, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:

@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import SMALL, apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import ELEMENTWISE, operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import require_static, static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -55,7 +55,7 @@ def _uniform(op: str, shape: Shape, value: bool, dtype: Any, layout: Any) -> Ten
     return _spread(op, scalar, shape)
 
 
-@recordable
+@operation("zeros")
 def zeros(
     shape: TensorLike, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -63,7 +63,7 @@ def zeros(
     return _uniform("zeros", static_shape("zeros", shape), False, dtype, layout)
 
 
-@recordable
+@operation("ones")
 def ones(
     shape: TensorLike, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -71,21 +71,21 @@ def ones(
     return _uniform("ones", static_shape("ones", shape), True, dtype, layout)
 
 
-@recordable
+@operation("zeros_like", shape=ELEMENTWISE)
 def zeros_like(input: TensorLike, dtype: Any = None, name: str | None = None, layout: Any = None) -> Tensor:
     """Zeros in the shape of `input`, and by default in its dtype."""
     like = convert_to_tensor(input)
     return _uniform("zeros_like", dims_of(like), False, like.dtype if dtype is None else dtype, layout)
 
 
-@recordable
+@operation("ones_like", shape=ELEMENTWISE)
 def ones_like(input: TensorLike, dtype: Any = None, name: str | None = None, layout: Any = None) -> Tensor:
     """Ones in the shape of `input`, and by default in its dtype."""
     like = convert_to_tensor(input)
     return _uniform("ones_like", dims_of(like), True, like.dtype if dtype is None else dtype, layout)
 
 
-@recordable
+@operation("fill")
 def fill(dims: TensorLike, value: TensorLike, name: str | None = None, layout: Any = None) -> Tensor:
     """A tensor with the scalar `value` everywhere."""
     refuse_layout("fill", layout)
@@ -100,7 +100,7 @@ def _eye(xp: Namespace, *, shape: Shape, dtype: DType) -> Array:
     return xp.broadcast_to(xp.eye(*shape[-2:], dtype=dtype._numpy), shape)
 
 
-@recordable
+@operation("eye")
 def eye(
     num_rows: TensorLike,
     num_columns: TensorLike = None,
@@ -125,7 +125,7 @@ def _one_hot(xp: Namespace, indices: Array, on: Array, off: Array, *, depth: int
     return xp.where(xp.expand_dims(indices, axis) == classes, on, off)
 
 
-@recordable
+@operation("one_hot")
 def one_hot(
     indices: TensorLike,
     depth: TensorLike,
@@ -163,7 +163,7 @@ def _sequence_mask(xp: Namespace, lengths: Array, *, maxlen: int, counter: np.dt
     return (xp.arange(maxlen, dtype=counter) < lengths.astype(counter)[..., None]).astype(dtype._numpy)
 
 
-@recordable
+@operation("sequence_mask")
 def sequence_mask(
     lengths: TensorLike, maxlen: TensorLike = None, dtype: Any = dtypes.bool, name: str | None = None
 ) -> Tensor:
@@ -188,7 +188,7 @@ def _grid(xp: Namespace, x: Array, *, axis: int, shape: Shape) -> Array:
     return xp.broadcast_to(x.reshape(x.size, *[1] * (len(shape) - axis - 1)), shape)
 
 
-@recordable
+@operation("meshgrid")
 def meshgrid(*args: TensorLike, **kwargs: Any) -> list[Tensor]:
     """Each vector, repeated over the grid of them all. `indexing` is "xy" (the default) or "ij"."""
     if unknown := kwargs.keys() - {"indexing", "name"}:

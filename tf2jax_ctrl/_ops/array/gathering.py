@@ -10,7 +10,8 @@ from tf2jax_ctrl._core.checks import check, check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.kernel import kernel
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, dynamic_slice
@@ -28,7 +29,7 @@ def take(xp: Namespace, x: Array, indices: Array, *, axis: int) -> Array:
     return dynamic_slice(xp, x, starts, (*before, 1, *after)).reshape((*before, *indices.shape, *after))
 
 
-@kernels.moves(1)
+@kernel(moves=1)
 def gather_rows(xp: Namespace, x: Array, indices: Array) -> Array:
     """A kernel of its own, since a tape gives its gradient for a Variable as IndexedSlices."""
     return take(xp, x, indices, axis=0)
@@ -51,7 +52,7 @@ def _check_batch(op: str, params: Tensor, indices: Tensor, batch_dims: int) -> N
         )
 
 
-@recordable
+@operation("gather")
 def gather(
     params: TensorLike,
     indices: TensorLike,
@@ -121,7 +122,7 @@ def _gather_nd(xp: Namespace, x: Array, rows: Array, *, depth: int, zero_bad: bo
     return xp.where((rows < len(x)).reshape(rows.shape + (1,) * (x.ndim - 1)), found, xp.zeros((), x.dtype))
 
 
-@recordable
+@operation("gather_nd")
 def gather_nd(
     params: TensorLike,
     indices: TensorLike,
@@ -150,7 +151,7 @@ def _unravel(xp: Namespace, indices: Array, *, dims: Shape) -> Array:
     return xp.stack([indices // math.prod(dims[i + 1 :]) % size for i, size in enumerate(dims)])
 
 
-@recordable
+@operation("unravel_index")
 def unravel_index(indices: TensorLike, dims: TensorLike, name: str | None = None) -> Tensor:
     """The coordinates of row-major positions in the shape `dims`, one row for each axis."""
     op = "unravel_index"

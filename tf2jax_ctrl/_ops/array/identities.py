@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.context import runtime, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import AnyTensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import ELEMENTWISE, operation
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Kernel
@@ -25,25 +25,25 @@ def _passed_on(kernel: Kernel, value: TensorLike) -> Any:
     return apply(kernel, convert_to_tensor(value))
 
 
-@recordable
+@operation("identity", shape=ELEMENTWISE)
 def identity(input: TensorLike, name: str | None = None) -> Any:
     """A new tensor with the same value. For a Variable, its value now."""
     return _passed_on(kernels.identity, input)
 
 
-@recordable
+@operation("identity_n")
 def identity_n(input: Sequence[TensorLike], name: str | None = None) -> list[Tensor]:
     """`identity` of each tensor."""
     return [identity(x) for x in input]
 
 
-@recordable
+@operation("stop_gradient", shape=ELEMENTWISE)
 def stop_gradient(input: TensorLike, name: str | None = None) -> Any:
     """The same value, through which no gradient passes."""
     return _passed_on(kernels.stop_gradient, input)
 
 
-@recordable
+@operation("guarantee_const")
 def guarantee_const(input: TensorLike, name: str | None = None) -> Tensor:
     """`identity`. The promise that the value is constant is a hint with no effect."""
     return identity(input)

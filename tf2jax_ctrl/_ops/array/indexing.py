@@ -16,7 +16,7 @@ from tf2jax_ctrl._core.context import context, invalid_argument, setting, tracin
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.operand import OPERATORS
-from tf2jax_ctrl._core.recordable import indivisible, recordable
+from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.static import static_difference, static_int, static_ints, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable
@@ -152,7 +152,7 @@ def _guarded(value: Tensor, fits: Sequence[Tensor]) -> Tensor:
     return apply(_nan_unless, value, *fits) if fits and value.dtype._differentiable else value
 
 
-@indivisible
+@operation("array.assign_window", effects=Effects.WRITES, resource="variable")
 def _assign_window(variable: Variable, items: Sequence[Any], val: TensorLike) -> None:
     with LOCK, setting(recorders=()):
         dims, value = dims_of(variable.read_value()), convert_alike("assign", variable.read_value(), val)[1]
@@ -212,7 +212,7 @@ def getitem(operand: Tensor | Variable, key: Any) -> Tensor:
     return _assignable(result, operand, key if isinstance(key, tuple | list) else [key])
 
 
-@recordable
+@operation("array.indexed")
 def indexed(operand: Tensor | Variable, key: Any) -> Tensor:
     tensor = convert_to_tensor(operand)
     if is_mask(key):
@@ -228,7 +228,7 @@ def indexed(operand: Tensor | Variable, key: Any) -> Tensor:
 OPERATORS["getitem"] = getitem
 
 
-@recordable
+@operation("strided_slice")
 def strided_slice(
     input_: TensorLike,
     begin: TensorLike,
@@ -285,7 +285,7 @@ def strided_items(
     return items
 
 
-@recordable
+@operation("slice")
 def slice(input_: TensorLike, begin: TensorLike, size: TensorLike, name: str | None = None) -> Tensor:
     """`size[i]` entries from `begin[i]` along each axis; -1 means all the rest. `begin` may be traced."""
     tensor, sizes = convert_to_tensor(input_), static_ints("slice", "the size", size)

@@ -8,14 +8,14 @@ from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_axis, static_int, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.array.arguments import Shape, concatenate, convert_all, dims_of
 
 
-@recordable
+@operation("concat")
 def concat(values: TensorLike, axis: TensorLike, name: str | None = "concat") -> Tensor:
     """Joins tensors along an axis that they have."""
     tensors = convert_all("concat", values if isinstance(values, list | tuple) else [values])
@@ -36,7 +36,7 @@ def _new_axis(op: str, axis: TensorLike, rank: int) -> int:
     return found % rank
 
 
-@recordable
+@operation("stack")
 def stack(values: TensorLike, axis: int = 0, name: str | None = "stack") -> Tensor:
     """Joins tensors of one shape along a new axis."""
     if axis == 0 and (not isinstance(values, list | tuple) or not any(isinstance(v, Tensor) for v in values)):
@@ -48,13 +48,13 @@ def stack(values: TensorLike, axis: int = 0, name: str | None = "stack") -> Tens
     return apply(kernels.stack, *tensors, axis=_new_axis("stack", axis, tensors[0].ndim + 1))
 
 
-@recordable
+@operation("parallel_stack")
 def parallel_stack(values: Sequence[TensorLike], name: str | None = "parallel_stack") -> Tensor:
     """`stack` along the first axis. TensorFlow has it in graphs only, and without a gradient."""
     return stack(values)
 
 
-@recordable
+@operation("unstack")
 def unstack(
     value: TensorLike, num: int | None = None, axis: int = 0, name: str | None = "unstack"
 ) -> list[Tensor]:
@@ -70,7 +70,7 @@ def _split(xp: Namespace, x: Array, *, sizes: Shape, axis: int) -> list[Array]:
     return xp.split(x, list(itertools.accumulate(sizes[:-1])), axis)
 
 
-@recordable
+@operation("split")
 def split(
     value: TensorLike,
     num_or_size_splits: TensorLike,

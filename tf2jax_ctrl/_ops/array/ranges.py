@@ -12,7 +12,7 @@ from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import composed, recordable
+from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.static import require_static, static_axis, static_difference, static_int, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
@@ -102,7 +102,7 @@ def _steps(start: Tensor, limit: Tensor, delta: Tensor) -> int | None:
     return -1 if count < 0 else math.ceil(count)
 
 
-@recordable
+@operation("array.counted")
 def counted(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     length = _steps(start, limit, delta)
     if length is None:
@@ -112,7 +112,7 @@ def counted(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     return build("range", (length,), start.dtype, _range, start, delta, length=length)
 
 
-@composed
+@composed("range")
 def range(
     start: TensorLike,
     limit: TensorLike = None,
@@ -149,7 +149,7 @@ def _linspace(xp: Namespace, start: Array, stop: Array, *, num: int, axis: int, 
     return xp.concatenate([start, inner, stop], axis)[(slice(None),) * axis + (slice(num),)]
 
 
-@recordable
+@operation("linspace")
 def linspace(
     start: TensorLike, stop: TensorLike, num: TensorLike, name: str | None = None, axis: int = 0
 ) -> Tensor:

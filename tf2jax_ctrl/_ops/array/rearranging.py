@@ -9,7 +9,7 @@ from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static, static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -31,7 +31,7 @@ def _tile(xp: Namespace, x: Array, *, multiples: Shape) -> Array:
     return xp.tile(x, multiples)
 
 
-@recordable
+@operation("tile")
 def tile(input: TensorLike, multiples: TensorLike, name: str | None = None) -> Tensor:
     """Copies of `input`, `multiples[i]` of them along axis `i`."""
     tensor, counts = convert_to_tensor(input), static_shape("tile", multiples, "multiples")
@@ -47,7 +47,7 @@ def _repeat(xp: Namespace, x: Array, *, count: int, axis: int) -> Array:
     return xp.repeat(x, count, axis)
 
 
-@recordable
+@operation("repeat")
 def repeat(
     input: TensorLike, repeats: TensorLike, axis: int | None = None, name: str | None = None
 ) -> Tensor:
@@ -92,7 +92,7 @@ def _mirror_pad(xp: Namespace, x: Array, *, widths: Pairs, mode: str) -> Array:
     return xp.pad(x, widths, mode) if widths else x
 
 
-@recordable
+@operation("pad")
 def pad(
     tensor: TensorLike,
     paddings: TensorLike,
@@ -128,7 +128,7 @@ def _roll(xp: Namespace, x: Array, shifts: Array, *, axes: Shape) -> Array:
     return x
 
 
-@recordable
+@operation("roll")
 def roll(input: TensorLike, shift: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """Moves elements along axes, wrapping around. `shift` may be traced."""
     tensor, shift = convert_to_tensor(input), index_tensor("roll", shift)
@@ -142,7 +142,7 @@ def _reverse(xp: Namespace, x: Array, *, axes: Shape) -> Array:
     return xp.flip(x, axes)
 
 
-@recordable
+@operation("reverse")
 def reverse(tensor: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """Reverses each axis in the vector `axis`."""
     tensor = convert_to_tensor(tensor)
@@ -159,7 +159,7 @@ def _reverse_sequence(xp: Namespace, x: Array, lengths: Array, *, axes: tuple[in
     return xp.moveaxis(x[xp.arange(len(x))[:, None], sources], (0, 1), axes)
 
 
-@recordable
+@operation("reverse_sequence")
 def reverse_sequence(
     input: TensorLike,
     seq_lengths: TensorLike,

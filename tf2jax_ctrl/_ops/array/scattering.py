@@ -11,7 +11,7 @@ from tf2jax_ctrl._core.context import invalid_argument, runtime
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.in_place import Edit
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, custom_tangent, no_gradient, per_backend
@@ -128,7 +128,7 @@ def checked_rows(
     return locate(op, indices, dims[:depth], policy), depth
 
 
-@recordable
+@operation("scatter_nd")
 def scatter_nd(
     indices: TensorLike,
     updates: TensorLike,
@@ -142,7 +142,7 @@ def scatter_nd(
     return scatter_into("scatter_nd", "add", blank, indices, updates, bad_indices_policy)
 
 
-@recordable
+@operation("tensor_scatter_nd_update")
 def tensor_scatter_nd_update(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -150,7 +150,7 @@ def tensor_scatter_nd_update(
     return scatter_into("tensor_scatter_nd_update", "set", tensor, indices, updates)
 
 
-@recordable
+@operation("tensor_scatter_nd_add")
 def tensor_scatter_nd_add(
     tensor: TensorLike,
     indices: TensorLike,
@@ -162,7 +162,7 @@ def tensor_scatter_nd_add(
     return scatter_into("tensor_scatter_nd_add", "add", tensor, indices, updates, bad_indices_policy)
 
 
-@recordable
+@operation("tensor_scatter_nd_sub")
 def tensor_scatter_nd_sub(
     tensor: TensorLike,
     indices: TensorLike,
@@ -174,7 +174,7 @@ def tensor_scatter_nd_sub(
     return scatter_into("tensor_scatter_nd_sub", "subtract", tensor, indices, updates, bad_indices_policy)
 
 
-@recordable
+@operation("tensor_scatter_nd_min")
 def tensor_scatter_nd_min(
     tensor: TensorLike,
     indices: TensorLike,
@@ -186,7 +186,7 @@ def tensor_scatter_nd_min(
     return scatter_into("tensor_scatter_nd_min", "min", tensor, indices, updates, bad_indices_policy)
 
 
-@recordable
+@operation("tensor_scatter_nd_max")
 def tensor_scatter_nd_max(
     tensor: TensorLike,
     indices: TensorLike,
@@ -198,7 +198,7 @@ def tensor_scatter_nd_max(
     return scatter_into("tensor_scatter_nd_max", "max", tensor, indices, updates, bad_indices_policy)
 
 
-@recordable
+@operation("dynamic_stitch")
 def dynamic_stitch(
     indices: Sequence[TensorLike], data: Sequence[TensorLike], name: str | None = None
 ) -> Tensor:

@@ -9,7 +9,7 @@ from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -21,7 +21,7 @@ def _where(xp: Namespace, condition: Array, x: Array, y: Array) -> Array:
     return xp.where(condition, x, y)
 
 
-@recordable
+@operation("where")
 def where(
     condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: str | None = None
 ) -> Tensor:
@@ -46,7 +46,7 @@ def _masked(tensor: Tensor, mask: np.ndarray, axis: int) -> Tensor:
     return apply(take, tensor, convert_to_tensor(np.flatnonzero(mask)), axis=axis)
 
 
-@recordable
+@operation("boolean_mask")
 def boolean_mask(
     tensor: TensorLike, mask: TensorLike, axis: TensorLike = None, name: str | None = "boolean_mask"
 ) -> Tensor:
@@ -61,7 +61,7 @@ def boolean_mask(
     return _masked(tensor, require_static("boolean_mask", "the number of results", mask), at % tensor.ndim)
 
 
-@recordable
+@operation("dynamic_partition")
 def dynamic_partition(
     data: TensorLike, partitions: TensorLike, num_partitions: int, name: str | None = None
 ) -> list[Tensor]:
@@ -104,13 +104,13 @@ def _unique(op: str, x: TensorLike, out_idx: Any) -> UniqueWithCounts:
     )
 
 
-@recordable
+@operation("unique")
 def unique(x: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None) -> Unique:
     """The distinct values `y` in order of first appearance, and `idx` such that `x[i] == y[idx[i]]`."""
     return Unique(*_unique("unique", x, out_idx)[:2])
 
 
-@recordable
+@operation("unique_with_counts")
 def unique_with_counts(
     x: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None
 ) -> UniqueWithCounts:

@@ -11,7 +11,7 @@ from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.context import context, graph_being_recorded, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import composed, recordable
+from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_axis, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike, resolve
@@ -53,7 +53,7 @@ def _measured(op: Any, tensor: Tensor, dims: Any, dtype: dtypes.DType) -> Any:
     return result
 
 
-@composed
+@composed("shape")
 def shape(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """The sizes of the axes, as a vector. It is a constant even in compiled code."""
     tensor = convert_to_tensor(input)
@@ -63,7 +63,7 @@ def shape(input: TensorLike, out_type: Any = None, name: str | None = None) -> T
     return sizes if tensor.ndim is None else with_entries(sizes, tensor.shape.as_list())
 
 
-@composed
+@composed("shape_n")
 def shape_n(
     input: Sequence[TensorLike], out_type: Any = dtypes.int32, name: str | None = None
 ) -> list[Tensor]:
@@ -71,7 +71,7 @@ def shape_n(
     return [shape(x, out_type) for x in convert_all("shape_n", input)]
 
 
-@composed
+@composed("size")
 def size(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """The number of elements."""
     tensor = convert_to_tensor(input)
@@ -85,7 +85,7 @@ def size(input: TensorLike, out_type: Any = None, name: str | None = None) -> Te
     return _sizes("size", count, out_type)
 
 
-@composed
+@composed("rank")
 def rank(input: TensorLike, name: str | None = None) -> Tensor:
     """The number of axes."""
     tensor = convert_to_tensor(input)
@@ -96,7 +96,7 @@ def rank(input: TensorLike, name: str | None = None) -> Tensor:
     )
 
 
-@recordable
+@operation("reshape")
 def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
     """The same elements in another shape. One size may be -1, to be worked out."""
     if isinstance(shape, list | tuple) and not context.graph:
@@ -117,7 +117,7 @@ def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> T
     return apply(kernels.reshape, tensor, shape=dims)
 
 
-@recordable
+@operation("squeeze")
 def squeeze(input: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """Drops the given axes of size one, or all of them."""
     tensor = convert_to_tensor(input)
@@ -129,7 +129,7 @@ def squeeze(input: TensorLike, axis: TensorLike = None, name: str | None = None)
     return apply(kernels.reshape, tensor, shape=kept)
 
 
-@recordable
+@operation("expand_dims")
 def expand_dims(input: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """Adds an axis of size one."""
     tensor = convert_to_tensor(input)
@@ -141,7 +141,7 @@ def _transpose(xp: Namespace, x: Array, *, perm: Shape, conjugate: bool) -> Arra
     return xp.transpose(xp.conj(x) if conjugate else x, perm)
 
 
-@recordable
+@operation("transpose")
 def transpose(
     a: TensorLike, perm: TensorLike = None, conjugate: bool = False, name: str | None = "transpose"
 ) -> Tensor:
@@ -153,7 +153,7 @@ def transpose(
     return apply(_transpose, a, perm=axes, conjugate=bool(conjugate) and a.dtype.is_complex)
 
 
-@recordable
+@operation("broadcast_to")
 def broadcast_to(input: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
     """Repeats `input` along new leading axes, and along those of size one."""
     tensor, dims = convert_to_tensor(input), static_shape("broadcast_to", shape)
@@ -168,7 +168,7 @@ def broadcast_static_shape(shape_x: TensorShape, shape_y: TensorShape) -> Tensor
     return broadcast_shapes("broadcast_static_shape", TensorShape(shape_x), TensorShape(shape_y))
 
 
-@recordable
+@operation("broadcast_dynamic_shape")
 def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike) -> Tensor:
     """The shape that two shapes broadcast to, as a vector."""
     op = "broadcast_dynamic_shape"
@@ -187,7 +187,7 @@ class _ShapeError(_errors.InvalidArgumentError, ValueError):
     """TensorFlow raises one or the other, by whether it knew the shape while it built the graph."""
 
 
-@composed
+@composed("ensure_shape")
 def ensure_shape(x: TensorLike, shape: Any, name: str | None = None) -> Tensor:
     """`x`, after a check that it has `shape`, in which None matches anything."""
     x, expected = convert_to_tensor(x), TensorShape(shape)

@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_axis
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, no_gradient, per_backend, stop_gradient
@@ -70,7 +70,7 @@ def _sorted(op: str, kernel: Kernel, values: TensorLike, axis: TensorLike, direc
     )
 
 
-@recordable
+@operation("sort")
 def sort(
     values: TensorLike, axis: TensorLike = -1, direction: str = "ASCENDING", name: str | None = None
 ) -> Tensor:
@@ -78,7 +78,7 @@ def sort(
     return _sorted("sort", _sort, values, axis, direction)
 
 
-@recordable
+@operation("argsort")
 def argsort(
     values: TensorLike,
     axis: TensorLike = -1,
@@ -115,7 +115,7 @@ def _searchsorted(xp: Namespace, sequence: Array, values: Array, *, side: str, d
     return found.reshape(values.shape).astype(dtype._numpy)
 
 
-@recordable
+@operation("searchsorted")
 def searchsorted(
     sorted_sequence: TensorLike,
     values: TensorLike,

@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.operand import OPERATORS
-from tf2jax_ctrl._core.recordable import indivisible
+from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
@@ -46,7 +46,7 @@ def _scatter_nd(variable: Variable, op: str, how: str, indices: TensorLike, upda
     return variable
 
 
-@indivisible
+@operation("array.update_slices", effects=Effects.WRITES, resource="variable")
 def _update_slices(variable: Variable, op: str, how: str, indices: Tensor, updates: Tensor) -> None:
     _write_rows(variable, op, how, indices, updates)
 
@@ -68,7 +68,7 @@ def _scatter(variable: Variable, op: str, how: str, delta: Any, batched: bool = 
     return variable
 
 
-@indivisible
+@operation("array.update_rows", effects=Effects.WRITES, resource="variable")
 def _update_rows(
     variable: Variable, op: str, how: str, indices: Tensor, updates: Tensor, batched: bool
 ) -> None:

@@ -9,7 +9,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.operand import Operand
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static, static_value
 from tf2jax_ctrl._core.structure.composites import is_composite
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -35,7 +35,7 @@ def _wrong_rank(shape: tuple[int, ...], wanted: str, message: Any) -> ValueError
     return ValueError(prefixed(message, text))
 
 
-@recordable
+@operation("debugging.assert_rank")
 def assert_rank(x: TensorLike, rank: TensorLike, message: Any = None, name: str | None = None) -> None:
     """Raises ValueError unless `x` has this rank."""
     shape, rank = _shape(x), _rank("assert_rank", rank)
@@ -43,7 +43,7 @@ def assert_rank(x: TensorLike, rank: TensorLike, message: Any = None, name: str 
         raise _wrong_rank(shape, str(rank), message)
 
 
-@recordable
+@operation("debugging.assert_rank_at_least")
 def assert_rank_at_least(
     x: TensorLike, rank: TensorLike, message: Any = None, name: str | None = None
 ) -> None:
@@ -53,7 +53,7 @@ def assert_rank_at_least(
         raise _wrong_rank(shape, f"at least {rank}", message)
 
 
-@recordable
+@operation("debugging.assert_rank_in")
 def assert_rank_in(
     x: TensorLike, ranks: Iterable[TensorLike], message: Any = None, name: str | None = None
 ) -> None:
@@ -63,7 +63,7 @@ def assert_rank_in(
         raise _wrong_rank(shape, f"in {allowed}", message)
 
 
-@recordable
+@operation("debugging.assert_scalar")
 def assert_scalar(tensor: TensorLike, message: Any = None, name: str | None = None) -> None:
     """Raises ValueError unless `tensor` has rank 0."""
     if shape := _shape(tensor):
@@ -89,7 +89,7 @@ def _symbols_and_sizes(shape: tuple[int, ...], spec: Any, message: Any) -> list[
     return list(zip(symbols, sizes[len(sizes) - len(symbols) :]))
 
 
-@recordable
+@operation("debugging.assert_shapes")
 def assert_shapes(
     shapes: Any, data: Any = None, summarize: int | None = None, message: Any = None, name: str | None = None
 ) -> None:

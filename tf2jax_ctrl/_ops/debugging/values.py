@@ -17,7 +17,7 @@ from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor, filled
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.recordable import composed, recordable
+from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -95,7 +95,7 @@ def _compare_to_zero(op: str, relation: str, x: TensorLike, message: Any, summar
     _require(_related(op, relation, x, filled((), 0, x.dtype)), f"x {relation} 0", message, summarize, x=x)
 
 
-@recordable
+@operation("debugging.Assert")
 def Assert(
     condition: TensorLike, data: Sequence[Any], summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -114,7 +114,7 @@ def Assert(
     check(ok, text)
 
 
-@recordable
+@operation("debugging.assert_equal")
 def assert_equal(
     x: TensorLike, y: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -122,7 +122,7 @@ def assert_equal(
     _compare("assert_equal", "==", x, y, message, summarize)
 
 
-@recordable
+@operation("debugging.assert_none_equal")
 def assert_none_equal(
     x: TensorLike, y: TensorLike, summarize: int | None = None, message: Any = None, name: str | None = None
 ) -> None:
@@ -130,7 +130,7 @@ def assert_none_equal(
     _compare("assert_none_equal", "!=", x, y, message, summarize)
 
 
-@recordable
+@operation("debugging.assert_less")
 def assert_less(
     x: TensorLike, y: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -138,7 +138,7 @@ def assert_less(
     _compare("assert_less", "<", x, y, message, summarize)
 
 
-@recordable
+@operation("debugging.assert_less_equal")
 def assert_less_equal(
     x: TensorLike, y: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -146,7 +146,7 @@ def assert_less_equal(
     _compare("assert_less_equal", "<=", x, y, message, summarize)
 
 
-@recordable
+@operation("debugging.assert_greater")
 def assert_greater(
     x: TensorLike, y: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -154,7 +154,7 @@ def assert_greater(
     _compare("assert_greater", ">", x, y, message, summarize)
 
 
-@recordable
+@operation("debugging.assert_greater_equal")
 def assert_greater_equal(
     x: TensorLike, y: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -162,7 +162,7 @@ def assert_greater_equal(
     _compare("assert_greater_equal", ">=", x, y, message, summarize)
 
 
-@recordable
+@operation("debugging.assert_positive")
 def assert_positive(
     x: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -170,7 +170,7 @@ def assert_positive(
     _compare_to_zero("assert_positive", ">", x, message, summarize)
 
 
-@recordable
+@operation("debugging.assert_negative")
 def assert_negative(
     x: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -178,7 +178,7 @@ def assert_negative(
     _compare_to_zero("assert_negative", "<", x, message, summarize)
 
 
-@recordable
+@operation("debugging.assert_non_negative")
 def assert_non_negative(
     x: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -186,7 +186,7 @@ def assert_non_negative(
     _compare_to_zero("assert_non_negative", ">=", x, message, summarize)
 
 
-@recordable
+@operation("debugging.assert_non_positive")
 def assert_non_positive(
     x: TensorLike, message: Any = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -198,7 +198,7 @@ def _near(xp: Namespace, x: Array, y: Array, rtol: Array, atol: Array) -> Array:
     return xp.abs(x - y) < atol + rtol * xp.abs(y)
 
 
-@recordable
+@operation("debugging.assert_near")
 def assert_near(
     x: TensorLike,
     y: TensorLike,
@@ -224,7 +224,7 @@ def _finiteness(xp: Namespace, x: Array) -> tuple[Array, Array]:
     return ~xp.any(xp.isnan(x)), ~xp.any(xp.isinf(x))
 
 
-@composed
+@composed("debugging.check_numerics")
 def check_numerics(tensor: TensorLike, message: str, name: str | None = None) -> Tensor:
     """Returns `tensor`, having asserted that it is finite. TensorFlow checks its gradient too."""
     tensor = convert_to_tensor(tensor)
@@ -234,7 +234,7 @@ def check_numerics(tensor: TensorLike, message: str, name: str | None = None) ->
     return apply(kernels.identity, tensor)
 
 
-@recordable
+@operation("debugging.require_finite")
 def _require_finite(tensor: Tensor, message: Any) -> None:
     no_nan, no_inf = apply_many(_finiteness, tensor)
     head = f"{show(message, None)} : Tensor had"
@@ -244,7 +244,7 @@ def _require_finite(tensor: Tensor, message: Any) -> None:
     check(no_inf, f"{head} Inf values")
 
 
-@composed
+@composed("debugging.assert_all_finite")
 def assert_all_finite(x: TensorLike, message: str, name: str | None = None) -> Tensor:
     """Returns `x`, having asserted that it holds no NaN or infinity."""
     return check_numerics(x, message)

@@ -7,8 +7,9 @@ when a gradient first needs them.
 import functools
 import importlib
 
+from tf2jax_ctrl._core.kernel import facts_of
 from tf2jax_ctrl._core.xp import Kernel
-from tf2jax_ctrl._ops.gradient_rules.table import RULES, Rule
+from tf2jax_ctrl._ops.gradient_rules.table import Rule
 
 # In the order in which they are searched.
 FAMILIES = (
@@ -28,7 +29,7 @@ FAMILIES = (
 @functools.lru_cache(maxsize=1024)
 def rule_for(kernel: Kernel) -> Rule | None:
     for family in FAMILIES:
-        if kernel in RULES:
+        if facts_of(kernel).gradient:
             break
         importlib.import_module(f"tf2jax_ctrl._ops.{family}")
-    return RULES.get(kernel)
+    return facts_of(kernel).gradient

@@ -10,9 +10,10 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from tf2jax_ctrl._core.kernel import facts_of
 from tf2jax_ctrl._core.op import Indices, Node
+from tf2jax_ctrl._core.registry import definition_of
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._core.xp import Kernel
 from tf2jax_ctrl._ops import math
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -38,12 +39,10 @@ class Rule:
     restate: Formula | None = None
 
 
-RULES: dict[Kernel, Rule] = {}
-
-
 def _enter(kernel: Any, rule: Rule) -> None:
     """An op that `unary` or `binary` has made stands for its kernel."""
-    RULES[getattr(kernel, "kernel", kernel)] = rule
+    op = definition_of(kernel)
+    facts_of(op.kernel if op and op.kernel else kernel).gradient = rule
 
 
 def each(kernel: Any, *formulas: Formula | None) -> None:

@@ -6,7 +6,7 @@ from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import AnyTensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -40,7 +40,7 @@ def positive_size(op: str, what: str, size: TensorLike) -> tuple[int, int]:
     return found[0], found[1]
 
 
-@recordable
+@operation("image.check")
 def _check(condition: TensorLike, message: str) -> tuple[()]:
     check(convert_to_tensor(condition), message)
     return ()

@@ -9,7 +9,7 @@ import numpy as np
 from tf2jax_ctrl._base._errors import InvalidArgumentError
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.recordable import composed, recordable
+from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array
@@ -30,7 +30,7 @@ def stateless(seed: TensorLike) -> Draw:
     return functools.partial(stateless_uniform, seed=seed)
 
 
-@recordable
+@operation("image.flip_where")
 def _flip_where(image: Tensor, draws: Tensor, axis: int) -> Tensor:
     # TensorFlow flips a lone image on a low draw, and one in a batch on a high draw.
     flipped = draws < 0.5 if image.ndim == 3 else draws[:, None, None, None] > 0.5
@@ -72,13 +72,13 @@ def _factor(op: str, lower: Any, upper: Any, draw: Draw) -> Tensor:
     return draw([], minval=lower, maxval=upper)
 
 
-@composed
+@composed("image.random_brightness")
 def random_brightness(image: TensorLike, max_delta: float, seed: int | None = None) -> Tensor:
     """`adjust_brightness` by one number in `[-max_delta, max_delta)`."""
     return colour.adjust_brightness(image, _delta("random_brightness", max_delta, stateful(seed)))
 
 
-@composed
+@composed("image.stateless_random_brightness")
 def stateless_random_brightness(image: TensorLike, max_delta: float, seed: TensorLike) -> Tensor:
     """`random_brightness`, decided by two integers."""
     return colour.adjust_brightness(image, _delta("stateless_random_brightness", max_delta, stateless(seed)))
@@ -117,7 +117,7 @@ def stateless_random_saturation(
     return colour.adjust_saturation(image, factor)
 
 
-@recordable
+@operation("image.crop_at")
 def _crop_at(op: str, value: Tensor, size: Tensor, draws: Tensor) -> Tensor:
     sizes, dims = static_ints(op, "the size", size), dims_of(value)
     if len(sizes) != len(dims) or not all(0 <= wanted <= dim for wanted, dim in zip(sizes, dims)):

@@ -12,7 +12,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
@@ -180,12 +180,12 @@ def _distorted(
     return SampleDistortedBoundingBox(*on_host(op, functools.partial(_sample, options), inputs, specs))
 
 
-@recordable
+@operation("image.next_stream")
 def _next_stream(seed: int | None, attempts: int) -> Tensor:
     return source(seed, "sample_distorted_bounding_box")(-(-attempts // philox.BLOCKS_PER_ELEMENT))
 
 
-@recordable
+@operation("image.stream_of")
 def _stream_of(seed: Tensor) -> Tensor:
     if seed.shape != (2,):
         raise invalid_argument(f"A stateless seed must have shape [2], not {seed.shape}.")

@@ -8,7 +8,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import composed, recordable
+from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
@@ -31,7 +31,7 @@ _TO_YUV = [
 _FROM_YUV = [[1, 1, 1], [0, -0.394642334, 2.03206185], [1.13988303, -0.58062185, 0]]
 
 
-@composed
+@composed("image.convert_image_dtype")
 def convert_image_dtype(
     image: TensorLike, dtype: Any, saturate: bool = False, name: str | None = None
 ) -> Tensor:
@@ -56,7 +56,7 @@ def _require_rgb(op: str, images: Tensor) -> None:
         raise invalid_argument(f"{op} needs 3 channels on the last axis, and the shape is {images.shape}.")
 
 
-@recordable
+@operation("image.mix_channels")
 def _mix_channels(op: str, images: Tensor, matrix: list[list[float]]) -> Tensor:
     _require_rgb(op, images)
     mixed = matmul(reshape(images, [-1, 3]), convert_to_tensor(matrix, images.dtype))
@@ -79,7 +79,7 @@ def rgb_to_grayscale(images: TensorLike, name: str | None = None) -> Tensor:
     return convert_image_dtype(grey, images.dtype)
 
 
-@recordable
+@operation("image.grayscale_to_rgb")
 def grayscale_to_rgb(images: TensorLike, name: str | None = None) -> Tensor:
     """The one channel, three times."""
     images = convert_to_tensor(images)
@@ -137,7 +137,7 @@ def _hsv_to_rgb(xp: Namespace, hsv: Array) -> Array:
     return _shade(xp, hsv[..., 0] * 6, (1 - hsv[..., 1]) * hsv[..., 2], hsv[..., 2]).astype(hsv.dtype)
 
 
-@recordable
+@operation("image.rgb_to_hsv")
 def rgb_to_hsv(images: TensorLike, name: str | None = None) -> Tensor:
     """Hue, saturation and value, each in [0, 1] if the input is."""
     images = operand("rgb_to_hsv", images, FLOAT)
@@ -145,7 +145,7 @@ def rgb_to_hsv(images: TensorLike, name: str | None = None) -> Tensor:
     return apply(_rgb_to_hsv, images)
 
 
-@recordable
+@operation("image.hsv_to_rgb")
 def hsv_to_rgb(images: TensorLike, name: str | None = None) -> Tensor:
     """The inverse of `rgb_to_hsv`. As in TensorFlow, it has no gradient."""
     images = operand("hsv_to_rgb", images, FLOAT)
@@ -168,13 +168,13 @@ def _factor(op: str, value: TensorLike, image: Tensor) -> Tensor:
     return cast(factor, image.dtype)
 
 
-@composed
+@composed("image.adjust_brightness")
 def adjust_brightness(image: TensorLike, delta: TensorLike) -> Tensor:
     """Adds `delta`, on the scale on which integer images run from 0 to 1."""
     return _in_floats(image, lambda x: x + cast(delta, x.dtype))
 
 
-@recordable
+@operation("image.adjust_contrast")
 def adjust_contrast(images: TensorLike, contrast_factor: TensorLike) -> Tensor:
     """Scales each pixel's distance from the mean of its image and channel."""
 
@@ -186,7 +186,7 @@ def adjust_contrast(images: TensorLike, contrast_factor: TensorLike) -> Tensor:
     return _in_floats(images, adjust)
 
 
-@composed
+@composed("image.adjust_gamma")
 def adjust_gamma(image: TensorLike, gamma: TensorLike = 1, gain: TensorLike = 1) -> Tensor:
     """`gain * image ** gamma`, on the scale on which integer images run from 0 to 1."""
     require(gamma >= 0, "adjust_gamma: gamma must not be negative.")
@@ -211,7 +211,7 @@ def _recoloured(op: str, kernel: Callable[..., Array], image: TensorLike, amount
     return _in_floats(image, adjust, saturate=False)
 
 
-@recordable
+@operation("image.adjust_hue")
 def adjust_hue(image: TensorLike, delta: TensorLike, name: str | None = None) -> Tensor:
     """Moves the hue by `delta` of a whole turn."""
     if not context.graph and (found := static_value(delta)) is not None and abs(found) > 1:
@@ -219,13 +219,13 @@ def adjust_hue(image: TensorLike, delta: TensorLike, name: str | None = None) ->
     return _recoloured("adjust_hue", _turn_hue, image, delta)
 
 
-@recordable
+@operation("image.adjust_saturation")
 def adjust_saturation(image: TensorLike, saturation_factor: TensorLike, name: str | None = None) -> Tensor:
     """Multiplies the saturation, up to 1."""
     return _recoloured("adjust_saturation", _scale_saturation, image, saturation_factor)
 
 
-@recordable
+@operation("image.per_image_standardization")
 def per_image_standardization(image: TensorLike) -> Tensor:
     """Gives each image mean 0 and variance 1, in float32. A nearly flat image is scaled less."""
     image = cast(as_images("per_image_standardization", image, None), dtypes.float32)

@@ -9,7 +9,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static, static_int, static_value, window_ints
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -31,7 +31,7 @@ def flip_up_down(image: TensorLike) -> Tensor:
     return array.reverse(as_images("flip_up_down", image), [-3])
 
 
-@recordable
+@operation("image.transpose")
 def transpose(image: TensorLike, name: str | None = None) -> Tensor:
     """Swaps height and width."""
     image = as_images("image.transpose", image)
@@ -44,7 +44,7 @@ def _turned(image: Tensor, turns: int) -> Tensor:
     return array.reverse(image, [-3, -2]) if turns else image
 
 
-@recordable
+@operation("image.rot90")
 def rot90(image: TensorLike, k: TensorLike = 1, name: str | None = None) -> Tensor:
     """Turns counter-clockwise `k` times. For a square image, `k` may be traced."""
     image, k = as_images("rot90", image), convert_to_tensor(k, dtypes.int32)
@@ -61,7 +61,7 @@ def _window(image: Tensor, top: Any, left: Any, height: int, width: int) -> Tens
     return array.slice(image, [*(0 for _ in batch), top, left, 0], [*batch, height, width, channels])
 
 
-@recordable
+@operation("image.crop")
 def _crop(image: Tensor, top: Any, left: Any, height: Any, width: Any) -> Tensor:
     op, (rows, columns) = "crop_to_bounding_box", dims_of(image)[-3:-1]
     require((top >= 0) & (left >= 0), f"{op}: the offsets must not be negative.")
@@ -87,7 +87,7 @@ def _padded(image: Tensor, vertical: Sequence[int], horizontal: Sequence[int]) -
     return array.pad(image, [*[[0, 0]] * (image.ndim - 3), list(vertical), list(horizontal), [0, 0]])
 
 
-@recordable
+@operation("image.pad")
 def _pad(image: Tensor, top: Any, left: Any, height: Any, width: Any) -> Tensor:
     op, (rows, columns) = "pad_to_bounding_box", dims_of(image)[-3:-1]
     require((top >= 0) & (left >= 0), f"{op}: the offsets must not be negative.")
@@ -111,7 +111,7 @@ def pad_to_bounding_box(
     return _pad(image, offset_height, offset_width, target_height, target_width)
 
 
-@recordable
+@operation("image.crop_or_pad")
 def _crop_or_pad(image: Tensor, height: Any, width: Any) -> Tensor:
     op, old = "resize_with_crop_or_pad", np.array(dims_of(image)[-3:-1])
     new = np.array([static_int(op, "the target size", size) for size in (height, width)])
@@ -128,7 +128,7 @@ def resize_with_crop_or_pad(image: TensorLike, target_height: TensorLike, target
     return _crop_or_pad(image, target_height, target_width)
 
 
-@recordable
+@operation("image.central_crop")
 def central_crop(image: TensorLike, central_fraction: TensorLike) -> Tensor:
     """The middle of the image, with about this fraction of its height and of its width."""
     image, fraction = as_images("central_crop", image), central_fraction
@@ -153,7 +153,7 @@ def _spatial(what: str, value: Any) -> tuple[int, ...]:
     return found[1:3]
 
 
-@recordable
+@operation("image.extract_patches")
 def extract_patches(
     images: TensorLike, sizes: Any, strides: Any, rates: Any, padding: str, name: str | None = None
 ) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array
@@ -56,7 +56,7 @@ def _comparable(op: str, a: TensorLike, b: TensorLike, max_val: TensorLike) -> l
     return [convert_image_dtype(x, dtypes.float32) for x in (a, b, cast(max_val, a.dtype))]
 
 
-@recordable
+@operation("image.psnr")
 def psnr(a: TensorLike, b: TensorLike, max_val: TensorLike, name: str | None = None) -> Tensor:
     """The peak signal-to-noise ratio of each pair of images, in decibels."""
     a, b, peak = _comparable("psnr", a, b, max_val)
@@ -89,7 +89,7 @@ def _similarity(
     return (product + c1) / (power + c1), (2 * cross - product + c2) / (squares - power + c2)
 
 
-@recordable
+@operation("image.ssim")
 def _ssim(a: Tensor, b: Tensor, max_val: TensorLike, options: tuple[TensorLike, ...], each: bool) -> Tensor:
     a, b, peak = _comparable("ssim", a, b, max_val)
     brightness, structure = _similarity("ssim", a, b, peak, *options)
@@ -118,7 +118,7 @@ def _halved(x: Tensor) -> Tensor:
     return reduce_mean(array.reshape(x, [*batch, -(-rows // 2), 2, -(-columns // 2), 2, channels]), [-4, -2])
 
 
-@recordable
+@operation("image.ssim_multiscale")
 def ssim_multiscale(
     img1: TensorLike,
     img2: TensorLike,

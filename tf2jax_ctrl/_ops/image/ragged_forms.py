@@ -3,7 +3,7 @@
 from typing import Any
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.recordable import dispatch, recordable
+from tf2jax_ctrl._core.registry import dispatch, operation
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.structure.dispatching import UNARY, elementwise
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -15,7 +15,7 @@ elementwise(UNARY, colour.adjust_brightness, colour.adjust_gamma, colour.convert
 elementwise(UNARY, augmentation.random_brightness, augmentation.stateless_random_brightness)
 
 
-@recordable
+@operation("image.resize_each")
 def _resize_each(pixels: Tensor, splits: list[Tensor], size: Tensor, options: tuple[Any, ...]) -> Tensor:
     images = RaggedTensor.from_nested_row_splits(pixels, splits, validate=False)
     resized = [resizing.resize(x.to_tensor() if is_ragged(x) else x, size, *options) for x in images]

@@ -9,7 +9,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import composed, recordable
+from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -73,7 +73,7 @@ def _fitted(old: tuple[int, ...], new: tuple[int, int]) -> tuple[int, int]:
     return round(scale * _f32(old[0])), round(scale * _f32(old[1]))
 
 
-@recordable
+@operation("image.resample")
 def resample(
     images: Tensor,
     size: Tensor,
@@ -122,7 +122,7 @@ def resize_arguments(images: TensorLike, size: TensorLike) -> tuple[Tensor, Tens
     return images, size
 
 
-@composed
+@composed("image.resize")
 def resize(
     images: TensorLike,
     size: TensorLike,
@@ -137,7 +137,7 @@ def resize(
     return resample(*resize_arguments(images, size), method, bool(preserve_aspect_ratio), bool(antialias))
 
 
-@recordable
+@operation("image.fit_and_pad")
 def _fit_and_pad(
     image: Tensor, height: TensorLike, width: TensorLike, resizer: Callable[..., Tensor]
 ) -> Tensor:

@@ -8,7 +8,7 @@ from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 from tf2jax_ctrl._ops import array, math
@@ -48,7 +48,7 @@ def _grid(start: Tensor, end: Tensor, size: int, count: int) -> Tensor:
     return start * (size - 1) + (end - start) * (size - 1) / (count - 1) * np.arange(count, dtype=np.float32)
 
 
-@recordable
+@operation("image.crop_and_resize")
 def crop_and_resize(
     image: TensorLike,
     boxes: TensorLike,
@@ -97,7 +97,7 @@ def _noise(kind: str, images: Tensor, shape: list[int]) -> Tensor:
     return math.clip_by_value(mean + spread * normal(shape), low, high)
 
 
-@recordable
+@operation("image.extract_glimpse")
 def extract_glimpse(
     input: TensorLike,
     size: TensorLike,

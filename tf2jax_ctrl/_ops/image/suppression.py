@@ -15,7 +15,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply_many
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -261,7 +261,7 @@ def _suppress_padded(
     return xp.maximum(kept, 0).astype(np.int32), (kept >= 0).sum(-1, dtype=np.int32)
 
 
-@recordable
+@operation("image.padded")
 def _padded(boxes: Tensor, scores: Tensor, size: Any, levels: list[Tensor], **options: bool) -> list[Tensor]:
     op, size = "non_max_suppression_padded", static_int("non_max_suppression_padded", "the size", size)
     wanted = (*dims_of(scores), 4)

@@ -14,7 +14,7 @@ from tf2jax_ctrl._base._errors import InvalidArgumentError
 from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, custom_tangent, lax, per_backend
@@ -67,7 +67,7 @@ def _cholesky(xp: Namespace, a: Array) -> Array:
     return cholesky_factor(xp, a)
 
 
-@recordable
+@operation("linalg.cholesky")
 def cholesky(input: TensorLike, name: str | None = None) -> Tensor:
     """The lower factor, read from the lower triangle. It is NaN unless the matrix is positive definite."""
     return apply(_cholesky, square_matrix("cholesky", input))
@@ -83,7 +83,7 @@ def _qr(xp: Namespace, a: Array, *, full: bool) -> Arrays:
     return tuple(xp.linalg.qr(a, mode="complete" if full and a.shape[-2] > a.shape[-1] else "reduced"))
 
 
-@recordable
+@operation("linalg.qr")
 def qr(input: TensorLike, full_matrices: bool = False, name: str | None = None) -> Qr:
     """An orthonormal `q` and an upper triangular `r` whose product is the input."""
     (a,) = inexact("qr", input)
@@ -156,7 +156,7 @@ def singular_values(xp: Namespace, a: Array) -> Array:
     return xp.where(finite[..., 0], xp.linalg.svd(xp.where(finite, a, 0), compute_uv=False), np.nan)
 
 
-@recordable
+@operation("linalg.svd")
 def svd(
     tensor: TensorLike, full_matrices: bool = False, compute_uv: bool = True, name: str | None = None
 ) -> Any:
@@ -202,7 +202,7 @@ def _decomposed(op: str, kernel: Kernel, matrix: Tensor) -> tuple[Tensor, Tensor
     return values, vectors
 
 
-@recordable
+@operation("linalg.eigh")
 def eigh(tensor: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:
     """Rising eigenvalues of Hermitian matrices, read from the lower triangle, and vectors as columns.
 
@@ -211,7 +211,7 @@ def eigh(tensor: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:
     return _decomposed("eigh", _eigh, square_matrix("eigh", tensor))
 
 
-@recordable
+@operation("linalg.eigvalsh")
 def eigvalsh(tensor: TensorLike, name: str | None = None) -> Tensor:
     """Rising eigenvalues of Hermitian matrices, read from the lower triangle."""
     return _decomposed("eigvalsh", _eigh, square_matrix("eigvalsh", tensor))[0]
@@ -248,13 +248,13 @@ def _general_matrix(op: str, tensor: TensorLike) -> Tensor:
     return square_matrix(op, tensor)
 
 
-@recordable
+@operation("linalg.eig")
 def eig(tensor: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:
     """Complex eigenvalues, and unit eigenvectors as columns. Order and phase may differ from TensorFlow's."""
     return _decomposed("eig", _eig, _general_matrix("eig", tensor))
 
 
-@recordable
+@operation("linalg.eigvals")
 def eigvals(tensor: TensorLike, name: str | None = None) -> Tensor:
     """Complex eigenvalues. Their order may differ from TensorFlow's."""
     return _decomposed("eigvals", _eig, _general_matrix("eigvals", tensor))[0]
@@ -286,7 +286,7 @@ def _selected(values: Tensor, select: str, select_range: Any) -> tuple[int, int]
     return int(np.sum(found < low - slack)), int(np.sum(found <= high + slack))
 
 
-@recordable
+@operation("linalg.eigh_tridiagonal")
 def eigh_tridiagonal(
     alpha: TensorLike,
     beta: TensorLike,

@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_int, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -87,7 +87,7 @@ def _diag(xp: Namespace, packed: Array, padding: Array, *, band: Band, rows: int
     return band.unpack(xp, packed, padding, rows, columns)
 
 
-@recordable
+@operation("linalg.diag")
 def diag(
     diagonal: TensorLike,
     name: str | None = "diag",
@@ -122,7 +122,7 @@ def _diag_part(xp: Namespace, matrix: Array, padding: Array, *, band: Band) -> A
     return band.pack(xp, matrix, padding)
 
 
-@recordable
+@operation("linalg.diag_part")
 def diag_part(
     input: TensorLike,
     name: str | None = "diag_part",
@@ -140,7 +140,7 @@ def _set_diag(xp: Namespace, matrix: Array, packed: Array, *, band: Band) -> Arr
     return band.unpack(xp, packed, matrix, *matrix.shape[-2:])
 
 
-@recordable
+@operation("linalg.set_diag")
 def set_diag(
     input: TensorLike,
     diagonal: TensorLike,
@@ -167,7 +167,7 @@ def _within(xp: Namespace, below: Array, above: Array, *, rows: int, columns: in
     return (below <= rows) & (above <= columns)
 
 
-@recordable
+@operation("linalg.band_part")
 def band_part(
     input: TensorLike, num_lower: TensorLike, num_upper: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -192,7 +192,7 @@ def _tensor_diag(xp: Namespace, x: Array) -> Array:
     return xp.diag(x.reshape(-1)).reshape(x.shape * 2)
 
 
-@recordable
+@operation("linalg.tensor_diag")
 def tensor_diag(diagonal: TensorLike, name: str | None = None) -> Tensor:
     """A tensor of twice the rank, with `result[i, ..., i, ...] = diagonal[i, ...]` and zeros elsewhere."""
     (diagonal,) = numbers("tensor_diag", diagonal)
@@ -206,7 +206,7 @@ def _tensor_diag_part(xp: Namespace, x: Array) -> Array:
     return xp.diagonal(x.reshape(math.prod(shape), math.prod(shape))).reshape(shape)
 
 
-@recordable
+@operation("linalg.tensor_diag_part")
 def tensor_diag_part(input: TensorLike, name: str | None = None) -> Tensor:
     """Undoes `tensor_diag`."""
     (x,) = numbers("tensor_diag_part", input)
@@ -220,7 +220,7 @@ def _trace(xp: Namespace, x: Array) -> Array:
     return xp.sum(diagonal_of(xp, x), axis=-1, dtype=x.dtype)
 
 
-@recordable
+@operation("linalg.trace")
 def trace(x: TensorLike, name: str | None = None) -> Tensor:
     """The sum of each matrix's main diagonal."""
     (x,) = numbers("trace", x)
@@ -232,7 +232,7 @@ def _matrix_transpose(xp: Namespace, x: Array, *, conjugate: bool) -> Array:
     return hermitian_transpose(xp, x) if conjugate else x.mT
 
 
-@recordable
+@operation("linalg.matrix_transpose")
 def matrix_transpose(a: TensorLike, name: str | None = "matrix_transpose", conjugate: bool = False) -> Tensor:
     """Swaps the last two axes."""
     a = convert_to_tensor(a)
@@ -241,7 +241,7 @@ def matrix_transpose(a: TensorLike, name: str | None = "matrix_transpose", conju
     return apply(_matrix_transpose, a, conjugate=bool(conjugate))
 
 
-@recordable
+@operation("linalg.adjoint")
 def adjoint(matrix: TensorLike, name: str | None = None) -> Tensor:
     """Swaps the last two axes and conjugates."""
     return matrix_transpose(matrix, conjugate=True)

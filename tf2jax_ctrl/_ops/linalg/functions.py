@@ -11,7 +11,7 @@ import numpy as np
 from tf2jax_ctrl._core.context import invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, custom_tangent, lax, scipy
 from tf2jax_ctrl._ops.linalg.common import (
@@ -59,7 +59,7 @@ def _det(xp: Namespace, a: Array) -> Array:
     return xp.linalg.det(a)
 
 
-@recordable
+@operation("linalg.det")
 def det(input: TensorLike, name: str | None = None) -> Tensor:
     """The determinant of each matrix."""
     return apply(_det, square_matrix("det", input))
@@ -83,13 +83,13 @@ class LogMatrixDeterminant(NamedTuple):
     log_abs_determinant: Tensor
 
 
-@recordable
+@operation("linalg.slogdet")
 def slogdet(input: TensorLike, name: str | None = None) -> LogMatrixDeterminant:
     """The sign of each determinant, and the logarithm of its absolute value."""
     return LogMatrixDeterminant(*apply_many(_slogdet, square_matrix("slogdet", input)))
 
 
-@recordable
+@operation("linalg.logdet")
 def logdet(matrix: TensorLike, name: str | None = None) -> Tensor:
     """The logarithm of each determinant's absolute value."""
     return apply_many(_slogdet, square_matrix("logdet", matrix))[1]
@@ -103,7 +103,7 @@ def _expm(xp: Namespace, a: Array) -> Array:
     return xp.where(finite, scipy(xp, "linalg").expm(xp.where(finite, a, 0), **options), np.nan)
 
 
-@recordable
+@operation("linalg.expm")
 def expm(input: TensorLike, name: str | None = None) -> Tensor:
     """The matrix exponential."""
     matrix = convert_to_tensor(input)
@@ -151,7 +151,7 @@ def _sqrtm(xp: Namespace, a: Array) -> Array:
     return _on_host(xp, "sqrtm", a)
 
 
-@recordable
+@operation("linalg.sqrtm")
 def sqrtm(input: TensorLike, name: str | None = None) -> Tensor:
     """The principal square root, or NaN for a real matrix whose root is complex. SciPy computes it."""
     return apply(_sqrtm, square_matrix("sqrtm", input))
@@ -166,7 +166,7 @@ def _logm(xp: Namespace, a: Array) -> Array:
     return xp.where(xp.linalg.slogdet(a)[0][..., None, None] == 0, np.nan, _on_host(xp, "logm", a))
 
 
-@recordable
+@operation("linalg.logm")
 def logm(input: TensorLike, name: str | None = None) -> Tensor:
     """The principal logarithm of complex matrices, or NaN for a singular one. SciPy computes it."""
     matrix = square_matrix("logm", input)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_axis
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, stop_gradient
@@ -57,7 +57,7 @@ def _norm(xp: Namespace, x: Array, *, order: float, axes: Axes, induced: bool, k
     return result if keepdims else xp.squeeze(result, axes)
 
 
-@recordable
+@operation("linalg.norm")
 def norm(
     tensor: TensorLike,
     ord: Any = "euclidean",
@@ -88,7 +88,7 @@ def norm(
     return apply(_norm, x, order=order, axes=axes, induced=of_matrix and not named, keepdims=bool(keepdims))
 
 
-@recordable
+@operation("linalg.normalize")
 def normalize(
     tensor: TensorLike, ord: Any = "euclidean", axis: Any = None, name: str | None = None
 ) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,7 @@ from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -50,7 +50,7 @@ def _widened_operands(a: TensorLike, b: TensorLike, output_type: Any) -> list[Te
     return operands
 
 
-@recordable
+@operation("linalg.matmul")
 def matmul(
     a: TensorLike,
     b: TensorLike,
@@ -83,7 +83,7 @@ def _matvec(xp: Namespace, a: Array, b: Array, *, left: tuple[bool, bool]) -> Ar
     return xp.matmul(a, b) if b.ndim == 1 else xp.matmul(a, b[..., None])[..., 0]
 
 
-@recordable
+@operation("linalg.matvec")
 def matvec(
     a: TensorLike,
     b: TensorLike,
@@ -132,7 +132,7 @@ def _einsum_fault(equation: str, shapes: tuple[Axes, ...]) -> str | None:
     return None
 
 
-@recordable
+@operation("linalg.einsum")
 def einsum(equation: str, *inputs: TensorLike, **kwargs: Any) -> Tensor:
     """A contraction in Einstein's notation. Takes `name`, and `optimize` as a hint with no effect."""
     if unknown := sorted(set(kwargs) - {"name", "optimize"}):
@@ -167,7 +167,7 @@ def _contracted_axes(axes: Any, rank_a: int, rank_b: int) -> tuple[Axes, Axes]:
     return left, right
 
 
-@recordable
+@operation("linalg.tensordot")
 def tensordot(a: TensorLike, b: TensorLike, axes: Any, name: str | None = None) -> Tensor:
     """Sums products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
     a, b = numbers("tensordot", a, b)
@@ -179,7 +179,7 @@ def _cross(xp: Namespace, a: Array, b: Array) -> Array:
     return xp.cross(a, b)
 
 
-@recordable
+@operation("linalg.cross")
 def cross(a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
     """The cross products of the 3-vectors along the last axis."""
     a, b = numbers("cross", a, b)

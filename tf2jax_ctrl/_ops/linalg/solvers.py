@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.checks import check, check_indices
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax, per_backend, scipy, stop_gradient
 from tf2jax_ctrl._ops.linalg.common import (
@@ -72,7 +72,7 @@ def _solve(xp: Namespace, a: Array, b: Array, *, adjoint: bool) -> Arrays:
     return _solve_general(xp, hermitian_transpose(xp, a) if adjoint else a, b)
 
 
-@recordable
+@operation("linalg.solve")
 def solve(matrix: TensorLike, rhs: TensorLike, adjoint: bool = False, name: str | None = None) -> Tensor:
     """The `x` with `matrix @ x = rhs`. A singular matrix raises InvalidArgumentError."""
     a, b = _system("solve", matrix, rhs)
@@ -91,7 +91,7 @@ def _inv(xp: Namespace, a: Array, *, adjoint: bool) -> Arrays:
     return _solve(xp, a, _identity_like(xp, a), adjoint=adjoint)
 
 
-@recordable
+@operation("linalg.inv")
 def inv(input: TensorLike, adjoint: bool = False, name: str | None = None) -> Tensor:
     """The inverse of each matrix. A singular one raises InvalidArgumentError."""
     return _if_invertible("inv", _inv, square_matrix("inv", input), adjoint=bool(adjoint))[0]
@@ -121,7 +121,7 @@ def _triangular_solve(xp: Namespace, a: Array, b: Array, *, lower: bool, adjoint
     return _substitute(xp, *_broadcast_batches(xp, a, b), lower, adjoint)
 
 
-@recordable
+@operation("linalg.triangular_solve")
 def triangular_solve(
     matrix: TensorLike, rhs: TensorLike, lower: bool = True, adjoint: bool = False, name: str | None = None
 ) -> Tensor:
@@ -137,7 +137,7 @@ def _banded_triangular_solve(xp: Namespace, bands: Array, b: Array, *, lower: bo
     return _triangular_solve(xp, a, b, lower=lower, adjoint=adjoint), _good_pivots(xp, a)
 
 
-@recordable
+@operation("linalg.banded_triangular_solve")
 def banded_triangular_solve(
     bands: TensorLike, rhs: TensorLike, lower: bool = True, adjoint: bool = False, name: str | None = None
 ) -> Tensor:
@@ -159,7 +159,7 @@ def _cholesky_solve(xp: Namespace, factor: Array, b: Array) -> Array:
     )
 
 
-@recordable
+@operation("linalg.cholesky_solve")
 def cholesky_solve(chol: TensorLike, rhs: TensorLike, name: str | None = None) -> Tensor:
     """Solves with the matrix whose lower Cholesky factor is `chol`."""
     return apply(_cholesky_solve, *_system("cholesky_solve", chol, rhs))
@@ -190,7 +190,7 @@ def _lu(xp: Namespace, a: Array, *, index_dtype: dtypes.DType) -> Arrays:
     return factors, permutation.astype(index_dtype._numpy), _good_pivots(xp, factors)
 
 
-@recordable
+@operation("linalg.lu")
 def lu(input: TensorLike, output_idx_type: Any = dtypes.int32, name: str | None = None) -> Lu:
     """Both triangular factors in one matrix, and the order `p` of the rows that they reproduce."""
     index_dtype = dtypes.as_dtype(output_idx_type)
@@ -226,7 +226,7 @@ def _lu_solve(xp: Namespace, factors: Array, perm: Array, b: Array) -> Array:
     return _triangular_solve(xp, factors, halfway, lower=False)
 
 
-@recordable
+@operation("linalg.lu_solve")
 def lu_solve(
     lower_upper: TensorLike,
     perm: TensorLike,
@@ -246,7 +246,7 @@ def _lu_matrix_inverse(xp: Namespace, factors: Array, perm: Array) -> Array:
     return _lu_solve(xp, factors, perm, _identity_like(xp, factors))
 
 
-@recordable
+@operation("linalg.lu_matrix_inverse")
 def lu_matrix_inverse(
     lower_upper: TensorLike, perm: TensorLike, validate_args: bool = False, name: str | None = None
 ) -> Tensor:
@@ -259,7 +259,7 @@ def _lu_reconstruct(xp: Namespace, factors: Array, perm: Array) -> Array:
     return _take_rows(xp, product(xp, _unit_lower(xp, factors), xp.triu(factors)), xp.argsort(perm, axis=-1))
 
 
-@recordable
+@operation("linalg.lu_reconstruct")
 def lu_reconstruct(
     lower_upper: TensorLike, perm: TensorLike, validate_args: bool = False, name: str | None = None
 ) -> Tensor:
@@ -287,7 +287,7 @@ def _real_matrix(op: str, a: Tensor) -> Tensor:
     return a
 
 
-@recordable
+@operation("linalg.pinv")
 def pinv(
     a: TensorLike, rcond: TensorLike = None, validate_args: bool = False, name: str | None = None
 ) -> Tensor:
@@ -303,7 +303,7 @@ def _matrix_rank(xp: Namespace, a: Array, tol: Array, *, relative: bool) -> Arra
     return xp.sum(s > (tol * s[..., :1] if relative else tol), axis=-1, dtype=np.int32)
 
 
-@recordable
+@operation("linalg.matrix_rank")
 def matrix_rank(
     a: TensorLike, tol: TensorLike = None, validate_args: bool = False, name: str | None = None
 ) -> Tensor:
@@ -328,7 +328,7 @@ def _least_norm_solution(xp: Namespace, a: Array, b: Array) -> Array:
     return product(xp, pseudo_inverse(xp, a, min(a.shape[-2:]) * np.finfo(a.dtype).eps), b)
 
 
-@recordable
+@operation("linalg.lstsq")
 def lstsq(
     matrix: TensorLike,
     rhs: TensorLike,

@@ -6,7 +6,7 @@ import numpy as np
 
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, per_backend, scipy, stop_gradient
 from tf2jax_ctrl._ops.linalg.common import all_finite, each_matrix, inexact, single_precision
@@ -95,7 +95,7 @@ def _tridiagonal_solve(
     return x[..., 0] if vector else x
 
 
-@recordable
+@operation("linalg.tridiagonal_solve")
 def tridiagonal_solve(
     diagonals: Any,
     rhs: TensorLike,
@@ -136,7 +136,7 @@ def _tridiagonal_matmul(xp: Namespace, b: Array, *parts: Array, layout: str) -> 
     return main * b + _pad(xp, upper * b[..., 1:, :], -2, 0, 1) + _pad(xp, lower * b[..., :-1, :], -2, 1, 0)
 
 
-@recordable
+@operation("linalg.tridiagonal_matmul")
 def tridiagonal_matmul(
     diagonals: Any, rhs: TensorLike, diagonals_format: str = "compact", name: str | None = None
 ) -> Tensor:

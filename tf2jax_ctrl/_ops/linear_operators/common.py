@@ -9,7 +9,7 @@ import numpy as np
 
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.shapes import Dimension
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable
@@ -87,7 +87,7 @@ def with_tail(x: Tensor, axes: int, sizes: Sequence[Any]) -> Tensor:
     return array.reshape(x, [*(size(x, axis) for axis in range(x.ndim - axes)), *sizes])
 
 
-@recordable
+@operation("linear_operators.with_one_batch")
 def with_one_batch(tensors: Sequence[Tensor], axes: Sequence[int]) -> list[Tensor]:
     """The tensors with their batch axes broadcast together. Those are all but the last `axes` of each."""
     batches = [tuple(x.shape[: x.ndim - n]) for x, n in zip(tensors, axes)]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tf2jax_ctrl._core.recordable import dispatch
+from tf2jax_ctrl._core.registry import dispatch
 from tf2jax_ctrl._ops.linalg import decompositions, diagonals, functions, products, solvers
 from tf2jax_ctrl._ops.linear_operators.base import LinearOperator
 

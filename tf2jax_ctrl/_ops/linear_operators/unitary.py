@@ -7,7 +7,7 @@ import numpy as np
 from tf2jax_ctrl._base._errors import InvalidArgumentError
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math
@@ -95,7 +95,7 @@ class LinearOperatorHouseholder(_Unitary):
         raise InvalidArgumentError(None, None, "A reflection is never positive definite.")
 
 
-@recordable
+@operation("linear_operators.rows")
 def _rows(x: Tensor, order: Tensor) -> Tensor:
     x, order = common.with_one_batch([x, order], [2, 1])
     return array.gather(x, order, axis=x.ndim - 2, batch_dims=x.ndim - 2)

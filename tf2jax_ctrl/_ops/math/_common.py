@@ -14,7 +14,7 @@ from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import elementwise, recordable
+from tf2jax_ctrl._core.registry import ELEMENTWISE, operation
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax, traced_once
@@ -132,25 +132,23 @@ class Binary(Protocol):
     def __call__(self, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor: ...
 
 
-def unary(op: str, kernel: Kernel, family: Family, doc: str) -> Unary:
+def unary(op: str, kernel: Kernel, family: Family, doc: str, tf: str | None = None) -> Unary:
     """The op `op(x, name=None)`."""
 
     def function(x: TensorLike, name: str | None = None) -> Tensor:
         return apply(kernel, operand(op, x, family))
 
-    vars(function)["kernel"] = kernel  # by which its gradient's rule is found
-    return elementwise(recordable(named(function, op, doc)))
+    return operation(f"math.{op}", shape=ELEMENTWISE, tf=tf, kernel=kernel)(named(function, op, doc))
 
 
-def binary(op: str, kernel: Kernel, family: Family, doc: str) -> Binary:
+def binary(op: str, kernel: Kernel, family: Family, doc: str, tf: str | None = None) -> Binary:
     """The op `op(x, y, name=None)`, which broadcasts."""
 
     def function(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
         x, y = operands(op, x, y, family)
         return apply(kernel, x, y)
 
-    vars(function)["kernel"] = kernel
-    return elementwise(recordable(named(function, op, doc)))
+    return operation(f"math.{op}", shape=ELEMENTWISE, tf=tf, kernel=kernel)(named(function, op, doc))
 
 
 def is_half(x: Array) -> bool:

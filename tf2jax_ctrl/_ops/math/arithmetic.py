@@ -11,7 +11,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor, zeros_like
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import Operand
-from tf2jax_ctrl._core.recordable import composed, recordable
+from tf2jax_ctrl._core.registry import ELEMENTWISE, composed, operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -87,14 +87,14 @@ def _true_operands(op: str, x: TensorLike, y: TensorLike) -> tuple[Tensor, Tenso
     return x, y
 
 
-@recordable
+@operation("math.truediv", shape=ELEMENTWISE)
 def truediv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x / y`. Integers of up to 16 bits give float32, and wider ones float64."""
     x, y = _true_operands("truediv", x, y)
     return apply(_divide_integers if x.dtype.is_integer else _divide, x, y)
 
 
-@recordable
+@operation("math.divide", shape=ELEMENTWISE)
 def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x / y`, as `truediv` computes it."""
     return truediv(x, y)
@@ -114,7 +114,7 @@ def _divide_no_nan(xp: Namespace, x: Array, y: Array) -> Array:
     return _unless_zero(xp, *(_as_floats(x, y) if is_exact(x) else (x, y)))
 
 
-@recordable
+@operation("math.divide_no_nan", shape=ELEMENTWISE)
 def divide_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x / y`, and 0 where `y` is 0."""
     return apply(_divide_no_nan, *_true_operands("divide_no_nan", x, y))
@@ -128,7 +128,7 @@ def _reciprocal(xp: Namespace, x: Array) -> Array:
 reciprocal = unary("reciprocal", _reciprocal, INEXACT, "`1 / x`.")
 
 
-@recordable
+@operation("math.reciprocal_no_nan")
 def reciprocal_no_nan(x: TensorLike, name: str | None = None) -> Tensor:
     """`1 / x`, and 0 where `x` is 0."""
     return divide_no_nan(1, operand("reciprocal_no_nan", x, INEXACT))
@@ -202,7 +202,7 @@ def _division(op: str, kernel: Kernel, family: Family, doc: str) -> Binary:
         _check_integers(_nonzero, x, y, f"{op}: Integer division by zero.")
         return apply(kernel, x, y)
 
-    return recordable(named(function, op, doc))
+    return operation(f"math.{op}")(named(function, op, doc))
 
 
 floordiv = _division("floordiv", _floordiv, REAL, "`x / y`, rounded down.")
@@ -242,7 +242,7 @@ def _whole_power(xp: Namespace, x: Array, *, exponent: int) -> Array:
 _MOST_FACTORS = 16
 
 
-@recordable
+@operation("math.pow", shape=ELEMENTWISE)
 def pow(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x ** y`. An integer to a negative power is an error."""
     base, exponent = operands("pow", x, y, SIGNED)
@@ -278,7 +278,7 @@ def _nextafter(xp: Namespace, x1: Array, x2: Array) -> Array:
     return xp.nextafter(x1, x2)
 
 
-@recordable
+@operation("math.nextafter")
 def nextafter(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """The float next to `x1` in the direction of `x2`."""
     return apply(_nextafter, *operands("nextafter", x1, x2, FULL_FLOAT))
@@ -288,7 +288,7 @@ def _atan2(xp: Namespace, y: Array, x: Array) -> Array:
     return xp.arctan2(y, x)
 
 
-@recordable
+@operation("math.atan2")
 def atan2(y: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """The angle of the point `(x, y)`, in `[-pi, pi]`."""
     return apply(_atan2, *operands("atan2", y, x, FLOAT))
@@ -301,7 +301,7 @@ def _terms(op: str, inputs: Any) -> list[Tensor]:
     return terms
 
 
-@recordable
+@operation("math.add_n")
 def add_n(inputs: Iterable[TensorLike], name: str | None = None) -> Tensor:
     """The sum of tensors of one shape and dtype. They do not broadcast."""
     terms = convert_alike("add_n", *_terms("add_n", inputs))
@@ -313,7 +313,7 @@ def add_n(inputs: Iterable[TensorLike], name: str | None = None) -> Tensor:
     return apply(kernels.add_n, *terms)
 
 
-@recordable
+@operation("math.accumulate_n")
 def accumulate_n(
     inputs: Iterable[TensorLike], shape: Any = None, tensor_dtype: Any = None, name: str | None = None
 ) -> Tensor:
@@ -329,7 +329,7 @@ def accumulate_n(
     return add_n(terms)
 
 
-@composed
+@composed("math.scalar_mul")
 def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """`scalar * x`, where `scalar` must have rank 0."""
     x = convert_to_tensor(x)
@@ -339,7 +339,7 @@ def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Te
     return multiply(scalar, x)
 
 
-@recordable
+@operation("math.polyval")
 def polyval(coeffs: list[TensorLike], x: TensorLike, name: str | None = None) -> Tensor:
     """The polynomial with these coefficients, highest power first, at `x`."""
     if not isinstance(coeffs, list):

@@ -8,7 +8,7 @@ import numpy as np
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import AnyTensor
-from tf2jax_ctrl._core.recordable import composed, recordable
+from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.math._common import (
@@ -36,7 +36,7 @@ def _clip_by_value(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
     return larger(xp, smaller(xp, x, high), low)
 
 
-@recordable
+@operation("clip_by_value")
 def clip_by_value(
     t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -63,7 +63,7 @@ def _clip_by_norm(xp: Namespace, x: Array, limit: Array, *, axis: tuple[int, ...
     return xp.where(unlimited, x, exact_quotient(xp, x * limit, larger(xp, norm, limit)))
 
 
-@recordable
+@operation("clip_by_norm")
 def clip_by_norm(
     t: TensorLike, clip_norm: TensorLike, axes: TensorLike = None, name: str | None = None
 ) -> Tensor:
@@ -84,7 +84,7 @@ def _global_norm(xp: Namespace, *xs: Array) -> Array:
     return xp.sqrt(sum(xp.sum(x * x) for x in xs))
 
 
-@composed
+@composed("linalg.global_norm")
 def global_norm(t_list: Sequence[TensorLike], name: str | None = None) -> Tensor:
     """The Euclidean norm of all the tensors' elements together. None is skipped."""
     tensors = [t for t in _tensors("global_norm", t_list) if t is not None]
@@ -99,7 +99,7 @@ def _global_scale(xp: Namespace, norm: Array, limit: Array) -> Array:
     return xp.where(xp.isfinite(norm), scale, np.nan)
 
 
-@composed
+@composed("clip_by_global_norm")
 def clip_by_global_norm(
     t_list: Sequence[TensorLike], clip_norm: TensorLike, use_norm: TensorLike = None, name: str | None = None
 ) -> tuple[list[Tensor | None], Tensor]:

@@ -2,7 +2,7 @@
 
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.math._common import (
@@ -35,7 +35,7 @@ logical_not = unary("logical_not", shared("logical_not"), BOOL, "Where `x` is fa
 _logical_xor = shared("logical_xor")
 
 
-@recordable
+@operation("math.logical_xor")
 def logical_xor(x: TensorLike, y: TensorLike, name: str | None = "LogicalXor") -> Tensor:
     """Where exactly one is true."""
     return apply(_logical_xor, *operands("logical_xor", x, y, BOOL))
@@ -53,13 +53,13 @@ def _is_increasing(op: str, x: TensorLike, strict: bool) -> Tensor:
     return apply(_increasing, operand(op, x, REAL), strict=strict)
 
 
-@recordable
+@operation("math.is_non_decreasing")
 def is_non_decreasing(x: TensorLike, name: str | None = None) -> Tensor:
     """Whether no element, in row-major order, is less than the one before."""
     return _is_increasing("is_non_decreasing", x, strict=False)
 
 
-@recordable
+@operation("math.is_strictly_increasing")
 def is_strictly_increasing(x: TensorLike, name: str | None = None) -> Tensor:
     """Whether each element, in row-major order, is greater than the one before."""
     return _is_increasing("is_strictly_increasing", x, strict=True)

@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.checks import check, check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply_many
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
@@ -33,7 +33,7 @@ def _bincount(xp: Namespace, values: Array, weights: Array, *, size: int, rows: 
     return (counts > 0).astype(counts.dtype) if binary else counts
 
 
-@recordable
+@operation("math.bincount")
 def bincount(
     arr: TensorLike,
     weights: TensorLike = None,
@@ -72,7 +72,7 @@ def bincount(
     return build(op, shape, weights.dtype, _bincount, values, weights, **options)
 
 
-@recordable
+@operation("math.confusion_matrix")
 def confusion_matrix(
     labels: TensorLike,
     predictions: TensorLike,
@@ -117,7 +117,7 @@ def _binned(op: str, values: TensorLike, value_range: TensorLike, nbins: TensorL
     return *apply_many(_bins, values, limits, count=count, wide=wide), count
 
 
-@recordable
+@operation("histogram_fixed_width_bins")
 def histogram_fixed_width_bins(
     values: TensorLike,
     value_range: TensorLike,
@@ -129,7 +129,7 @@ def histogram_fixed_width_bins(
     return _binned("histogram_fixed_width_bins", values, value_range, nbins, wide=False)[0]
 
 
-@recordable
+@operation("histogram_fixed_width")
 def histogram_fixed_width(
     values: TensorLike,
     value_range: TensorLike,

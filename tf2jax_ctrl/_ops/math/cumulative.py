@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_axis
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax
@@ -68,7 +68,7 @@ def _cumulative(op: str, kernel: Kernel, family: Family, what: str) -> Cumulativ
         axis = static_axis(op, axis, x.ndim)
         return apply(kernel, x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))
 
-    return recordable(
+    return operation(f"math.{op}")(
         named(function, op, f"The running {what}. With `exclusive`, each element is left out of its own.")
     )
 

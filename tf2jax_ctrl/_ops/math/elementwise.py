@@ -4,8 +4,7 @@ import numpy as np
 
 from tf2jax_ctrl._core.convert import convert_to_tensor, zeros_like
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.operation import shown_as
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import ELEMENTWISE, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, no_gradient, scipy
 from tf2jax_ctrl._ops.math._common import (
@@ -49,7 +48,7 @@ _rint = no_gradient(shared("rint"))
 rint = unary("rint", _rint, FULL_FLOAT, "The nearest whole number. Halves go to the even one.")
 
 
-@recordable
+@operation("math.round", shape=ELEMENTWISE)
 def round(x: TensorLike, name: str | None = None) -> Tensor:
     """The nearest whole number. Halves go to the even one."""
     x = convert_to_tensor(x)
@@ -104,17 +103,17 @@ def _softsign(xp: Namespace, x: Array) -> Array:
     return x / (1 + xp.abs(x))
 
 
-sigmoid = shown_as("Sigmoid")(unary("sigmoid", _sigmoid, INEXACT, "`1 / (1 + exp(-x))`."))
+sigmoid = unary("sigmoid", _sigmoid, INEXACT, "`1 / (1 + exp(-x))`.", tf="Sigmoid")
 log_sigmoid = unary("log_sigmoid", _log_sigmoid, FLOAT, "`log(sigmoid(x))`, without underflow.")
 
 
-@recordable
+@operation("math.softplus", shape=ELEMENTWISE)
 def softplus(features: TensorLike, name: str | None = None) -> Tensor:
     """`log(1 + exp(features))`, without overflow."""
     return apply(_softplus, operand("softplus", features, FLOAT))
 
 
-@recordable
+@operation("math.softsign")
 def softsign(features: TensorLike, name: str | None = None) -> Tensor:
     """`features / (1 + |features|)`."""
     return apply(_softsign, operand("softsign", features, FLOAT))
@@ -130,21 +129,21 @@ def _number(op: str, x: TensorLike) -> Tensor:
     return x
 
 
-@recordable
+@operation("math.real")
 def real(input: TensorLike, name: str | None = None) -> Tensor:
     """The real part."""
     x = _number("real", input)
     return apply(_real, x) if x.dtype.is_complex else x
 
 
-@recordable
+@operation("math.imag")
 def imag(input: TensorLike, name: str | None = None) -> Tensor:
     """The imaginary part: zeros for real input."""
     x = convert_to_tensor(input)
     return apply(_imag, x) if x.dtype.is_complex else zeros_like(x)
 
 
-@recordable
+@operation("math.conj")
 def conj(x: TensorLike, name: str | None = None) -> Tensor:
     """The complex conjugate."""
     x = _number("conj", x)
@@ -160,7 +159,7 @@ def _angle_of_real(xp: Namespace, x: Array) -> Array:
     return zero_where(xp, ~(x < 0), xp.asarray(np.pi, x.dtype))
 
 
-@recordable
+@operation("math.angle")
 def angle(input: TensorLike, name: str | None = None) -> Tensor:
     """The argument of a complex number, in `[-pi, pi]`."""
     x = convert_to_tensor(input)

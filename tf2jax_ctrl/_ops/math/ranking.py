@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, stop_gradient
@@ -43,7 +43,7 @@ def _find(op: str, x: TensorLike, axis: TensorLike, output_type: Any, largest: b
     return apply(_position, x, axis=axis, largest=largest, dtype=dtype)
 
 
-@recordable
+@operation("math.argmax")
 def argmax(
     input: TensorLike, axis: TensorLike = None, output_type: Any = dtypes.int64, name: str | None = None
 ) -> Tensor:
@@ -51,7 +51,7 @@ def argmax(
     return _find("argmax", input, axis, output_type, largest=True)
 
 
-@recordable
+@operation("math.argmin")
 def argmin(
     input: TensorLike, axis: TensorLike = None, output_type: Any = dtypes.int64, name: str | None = None
 ) -> Tensor:
@@ -90,7 +90,7 @@ def _best(op: str, x: Tensor, k: TensorLike, axis: int, largest: bool, dtype: DT
     return apply_many(_top_k, x, k=k, axis=axis, largest=largest, dtype=dtype)
 
 
-@recordable
+@operation("math.top_k")
 def top_k(
     input: TensorLike,
     k: TensorLike = 1,
@@ -106,7 +106,7 @@ def top_k(
     return TopKV2(*_best("top_k", operand("top_k", input, REAL), k, -1, True, dtype))
 
 
-@recordable
+@operation("approx_top_k")
 def approx_top_k(
     input: TensorLike,
     k: int,
@@ -131,7 +131,7 @@ def approx_top_k(
     return ApproxTopK(*_best("approx_top_k", x, k, reduction_dimension, bool(is_max_k), dtypes.int32))
 
 
-@recordable
+@operation("math.approx_max_k")
 def approx_max_k(
     operand: TensorLike,
     k: int,
@@ -147,7 +147,7 @@ def approx_max_k(
     )
 
 
-@recordable
+@operation("math.approx_min_k")
 def approx_min_k(
     operand: TensorLike,
     k: int,
@@ -175,7 +175,7 @@ def _in_top_k(xp: Namespace, targets: Array, predictions: Array, k: Array) -> Ar
     return is_target.any(1) & xp.isfinite(predictions).all(1) & (xp.sum(predictions > score, 1) < k)
 
 
-@recordable
+@operation("math.in_top_k")
 def in_top_k(targets: TensorLike, predictions: TensorLike, k: TensorLike, name: str | None = None) -> Tensor:
     """For each row, whether fewer than `k` classes score above the target.
 
@@ -196,7 +196,7 @@ def _invert_permutation(xp: Namespace, x: Array) -> tuple[Array, Array]:
     return order.astype(x.dtype), x[order] == xp.arange(x.size)
 
 
-@recordable
+@operation("math.invert_permutation")
 def invert_permutation(x: TensorLike, name: str | None = None) -> Tensor:
     """The vector `y` with `y[x[i]] == i`."""
     x = operand("invert_permutation", x, INDEX)

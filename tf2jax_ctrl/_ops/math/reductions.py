@@ -10,8 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.operation import shown_as
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_axis
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, no_gradient, stop_gradient
@@ -56,7 +55,7 @@ def _reduction(op: str, kernel: Kernel, family: Family, doc: str) -> Reduction:
         x = operand(op, input_tensor, family)
         return apply(kernel, x, axis=reduction_axes(op, axis, x.ndim), keepdims=bool(keepdims))
 
-    return recordable(named(function, op, doc))
+    return operation(f"math.{op}")(named(function, op, doc))
 
 
 def _count(x: Array, axis: Axes) -> int:
@@ -164,7 +163,7 @@ def _inexact(op: str, x: TensorLike) -> Tensor:
     return operand(op, x, INEXACT)
 
 
-@recordable
+@operation("math.reduce_variance")
 def reduce_variance(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -173,7 +172,7 @@ def reduce_variance(
     return apply(_variance, x, axis=reduction_axes("reduce_variance", axis, x.ndim), keepdims=bool(keepdims))
 
 
-@recordable
+@operation("math.reduce_std")
 def reduce_std(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -190,7 +189,7 @@ def _count_nonzero(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool, dtype
     return xp.sum(~_is_zero(x), axis, keepdims=keepdims).astype(dtype._numpy)
 
 
-@recordable
+@operation("math.count_nonzero")
 def count_nonzero(
     input: TensorLike,
     axis: TensorLike = None,
@@ -209,7 +208,7 @@ def _zero_fraction(xp: Namespace, x: Array) -> Array:
     return exact_quotient(xp, xp.sum(_is_zero(x)).astype(np.float32), np.float32(x.size))
 
 
-@recordable
+@operation("math.zero_fraction")
 def zero_fraction(value: TensorLike, name: str | None = None) -> Tensor:
     """The share of elements that are zero, as float32. It is NaN for an empty tensor."""
     return apply(_zero_fraction, convert_to_tensor(value))
@@ -238,14 +237,13 @@ def _over_the_last_axis(logits: Tensor, axis: TensorLike = None, name: str | Non
     return axis is None or (type(axis) is int and axis in (-1, (logits.shape.rank or 0) - 1))
 
 
-@shown_as("Softmax", _over_the_last_axis)
-@recordable
+@operation("nn.softmax", tf="Softmax", kernel_applies=_over_the_last_axis)
 def softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """`exp(logits)`, scaled to sum to 1 along `axis`, by default the last."""
     return _over_classes("softmax", _softmax, logits, axis)
 
 
-@recordable
+@operation("math.log_softmax")
 def log_softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """The logarithm of `softmax`, without underflow."""
     return _over_classes("log_softmax", log_probabilities, logits, axis)
@@ -256,7 +254,7 @@ def _l2_normalize(xp: Namespace, x: Array, epsilon: Array, *, axis: Axes) -> Arr
     return x * inverse_root(xp, larger(xp, total, epsilon))
 
 
-@recordable
+@operation("math.l2_normalize")
 def l2_normalize(
     x: TensorLike,
     axis: TensorLike = None,

@@ -10,7 +10,7 @@ from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace
@@ -127,7 +127,7 @@ def _sorted(op: str, kernel: Kernel, family: Family, doc: str) -> Sorted:
             raise _errors.InvalidArgumentError(None, None, message)
         return _reduce(op, kernel, data, ids, int(known.max(initial=-1)) + 1)
 
-    return recordable(
+    return operation(f"math.{op}")(
         named(function, op, f"{doc} The ids must be sorted, and decide the length of the result.")
     )
 
@@ -143,7 +143,7 @@ def _unsorted(op: str, kernel: Kernel, family: Family, doc: str) -> Unsorted:
         check_indices(op, ids, count, low=int(ids.dtype.min))
         return _reduce(op, kernel, data, ids, count)
 
-    return recordable(named(function, op, f"{doc} Rows with a negative id are left out."))
+    return operation(f"math.{op}")(named(function, op, f"{doc} Rows with a negative id are left out."))
 
 
 segment_sum = _sorted("segment_sum", segment_total, NUMERIC, "Each segment's sum.")
@@ -162,10 +162,10 @@ unsorted_segment_max = _unsorted(
 unsorted_segment_min = _unsorted(
     "unsorted_segment_min", _extreme("min", False), REAL, "Each segment's minimum, or `dtype.max` if empty."
 )
-_unsorted_mean = _unsorted("unsorted_segment_mean", _mean, INEXACT, "")
+_unsorted_mean = _unsorted("unsorted_segment_mean_of_floats", _mean, INEXACT, "")
 
 
-@recordable
+@operation("math.unsorted_segment_mean")
 def unsorted_segment_mean(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:

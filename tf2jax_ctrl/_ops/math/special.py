@@ -10,7 +10,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax, per_backend, scipy
@@ -106,7 +106,7 @@ def _lbeta(xp: Namespace, x: Array) -> Array:
     return xp.sum(log_gamma(xp, x), axes) - log_gamma(xp, xp.sum(x, axes))
 
 
-@recordable
+@operation("math.lbeta")
 def lbeta(x: TensorLike, name: str | None = None) -> Tensor:
     """The logarithm of the multivariate beta function of the last axis."""
     return apply(_lbeta, operand("lbeta", x, FLOAT))
@@ -132,13 +132,13 @@ def _gamma_density(xp: Namespace, a: Array, x: Array) -> Array:
     return xp.exp(scipy(xp, "special").xlogy(a - 1, x) - x - _gammaln(xp, a))
 
 
-@recordable
+@operation("math.igamma")
 def igamma(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """The lower regularised incomplete gamma function."""
     return apply(_igamma, *operands("igamma", a, x, FLOAT))
 
 
-@recordable
+@operation("math.igammac")
 def igammac(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """`1 - igamma(a, x)`, accurate for large `x`."""
     return apply(_igammac, *operands("igammac", a, x, FLOAT))
@@ -166,7 +166,7 @@ def _zeta(xp: Namespace, x: Array, q: Array) -> Array:
     return xp.where(x > 1, xp.where(q == np.inf, 0, found), xp.where(x == 1, np.inf, np.nan))
 
 
-@recordable
+@operation("math.zeta")
 def zeta(x: TensorLike, q: TensorLike, name: str | None = None) -> Tensor:
     """The Hurwitz zeta function. It has no gradient for `x`."""
     x, q = operands("zeta", x, q, FULL_FLOAT)
@@ -180,7 +180,7 @@ def _polygamma(xp: Namespace, a: Array, x: Array) -> Array:
     return xp.where((a < 0) | (a != xp.floor(a)), np.nan, xp.where(a == 0, _digamma(xp, x), derivative))
 
 
-@recordable
+@operation("math.polygamma")
 def polygamma(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """Derivative number `a` of `digamma`. It has no gradient for `a`."""
     a, x = operands("polygamma", a, x, FULL_FLOAT)
@@ -199,7 +199,7 @@ def _betainc(xp: Namespace, a: Array, b: Array, x: Array) -> Array:
     return scipy(xp, "special").betainc(a, b, x)
 
 
-@recordable
+@operation("math.betainc")
 def betainc(a: TensorLike, b: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """The regularised incomplete beta function. It has no gradient for `a` and `b`."""
     a, b, x = convert_alike("betainc", a, b, x)
@@ -259,7 +259,7 @@ fresnel_sin = unary("fresnel_sin", _fresnel("sin"), FULL_FLOAT, "Fresnel's sine 
 fresnel_cos = unary("fresnel_cos", _fresnel("cos"), FULL_FLOAT, "Fresnel's cosine integral.")
 
 
-@recordable
+@operation("math.sobol_sample")
 def sobol_sample(
     dim: TensorLike,
     num_results: TensorLike,

@@ -8,7 +8,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import ELEMENTWISE, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, scipy
 from tf2jax_ctrl._ops.array.joining import concat
@@ -32,7 +32,7 @@ def _relu(xp: Namespace, x: Array) -> Array:
     return xp.maximum(x, xp.zeros((), x.dtype))
 
 
-@recordable
+@operation("nn.relu", shape=ELEMENTWISE)
 def relu(features: TensorLike, name: str | None = None) -> Tensor:
     """`max(features, 0)`. The slope at 0 is 0."""
     return apply(_relu, operand("relu", features, REAL))
@@ -43,13 +43,13 @@ def _relu6(xp: Namespace, x: Array) -> Array:
     return xp.minimum(_relu(xp, x), xp.asarray(6, x.dtype))
 
 
-@recordable
+@operation("nn.relu6")
 def relu6(features: TensorLike, name: str | None = None) -> Tensor:
     """`features`, limited to `[0, 6]`. The slope at both ends is 0."""
     return apply(_relu6, operand("relu6", features, REAL))
 
 
-@recordable
+@operation("nn.crelu")
 def crelu(features: TensorLike, axis: TensorLike = -1, name: str | None = None) -> Tensor:
     """`relu` of `features` and of their negation, joined along `axis`."""
     x = convert_to_tensor(features)
@@ -60,7 +60,7 @@ def _leaky_relu(xp: Namespace, x: Array, alpha: Array) -> Array:
     return xp.where(x > 0, x, x * alpha)
 
 
-@recordable
+@operation("nn.leaky_relu", shape=ELEMENTWISE)
 def leaky_relu(features: TensorLike, alpha: TensorLike = 0.2, name: str | None = None) -> Tensor:
     """`features` where they are positive, and `alpha` times them elsewhere. Integers become float32."""
     x = convert_to_tensor(features)
@@ -74,7 +74,7 @@ def _elu(xp: Namespace, x: Array) -> Array:
     return xp.where(x < 0, xp.expm1(x), x)
 
 
-@recordable
+@operation("nn.elu", shape=ELEMENTWISE)
 def elu(features: TensorLike, name: str | None = None) -> Tensor:
     """`exp(features) - 1` below 0, and `features` elsewhere."""
     return apply(_elu, operand("elu", features, FLOAT))
@@ -89,7 +89,7 @@ def _selu(xp: Namespace, x: Array) -> Array:
     return _SELU_SCALE * xp.where(x < 0, _SELU_ALPHA * _elu(xp, x), x)
 
 
-@recordable
+@operation("nn.selu", shape=ELEMENTWISE)
 def selu(features: TensorLike, name: str | None = None) -> Tensor:
     """The scaled `elu` of self-normalising networks."""
     return apply(_selu, operand("selu", features, FLOAT))
@@ -106,7 +106,7 @@ def _gelu(xp: Namespace, x: Array, *, approximate: bool) -> Array:
     return 0.5 * x * scipy(xp, "special").erfc(-x * _ROOT_HALF)
 
 
-@recordable
+@operation("nn.gelu", shape=ELEMENTWISE)
 def gelu(features: TensorLike, approximate: bool = False, name: str | None = None) -> Tensor:
     """`features` times the normal distribution function of them, or its approximation by `tanh`."""
     x = convert_to_tensor(features)
@@ -115,7 +115,7 @@ def gelu(features: TensorLike, approximate: bool = False, name: str | None = Non
     return apply(_gelu, x, approximate=bool(approximate))
 
 
-@recordable
+@operation("nn.silu", shape=ELEMENTWISE)
 def silu(features: TensorLike, beta: TensorLike = 1.0) -> Tensor:
     """`features * sigmoid(beta * features)`, also called swish."""
     x = operand("silu", features, INEXACT)
@@ -126,7 +126,7 @@ def _bias_add(xp: Namespace, x: Array, bias: Array, *, axis: int) -> Array:
     return x + bias.reshape(bias.shape + (1,) * (x.ndim - axis - 1))
 
 
-@recordable
+@operation("nn.bias_add")
 def bias_add(
     value: TensorLike, bias: TensorLike, data_format: str | None = None, name: str | None = None
 ) -> Tensor:

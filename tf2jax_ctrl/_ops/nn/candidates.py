@@ -8,7 +8,7 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.random.stateful import poisson, uniform
@@ -62,7 +62,7 @@ def sample(
     return Candidates(math.cast(sampled, dtypes.int64), *counts)
 
 
-@recordable
+@operation("random.log_uniform_candidate_sampler")
 def log_uniform_candidate_sampler(
     true_classes: TensorLike,
     num_true: int,
@@ -77,7 +77,7 @@ def log_uniform_candidate_sampler(
     return sample(op, checked_labels(op, true_classes, num_true), num_sampled, unique, zipf(range_max), seed)
 
 
-@recordable
+@operation("random.uniform_candidate_sampler")
 def uniform_candidate_sampler(
     true_classes: TensorLike,
     num_true: int,
@@ -94,7 +94,7 @@ def uniform_candidate_sampler(
     )
 
 
-@recordable
+@operation("nn.fixed_unigram_candidate_sampler")
 def fixed_unigram_candidate_sampler(
     true_classes: TensorLike,
     num_true: int,

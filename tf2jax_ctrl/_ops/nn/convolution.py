@@ -9,7 +9,7 @@ import numpy as np
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, per_backend
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of, static_shape
@@ -80,7 +80,7 @@ def _convolve(layout: Layout, input: TensorLike, filters: TensorLike, *motion: A
     return layout.leave(apply(_convolution, x, filters, slide=slide))
 
 
-@recordable
+@operation("nn.convolution")
 def convolution(
     input: TensorLike,
     filters: TensorLike,
@@ -95,7 +95,7 @@ def convolution(
     return _convolve(layout, input, filters, strides, padding, dilations)
 
 
-@recordable
+@operation("nn.conv1d")
 def conv1d(
     input: TensorLike,
     filters: TensorLike,
@@ -109,7 +109,7 @@ def conv1d(
     return _convolve(Layout("conv1d", 1, data_format), input, filters, stride, padding, dilations)
 
 
-@recordable
+@operation("nn.conv2d")
 def conv2d(
     input: TensorLike,
     filters: TensorLike,
@@ -123,7 +123,7 @@ def conv2d(
     return _convolve(Layout("conv2d", 2, data_format), input, filters, strides, padding, dilations)
 
 
-@recordable
+@operation("nn.conv3d")
 def conv3d(
     input: TensorLike,
     filters: TensorLike,
@@ -137,7 +137,7 @@ def conv3d(
     return _convolve(Layout("conv3d", 3, data_format), input, filters, strides, padding, dilations)
 
 
-@recordable
+@operation("nn.atrous_conv2d")
 def atrous_conv2d(
     value: TensorLike, filters: TensorLike, rate: int, padding: str, name: str | None = None
 ) -> Tensor:
@@ -145,7 +145,7 @@ def atrous_conv2d(
     return _convolve(Layout("atrous_conv2d", 2, None), value, filters, 1, padding, rate)
 
 
-@recordable
+@operation("nn.depthwise_conv2d")
 def depthwise_conv2d(
     input: TensorLike,
     filter: TensorLike,
@@ -168,7 +168,7 @@ def depthwise_conv2d(
     return layout.leave(apply(_convolution, x, grouped, slide=slide))
 
 
-@recordable
+@operation("nn.separable_conv2d")
 def separable_conv2d(
     input: TensorLike,
     depthwise_filter: TensorLike,
@@ -216,7 +216,7 @@ def _transposed(
     return layout.leave(apply(_conv_transpose, x, filters, slide=slide, shape=shape))
 
 
-@recordable
+@operation("nn.conv_transpose")
 def conv_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -232,7 +232,7 @@ def conv_transpose(
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
-@recordable
+@operation("nn.conv1d_transpose")
 def conv1d_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -248,7 +248,7 @@ def conv1d_transpose(
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
-@recordable
+@operation("nn.conv2d_transpose")
 def conv2d_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -264,7 +264,7 @@ def conv2d_transpose(
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
-@recordable
+@operation("nn.conv3d_transpose")
 def conv3d_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -280,7 +280,7 @@ def conv3d_transpose(
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
-@recordable
+@operation("nn.atrous_conv2d_transpose")
 def atrous_conv2d_transpose(
     value: TensorLike,
     filters: TensorLike,

@@ -9,7 +9,7 @@ import numpy as np
 from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, logaddexp
@@ -55,7 +55,7 @@ def _ctc_loss(
     return -logaddexp(xp, on_blank[:, 0], xp.where(lengths > 0, on_label[:, 0], -np.inf))
 
 
-@recordable
+@operation("nn.ctc_loss")
 def ctc_loss(
     labels: TensorLike,
     logits: TensorLike,

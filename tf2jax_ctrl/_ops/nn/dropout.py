@@ -9,7 +9,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType, int32
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import AnyTensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -51,7 +51,7 @@ def _drop(
     return apply(_dropout, x, convert_to_tensor(rate, x.dtype), draw(noise_shape, x.dtype))
 
 
-@recordable
+@operation("nn.dropout")
 def dropout(
     x: TensorLike, rate: TensorLike, noise_shape: Any = None, seed: int | None = None, name: str | None = None
 ) -> Tensor:
@@ -64,7 +64,7 @@ def dropout(
     return _drop("dropout", x, rate, noise_shape, lambda shape, dtype: uniform(shape, dtype=dtype, seed=seed))
 
 
-@recordable
+@operation("nn.experimental.stateless_dropout")
 def stateless_dropout(
     x: TensorLike,
     rate: TensorLike,

@@ -1,7 +1,7 @@
 """Looking up rows of an embedding table."""
 
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.array.arguments import index_tensor
 from tf2jax_ctrl._ops.array.gathering import gather
@@ -9,7 +9,7 @@ from tf2jax_ctrl._ops.array.joining import concat
 from tf2jax_ctrl._ops.math.clipping import clip_by_norm
 
 
-@recordable
+@operation("nn.embedding_lookup")
 def embedding_lookup(
     params: TensorLike, ids: TensorLike, max_norm: TensorLike = None, name: str | None = None
 ) -> Tensor:

@@ -9,7 +9,7 @@ from tf2jax_ctrl._core.checks import check, check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_axis
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, logaddexp
@@ -37,7 +37,7 @@ def _sigmoid_cross_entropy(xp: Namespace, x: Array, labels: Array) -> Array:
     return zero_where(xp, ~positive, x) - x * labels + xp.log1p(xp.exp(xp.where(positive, -x, x)))
 
 
-@recordable
+@operation("nn.sigmoid_cross_entropy_with_logits")
 def sigmoid_cross_entropy_with_logits(
     labels: TensorLike = None, logits: TensorLike = None, name: str | None = None
 ) -> Tensor:
@@ -50,7 +50,7 @@ def _weighted_cross_entropy(xp: Namespace, x: Array, labels: Array, weight: Arra
     return (1 - labels) * x + (1 + (weight - 1) * labels) * logaddexp(xp, -x, 0)
 
 
-@recordable
+@operation("nn.weighted_cross_entropy_with_logits")
 def weighted_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, pos_weight: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -74,7 +74,7 @@ def _softmax_cross_entropy(xp: Namespace, x: Array, labels: Array, *, axis: int)
     return -xp.sum(labels * log_probabilities(xp, x, axis=(axis,)), axis)
 
 
-@recordable
+@operation("nn.softmax_cross_entropy_with_logits")
 def softmax_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, axis: int = -1, name: str | None = None
 ) -> Tensor:
@@ -105,7 +105,7 @@ def _sparse_cross_entropy(xp: Namespace, x: Array, labels: Array) -> Array:
     return loss * xp.where(chosen.any(-1), 1, np.nan).astype(x.dtype)
 
 
-@recordable
+@operation("nn.sparse_softmax_cross_entropy_with_logits")
 def sparse_softmax_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -130,7 +130,7 @@ def _log_poisson_loss(xp: Namespace, x: Array, counts: Array, *, full: bool) -> 
     return loss + zero_where(xp, small, counts * xp.log(counts) - counts + 0.5 * xp.log(2 * np.pi * counts))
 
 
-@recordable
+@operation("nn.log_poisson_loss")
 def log_poisson_loss(
     targets: TensorLike, log_input: TensorLike, compute_full_loss: bool = False, name: str | None = None
 ) -> Tensor:
@@ -144,13 +144,13 @@ def _l2_loss(xp: Namespace, x: Array) -> Array:
     return xp.sum(x * x) / 2
 
 
-@recordable
+@operation("nn.l2_loss")
 def l2_loss(t: TensorLike, name: str | None = None) -> Tensor:
     """Half the sum of squares."""
     return apply(_l2_loss, operand("l2_loss", t, FLOAT))
 
 
-@recordable
+@operation("nn.compute_average_loss")
 def compute_average_loss(
     per_example_loss: TensorLike, sample_weight: TensorLike = None, global_batch_size: Any = None
 ) -> Tensor:
@@ -169,7 +169,7 @@ def compute_average_loss(
     return divide_no_nan(reduce_sum(losses), cast(size, dtype))
 
 
-@recordable
+@operation("nn.scale_regularization_loss")
 def scale_regularization_loss(regularization_loss: TensorLike) -> Tensor:
     """The sum of the losses over the number of replicas, which is 1."""
     return reduce_sum(regularization_loss) / 1

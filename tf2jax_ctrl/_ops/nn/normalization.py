@@ -8,7 +8,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.array.shapes import broadcast_to, squeeze
@@ -27,7 +27,7 @@ def _finished(like: Tensor, axes: tuple[int, ...], keepdims: bool, *results: Ten
     return tuple(cast(x if keepdims else squeeze(x, axes), like.dtype) for x in results)
 
 
-@recordable
+@operation("nn.moments")
 def moments(
     x: TensorLike, axes: TensorLike, shift: Any = None, keepdims: bool = False, name: str | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -39,7 +39,7 @@ def moments(
     return _finished(x, axes, keepdims, mean, variance)
 
 
-@recordable
+@operation("nn.weighted_moments")
 def weighted_moments(
     x: TensorLike,
     axes: TensorLike,
@@ -58,7 +58,7 @@ def weighted_moments(
     return _finished(x, axes, keepdims, mean, divide_no_nan(spread, total))
 
 
-@recordable
+@operation("nn.sufficient_statistics")
 def sufficient_statistics(
     x: TensorLike, axes: TensorLike, shift: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
@@ -72,7 +72,7 @@ def sufficient_statistics(
     return count, reduce_sum(x, axes, keepdims), reduce_sum(square(x), axes, keepdims), shift
 
 
-@recordable
+@operation("nn.normalize_moments")
 def normalize_moments(
     counts: TensorLike,
     mean_ss: TensorLike,
@@ -86,7 +86,7 @@ def normalize_moments(
     return centre if shift is None else centre + shift, variance_ss * share - square(centre)
 
 
-@recordable
+@operation("nn.batch_normalization")
 def batch_normalization(
     x: TensorLike,
     mean: TensorLike,
@@ -103,7 +103,7 @@ def batch_normalization(
     return x * cast(gain, x.dtype) + cast(bias, x.dtype)
 
 
-@recordable
+@operation("nn.batch_norm_with_global_normalization")
 def batch_norm_with_global_normalization(
     input: TensorLike,
     mean: TensorLike,
@@ -126,7 +126,7 @@ def _local_response(xp: Namespace, x: Array, *, radius: int, bias: float, alpha:
     return x * (bias + alpha * nearby) ** -beta
 
 
-@recordable
+@operation("nn.local_response_normalization")
 def local_response_normalization(
     input: TensorLike,
     depth_radius: int = 5,

@@ -11,7 +11,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax
 from tf2jax_ctrl._ops.array.arguments import dims_of, index_dtype
@@ -103,7 +103,7 @@ def _across_channels(op: str, x: Tensor, window: tuple[int, ...], strides: tuple
     return reshape(pooled, (*dims_of(x)[:-1], x.shape[-1] // size))
 
 
-@recordable
+@operation("nn.pool")
 def pool(
     input: TensorLike,
     window_shape: Any,
@@ -148,7 +148,7 @@ def _pooling(op: str, default: str | None) -> Pooling:
         layout = Layout(op, (len(default) if default else x.ndim) - 2, data_format)
         return _pool(layout, x, largest, ksize, strides, padding, 1)
 
-    return recordable(
+    return operation(f"nn.{op}")(
         named(function, op, f"The {'maximum' if largest else 'mean'} of each window. Padding is left out.")
     )
 
@@ -177,7 +177,7 @@ def _channels_last_only(op: str, data_format: str) -> Layout:
     return Layout(op, 2, data_format)
 
 
-@recordable
+@operation("nn.max_pool_with_argmax")
 def max_pool_with_argmax(
     input: TensorLike,
     ksize: Any,
@@ -204,7 +204,7 @@ def _dilation(xp: Namespace, x: Array, filters: Array, *, slide: Slide) -> Array
     return _first_largest(xp, xp.where(inside, sums, _lowest(x)))[0]
 
 
-@recordable
+@operation("nn.dilation2d")
 def dilation2d(
     input: TensorLike,
     filters: TensorLike,
@@ -229,7 +229,7 @@ def dilation2d(
     return apply(_dilation, x, filters, slide=plan(layout.op, space_of(x, 2), dims_of(filters)[:2], *motion))
 
 
-@recordable
+@operation("nn.erosion2d")
 def erosion2d(
     value: TensorLike,
     filters: TensorLike,
@@ -249,7 +249,7 @@ def _volume_patches(xp: Namespace, x: Array, *, slide: Slide) -> Array:
     return patches.reshape(*patches.shape[:-2], math.prod(patches.shape[-2:]))
 
 
-@recordable
+@operation("extract_volume_patches")
 def extract_volume_patches(
     input: TensorLike, ksizes: Any, strides: Any, padding: str, name: str | None = None
 ) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array as ops
@@ -81,7 +81,7 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
     return asarray(_diagonal_numbers(N, M) <= math.cast(k, dtypes.int32), dtype or float)
 
 
-@recordable
+@operation("numpy.triangle")
 def _triangle(m: Tensor, k: TensorLike, lower: bool) -> Tensor:
     if m.ndim < 2:
         raise ValueError(f"tril and triu need a matrix, or a batch of them, not shape {m.shape}.")
@@ -97,7 +97,7 @@ def triu(m: TensorLike, k: int = 0) -> Tensor:
     return _triangle(asarray(m), k, False)
 
 
-@recordable
+@operation("experimental.numpy.diagonal")
 def diagonal(a: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     a = moveaxis(a, (axis1, axis2), (-2, -1))
     *batch, rows, columns = a.shape
@@ -105,7 +105,7 @@ def diagonal(a: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> 
     return ops.gather(ops.reshape(a, [*batch, rows * columns]), places, axis=-1)
 
 
-@recordable
+@operation("experimental.numpy.diag")
 def diag(v: TensorLike, k: int = 0) -> Tensor:
     v, k = asarray(v), static_int("diag", "k", k)
     if v.ndim not in (1, 2):
@@ -135,7 +135,7 @@ def arange(start: TensorLike, stop: TensorLike = None, step: TensorLike = 1, dty
     return math.cast(ops.range(start, stop, step), dtype)
 
 
-@recordable
+@operation("experimental.numpy.linspace")
 def linspace(
     start: TensorLike,
     stop: TensorLike,
@@ -187,7 +187,7 @@ def geomspace(
     return asarray(values, dtype)
 
 
-@recordable
+@operation("experimental.numpy.vander")
 def vander(x: TensorLike, N: int | None = None, increasing: bool = False) -> Tensor:
     x = asarray(x)
     if x.ndim != 1 or (count := len(x) if N is None else static_int("vander", "N", N)) < 0:

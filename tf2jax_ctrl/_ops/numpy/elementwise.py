@@ -7,7 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Kernel, no_gradient
 from tf2jax_ctrl._ops import array as ops
@@ -45,7 +45,7 @@ def _numbers(x: Tensor) -> Tensor:
     return math.cast(x, dtypes.int8) if x.dtype.is_bool else x
 
 
-@recordable
+@operation("numpy.run")
 def _run(kernel: Kernel, *xs: Tensor) -> Tensor:
     return apply(kernel, *xs)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.operand import Operand
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array as ops
 from tf2jax_ctrl._ops import math
@@ -55,7 +55,7 @@ def _indices(value: TensorLike) -> Tensor:
     return math.cast(indices, dtypes.int64)
 
 
-@recordable
+@operation("experimental.numpy.take")
 def take(
     a: TensorLike, indices: TensorLike, axis: int | None = None, out: None = None, mode: str = "clip"
 ) -> Tensor:
@@ -69,7 +69,7 @@ def take(
     )
 
 
-@recordable
+@operation("numpy.gather")
 def _gather(a: Tensor, axes: list[int], indices: list[Tensor]) -> Tensor:
     """Indexes `axes` together. The result's axes take their place if they are neighbours, else come first."""
     wrapped = [ops.where(at < 0, at + a.shape[axis], at) for axis, at in zip(axes, indices)]
@@ -79,7 +79,7 @@ def _gather(a: Tensor, axes: list[int], indices: list[Tensor]) -> Tensor:
     return moveaxis(result, new, new + axes[0]) if axes[-1] - axes[0] < len(axes) else result
 
 
-@recordable
+@operation("experimental.numpy.take_along_axis")
 def take_along_axis(arr: TensorLike, indices: TensorLike, axis: int | None) -> Tensor:
     arr, indices = ravel(arr) if axis is None else asarray(arr), _indices(indices)
     if arr.ndim != indices.ndim:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tf2jax_ctrl._base._errors import InvalidArgumentError
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array as ops
 from tf2jax_ctrl._ops import math
@@ -18,13 +18,13 @@ def tensordot(a: TensorLike, b: TensorLike, axes: Any = 2) -> Tensor:
     return products.tensordot(a, b, axes)
 
 
-@recordable
+@operation("experimental.numpy.dot")
 def dot(a: TensorLike, b: TensorLike) -> Tensor:
     a, b = promoted(a, b)
     return tensordot(a, b, [[-1], [-min(b.ndim, 2)]]) if a.ndim and b.ndim else a * b
 
 
-@recordable
+@operation("experimental.numpy.inner")
 def inner(a: TensorLike, b: TensorLike) -> Tensor:
     a, b = promoted(a, b)
     return tensordot(a, b, [[-1], [-1]]) if a.ndim and b.ndim else a * b
@@ -40,7 +40,7 @@ def outer(a: TensorLike, b: TensorLike) -> Tensor:
     return ravel(a)[:, None] * ravel(b)
 
 
-@recordable
+@operation("experimental.numpy.matmul")
 def matmul(x1: TensorLike, x2: TensorLike) -> Tensor:
     x1, x2 = promoted(x1, x2)
     try:
@@ -49,7 +49,7 @@ def matmul(x1: TensorLike, x2: TensorLike) -> Tensor:
         raise ValueError(error.message) from None
 
 
-@recordable
+@operation("experimental.numpy.kron")
 def kron(a: TensorLike, b: TensorLike) -> Tensor:
     a, b = promoted(a, b)
     a, b = with_rank(a, b.ndim), with_rank(b, a.ndim)
@@ -57,7 +57,7 @@ def kron(a: TensorLike, b: TensorLike) -> Tensor:
     return ops.reshape(blocks, [m * n for m, n in zip(a.shape, b.shape)])
 
 
-@recordable
+@operation("experimental.numpy.cross")
 def cross(
     a: TensorLike, b: TensorLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import check
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array as ops
 from tf2jax_ctrl._ops import math
@@ -109,7 +109,7 @@ def nanmean(a: TensorLike, axis: Any = None, dtype: Any = None, keepdims: Any = 
     return total / sum(~isnan(a), axis, total.dtype, keepdims)
 
 
-@recordable
+@operation("experimental.numpy.average")
 def average(
     a: TensorLike, axis: int | None = None, weights: TensorLike = None, returned: bool = False
 ) -> Any:
@@ -135,7 +135,7 @@ def allclose(
     return all(isclose(a, b, rtol, atol, equal_nan))
 
 
-@recordable
+@operation("experimental.numpy.array_equal")
 def array_equal(a1: TensorLike, a2: TensorLike) -> Tensor:
     a1, a2 = promoted(a1, a2)
     return all(equal(a1, a2)) if a1.shape == a2.shape else ops.constant(False)
@@ -174,7 +174,7 @@ def argsort(a: TensorLike, axis: Any = -1, kind: str = "quicksort", order: None 
     return math.cast(ops.argsort(*_along(a, axis), stable=True), dtypes.int64)
 
 
-@recordable
+@operation("experimental.numpy.diff")
 def diff(a: TensorLike, n: int = 1, axis: int = -1) -> Tensor:
     a = asarray(a)
     if n < 0:

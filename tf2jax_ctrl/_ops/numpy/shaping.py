@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.operand import Operand
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import require_static, static_int, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -77,14 +77,14 @@ def transpose(a: TensorLike, axes: TensorLike = None) -> Tensor:
     return ops.transpose(asarray(a), axes)
 
 
-@recordable
+@operation("experimental.numpy.swapaxes")
 def swapaxes(a: TensorLike, axis1: int, axis2: int) -> Tensor:
     a = asarray(a)
     first, second = axis_of(a, axis1), axis_of(a, axis2)
     return ops.transpose(a, [{first: second, second: first}.get(i, i) for i in range(a.ndim)])
 
 
-@recordable
+@operation("experimental.numpy.moveaxis")
 def moveaxis(a: TensorLike, source: Any, destination: Any) -> Tensor:
     a = asarray(a)
     old, new = (
@@ -96,7 +96,7 @@ def moveaxis(a: TensorLike, source: Any, destination: Any) -> Tensor:
     return ops.transpose(a, order)
 
 
-@recordable
+@operation("numpy.with_rank")
 def with_rank(a: Tensor, rank: int) -> Tensor:
     """`a` with as many leading axes of size 1 as bring it to `rank`."""
     return a if a.ndim >= rank else ops.reshape(a, [*[1] * (rank - a.ndim), *a.shape])
@@ -114,7 +114,7 @@ def atleast_2d(*arys: TensorLike) -> Any:
     return _one_or_all([with_rank(asarray(a), 2) for a in arys])
 
 
-@recordable
+@operation("experimental.numpy.atleast_3d")
 def atleast_3d(*arys: TensorLike) -> Any:
     return _one_or_all([a[..., None] if a.ndim == 2 else a for a in map(atleast_2d, arys)])
 
@@ -123,7 +123,7 @@ def broadcast_to(array: TensorLike, shape: TensorLike) -> Tensor:
     return ops.broadcast_to(asarray(array), as_shape(shape))
 
 
-@recordable
+@operation("experimental.numpy.broadcast_arrays")
 def broadcast_arrays(*args: TensorLike, **kwargs: Any) -> list[Tensor]:
     refuse("broadcast_arrays", **{name: value or None for name, value in kwargs.items()})
     arrays = [asarray(a) for a in args]
@@ -147,7 +147,7 @@ def stack(arrays: Sequence[TensorLike], axis: int = 0) -> Tensor:
     return swapaxes(arrays, 0, axis) if isinstance(arrays, Tensor) else ops.stack(promoted(*arrays), axis)
 
 
-@recordable
+@operation("experimental.numpy.hstack")
 def hstack(tup: Sequence[TensorLike]) -> Tensor:
     arrays = [atleast_1d(a) for a in tup]
     return concatenate(arrays, int(any(a.ndim > 1 for a in arrays)))
@@ -188,7 +188,7 @@ def dsplit(ary: TensorLike, indices_or_sections: Any) -> list[Tensor]:
     return _split_evenly(ary, indices_or_sections, 2)
 
 
-@recordable
+@operation("experimental.numpy.tile")
 def tile(a: TensorLike, reps: TensorLike) -> Tensor:
     counts = static_ints("tile", "reps", reps)
     a = with_rank(asarray(a), len(counts))
@@ -199,7 +199,7 @@ def repeat(a: TensorLike, repeats: TensorLike, axis: int | None = None) -> Tenso
     return ops.repeat(asarray(a), repeats, axis)
 
 
-@recordable
+@operation("experimental.numpy.pad")
 def pad(array: TensorLike, pad_width: TensorLike, mode: str, **kwargs: Any) -> Tensor:
     array, value = asarray(array), kwargs.pop("constant_values", 0)
     refuse("pad", **kwargs)
@@ -209,7 +209,7 @@ def pad(array: TensorLike, pad_width: TensorLike, mode: str, **kwargs: Any) -> T
     return ops.pad(array, widths, mode.upper(), asarray(value, array.dtype))
 
 
-@recordable
+@operation("experimental.numpy.flip")
 def flip(m: TensorLike, axis: Any = None) -> Tensor:
     m = asarray(m)
     return ops.reverse(m, list(range(m.ndim) if axis is None else static_ints("flip", "the axis", axis)))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.recordable import dispatch
+from tf2jax_ctrl._core.registry import dispatch
 from tf2jax_ctrl._core.structure import dispatching
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import array, math, sizes

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -62,7 +62,7 @@ def _sources(xp: Namespace, *nested_splits: Array, sizes: tuple[int, ...], blank
     return xp.where(filled, places, blank).astype(nested_splits[0].dtype)
 
 
-@recordable
+@operation("ragged.padded")
 def padded(values: Tensor, nested_splits: Sequence[Tensor], default: Tensor, sizes: Tensor) -> Tensor:
     """The dense tensor whose partitioned axes have `sizes`. Longer rows are cut short."""
     shape = static_shape("to_tensor", sizes)

@@ -9,7 +9,7 @@ from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure.composites import CompositeTensor
@@ -61,7 +61,7 @@ def _rowids(xp: Namespace, splits: Array, *, count: int) -> Array:
     return xp.cumsum(ends[:count]).astype(splits.dtype)
 
 
-@recordable
+@operation("ragged.rowids_of")
 def rowids_of(splits: Tensor, values: Tensor) -> Tensor:
     """The row of each of `values`. Their shape gives the result's, so this compiles."""
     return apply(_rowids, splits, count=values.shape[0])

@@ -12,7 +12,7 @@ from tf2jax_ctrl._core.context import outside_traces
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.lanes import LANE
-from tf2jax_ctrl._core.recordable import indivisible, recordable
+from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.tracking.trackable import Trackable
@@ -69,7 +69,7 @@ def _step(xp: Namespace, delta: Array) -> Array:
     return xp.stack([delta << 8, delta >> 24]).astype(np.uint32)
 
 
-@indivisible
+@operation("random.moved", effects=Effects.WRITES, resource="state")
 def _moved(state: Variable, step: Tensor) -> Tensor:
     with LOCK:
         stream, moved = apply_many(_advance, state._cell.read(), LANE.read(), step)
@@ -154,7 +154,7 @@ class Generator(Trackable):
         self._move(apply(_step, math.cast(delta, dtypes.int64)))
         return before
 
-    @recordable
+    @operation("random.Generator.normal")
     def normal(
         self,
         shape: TensorLike,
@@ -165,7 +165,7 @@ class Generator(Trackable):
     ) -> Tensor:
         return draws.normal("Generator.normal", self._source, shape, mean, stddev, dtype)
 
-    @recordable
+    @operation("random.Generator.truncated_normal")
     def truncated_normal(
         self,
         shape: TensorLike,
@@ -177,7 +177,7 @@ class Generator(Trackable):
         op = "Generator.truncated_normal"
         return draws.normal(op, self._source, shape, mean, stddev, dtype, truncated=True)
 
-    @recordable
+    @operation("random.Generator.uniform")
     def uniform(
         self,
         shape: TensorLike,
@@ -188,13 +188,13 @@ class Generator(Trackable):
     ) -> Tensor:
         return draws.uniform("Generator.uniform", self._source, shape, minval, maxval, dtype)
 
-    @recordable
+    @operation("random.Generator.uniform_full_int")
     def uniform_full_int(
         self, shape: TensorLike, dtype: Any = dtypes.uint64, name: str | None = None
     ) -> Tensor:
         return draws.full_integers("Generator.uniform_full_int", self._source, shape, dtype)
 
-    @recordable
+    @operation("random.Generator.binomial")
     def binomial(
         self,
         shape: TensorLike,

@@ -22,7 +22,7 @@ from tf2jax_ctrl._core.cells import LOCK, Cell
 from tf2jax_ctrl._core.context import context, outside_traces, runtime
 from tf2jax_ctrl._core.funnel import apply_many
 from tf2jax_ctrl._core.lanes import LANE
-from tf2jax_ctrl._core.recordable import indivisible
+from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.random import philox
@@ -177,7 +177,7 @@ def shared_stream(kind: Hashable, seed: int | None, size: int) -> Tensor:
     return _next(_DRAWS, None, 0) if seed is None else _next(_position(kind, seed), seed, size)
 
 
-@indivisible
+@operation("random.next", effects=Effects.WRITES, resource="cell")
 def _next(cell: _Counter, seed: int | None, size: int) -> Tensor:
     with LOCK:
         if seed is None:

@@ -4,13 +4,13 @@ from typing import Any
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.random import draws
 from tf2jax_ctrl._ops.random.state import source
 
 
-@recordable
+@operation("random.uniform")
 def uniform(
     shape: TensorLike,
     minval: TensorLike = 0,
@@ -26,7 +26,7 @@ def uniform(
     return draws.uniform("random.uniform", source(seed, "uniform", dtype), shape, minval, maxval, dtype)
 
 
-@recordable
+@operation("random.normal")
 def normal(
     shape: TensorLike,
     mean: TensorLike = 0.0,
@@ -40,7 +40,7 @@ def normal(
     return draws.normal("random.normal", streams, shape, mean, stddev, dtype)
 
 
-@recordable
+@operation("random.truncated_normal")
 def truncated_normal(
     shape: TensorLike,
     mean: TensorLike = 0.0,
@@ -54,7 +54,7 @@ def truncated_normal(
     return draws.normal("random.truncated_normal", streams, shape, mean, stddev, dtype, truncated=True)
 
 
-@recordable
+@operation("random.gamma")
 def gamma(
     shape: TensorLike,
     alpha: TensorLike,
@@ -67,7 +67,7 @@ def gamma(
     return draws.gamma("random.gamma", source(seed, "gamma"), shape, alpha, beta, dtype, leading=True)
 
 
-@recordable
+@operation("random.poisson")
 def poisson(
     shape: TensorLike,
     lam: TensorLike,
@@ -79,7 +79,7 @@ def poisson(
     return draws.poisson("random.poisson", source(seed, "poisson"), shape, lam, dtype, leading=True)
 
 
-@recordable
+@operation("random.categorical")
 def categorical(
     logits: TensorLike,
     num_samples: TensorLike,
@@ -91,7 +91,7 @@ def categorical(
     return draws.categorical("random.categorical", source(seed, "categorical"), logits, num_samples, dtype)
 
 
-@recordable
+@operation("random.shuffle")
 def shuffle(value: TensorLike, seed: int | None = None, name: str | None = None) -> Tensor:
     """The rows of `value` in a random order."""
     value = convert_to_tensor(value)

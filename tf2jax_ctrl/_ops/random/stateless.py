@@ -7,7 +7,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.math._common import INDEX, operand
 from tf2jax_ctrl._ops.random import draws, philox
@@ -41,7 +41,7 @@ def _seeded(op: str, seed: TensorLike, alg: Any = None) -> draws.Source:
     return lambda size: apply(philox.from_seed, seed)
 
 
-@recordable
+@operation("random.stateless_uniform")
 def stateless_uniform(
     shape: TensorLike,
     seed: TensorLike,
@@ -56,7 +56,7 @@ def stateless_uniform(
     return draws.uniform(op, _seeded(op, seed, alg), shape, minval, maxval, dtype)
 
 
-@recordable
+@operation("random.stateless_normal")
 def stateless_normal(
     shape: TensorLike,
     seed: TensorLike,
@@ -71,7 +71,7 @@ def stateless_normal(
     return draws.normal(op, _seeded(op, seed, alg), shape, mean, stddev, dtype)
 
 
-@recordable
+@operation("random.stateless_truncated_normal")
 def stateless_truncated_normal(
     shape: TensorLike,
     seed: TensorLike,
@@ -86,7 +86,7 @@ def stateless_truncated_normal(
     return draws.normal(op, _seeded(op, seed, alg), shape, mean, stddev, dtype, truncated=True)
 
 
-@recordable
+@operation("random.stateless_parameterized_truncated_normal")
 def stateless_parameterized_truncated_normal(
     shape: TensorLike,
     seed: TensorLike,
@@ -101,7 +101,7 @@ def stateless_parameterized_truncated_normal(
     return draws.bounded_normal(op, _seeded(op, seed), shape, means, stddevs, minvals, maxvals)
 
 
-@recordable
+@operation("random.stateless_gamma")
 def stateless_gamma(
     shape: TensorLike,
     seed: TensorLike,
@@ -115,7 +115,7 @@ def stateless_gamma(
     return draws.gamma(op, _seeded(op, seed), shape, alpha, beta, dtype, leading=False)
 
 
-@recordable
+@operation("random.stateless_poisson")
 def stateless_poisson(
     shape: TensorLike, seed: TensorLike, lam: TensorLike, dtype: Any = dtypes.int32, name: str | None = None
 ) -> Tensor:
@@ -124,7 +124,7 @@ def stateless_poisson(
     return draws.poisson(op, _seeded(op, seed), shape, lam, dtype, leading=False)
 
 
-@recordable
+@operation("random.stateless_binomial")
 def stateless_binomial(
     shape: TensorLike,
     seed: TensorLike,
@@ -138,7 +138,7 @@ def stateless_binomial(
     return draws.binomial(op, _seeded(op, seed), shape, counts, probs, output_dtype)
 
 
-@recordable
+@operation("random.stateless_categorical")
 def stateless_categorical(
     logits: TensorLike,
     num_samples: TensorLike,
@@ -151,7 +151,7 @@ def stateless_categorical(
     return draws.categorical(op, _seeded(op, seed), logits, num_samples, dtype)
 
 
-@recordable
+@operation("random.experimental.stateless_shuffle")
 def stateless_shuffle(
     value: TensorLike, seed: TensorLike, alg: Any = "auto_select", name: str | None = None
 ) -> Tensor:
@@ -159,14 +159,14 @@ def stateless_shuffle(
     return draws.shuffle(_seeded("stateless_shuffle", seed, alg), value)
 
 
-@recordable
+@operation("random.split")
 def split(seed: TensorLike, num: TensorLike = 2, alg: Any = "auto_select") -> Tensor:
     """`num` new seeds, as rows."""
     seed = convert_to_tensor(seed)
     return draws.full_integers("split", _seeded("split", seed, alg), [num, 2], seed.dtype)
 
 
-@recordable
+@operation("random.fold_in")
 def fold_in(seed: TensorLike, data: TensorLike, alg: Any = "auto_select") -> Tensor:
     """A new seed that depends on `seed` and on the integer `data`."""
     data = operand("fold_in", data, INDEX)

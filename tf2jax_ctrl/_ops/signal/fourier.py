@@ -9,7 +9,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -70,7 +70,9 @@ class General(Protocol):
 
 def _described(function: Any, op: str, axes: str) -> Any:
     inverse, real = "inverse " * op.startswith("i"), " of a real signal" * ("r" in op)
-    return recordable(named(function, op, f"The {inverse}discrete Fourier transform{real}, over {axes}."))
+    return operation(f"signal.{op}")(
+        named(function, op, f"The {inverse}discrete Fourier transform{real}, over {axes}.")
+    )
 
 
 def _complex(op: str, rank: int) -> Complex:
@@ -109,13 +111,13 @@ def _shift(op: str, x: TensorLike, axes: Any, sign: int) -> Tensor:
     return roll(x, [sign * (dims_of(x)[axis] // 2) for axis in axes], axes)
 
 
-@recordable
+@operation("signal.fftshift")
 def fftshift(x: TensorLike, axes: Any = None, name: str | None = None) -> Tensor:
     """Moves the zero frequency to the middle of each axis."""
     return _shift("fftshift", x, axes, 1)
 
 
-@recordable
+@operation("signal.ifftshift")
 def ifftshift(x: TensorLike, axes: Any = None, name: str | None = None) -> Tensor:
     """Undoes `fftshift`."""
     return _shift("ifftshift", x, axes, -1)
@@ -136,7 +138,7 @@ def _dct(xp: Namespace, x: Array, *, type: int, size: int, ortho: bool) -> Array
     return xp.fft.irfft(x * (2 * size * scale * turns).astype(dtype), 2 * size)[..., :size]
 
 
-@recordable
+@operation("signal.dct")
 def dct(
     input: TensorLike, type: int = 2, n: Any = None, axis: int = -1, norm: Any = None, name: str | None = None
 ) -> Tensor:
@@ -158,7 +160,7 @@ def dct(
     return apply(_dct, x, type=type, size=size, ortho=bool(norm))
 
 
-@recordable
+@operation("signal.idct")
 def idct(
     input: TensorLike, type: int = 2, n: Any = None, axis: int = -1, norm: Any = None, name: str | None = None
 ) -> Tensor:

@@ -10,7 +10,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -52,7 +52,7 @@ def _frame(xp: Namespace, x: Array, *, length: int, step: int, axis: int) -> Arr
     return take(xp, x, _positions(xp, count, length, step), axis=axis)
 
 
-@recordable
+@operation("signal.frame")
 def frame(
     signal: TensorLike,
     frame_length: TensorLike,
@@ -80,7 +80,7 @@ def _overlap_and_add(xp: Namespace, x: Array, *, step: int) -> Array:
     return xp.moveaxis(segment_total(xp, frames, _positions(xp, count, length, step), count=total), 0, -1)
 
 
-@recordable
+@operation("signal.overlap_and_add")
 def overlap_and_add(signal: TensorLike, frame_step: TensorLike, name: str | None = None) -> Tensor:
     """Adds up frames of shape `[..., frames, samples]` that start `frame_step` apart."""
     op = "overlap_and_add"
@@ -97,7 +97,7 @@ def _fft_length(op: str, fft_length: TensorLike, frame_length: TensorLike) -> in
     return _positive(op, "fft_length", fft_length)
 
 
-@recordable
+@operation("signal.stft")
 def stft(
     signals: TensorLike,
     frame_length: TensorLike,
@@ -112,7 +112,7 @@ def stft(
     return rfft(frames, [_fft_length("stft", fft_length, frame_length)])
 
 
-@recordable
+@operation("signal.inverse_stft")
 def inverse_stft(
     stfts: TensorLike,
     frame_length: TensorLike,
@@ -143,7 +143,7 @@ def inverse_stft_window_fn(
     return inverse_window
 
 
-@recordable
+@operation("signal.mdct")
 def mdct(
     signals: TensorLike,
     frame_length: TensorLike,
@@ -160,7 +160,7 @@ def mdct(
     return dct(concat([-c[..., ::-1] - d, a - b[..., ::-1]], -1), 4, norm=norm)
 
 
-@recordable
+@operation("signal.inverse_mdct")
 def inverse_mdct(
     mdcts: TensorLike, window_fn: Any = vorbis_window, norm: str | None = None, name: str | None = None
 ) -> Tensor:
@@ -171,7 +171,7 @@ def inverse_mdct(
     return overlap_and_add(_windowed(frames, window_fn, 0.5**0.5), x.shape[-1])
 
 
-@recordable
+@operation("signal.mfccs_from_log_mel_spectrograms")
 def mfccs_from_log_mel_spectrograms(log_mel_spectrograms: TensorLike, name: str | None = None) -> Tensor:
     """The mel-frequency cepstral coefficients, scaled as in HTK."""
     x = convert_to_tensor(log_mel_spectrograms, dtype_hint=dtypes.float32)

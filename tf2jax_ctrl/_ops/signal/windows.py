@@ -6,7 +6,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import math
@@ -37,7 +37,7 @@ def _raised_cosine(op: str, window_length: TensorLike, periodic: Any, dtype: Any
     return convert_to_tensor(level - (1 - level) * np.cos(2 * np.pi * np.arange(length) / period), dtype)
 
 
-@recordable
+@operation("signal.hann_window")
 def hann_window(
     window_length: TensorLike, periodic: Any = True, dtype: Any = dtypes.float32, name: str | None = None
 ) -> Tensor:
@@ -45,7 +45,7 @@ def hann_window(
     return _raised_cosine("hann_window", window_length, periodic, dtype, 0.5)
 
 
-@recordable
+@operation("signal.hamming_window")
 def hamming_window(
     window_length: TensorLike, periodic: Any = True, dtype: Any = dtypes.float32, name: str | None = None
 ) -> Tensor:
@@ -53,7 +53,7 @@ def hamming_window(
     return _raised_cosine("hamming_window", window_length, periodic, dtype, 0.54)
 
 
-@recordable
+@operation("signal.vorbis_window")
 def vorbis_window(window_length: TensorLike, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
     """The power-complementary window of the Vorbis codec."""
     length = _length("vorbis_window", window_length, dtype)
@@ -62,7 +62,7 @@ def vorbis_window(window_length: TensorLike, dtype: Any = dtypes.float32, name: 
     )
 
 
-@recordable
+@operation("signal.kaiser_window")
 def kaiser_window(
     window_length: TensorLike, beta: TensorLike = 12.0, dtype: Any = dtypes.float32, name: str | None = None
 ) -> Tensor:
@@ -75,7 +75,7 @@ def kaiser_window(
     return math.exp(height - beta) * bessel_i0e(height) / bessel_i0e(beta)
 
 
-@recordable
+@operation("signal.kaiser_bessel_derived_window")
 def kaiser_bessel_derived_window(
     window_length: TensorLike, beta: TensorLike = 12.0, dtype: Any = dtypes.float32, name: str | None = None
 ) -> Tensor:
@@ -86,7 +86,7 @@ def kaiser_bessel_derived_window(
     return concat([rising, rising[::-1]], 0)
 
 
-@recordable
+@operation("signal.linear_to_mel_weight_matrix")
 def linear_to_mel_weight_matrix(
     num_mel_bins: TensorLike = 20,
     num_spectrogram_bins: TensorLike = 129,

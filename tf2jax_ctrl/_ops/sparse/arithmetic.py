@@ -12,7 +12,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
-from tf2jax_ctrl._core.recordable import composed, recordable
+from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.static import static_int, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -198,7 +198,7 @@ def sparse_product(
     return segments.segment_total(xp, values[:, None] * take(xp, dense, inner, axis=0), rows, count=count)
 
 
-@recordable
+@operation("sparse.product")
 def _product(rows: Tensor, inner: Tensor, values: Tensor, dense: Tensor, nrows: Size) -> Tensor:
     op = "sparse_dense_matmul"
     count = static_int(op, "the number of rows", nrows)
@@ -312,7 +312,7 @@ def entries_to_count(op: str, values: Any, weights: Any, axis: Any) -> tuple[Ten
     return flat, weights, rows, nrows
 
 
-@composed
+@composed("sparse.bincount")
 def bincount(
     values: Any,
     weights: Any = None,

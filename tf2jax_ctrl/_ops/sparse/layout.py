@@ -11,7 +11,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -73,7 +73,7 @@ def from_dense(tensor: TensorLike, name: str | None = None) -> SparseTensor:
     return SparseTensor(indices, array.gather_nd(tensor, indices), shape)
 
 
-@recordable
+@operation("sparse.scattered")
 def _scattered(indices: Tensor, values: Tensor, shape: Any, default: Tensor, validate: bool) -> Tensor:
     blank = array.fill(shape, default)
     sizes = dims(blank)
@@ -128,7 +128,7 @@ def _lexsort(xp: Namespace, indices: Array) -> Array:
     return xp.lexsort(indices.T[::-1]) if indices.size else xp.arange(len(indices))
 
 
-@recordable
+@operation("sparse.order")
 def _order(indices: Tensor) -> Tensor:
     return apply(_lexsort, indices)
 

@@ -10,7 +10,7 @@ from tf2jax_ctrl._core import dtypes, text
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
-from tf2jax_ctrl._core.recordable import F, composed
+from tf2jax_ctrl._core.registry import F, composed
 from tf2jax_ctrl._core.structure.dispatching import UNARY, elementwise
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -74,6 +74,6 @@ def each(op: str, fn: Callable[[bytes], Any], value: TensorLike, dtype: DType = 
 
 def on_each_element(op: F) -> F:
     """Marks an op of each element of its first argument, so that a ragged tensor can be that argument."""
-    op = composed(op)
+    op = composed(f"strings.{op.__name__}")(op)
     elementwise(UNARY, op)
     return op

@@ -9,7 +9,7 @@ import numpy as np
 from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.recordable import composed
+from tf2jax_ctrl._core.registry import composed
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -33,7 +33,7 @@ def _joined_shape(shapes: Sequence[TensorShape]) -> TensorShape:
     return known[0]
 
 
-@composed
+@composed("strings.join")
 def join(inputs: Sequence[TensorLike], separator: str = "", name: str | None = None) -> Tensor:
     """Joins tensors element by element. They have one shape, or are scalars."""
     glue = as_bytes("join", "separator", separator)
@@ -61,7 +61,7 @@ def _reduced(shape: Sequence[Any], axes: Sequence[int], keepdims: bool) -> tuple
     return tuple(1 if i in axes else size for i, size in enumerate(shape) if keepdims or i not in axes)
 
 
-@composed
+@composed("strings.reduce_join")
 def reduce_join(
     inputs: TensorLike,
     axis: TensorLike = None,
@@ -125,7 +125,7 @@ def template_pieces(template: str, placeholder: str, count: int) -> list[str]:
     return pieces
 
 
-@composed
+@composed("strings.format")
 def format(
     template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: str | None = None
 ) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.recordable import dispatch
+from tf2jax_ctrl._core.registry import dispatch
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.ragged.broadcasting import map_flat_values
 from tf2jax_ctrl._ops.ragged.reductions import reduce

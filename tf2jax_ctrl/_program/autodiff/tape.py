@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import context, setting
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import Indices, Node
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.structure import composites
 from tf2jax_ctrl._core.tensor import Tensor
@@ -210,7 +210,7 @@ def _basis(xp: Namespace, index: Array, *, shape: tuple[int, ...], axis: int, dt
     return xp.broadcast_to(chosen, shape).astype(dtype._numpy)
 
 
-@recordable
+@operation("tape.basis")
 def basis(index: Tensor, shape: Any, axis: int, dtype: Any) -> Tensor:
     """Zeros, with a one at this flat index of the axes from `axis` on."""
     return apply(_basis, index, shape=static_ints("jacobian", "the shape", shape), axis=axis, dtype=dtype)

@@ -10,7 +10,7 @@ from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.convert import convert_to_tensor, filled
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.recordable import composed
+from tf2jax_ctrl._core.registry import composed
 from tf2jax_ctrl._core.structure import composites, packing
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
@@ -134,7 +134,7 @@ def foldr(
     return _accumulate(Loop("foldr", fn, progress, back_prop), fn, elems, initializer, True, keeps=False)
 
 
-@composed
+@composed("map_fn")
 def map_fn(
     fn: Callable[[Any], Any],
     elems: Any,

@@ -14,7 +14,7 @@ from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracin
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import alias, apply
 from tf2jax_ctrl._core.op import Flat, Op, Reach
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.tensors import is_flow
@@ -127,7 +127,7 @@ def user_function(op: str, name: str, fn: Any) -> Callable[..., Any]:
     return context.convert(fn) if context.convert else fn
 
 
-@recordable
+@operation("running.predicate")
 def predicate(op: str, value: Any) -> Tensor:
     """`value` as a boolean scalar. Any single number will do."""
     tensor = convert_to_tensor(value)

@@ -16,7 +16,9 @@ from tf2jax_ctrl._core.dtypes import BY_NUMPY
 from tf2jax_ctrl._core.funnel import call
 from tf2jax_ctrl._core.op import Flat, Indices, Op, Pullback, calculus
 from tf2jax_ctrl._core.operand import AnyTensor
-from tf2jax_ctrl._core.recordable import recordable
+from tf2jax_ctrl._core.registry import (
+    OpDef,
+)
 from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.tensor import Tensor, release
 from tf2jax_ctrl._graph.steps import Step
@@ -53,7 +55,6 @@ def as_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
 def from_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
     """A JAX function that takes and returns tensors. To a tape it is one op, with JAX's derivatives."""
 
-    @recordable
     def op(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = _nest.flatten((args, kwargs))
         leaves = [convert_to_tensor(x) if isinstance(x, AnyTensor) else snapshot(x) for x in leaves]
@@ -79,7 +80,8 @@ def from_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(fn, updated=())
     def on_tensors(*args: Any, **kwargs: Any) -> Any:
-        return op(*args, **kwargs)
+        graph = context.recording
+        return op(*args, **kwargs) if graph is None else graph.call(OpDef("from_jax", op), args, kwargs)
 
     return on_tensors
 
