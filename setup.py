@@ -41,6 +41,7 @@ setup(
     package_data={"tf2jax_ctrl": ["py.typed", "_tools/cli/*.txt"]},
     install_requires=[
         "absl-py",
+        "cachetools>=5",
         "diastatic-malt>=2.15.3,<2.16",
         "dm-tree>=0.1.8",
         "jax>=0.10.2",
