@@ -6,7 +6,7 @@ from typing import Any
 from tf2jax_ctrl._compat.v1.respelling import respelled
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.tensor import TensorLike
-from tf2jax_ctrl._library.io import decoding, gfile, sparse_protos
+from tf2jax_ctrl._library.io import csv, decoding, gfile, sparse_protos
 from tf2jax_ctrl._library.io.examples import parsing
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
 from tf2jax_ctrl._ops.strings import editing, hashes, joining, numbers, splitting
@@ -21,7 +21,7 @@ to_number = respelled(numbers.to_number, "string_tensor>input out_type name inpu
 to_hash_bucket = respelled(hashes.to_hash_bucket, "string_tensor>input num_buckets name input")
 decode_raw = respelled(decoding.decode_raw, "input_bytes out_type little_endian name bytes>input_bytes")
 decode_csv = respelled(
-    decoding.decode_csv, "records record_defaults field_delim use_quote_delim name na_value select_cols"
+    csv.decode_csv, "records record_defaults field_delim use_quote_delim name na_value select_cols"
 )
 parse_example = respelled(parsing.parse_example, "serialized features name example_names")
 parse_single_example = respelled(parsing.parse_single_example, "serialized features name example_names")

@@ -2,10 +2,10 @@
 
 from tf2jax_ctrl._library.io.any_protos import decode_proto, encode_proto
 from tf2jax_ctrl._library.io.contents import matching_files, read_file, write_file
+from tf2jax_ctrl._library.io.csv import decode_csv
 from tf2jax_ctrl._library.io.decoding import (
     decode_base64,
     decode_compressed,
-    decode_csv,
     decode_raw,
     encode_base64,
 )
