@@ -1,192 +1,201 @@
-"""Static shapes for the ops whose results probing cannot find, would get wrong, or would be slow to."""
+"""What shape rules are made of. Each family's own rules are in its folder.
 
-import builtins
+A rule takes an op's arguments and gives the specs of its results. Any size, rank or integer argument may be
+unknown, which is None here. A rule may rely on what the op checks: where sizes must agree, one known is all.
+"""
+
 import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.kernel import ShapeRule
+from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.shapes import TensorShape
-from tf2jax_ctrl._core.static import static_value
+from tf2jax_ctrl._core.static import static_axis, static_ints, static_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec
-from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.tensor import TensorLike
 from tf2jax_ctrl._graph.abstract import entries_of
-from tf2jax_ctrl._graph.probing import shape_rule
-from tf2jax_ctrl._graph.tensors import is_static
-from tf2jax_ctrl._ops import array
-from tf2jax_ctrl._ops.array import indexing, ranges
-from tf2jax_ctrl._ops.array.arguments import convert_all
-from tf2jax_ctrl._ops.linalg import diagonals, solvers
-from tf2jax_ctrl._ops.nn import convolution, sampled_losses
+from tf2jax_ctrl._graph.tensors import broadcast_shapes, is_static
+
+Dim = int | None
+
+# Arguments
 
 
-def partial(vector: Any) -> list[int | None] | None:
+def partial(vector: TensorLike) -> list[Dim] | None:
     """The entries of a shape or the like, with None for each unknown one. None if their number is too."""
     tensor = convert_to_tensor(vector, dtype_hint=dtypes.int32)
     return entries_of(tensor) if is_static(tensor) and tensor.dtype.is_integer else None
 
 
-@shape_rule(array.reshape)
-def _reshape(tensor: Any, shape: Any, name: Any = None) -> TensorSpec:
-    tensor, dims = convert_to_tensor(tensor), partial(shape)
-    if dims is None:
-        return TensorSpec(None, tensor.dtype)
-    count, rest = tensor.shape.num_elements(), [size for size in dims if size not in (None, -1)]
-    settled = count is not None and len(rest) == len(dims) - 1 and all(rest)
-    missing = count // math.prod(rest) if settled else None  # type: ignore[operator, arg-type]
-    return TensorSpec([missing if size in (None, -1) else size for size in dims], tensor.dtype)
+def integers(op: str, what: str, value: TensorLike) -> list[Dim] | None:
+    """`partial`, with the checks of `static_ints`."""
+    if isinstance(value, list | tuple) and any(isinstance(item, Operand) for item in value):
+        items = [convert_to_tensor(item) for item in value]
+        if not any(item.ndim for item in items):
+            return [None if known is None else int(known) for known in map(static_value, items)]
+    tensor = convert_to_tensor(value)
+    if static_value(tensor) is not None:
+        return list(static_ints(op, what, value))
+    if not tensor.dtype.is_integer:
+        raise invalid_dtype(f"{op}: {what} must hold integers, not {tensor.dtype.name}. Use tf.cast.")
+    if (tensor.ndim or 0) > 1:
+        raise invalid_argument(f"{op}: {what} must be a scalar or a vector, not of shape {tensor.shape}.")
+    return partial(tensor)
 
 
-@shape_rule(array.concat)
-def _concat(values: Any, axis: Any, name: Any = None) -> Any:
-    tensors, at = (
-        convert_all("concat", values if isinstance(values, list | tuple) else [values]),
-        static_value(axis),
+def integer(op: str, what: str, value: TensorLike) -> Dim:
+    entries = integers(op, what, value)
+    if entries is not None and len(entries) != 1:
+        raise invalid_argument(f"{op}: {what} must be one integer, not {entries}.")
+    return None if entries is None else entries[0]
+
+
+def axis_in(op: str, axis: TensorLike, rank: Dim) -> Dim:
+    """An axis in `range(rank)`, if both are known."""
+    known = None if axis is None else integer(op, "the axis", axis)
+    return None if known is None or rank is None else static_axis(op, known, rank)
+
+
+def shape_from(op: str, value: TensorLike, what: str = "the shape") -> TensorShape:
+    """The shape that an argument spells out."""
+    sizes = integers(op, what, value)
+    if any(size is not None and size < 0 for size in sizes or ()):
+        raise invalid_argument(f"{op}: {what} must have no negative entry, but is {sizes}.")
+    return TensorShape(sizes)
+
+
+def size_from(op: str, what: str, value: TensorLike) -> Dim:
+    return shape_from(op, [size], what)[0] if (size := integer(op, what, value)) is not None else None
+
+
+# Sizes
+
+
+def computed(formula: Callable[..., int], *sizes: Dim) -> Dim:
+    """`formula(*sizes)`, if they are all known."""
+    return None if None in sizes else formula(*sizes)
+
+
+def total(sizes: Iterable[Dim]) -> Dim:
+    return computed(lambda *known: sum(known), *sizes)
+
+
+def product(sizes: Iterable[Dim]) -> Dim:
+    sizes = list(sizes)
+    return 0 if 0 in sizes else computed(lambda *known: math.prod(known), *sizes)
+
+
+def count_of(shape: TensorShape) -> Dim:
+    """The number of elements."""
+    return None if shape.rank is None else product(shape)
+
+
+def same_size(op: str, *sizes: Dim) -> Dim:
+    """The size that all of these must be."""
+    known = set(sizes) - {None}
+    if len(known) > 1:
+        raise invalid_argument(f"{op}: Dimensions must be equal, but are {' and '.join(map(str, sizes))}.")
+    return known.pop() if known else None
+
+
+# Shapes
+
+
+def of_rank(rank: Dim) -> TensorShape:
+    """A shape of which nothing else is known."""
+    return TensorShape(None if rank is None else [None] * rank)
+
+
+def same_shape(op: str, *shapes: Any) -> TensorShape:
+    """The shape that all of these must be."""
+    merged = TensorShape(None)
+    for shape in map(TensorShape, shapes):
+        if not merged.is_compatible_with(shape):
+            raise invalid_argument(f"{op}: Shapes must be equal, but are {merged} and {shape}.")
+        merged = merged.merge_with(shape)
+    return merged
+
+
+def ranked(op: str, shape: TensorShape, rank: Dim) -> TensorShape:
+    """A shape that must have this rank."""
+    if rank is not None and shape.rank not in (None, rank):
+        raise invalid_argument(f"{op}: Shape must be rank {rank}, but is {shape}.")
+    return shape.merge_with(of_rank(rank))
+
+
+def at_least(op: str, shape: TensorShape, rank: int) -> TensorShape:
+    if shape.rank is not None and shape.rank < rank:
+        raise invalid_argument(f"{op}: Shape must be at least rank {rank}, but is {shape}.")
+    return shape
+
+
+def broadcast(op: str, *shapes: Any) -> TensorShape:
+    return broadcast_shapes(op, *map(TensorShape, shapes))
+
+
+def replaced(shape: TensorShape, axis: Dim, *sizes: Dim) -> TensorShape:
+    """`shape` with any number of sizes in place of one axis, as `axis_in` gives it."""
+    if shape.rank is None or axis is None:
+        return of_rank(computed(lambda rank: rank - 1 + len(sizes), shape.rank))
+    return shape[:axis] + sizes + shape[axis + 1 :]
+
+
+def inserted(op: str, shape: TensorShape, axis: TensorLike, size: Dim) -> TensorShape:
+    """`shape` with a new axis, which may be counted from the end."""
+    rank = total([shape.rank, 1])
+    at = axis_in(op, axis, rank)
+    return of_rank(rank) if at is None else shape[:at] + [size] + shape[at:]
+
+
+def after(op: str, shape: TensorShape, start: TensorShape) -> TensorShape:
+    """The rest of a shape that must begin with `start`."""
+    if start.rank is None:
+        return TensorShape(None)
+    same_shape(op, shape[: start.rank], start)
+    return shape[start.rank :]
+
+
+def reduced(op: str, shape: TensorShape, axis: TensorLike, keepdims: Any = False) -> TensorShape:
+    """What is left after a reduction over distinct axes, or over all for None."""
+    if axis is None:
+        return TensorShape(None if shape.rank is None else [1] * shape.rank) if keepdims else TensorShape([])
+    given = integers(op, "the axis", axis)
+    if shape.rank is None:
+        return shape
+    if given is None or None in given:
+        if keepdims:
+            return TensorShape([1 if size == 1 else None for size in shape])
+        return of_rank(None if given is None else at_least(op, shape, len(given))[len(given) :].rank)
+    axes = {axis_in(op, each, shape.rank) for each in given}
+    if len(axes) != len(given):
+        raise invalid_argument(f"{op}: axis {given} names a dimension twice.")
+    return TensorShape(
+        [1 if i in axes else size for i, size in enumerate(shape) if keepdims or i not in axes]
     )
-    rank = next((t.ndim for t in tensors if t.ndim is not None), None)
-    if rank is None or at is None:
-        return TensorSpec(rank and [None] * rank, tensors[0].dtype)
-    if not -rank <= at < rank:
-        return NotImplemented
-    along, others = int(at) % rank, TensorShape([None] * rank)
-    for tensor in tensors:
-        shape = tensor.shape.with_rank(rank)
-        others = others.merge_with([*shape[:along], None, *shape[along + 1 :]])
-    sizes = [tensor.shape[along] for tensor in tensors]
-    return TensorSpec(
-        [*others[:along], None if None in sizes else sum(sizes), *others[along + 1 :]], tensors[0].dtype
-    )
 
 
-@shape_rule(array.squeeze)
-def _squeeze(input: Any, axis: Any = None, name: Any = None) -> Any:
-    tensor = convert_to_tensor(input)
-    return TensorSpec(None, tensor.dtype) if axis is None or tensor.ndim is None else NotImplemented
+# Rules
 
 
-def _sliced(size: int | None, item: builtins.slice) -> int | None:
-    bounds = [x if x is None else static_value(x) for x in (item.start, item.stop, item.step)]
-    if size is None or any(
-        x is None and given is not None for x, given in zip(bounds, (item.start, item.stop, item.step))
-    ):
-        return None
-    return len(range(size)[builtins.slice(*(x if x is None else int(x) for x in bounds))])
+def like(value: TensorLike, dtype: DType | None = None) -> TensorSpec:
+    tensor = convert_to_tensor(value)
+    return TensorSpec(tensor.shape, dtype or tensor.dtype)
 
 
-@shape_rule(indexing.indexed)
-def _indexed(operand: Any, key: Any) -> Any:
-    tensor = convert_to_tensor(operand)
-    if indexing.is_mask(key):
-        return NotImplemented
-    items = indexing.checked_items(key if isinstance(key, tuple | list) else [key])
-    if tensor.ndim is None:
-        return TensorSpec(None, tensor.dtype)
-    spare, sizes = indexing.spare_axes(tuple(tensor.shape), items), iter(tensor.shape)
-    dims: list[int | None] = []
-    for item in items:
-        if item is None:
-            dims.append(1)
-        elif item is ...:
-            dims += [next(sizes) for _ in range(spare)]
-        elif isinstance(item, builtins.slice):
-            dims.append(_sliced(next(sizes), item))
-        else:
-            next(sizes)
-    return TensorSpec([*dims, *sizes], tensor.dtype)
+def no_result(*args: Any, **kwargs: Any) -> None:
+    """The rule of an op that is run for its effect."""
 
 
-@shape_rule(array.strided_slice)
-def _strided_slice(input_: Any, begin: Any, *args: Any, **kwargs: Any) -> Any:
-    tensor = convert_to_tensor(input_)
-    try:
-        return _indexed(tensor, indexing.strided_items(begin, *args, **kwargs))
-    except Exception:
-        return TensorSpec(None, tensor.dtype)
+def of_first(parameter: str, rule: Callable[[Any], Any]) -> ShapeRule:
+    """The rule of an op whose results follow from its first argument alone, which has this name."""
+    return lambda *args, **kwargs: rule(args[0] if args else kwargs[parameter])
 
 
-@shape_rule(array.slice)
-def _slice(input_: Any, begin: Any, size: Any, name: Any = None) -> TensorSpec:
-    tensor, starts, sizes = convert_to_tensor(input_), partial(begin), partial(size)
-    if sizes is None:
-        return TensorSpec(tensor.ndim and [None] * tensor.ndim, tensor.dtype)
-    rests = [
-        None if a is None or b is None else a - b
-        for a, b in zip(tensor.shape.with_rank(len(sizes)), starts or [None] * len(sizes))
-    ]
-    return TensorSpec([rest if length == -1 else length for length, rest in zip(sizes, rests)], tensor.dtype)
-
-
-@shape_rule(ranges.counted)
-def _counted(start: Tensor, limit: Tensor, delta: Tensor) -> TensorSpec:
-    return TensorSpec([None], start.dtype)
-
-
-@shape_rule(array.dynamic_partition)
-def _dynamic_partition(data: Any, partitions: Any, num_partitions: int, name: Any = None) -> Any:
-    """Stand-in data may never name some part, which would then seem to be empty always."""
-    data, rank = convert_to_tensor(data), convert_to_tensor(partitions).ndim
-    return [TensorSpec(None if rank is None else [None] + data.shape[rank:], data.dtype)] * int(
-        num_partitions
-    )
-
-
-@shape_rule(array.split)
-def _split(value: Any, num_or_size_splits: Any, axis: Any = 0, num: Any = None, name: Any = None) -> Any:
-    """For a vector of sizes, which must add up, so that probing cannot move one alone."""
-    value, at = convert_to_tensor(value), static_value(axis)
-    given = convert_to_tensor(num_or_size_splits)
-    sizes = partial(given) if given.ndim == 1 else None
-    if sizes is None or None not in sizes or at is None or value.ndim is None:
-        return NotImplemented
-    before, after = value.shape[: int(at) % value.ndim], value.shape[int(at) % value.ndim + 1 :]
-    return [TensorSpec(before + [None if size == -1 else size] + after, value.dtype) for size in sizes]
-
-
-@shape_rule(
-    convolution.conv1d_transpose,
-    convolution.conv2d_transpose,
-    convolution.conv3d_transpose,
-    convolution.conv_transpose,
-)
-def _transposed_convolution(
-    input: Any, filters: Any, output_shape: Any, *args: Any, **kwargs: Any
-) -> TensorSpec:
-    dims = partial(output_shape)
-    sizes = dims and [None if size is None or size < 0 else size for size in dims]
-    return TensorSpec(sizes, convert_to_tensor(input).dtype)
-
-
-@shape_rule(convolution.atrous_conv2d_transpose)
-def _atrous(value: Any, filters: Any, output_shape: Any, *args: Any, **kwargs: Any) -> TensorSpec:
-    return _transposed_convolution(value, filters, output_shape)
-
-
-@shape_rule(sampled_losses.nce_loss, sampled_losses.sampled_softmax_loss)
-def _one_for_each_input(
-    weights: Any, biases: Any, labels: Any, inputs: Any, *args: Any, **kwargs: Any
-) -> TensorSpec:
-    inputs = convert_to_tensor(inputs)
-    return TensorSpec([inputs.shape[0]], inputs.dtype)
-
-
-def _unless_ranks_are_known(tensors: list[Tensor], like: Tensor) -> Any:
-    """For an op that ties its arguments' ranks together, so that probing finds too few that fit."""
-    return NotImplemented if all(t.ndim is not None for t in tensors) else TensorSpec(None, like.dtype)
-
-
-@shape_rule(array.dynamic_stitch)
-def _dynamic_stitch(indices: Any, data: Any, name: Any = None) -> Any:
-    parts = convert_all("dynamic_stitch", data)
-    return _unless_ranks_are_known([*map(convert_to_tensor, indices), *parts], parts[0])
-
-
-@shape_rule(diagonals.set_diag)
-def _set_diag(input: Any, diagonal: Any, *args: Any, **kwargs: Any) -> Any:
-    tensors = convert_all("set_diag", [input, diagonal])
-    return _unless_ranks_are_known(tensors, tensors[0])
-
-
-@shape_rule(solvers.lu_solve)
-def _lu_solve(lower_upper: Any, perm: Any, rhs: Any, *args: Any, **kwargs: Any) -> Any:
-    tensors = convert_all("lu_solve", [lower_upper, rhs])
-    return _unless_ranks_are_known([*tensors, convert_to_tensor(perm)], tensors[0])
+def packed(cls: Callable[..., Any], rule: ShapeRule) -> ShapeRule:
+    """The rule of an op that gives its results as a named tuple."""
+    return lambda *args, **kwargs: cls(*rule(*args, **kwargs))

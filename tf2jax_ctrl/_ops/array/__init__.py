@@ -28,6 +28,15 @@ from tf2jax_ctrl._ops.array.indexing import newaxis, slice, strided_slice
 from tf2jax_ctrl._ops.array.joining import concat, parallel_stack, split, stack, unstack
 from tf2jax_ctrl._ops.array.ranges import linspace, range
 from tf2jax_ctrl._ops.array.rearranging import pad, repeat, reverse, reverse_sequence, roll, tile
+from tf2jax_ctrl._ops.array.reshaping import (
+    broadcast_dynamic_shape,
+    broadcast_static_shape,
+    broadcast_to,
+    expand_dims,
+    reshape,
+    squeeze,
+    transpose,
+)
 from tf2jax_ctrl._ops.array.scattering import (
     dynamic_stitch,
     scatter_nd,
@@ -44,20 +53,7 @@ from tf2jax_ctrl._ops.array.selection import (
     unique_with_counts,
     where,
 )
-from tf2jax_ctrl._ops.array.shapes import (
-    broadcast_dynamic_shape,
-    broadcast_static_shape,
-    broadcast_to,
-    ensure_shape,
-    expand_dims,
-    rank,
-    reshape,
-    shape,
-    shape_n,
-    size,
-    squeeze,
-    transpose,
-)
+from tf2jax_ctrl._ops.array.shapes import ensure_shape, rank, shape, shape_n, size
 from tf2jax_ctrl._ops.array.sorting import argsort, searchsorted, sort
 
 __all__ = [

@@ -12,7 +12,7 @@ from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of, static_shape
 from tf2jax_ctrl._ops.array.rearranging import pad, static_pairs
-from tf2jax_ctrl._ops.array.shapes import reshape, transpose
+from tf2jax_ctrl._ops.array.reshaping import reshape, transpose
 
 
 def _blocks(op: str, block_shape: TensorLike, x: Tensor) -> Shape:

@@ -12,8 +12,8 @@ from tf2jax_ctrl._core.structure.composites import CompositeTensor
 from tf2jax_ctrl._core.structure.specs import TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.array.arguments import index_tensor
+from tf2jax_ctrl._ops.array.reshaping import expand_dims
 from tf2jax_ctrl._ops.array.scattering import scatter_nd
-from tf2jax_ctrl._ops.array.shapes import expand_dims
 
 
 class IndexedSlices(CompositeTensor):

@@ -18,7 +18,7 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.arguments import dims_of
-from tf2jax_ctrl._ops.array.shapes import reshape
+from tf2jax_ctrl._ops.array.reshaping import reshape
 from tf2jax_ctrl._ops.math._common import exact_quotient
 
 # Bounds of different dtypes take the one that comes last here.

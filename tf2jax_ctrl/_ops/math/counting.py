@@ -18,8 +18,8 @@ from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.arguments import dims_of, index_dtype
 from tf2jax_ctrl._ops.array.creation import ones_like
 from tf2jax_ctrl._ops.array.joining import stack
+from tf2jax_ctrl._ops.array.reshaping import squeeze
 from tf2jax_ctrl._ops.array.scattering import scatter_nd
-from tf2jax_ctrl._ops.array.shapes import squeeze
 from tf2jax_ctrl._ops.math._common import REAL, exact_quotient, is_exact, operand
 from tf2jax_ctrl._ops.math.casts import cast
 from tf2jax_ctrl._ops.math.segments import segment_total

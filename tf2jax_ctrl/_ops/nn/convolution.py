@@ -13,7 +13,7 @@ from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, per_backend
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of, static_shape
-from tf2jax_ctrl._ops.array.shapes import reshape
+from tf2jax_ctrl._ops.array.reshaping import reshape
 from tf2jax_ctrl._ops.math._common import FLOAT, operands, widened
 from tf2jax_ctrl._ops.nn.sliding import Layout, Slide, plan, space_of
 

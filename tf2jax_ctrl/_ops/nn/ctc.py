@@ -15,8 +15,8 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, logaddexp
 from tf2jax_ctrl._ops.array.arguments import index_tensor
 from tf2jax_ctrl._ops.array.creation import sequence_mask
+from tf2jax_ctrl._ops.array.reshaping import transpose
 from tf2jax_ctrl._ops.array.selection import where
-from tf2jax_ctrl._ops.array.shapes import transpose
 from tf2jax_ctrl._ops.math._common import FLOAT, operand, widened
 from tf2jax_ctrl._ops.math.reductions import log_probabilities
 

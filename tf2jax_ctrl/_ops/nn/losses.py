@@ -14,7 +14,7 @@ from tf2jax_ctrl._core.static import static_axis
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, logaddexp
 from tf2jax_ctrl._ops.array.arguments import index_tensor
-from tf2jax_ctrl._ops.array.shapes import broadcast_to, expand_dims, reshape, squeeze
+from tf2jax_ctrl._ops.array.reshaping import broadcast_to, expand_dims, reshape, squeeze
 from tf2jax_ctrl._ops.math._common import FLOAT, one_where, operand, partials, widened, zero_where
 from tf2jax_ctrl._ops.math.arithmetic import divide_no_nan
 from tf2jax_ctrl._ops.math.casts import cast

@@ -11,7 +11,7 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
-from tf2jax_ctrl._ops.array.shapes import broadcast_to, squeeze
+from tf2jax_ctrl._ops.array.reshaping import broadcast_to, squeeze
 from tf2jax_ctrl._ops.math._common import FLOAT, operand, reduction_axes, widened
 from tf2jax_ctrl._ops.math.arithmetic import divide_no_nan, reciprocal, square, squared_difference
 from tf2jax_ctrl._ops.math.casts import cast

@@ -16,7 +16,7 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax
 from tf2jax_ctrl._ops.array.arguments import dims_of, index_dtype
 from tf2jax_ctrl._ops.array.rearranging import reverse
-from tf2jax_ctrl._ops.array.shapes import reshape
+from tf2jax_ctrl._ops.array.reshaping import reshape
 from tf2jax_ctrl._ops.math._common import (
     FLOAT,
     REAL,

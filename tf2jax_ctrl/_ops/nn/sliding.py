@@ -13,7 +13,7 @@ from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of
 from tf2jax_ctrl._ops.array.rearranging import Pairs, padded
-from tf2jax_ctrl._ops.array.shapes import transpose
+from tf2jax_ctrl._ops.array.reshaping import transpose
 
 _SPACE = {1: "W", 2: "HW", 3: "DHW"}
 

@@ -17,7 +17,7 @@ from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.array.gathering import take
 from tf2jax_ctrl._ops.array.joining import concat, split
 from tf2jax_ctrl._ops.array.rearranging import pad, tile
-from tf2jax_ctrl._ops.array.shapes import reshape
+from tf2jax_ctrl._ops.array.reshaping import reshape
 from tf2jax_ctrl._ops.math.reductions import reduce_sum
 from tf2jax_ctrl._ops.math.segments import segment_total
 from tf2jax_ctrl._ops.signal.fourier import dct, irfft, rfft
