@@ -23,17 +23,20 @@ def rows(family):
     return [(row, answers[row.text][0]) for row in usable if not answers[row.text][0].startswith("!")]
 
 
-def traced(tf, row, kind):
-    """The row as a concrete function, and the static shape of each of its tensors."""
-    specs = [tf.TensorSpec(KINDS[kind](t.shape.as_list()), t.dtype) for t in row.tensors(tf)]
-    shapes = []
+def specs(tf, row, kind):
+    return [tf.TensorSpec(KINDS[kind](t.shape.as_list()), t.dtype) for t in row.tensors(tf)]
+
+
+def traced(tf, row, specs):
+    """The row as a concrete function, and the spec of each of its tensors."""
+    results = []
 
     def fn(*tensors):
-        values = row.values(tf, tensors)
-        shapes[:] = [x.shape for x in values if isinstance(x, tf.Tensor)]
-        return [x for x in values if isinstance(x, tf.Tensor)]
+        values = [x for x in row.values(tf, tensors) if isinstance(x, tf.Tensor)]
+        results[:] = [tf.TensorSpec(x.shape, x.dtype) for x in values]
+        return values
 
-    return tf.function(fn, autograph=False).get_concrete_function(*specs), shapes
+    return tf.function(fn, autograph=False).get_concrete_function(*specs), results
 
 
 def written(shapes):
@@ -60,7 +63,7 @@ def main():
 
     def answer(row, kind):
         try:
-            return written(traced(tf, row, kind)[1])
+            return written(x.shape for x in traced(tf, row, specs(tf, row, kind))[1])
         except Exception:
             return REFUSED
 
