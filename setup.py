@@ -7,11 +7,13 @@ HERE = Path(__file__).parent
 DISPLAY = ["rich>=13", "tqdm>=4.66"]
 KERAS = ["keras>=3.8"]
 IO = [
+    "cityhash>=0.4.8",
+    "cramjam>=2.8",
     "google-crc32c>=1.5",
     "google-re2>=1.1",
     "pillow>=10",
     "protobuf>=3.20",
-    "pyfarmhash>=0.4",
+    "simplejpeg>=1.8",
     "siphash24>=1.6",
 ]
 ALL = DISPLAY + KERAS + IO
@@ -32,7 +34,7 @@ TOOLS += ["cloudpickle", "decorator", "gast", "setuptools", "six", "wrapt"]
 
 setup(
     name="tf2jax_ctrl",
-    version=re.findall(r'VERSION = "(.+)"', (HERE / "tf2jax_ctrl" / "_base" / "_config.py").read_text())[0],
+    version=re.findall(r'VERSION = "(.+)"', (HERE / "tf2jax_ctrl/_base/_config.py").read_text("utf-8"))[0],
     description="Run TensorFlow code whose heart is a loop on JAX or NumPy, without TensorFlow",
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -12,6 +12,7 @@ def require(module: str, extra: str, what: str) -> ModuleType:
         if not f"{module}.".startswith(f"{error.name}."):  # it is there, and something that it needs is not
             raise
         raise ModuleNotFoundError(
-            f"{what} needs {module}, which is not installed. Run `pip install 'tf2jax_ctrl[{extra}]'`.",
+            f"{what} needs {module}, which is not installed. "
+            f'Run `pip install ".[{extra}]"` in your clone of tf2jax_ctrl.',
             name=error.name,
         ) from error

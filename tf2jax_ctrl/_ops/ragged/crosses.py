@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._base import _extras
 from tf2jax_ctrl._core import dtypes, text
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
@@ -18,6 +17,7 @@ from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor, as_rows, as_values, is_ragged
 from tf2jax_ctrl._ops.sizes import INT64, require_same, splits_of
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, as_sparse, is_sparse
+from tf2jax_ctrl._ops.strings.hashes import farmhash
 
 Item = bytes | int
 _HASH_KEY, _MULTIPLIER, _WORD = 0xDECAFCAFFE, 0xC6A4A7935BD1E995, 2**64
@@ -78,7 +78,7 @@ def _hashed(num_buckets: int, hash_key: int | None, items: Sequence[Item]) -> in
     state = (hash_key or _HASH_KEY) % _WORD
     for item in items:
         if isinstance(item, bytes):
-            item = _extras.require("farmhash", "io", "Hashing strings").fingerprint64(item)
+            item = farmhash()(item)
         state = _scrambled(_scrambled(state ^ _MULTIPLIER ^ _scrambled(int(item)) * _MULTIPLIER))
     return state % (num_buckets if num_buckets > 0 else 2**63 - 1)
 

@@ -22,7 +22,9 @@ _MURMUR_FACTOR, _MURMUR_SEED = 0xC6A4A7935BD1E995, 0xDECAFCAFFE
 
 @functools.cache
 def farmhash() -> Hash:
-    return _extras.require("farmhash", "io", "Hashing strings").fingerprint64
+    """Fingerprint64, from the distribution `cityhash`. `pyfarmhash` installs a module of the same name."""
+    module = _extras.require("farmhash", "io", "Hashing strings")
+    return getattr(module, "Fingerprint64", None) or module.fingerprint64
 
 
 def _murmur(item: bytes) -> int:
