@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._library.data.base import Pipeline
 from tf2jax_ctrl._library.data.elements import Element, Stream
+from tf2jax_ctrl._library.data.evaluation import Evaluation, running
 
 T = TypeVar("T")
 
@@ -31,6 +32,11 @@ def remembered(owner: Any, make: Callable[[Any], T]) -> T:
     if owner not in memory:
         memory[owner] = make(_earlier.get().get(owner))
     return memory[owner]
+
+
+def evaluation(owner: Any) -> Evaluation:
+    """The call of a function of elements that is under way."""
+    return running.get() or remembered(owner, lambda _: Evaluation({}))
 
 
 class Cursor:

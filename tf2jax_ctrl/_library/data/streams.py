@@ -1,11 +1,13 @@
 """The random numbers in a function of elements.
 
 As in TensorFlow, each op there has a stream of its own, and an op with no seed is numbered within the
-function. An iterator keeps the positions, so its threads share no state with the rest of the program.
+function. An iterator keeps the positions, apart for each use of the function in its pipeline. So two
+uses draw the same seeded numbers, and threads share no state with the rest of the program.
 """
 
+import collections
 import dataclasses
-import os
+import itertools
 from collections.abc import Hashable
 from typing import Any
 
@@ -48,21 +50,37 @@ class Streams:
 
     def __init__(self) -> None:
         self._key, self._is_seeded = state.global_key()
-        self._numbers: dict[Hashable, int] = {}
+        self._recorded = itertools.count()
+        self._names: dict[Hashable, str] = {}
+        self._namesakes: collections.Counter[str] = collections.Counter()
         self.are_used = False
 
     def __call__(self, kind: Hashable, seed: int | None, size: Any) -> Tensor:
-        return Draw(kind, seed, size)()[0]
+        number = None if cursor.is_reading() else next(self._recorded)
+        return Draw((kind, number), seed, size)()[0]
+
+    def _name(self, step: Hashable, draw: Draw) -> str:
+        """What a checkpoint calls an op: its number in the recording, which is the same in every process.
+
+        Ops that share a number, or have none, are told apart by the order in which they first run.
+        """
+        if (op := (step, draw.kind, draw.seed)) not in self._names:
+            kind: Any = draw.kind
+            stem = f"{kind[-1]}/{draw.seed}"
+            self._namesakes[stem] += 1
+            self._names[op] = f"{stem}/{self._namesakes[stem]}"
+        return self._names[op]
 
     def next(self, step: Hashable, draw: Draw) -> np.ndarray:
         """The six words of a Philox stream, for this run of a step."""
-        op, seed = (step, draw.kind, draw.seed), draw.seed
-        if seed is None and not self._is_seeded:
-            return np.frombuffer(bytes(8) + os.urandom(16), np.uint32)
-        if seed is None:
-            seed = self._numbers.setdefault(op, len(self._numbers))
-        positions: dict[Hashable, int] = cursor.remembered(self, lambda _: {})
-        position = positions.get(op, 0)
-        positions[op] = (position + int(draw.size * philox.BLOCKS_PER_ELEMENT)) % 2**64
-        seed = seed if seed or self._key else 2**31 - 1
-        return np.array([position % 2**32, position >> 32, seed, 0, self._key, 0], np.uint32)
+        evaluation = cursor.evaluation(self)
+        if draw.seed is None and not self._is_seeded:
+            return evaluation.logged("draws", evaluation.unseeded)
+
+        def seeded() -> np.ndarray:
+            blocks = int(draw.size * philox.BLOCKS_PER_ELEMENT)
+            seed, position = evaluation.advance(self._name(step, draw), draw.seed, blocks)
+            seed = seed if seed or self._key else 2**31 - 1
+            return np.array([position % 2**32, position >> 32, seed, 0, self._key, 0], np.uint32)
+
+        return evaluation.logged("draws", seeded)
