@@ -27,7 +27,7 @@ PLAIN = bytes.fromhex(FILES[""])
 def read(tf, tmp_path):
     def records(data, kind=""):
         (tmp_path / "data").write_bytes(data)
-        return list(tf.compat.v1.io.tf_record_iterator(tmp_path / "data", kind))
+        return list(tf.data.TFRecordDataset(tmp_path / "data", kind).as_numpy_iterator())
 
     return records
 

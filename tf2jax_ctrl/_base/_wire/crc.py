@@ -11,9 +11,16 @@ def _extend() -> Callable[[int, bytes], int]:
     return _extras.require("google_crc32c", "io", "Reading or writing TensorFlow's files").extend
 
 
-def masked_crc32c(*parts: bytes) -> int:
-    """The CRC32C of the parts end to end, rotated and offset so that it can itself be checksummed."""
-    extend, crc = _extend(), 0
-    for part in parts:
-        crc = extend(crc, part)
+def extend(crc: int, data: bytes) -> int:
+    """The CRC32C of some bytes that have the checksum `crc`, followed by `data`. That of no bytes is 0."""
+    return _extend()(crc, data)
+
+
+def masked(crc: int) -> int:
+    """A checksum as files hold it: rotated and offset, so that it can itself be checksummed."""
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def masked_crc32c(*parts: bytes) -> int:
+    """Of the parts end to end."""
+    return masked(functools.reduce(_extend(), parts, 0))

@@ -39,11 +39,13 @@ class Schema:
         int64 size = 1; repeated Shape.Dim dim = 2; map<string, Feature> feature = 3; oneof kind: bytes b = 4
 
     "A.B" is nested in "A", and comes after it. Types have their full names, and may be those of a schema in
-    `uses`. An enum is an int32. The classes pickle as attributes of `module`.
+    `uses`. An enum is given as "enum RED = 0; GREEN = 1". The classes pickle as attributes of `module`.
     """
 
     def __init__(self, module: str, messages: Mapping[str, str], uses: Sequence["Schema"] = ()) -> None:
-        self._module, self._messages, self._uses = module, messages, uses
+        self._module, self._uses = module, uses
+        self._enums = {name: text[5:] for name, text in messages.items() if text.startswith("enum ")}
+        self._messages = {name: text for name, text in messages.items() if name not in self._enums}
         self._file = f"{module}/{next(iter(messages))}.proto"
         self._classes: dict[str, Any] = {}
 
@@ -74,13 +76,18 @@ class Schema:
         file = protobuf("descriptor_pb2").FileDescriptorProto(
             name=self._file, package="tensorflow", syntax="proto3", dependency=[s._file for s in self._uses]
         )
-        scopes = {"": file.message_type}
+        scopes, enum_scopes = {"": file.message_type}, {"": file.enum_type}
         for name, fields in self._messages.items():
             outer, _, own = name.rpartition(".")
             message = scopes[outer].add(name=own)
-            scopes[name] = message.nested_type
+            scopes[name], enum_scopes[name] = message.nested_type, message.enum_type
             for text in filter(None, map(str.strip, fields.split(";"))):
                 _add_field(message, name, text)
+        for name, values in self._enums.items():
+            outer, _, own = name.rpartition(".")
+            enum = enum_scopes[outer].add(name=own)
+            for label, number in re.findall(r"(\w+) = (\d+)", values):
+                enum.value.add(name=label, number=int(number))
         return file
 
     def _made_in(self, pool: Any) -> dict[str, Any]:
@@ -108,8 +115,8 @@ def _add_field(message: Any, scope: str, text: str) -> None:
     field.label = field.LABEL_REPEATED if parts["repeated"] or parts["key"] else field.LABEL_OPTIONAL
     if kind.islower():
         field.type = getattr(field, f"TYPE_{kind.upper()}")
-    else:
-        field.type, field.type_name = field.TYPE_MESSAGE, f".tensorflow.{kind}"
+    else:  # the pool finds out whether it is a message or an enum
+        field.type_name = f".tensorflow.{kind}"
     if oneof := parts["oneof"]:
         if oneof not in [each.name for each in message.oneof_decl]:
             message.oneof_decl.add(name=oneof)

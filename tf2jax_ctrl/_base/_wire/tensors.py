@@ -5,14 +5,6 @@ from typing import Any
 
 from tf2jax_ctrl._base._wire.protos import Schema
 
-SHAPES = Schema(
-    __name__,
-    {
-        "TensorShapeProto": "repeated TensorShapeProto.Dim dim = 2; bool unknown_rank = 3",
-        "TensorShapeProto.Dim": "int64 size = 1; string name = 2",
-    },
-)
-
 # The numbers of the enum DataType, by the name of the dtype.
 DATA_TYPES = {
     "float32": 1,
@@ -25,7 +17,12 @@ DATA_TYPES = {
     "complex64": 8,
     "int64": 9,
     "bool": 10,
+    "qint8": 11,
+    "quint8": 12,
+    "qint32": 13,
     "bfloat16": 14,
+    "qint16": 15,
+    "quint16": 16,
     "uint16": 17,
     "complex128": 18,
     "float16": 19,
@@ -36,6 +33,17 @@ DATA_TYPES = {
     "float8_e5m2": 24,
     "float8_e4m3fn": 25,
 }
+_IN_THE_ENUM = {"float32": "float", "float64": "double", "float16": "half"}
+ENUM_NAMES = {number: f"DT_{_IN_THE_ENUM.get(name, name).upper()}" for name, number in DATA_TYPES.items()}
+
+SHAPES = Schema(
+    __name__,
+    {
+        "TensorShapeProto": "repeated TensorShapeProto.Dim dim = 2; bool unknown_rank = 3",
+        "TensorShapeProto.Dim": "int64 size = 1; string name = 2",
+        "DataType": "enum DT_INVALID = 0; " + "; ".join(f"{name} = {n}" for n, name in ENUM_NAMES.items()),
+    },
+)
 
 
 def shape_proto(sizes: Iterable[int]) -> Any:

@@ -2,26 +2,25 @@
 
 The index maps each name to a dtype, a shape, a place in a data file and a checksum. The empty name has a
 header, which says how many data files there are. An array that was saved in slices has an entry for each too.
+Numbers lie in C order. Strings lie as their lengths, a checksum of those, and then their bytes.
 """
 
 import contextlib
-import glob
-import math
-import os
-import struct
+import re
 import threading
-import weakref
 from collections.abc import Iterator, Mapping
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from tf2jax_ctrl._base import _errors
-from tf2jax_ctrl._base._wire.crc import masked_crc32c
+from tf2jax_ctrl._base._wire import crc
 from tf2jax_ctrl._base._wire.protos import Schema, protobuf
 from tf2jax_ctrl._base._wire.tensors import DATA_TYPES, SHAPES, shape_proto
-from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._library.checkpoint import files, sstable
+from tf2jax_ctrl._base._wire.varints import Corrupt, varints
+from tf2jax_ctrl._core.static import require_static
+from tf2jax_ctrl._library.checkpoint import sstable
+from tf2jax_ctrl._library.io import filesystem, paths
 
 _PROTOS = Schema(
     __name__,
@@ -35,219 +34,131 @@ _PROTOS = Schema(
     },
     uses=[SHAPES],
 )
-_DTYPE_NAMES = {number: name for name, number in DATA_TYPES.items()}
-_STRING, _VARIANT = DATA_TYPES["string"], DATA_TYPES["variant"]
+CHUNK = 1 << 18  # how many bytes of an array are read or written at a time
+_DATA = r"\.data-\d{5}-of-\d{5}"
+_UNFINISHED = rf"(?:\.index|{_DATA}){re.escape(filesystem.UNFINISHED)}\w+"
+# Two saves to one prefix would mix their files, and its spelling does not tell whether it is one.
+_SAVING = threading.RLock()
 
 
-def _data_file(prefix: str, shard: int, shards: int) -> str:
+def data_file(prefix: str, shard: int, shards: int) -> str:
     return f"{prefix}.data-{shard:05}-of-{shards:05}"
 
 
-def _data_files(prefix: str) -> list[str]:
-    return glob.glob(f"{glob.escape(prefix)}.data-?????-of-?????")
+def _endings(prefix: str, pattern: str) -> set[str]:
+    """The endings of this form among the names in the prefix's directory.
+
+    Callers add them to the prefix and leave it to the disk to find the file. A name that the disk lists may
+    differ from the prefix in case or in Unicode form, and be the same file or not.
+    """
+    directory, ending = paths.split(prefix)[0] or ".", re.compile(rf"{pattern}$")
+    names = filesystem.listdir(directory) if filesystem.isdir(directory) else []
+    return {match[0] for name in names if (match := ending.search(name))}
 
 
 def exists(prefix: str) -> bool:
-    return os.path.isfile(f"{prefix}.index")
+    return filesystem.exists(f"{prefix}.index")
+
+
+def is_same(prefix: str, other: str) -> bool:
+    """Whether two prefixes lead to one checkpoint, however they are spelt."""
+    return filesystem.is_same(f"{prefix}.index", f"{other}.index")
 
 
 def remove(prefix: str) -> None:
-    for path in [f"{prefix}.index", *_data_files(prefix)]:
-        files.remove(path)
+    for ending in [".index", *_endings(prefix, _DATA)]:
+        filesystem.discard(prefix + ending)
 
 
-def _lengths_as_checked(lengths: list[int]) -> bytes:
-    return b"".join(length.to_bytes(4 if length < 2**32 else 8, "little") for length in lengths)
+@contextlib.contextmanager
+def reading(prefix: str, what: str) -> Iterator[None]:
+    """Raises the damage that the block finds as DataLossError."""
+    try:
+        with paths.translated(prefix):
+            yield
+    except (Corrupt, protobuf("message").DecodeError) as error:
+        message = f"The checkpoint {prefix} is damaged in {what}: {error}. Restore an earlier one."
+        raise _errors.DataLossError(None, None, message) from None
 
 
-def _encoded(array: np.ndarray) -> tuple[int, bytes, int]:
-    """The array's DataType, its bytes and their checksum."""
-    if array.dtype != object:
-        content = array.tobytes()
-        return DATA_TYPES[array.dtype.name], content, masked_crc32c(content)
-    lengths = [len(text) for text in array.flat]
-    checked = _lengths_as_checked(lengths)
-    rest = struct.pack("<I", masked_crc32c(checked)) + b"".join(array.flat)
-    return _STRING, sstable.varints(*lengths) + rest, masked_crc32c(checked, rest)
+def read_index(prefix: str) -> tuple[Any, dict[bytes, Any]]:
+    """The header, and the entries by their keys."""
+    with reading(prefix, "its index"):
+        table = sstable.decode(filesystem.read_whole(f"{prefix}.index"))
+        header = _PROTOS["BundleHeader"].FromString(table.pop(b"", b""))
+        return header, {key: _PROTOS["BundleEntry"].FromString(value) for key, value in table.items()}
+
+
+def flat(array: np.ndarray) -> Any:
+    """The elements in C order, to be read or written in slices. Unlike `ravel` it never copies them."""
+    return array.reshape(-1) if array.flags.c_contiguous else array.flat
+
+
+def crc_of_lengths(lengths: list[int]) -> int:
+    """The checksum of strings counts their lengths as numbers of fixed width, not as they are stored."""
+    return crc.extend(0, b"".join(n.to_bytes(4 if n < 2**32 else 8, "little") for n in lengths))
+
+
+def _encoded(array: np.ndarray, entry: Any) -> Iterator[bytes]:
+    """The array's bytes, a chunk at a time. By the end, `entry` has their dtype, size and checksum."""
+    if array.dtype == object:
+        lengths = [len(text) for text in array.flat]
+        running, head = crc_of_lengths(lengths), varints(*lengths)
+        entry.dtype, size = DATA_TYPES["string"], len(head)
+        chunks: Any = [crc.masked(running).to_bytes(4, "little"), *array.flat]
+        yield head
+    else:
+        elements, count = flat(array), CHUNK // array.itemsize
+        entry.dtype, size, running = DATA_TYPES[array.dtype.name], 0, 0
+        chunks = (elements[at : at + count].tobytes() for at in range(0, array.size, count))
+    for chunk in chunks:
+        running, size = crc.extend(running, chunk), size + len(chunk)
+        yield chunk
+    entry.size, entry.crc32c = size, crc.masked(running)
 
 
 def write(prefix: str, arrays: Mapping[str, Any]) -> None:
     """Writes a bundle. At whatever point this stops, the files hold all of the old bundle or all of the new.
 
-    Arrays are fetched from their device one at a time. Those of dtype object hold bytes.
+    `arrays` are tensors or NumPy arrays. Those of dtype object hold bytes.
     """
     entries: dict[bytes, bytes] = {}
 
     def chunks() -> Iterator[bytes]:
         offset = 0
-        for name, array in arrays.items():
-            dtype, content, crc = _encoded(np.asarray(array))
-            entry = _PROTOS["BundleEntry"](dtype=dtype, offset=offset, size=len(content), crc32c=crc)
-            entry.shape.CopyFrom(shape_proto(array.shape))
+        for name, value in arrays.items():
+            array = value if isinstance(value, np.ndarray) else require_static("a save", name, value)
+            entry = _PROTOS["BundleEntry"](offset=offset, shape=shape_proto(array.shape))
+            yield from _encoded(array, entry)
             entries[name.encode()] = entry.SerializeToString()
-            offset += len(content)
-            yield content
+            offset += entry.size
 
     def switch_to(shards: int) -> None:
         header = _PROTOS["BundleHeader"](num_shards=shards, version={"producer": 1})
-        files.write_whole(f"{prefix}.index", sstable.encode({b"": header.SerializeToString(), **entries}))
+        index = sstable.encode({b"": header.SerializeToString(), **entries})
+        filesystem.write_whole(f"{prefix}.index", index)
 
-    single, first, second = _data_file(prefix, 0, 1), _data_file(prefix, 0, 2), _data_file(prefix, 1, 2)
-    with files.translated_errors(f"Cannot write the checkpoint {prefix}"):
-        os.makedirs(os.path.dirname(prefix) or ".", exist_ok=True)
-        for kind in ("index", "data-?????-of-?????"):  # what a killed process left
-            for path in glob.glob(f"{glob.escape(prefix)}.{kind}{files.UNFINISHED}*"):
-                files.remove(path)
-        with files.staged(single, chunks()) as data:
+    single, first, second = data_file(prefix, 0, 1), data_file(prefix, 0, 2), data_file(prefix, 1, 2)
+    with _SAVING:
+        filesystem.makedirs(paths.split(prefix)[0])
+        for ending in _endings(prefix, _UNFINISHED):  # what a killed process left
+            filesystem.discard(prefix + ending)
+        with filesystem.staged(single, chunks()) as data:
             # Only the index can be swapped at a stroke. So where the old one names the data file that the new
             # one will, the new data is first published under another name, as a bundle of two shards.
             if _shards_at(prefix) == 1:
-                os.replace(data, first)
-                files.write_whole(second, b"")
+                filesystem.replace(data, first)
+                filesystem.write_whole(second, b"")
                 switch_to(2)
-                try:
-                    os.link(first, data)
-                except OSError:  # this file system has no hard links, so it stays that way
-                    return files.remove(single)
-            os.replace(data, single)
+                filesystem.duplicate(first, data)
+            filesystem.replace(data, single)
             switch_to(1)
-        for path in _data_files(prefix):
-            if not path.endswith(_data_file("", 0, 1)):  # `glob` may spell the folder in another way
-                files.remove(path)
-
-
-def is_same(prefix: str, other: str) -> bool:
-    """Whether two prefixes lead to one checkpoint, however they are spelt."""
-    return exists(prefix) and exists(other) and os.path.samefile(f"{prefix}.index", f"{other}.index")
+        for ending in _endings(prefix, _DATA) - {data_file("", 0, 1)}:
+            filesystem.discard(prefix + ending)
 
 
 def _shards_at(prefix: str) -> int:
     try:
-        return CheckpointReader(prefix)._shards
+        return read_index(prefix)[0].num_shards
     except (_errors.NotFoundError, _errors.DataLossError):
         return 0
-
-
-def _ordered(number: int) -> bytes:
-    """A signed number in OrderedCode: as many leading ones as it has bytes, flipped if it is negative."""
-    size = (~number if number < 0 else number).bit_length() // 7 + 1
-    return (number % 256**size ^ (2**size - 1) << 7 * size).to_bytes(size, "big")
-
-
-def _slice_key(name: str, extents: list[tuple[int, int]]) -> bytes:
-    rank = bytes([1, len(extents)]) if extents else b"\0"
-    return b"\0" + name.encode() + b"\0\1" + rank + b"".join(_ordered(n) for pair in extents for n in pair)
-
-
-class CheckpointReader:
-    """The arrays of a checkpoint, by name. A data file that has been read once stays open."""
-
-    def __init__(self, filepattern: Any) -> None:
-        self._prefix = prefix = files.local_path(filepattern)
-        if not exists(prefix):
-            raise _errors.NotFoundError(
-                None,
-                None,
-                f"There is no checkpoint at {prefix}, since there is no file {prefix}.index. Pass the prefix "
-                "that save() returned, or tf.train.latest_checkpoint(directory).",
-            )
-        with self._reading("its index"), open(f"{prefix}.index", "rb") as file:
-            table = sstable.decode(file.read())
-            header = _PROTOS["BundleHeader"].FromString(table.pop(b"", b""))
-            self._entries = {key: _PROTOS["BundleEntry"].FromString(value) for key, value in table.items()}
-        if header.endianness or header.version.min_consumer > 1:
-            raise _errors.UnimplementedError(None, None, f"{prefix} is big-endian, or in a newer format.")
-        self._shards: int = header.num_shards
-        self._files: dict[int, BinaryIO] = {}
-        self._lock = threading.Lock()
-
-    @contextlib.contextmanager
-    def _reading(self, what: str) -> Iterator[None]:
-        try:
-            with files.translated_errors(f"Cannot read the checkpoint {self._prefix}"):
-                yield
-        except (sstable.Corrupt, protobuf("message").DecodeError) as error:
-            message = f"The checkpoint {self._prefix} is damaged in {what}: {error}. Restore an earlier one."
-            raise _errors.DataLossError(None, None, message) from None
-
-    def _named(self) -> dict[str, Any]:
-        return {key.decode(): entry for key, entry in self._entries.items() if not key.startswith(b"\0")}
-
-    def has_tensor(self, tensor_str: str | bytes) -> bool:
-        return os.fsencode(tensor_str) in self._entries
-
-    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
-        return {name: _shape(entry) for name, entry in self._named().items()}
-
-    def get_variable_to_dtype_map(self) -> dict[str, dtypes.DType]:
-        return {name: dtypes.as_dtype(_DTYPE_NAMES[entry.dtype]) for name, entry in self._named().items()}
-
-    def debug_string(self) -> bytes:
-        spelled = {"float32": "float", "float64": "double", "float16": "half"}
-        kinds = {name: dtype.name for name, dtype in self.get_variable_to_dtype_map().items()}
-        return "".join(
-            f"{name} (DT_{spelled.get(kinds[name], kinds[name]).upper()}) [{','.join(map(str, shape))}]\n"
-            for name, shape in self.get_variable_to_shape_map().items()
-        ).encode()
-
-    def get_tensor(self, tensor_str: str | bytes) -> Any:
-        """An array, or for a scalar a NumPy number or bytes."""
-        return self._array(os.fsdecode(tensor_str))[()]
-
-    def _array(self, name: str) -> np.ndarray:
-        entry = self._entries.get(name.encode()) if name else None
-        if entry is None:
-            raise _errors.NotFoundError(None, None, f"Key {name} not found in checkpoint {self._prefix}.")
-        if entry.dtype == _VARIANT or entry.dtype not in _DTYPE_NAMES:
-            message = f"{name} in {self._prefix} has a dtype that only TensorFlow can read. Leave it out."
-            raise _errors.UnimplementedError(None, None, message)
-        with self._reading(name):
-            if not entry.slices:
-                return self._decoded(entry).copy()
-            whole = np.empty(_shape(entry), _numpy_dtype(entry))
-            for piece in entry.slices:
-                extents = [(e.start, e.length if e.HasField("length") else -1) for e in piece.extent]
-                place = tuple(slice(start, None if n < 0 else start + n) for start, n in extents)
-                whole[place] = self._decoded(self._entries[_slice_key(name, extents)])
-            return whole
-
-    def _check(self, skipping: set[str]) -> None:
-        """Raises DataLossError if any array is damaged, but for those named."""
-        for key, entry in self._entries.items():
-            name = key.decode(errors="replace")
-            if name not in skipping and not entry.slices:
-                with self._reading(name):
-                    known = entry.dtype != _VARIANT and entry.dtype in _DTYPE_NAMES
-                    (self._decoded if known else self._content)(entry)
-
-    def _content(self, entry: Any) -> bytes:
-        with self._lock:
-            if entry.shard_id not in self._files:
-                file = open(_data_file(self._prefix, entry.shard_id, self._shards), "rb")  # noqa: SIM115
-                weakref.finalize(self, file.close)
-                self._files[entry.shard_id] = file
-            self._files[entry.shard_id].seek(entry.offset)
-            content = self._files[entry.shard_id].read(entry.size)
-        if len(content) < entry.size:
-            raise sstable.Corrupt("the data file is cut short")
-        return content
-
-    def _decoded(self, entry: Any) -> np.ndarray:
-        content, shape, checked = self._content(entry), _shape(entry), b""
-        if entry.dtype == _STRING:
-            lengths, at = sstable.read_varints(content, 0, math.prod(shape))
-            content, checked = content[at:], _lengths_as_checked([n % 2**64 for n in lengths])
-        if masked_crc32c(checked, content) != entry.crc32c:
-            raise sstable.Corrupt("the value does not match its checksum")
-        if entry.dtype != _STRING:
-            return np.frombuffer(content, _numpy_dtype(entry)).reshape(shape)
-        ends = np.cumsum([4, *lengths]).tolist()
-        return np.array([content[start:end] for start, end in zip(ends, ends[1:])], object).reshape(shape)
-
-
-def _shape(entry: Any) -> list[int]:
-    return [dim.size for dim in entry.shape.dim]
-
-
-def _numpy_dtype(entry: Any) -> np.dtype:
-    return np.dtype(object if entry.dtype == _STRING else _DTYPE_NAMES[entry.dtype])

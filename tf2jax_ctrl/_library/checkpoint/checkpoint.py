@@ -20,9 +20,10 @@ from tf2jax_ctrl._core.tracking.containers import as_trackable, wrap
 from tf2jax_ctrl._core.tracking.trackable import Trackable
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._graph.host import on_host
-from tf2jax_ctrl._library.checkpoint import bundle, files, object_graph
+from tf2jax_ctrl._library.checkpoint import bundle, object_graph
 from tf2jax_ctrl._library.checkpoint.directory import get_checkpoint_state, record
 from tf2jax_ctrl._library.checkpoint.restoring import CheckpointLoadStatus, Restoration
+from tf2jax_ctrl._library.io import filesystem, paths
 from tf2jax_ctrl._program.function.function import Function
 from tf2jax_ctrl._program.function.modes import executing_eagerly, init_scope
 
@@ -93,7 +94,7 @@ class Checkpoint(AutoTrackable):
         tensors, graph = object_graph.serialize(*self._top())
 
         def write(prefix: Any, *arrays: Any) -> str:
-            prefix = files.local_path(prefix)
+            prefix = paths.as_text(prefix)
             bundle.write(prefix, {**dict(zip(tensors, arrays)), object_graph.GRAPH_KEY: graph})
             _call_back(options, prefix)
             return prefix
@@ -125,8 +126,8 @@ class Checkpoint(AutoTrackable):
     def save(self, file_prefix: Any, options: CheckpointOptions | None = None) -> str:
         """Writes `file_prefix-N`, and makes it its directory's latest checkpoint. Returns that prefix."""
         with self._counting() as number:
-            path = self.write(f"{files.local_path(file_prefix)}-{number}")
-            record(os.path.dirname(path), [path])
+            path = self.write(f"{paths.as_text(file_prefix)}-{number}")
+            record(paths.split(path)[0], [path])
         _call_back(options, path)
         return path
 
@@ -134,7 +135,7 @@ class Checkpoint(AutoTrackable):
         """Like `restore`, but makes no `save_counter`."""
         restoration = None
         if save_path is not None:
-            restoration = Restoration(files.local_path(save_path))
+            restoration = Restoration(paths.as_text(save_path))
             restoration.start(*self._top(), bool(options and options.experimental_skip_slot_variables))
         return CheckpointLoadStatus(restoration, self._top)
 
@@ -144,9 +145,9 @@ class Checkpoint(AutoTrackable):
         `save_path` is a prefix, a SavedModel's directory, or None to restore nothing.
         """
         if save_path is not None:
-            save_path = files.local_path(save_path)
-            if any(os.path.exists(os.path.join(save_path, f"saved_model.{end}")) for end in ("pb", "pbtxt")):
-                save_path = os.path.join(save_path, "variables", "variables")
+            save_path = paths.as_text(save_path)
+            if any(filesystem.exists(paths.join(save_path, f"saved_model.{end}")) for end in ("pb", "pbtxt")):
+                save_path = paths.join(save_path, "variables", "variables")
         status = self.read(save_path, options)
         _ = self.save_counter
         return status
@@ -174,8 +175,8 @@ class CheckpointManager:
             raise ValueError(f"max_to_keep is {max_to_keep}. Pass a positive number, or None to keep all.")
         if checkpoint_interval is not None and step_counter is None:
             raise ValueError("checkpoint_interval needs a step_counter: pass the Variable that counts steps.")
-        self._checkpoint, self._directory = checkpoint, files.local_path(directory)
-        self._prefix = os.path.join(self._directory, checkpoint_name)
+        self._checkpoint, self._directory = checkpoint, paths.as_text(directory)
+        self._prefix = paths.join(self._directory, checkpoint_name)
         self._max_to_keep, self._hours, self._init_fn = max_to_keep, keep_checkpoint_every_n_hours, init_fn
         self._step_counter, self._interval = step_counter, checkpoint_interval
         self._last_step = last_checkpoint_step
@@ -237,10 +238,9 @@ class CheckpointManager:
                     expired.append(old)
             record(self._directory, list(times), list(times.values()), preserved)
         self._latest, self._times, self._preserved, self._last_step = path, times, preserved, step
-        with files.translated_errors("Cannot delete an old checkpoint"):
-            for old in expired:
-                if not any(bundle.is_same(old, kept) for kept in times):
-                    bundle.remove(old)
+        for old in expired:
+            if not any(bundle.is_same(old, kept) for kept in times):
+                bundle.remove(old)
         _call_back(options, path)
         return path
 

@@ -1,13 +1,15 @@
 """A directory of checkpoints, and its file `checkpoint`, which lists them."""
 
 import logging
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._base._wire.protos import Schema, protobuf
-from tf2jax_ctrl._library.checkpoint import bundle, files
+from tf2jax_ctrl._library.checkpoint import bundle
+from tf2jax_ctrl._library.checkpoint.reader import CheckpointReader
+from tf2jax_ctrl._library.io import filesystem, paths
 
 _PROTOS = Schema(
     __name__,
@@ -20,38 +22,34 @@ _PROTOS = Schema(
 _LOGGER = logging.getLogger("tensorflow")
 
 
-def record(directory: str, paths: Sequence[str], times: Sequence[float] = (), preserved: float = 0) -> None:
-    """Lists `paths`, the newest last. They are relative, so the directory can be moved."""
-    relative = [os.path.relpath(path, directory or ".") for path in paths]
+def record(directory: str, kept: Sequence[str], times: Sequence[float] = (), preserved: float = 0) -> None:
+    """Lists the prefixes `kept`, the newest last. They are relative, so the directory can be moved."""
+    relative = [paths.relative(prefix, directory) for prefix in kept]
     state = _PROTOS["CheckpointState"](
         model_checkpoint_path=relative[-1],
         all_model_checkpoint_paths=relative,
         all_model_checkpoint_timestamps=times,
         last_preserved_timestamp=preserved,
     )
-    with files.translated_errors(f"Cannot list the checkpoints of {directory}"):
-        text = protobuf("text_format").MessageToString(state)
-        files.write_whole(os.path.join(directory, "checkpoint"), text.encode())
+    text = protobuf("text_format").MessageToString(state)
+    filesystem.write_whole(paths.join(directory, "checkpoint"), text.encode())
 
 
 def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> Any:
     """The directory's list, as a CheckpointState message. None if it has none that can be read."""
-    directory, text_format = files.local_path(checkpoint_dir), protobuf("text_format")
-    path = os.path.join(directory, latest_filename or "checkpoint")
-    if not os.path.exists(path):
+    directory, text_format = paths.as_text(checkpoint_dir), protobuf("text_format")
+    path = paths.join(directory, latest_filename or "checkpoint")
+    if not filesystem.exists(path):
         return None
     try:
-        with open(path, encoding="utf-8") as file:
-            state = text_format.Merge(file.read(), _PROTOS["CheckpointState"]())
-    except (OSError, UnicodeError, text_format.ParseError) as error:
+        state = text_format.Merge(filesystem.read_whole(path).decode(), _PROTOS["CheckpointState"]())
+    except (_errors.OpError, UnicodeError, text_format.ParseError) as error:
         _LOGGER.warning("%s is ignored: %s", path, error)
         return None
     if not state.model_checkpoint_path:
         raise ValueError(f"{path} names no checkpoint. Delete it, or restore a checkpoint by its prefix.")
-    state.model_checkpoint_path = os.path.join(directory, state.model_checkpoint_path)
-    state.all_model_checkpoint_paths[:] = [
-        os.path.join(directory, p) for p in state.all_model_checkpoint_paths
-    ]
+    state.model_checkpoint_path = paths.join(directory, state.model_checkpoint_path)
+    state.all_model_checkpoint_paths[:] = [paths.join(directory, p) for p in state.all_model_checkpoint_paths]
     return state
 
 
@@ -67,16 +65,16 @@ def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -
 
 
 def checkpoint_exists(checkpoint_prefix: Any) -> bool:
-    return bundle.exists(files.local_path(checkpoint_prefix))
+    return bundle.exists(paths.as_text(checkpoint_prefix))
 
 
-def load_checkpoint(ckpt_dir_or_file: Any) -> bundle.CheckpointReader:
+def load_checkpoint(ckpt_dir_or_file: Any) -> CheckpointReader:
     """A reader of the checkpoint at a prefix, or of a directory's latest."""
-    path = files.local_path(ckpt_dir_or_file)
-    prefix = latest_checkpoint(path) if os.path.isdir(path) else path
+    path = paths.as_text(ckpt_dir_or_file)
+    prefix = latest_checkpoint(path) if filesystem.isdir(path) else path
     if prefix is None:
         raise ValueError(f"Couldn't find a 'checkpoint' file or checkpoints in the directory {path}.")
-    return bundle.CheckpointReader(prefix)
+    return CheckpointReader(prefix)
 
 
 def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:

@@ -12,7 +12,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tracking.containers import as_trackable
 from tf2jax_ctrl._core.tracking.trackable import Trackable, has_values
-from tf2jax_ctrl._library.checkpoint.bundle import CheckpointReader
+from tf2jax_ctrl._library.checkpoint.reader import CheckpointReader
 
 GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _PROTOS = Schema(

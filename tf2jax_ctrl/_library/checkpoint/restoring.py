@@ -1,7 +1,8 @@
 """Restoring: a checkpoint's graph is laid over the objects', edge by edge, and its values are assigned.
 
 An edge that the objects lack is left waiting on its parent, and is followed when a child of that name is
-attached. Each such step reads and checks all of its values before it assigns any, and is undone if it fails.
+attached. Each such step checks the checksums, dtypes and shapes of all its values before it assigns any.
+Then it reads them one at a time, so that it needs memory only for the largest.
 """
 
 import itertools
@@ -13,39 +14,53 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf2jax_ctrl._base import _errors
-from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.cells import journaled
+from tf2jax_ctrl._base import _config, _errors
+from tf2jax_ctrl._core import dtypes, ownership, tier
+from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tracking.trackable import Trackable, has_values
+from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._library.checkpoint.object_graph import (
+    GRAPH_KEY,
     CheckpointView,
     Children,
     TrackableView,
     nodes_with_values,
     walk,
 )
+from tf2jax_ctrl._library.checkpoint.reader import DataFiles
 from tf2jax_ctrl._program.function.modes import init_scope
 
 _serials = itertools.count()
+_VALUE = "VARIABLE_VALUE"
 
 
 def _listed(names: list[str]) -> str:
     return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
 
 
-class _Unused(dict[int, str]):
-    """The nodes whose values no object has taken, each with a key."""
+def _warn_of(unused: dict[int, str]) -> None:
+    logging.getLogger("tensorflow").warning(
+        "A checkpoint was restored, but nothing took its values %s. If that is meant, call "
+        "expect_partial() on what restore() returned.",
+        _listed(list(unused.values())),
+    )
 
-    expected = False
 
-    def warn(self) -> None:
-        if self and not self.expected:
-            logging.getLogger("tensorflow").warning(
-                "A checkpoint was restored, but nothing took its values %s. If that is meant, call "
-                "expect_partial() on what restore() returned.",
-                _listed(list(self.values())),
-            )
+def _variable_in(trackable: Trackable) -> Variable | None:
+    """The object if it is a Variable, or the Variable that it wraps, as those of Keras do."""
+    inner = trackable if isinstance(trackable, Variable) else getattr(trackable, "_value", None)
+    return inner if isinstance(inner, Variable) else None
+
+
+def _adopted(array: np.ndarray) -> Tensor:
+    """A tensor that takes `array` over, where `convert_to_tensor` would copy it."""
+    dtype = dtypes.as_dtype(array.dtype)
+    if not dtypes.X64 and dtypes.narrowed(dtype) is not dtype:
+        return convert_to_tensor(array)
+    stays = dtype is dtypes.string or not _config.on_jax() or tier.keeps(array)
+    return Tensor(array if stays else runtime().to_device(array))
 
 
 class _Waiting(NamedTuple):
@@ -63,9 +78,9 @@ class Restoration:
         self._view, self._serial = CheckpointView(save_path), next(_serials)
         self._reader, self._nodes = self._view._reader, self._view._nodes
         self._with_values = nodes_with_values(self._nodes)
-        self.matched: weakref.WeakValueDictionary[int, Trackable] = weakref.WeakValueDictionary()
-        self.matches = 0
-        self.unused = _Unused()
+        self.matched: dict[int, weakref.ref[Trackable]] = {}
+        self.unused: dict[int, str] = {}  # the nodes whose values no object has taken, each with a key
+        self._warning: weakref.finalize | None = None
         for number, node in enumerate(self._nodes):
             if node.attributes or node.registered_saver.name:
                 self.unused[number] = node.registered_saver.name or node.attributes[0].checkpoint_key
@@ -74,30 +89,42 @@ class Restoration:
         for slot in (slot for node in self._nodes for slot in node.slot_variables) if skip_slots else ():
             self.unused.pop(slot.slot_variable_node_id, None)
         self.restore(0, root, attached)
-        weakref.finalize(self, self.unused.warn)
+        if self.unused:
+            self._warning = weakref.finalize(self, _warn_of, self.unused)
+
+    def drop_warning(self) -> None:
+        if self._warning is not None:
+            self._warning.detach()
+
+    def _is_matched(self, number: int) -> bool:
+        return number in self.matched and self.matched[number]() is not None
 
     def restore(self, number: int, trackable: Trackable, attached: Children) -> None:
-        if number in self.matched:
+        if self._is_matched(number):
             return
         found, waiting = self._match(number, trackable, attached)
-        # An object keeps what a later call of `restore` has given it.
-        due = {n: x for n, x in found.items() if x._maybe_initialize_trackable().restored < self._serial}
-        keys = {n: self._keys(n, x) for n, x in due.items() if has_values(x) and n in self.unused}
-        with init_scope():
-            values = {n: {name: self._tensor(key) for name, key in keys[n].items()} for n in keys}
-            if number == 0:
-                self._reader._check(skipping={key for named in keys.values() for key in named.values()})
-            with journaled():
-                # What is not a Variable cannot be undone, so it comes last.
-                for n in sorted(values, key=lambda n: "VARIABLE_VALUE" not in values[n]):
-                    self._assign(due[n], values[n], self.unused[n])
+        due: dict[int, Trackable] = {}
+        seen: set[int] = set()
         for n, x in found.items():
+            # An object keeps the first of two saved values, and what a later call of `restore` has given it.
+            if id(x) not in seen and x._maybe_initialize_trackable().restored < self._serial:
+                seen.add(id(x))
+                due[n] = x
+        keys = {n: self._keys(n, x) for n, x in due.items() if has_values(x) and n in self.unused}
+        wanted = {key for named in keys.values() for key in named.values()}
+        with init_scope(), DataFiles(self._reader) as files:
+            files.verify(None if number == 0 else wanted)
+            if number == 0 and waiting:
+                files.keep_small_values(skipping=wanted | {GRAPH_KEY})
+            self._assign_all([(due[n], named) for n, named in keys.items()], files)
+        for n, x in found.items():
+            self.matched[n] = weakref.ref(x)
             if has_values(x):
                 self.unused.pop(n, None)
             if n in due:
                 x._maybe_initialize_trackable().restored = self._serial
-        self.matched.update(found)
-        self.matches += len(found)
+        if not self.unused:
+            self.drop_warning()
         for parent, name, child in waiting:
             parent._maybe_initialize_trackable().pending.setdefault(name, []).append(_Waiting(self, child))
 
@@ -109,7 +136,7 @@ class Restoration:
         for number in queue:
             present = {**TrackableView.children(found[number]), **(attached if number == start else {})}
             for name, child in self._view.children(number).items():
-                if child in found or child in self.matched:
+                if child in found or self._is_matched(child):
                     continue
                 if name in present:
                     found[child] = present[name]
@@ -129,16 +156,36 @@ class Restoration:
             return {key.removeprefix(prefix): key for key in self._reader._named() if key.startswith(prefix)}
         return {_unescaped(value.name): value.checkpoint_key for value in node.attributes}
 
-    def _tensor(self, key: str) -> Any:
-        array: np.ndarray = self._reader._array(key)
-        return convert_to_tensor(array, dtypes.string if array.dtype == object else None)
+    def _assign_all(self, targets: list[tuple[Trackable, dict[str, str]]], files: DataFiles) -> None:
+        """Variables come last, and are known to fit, since any other object may still refuse its values."""
+        variables, others = [], []
+        for trackable, keys in targets:
+            if (variable := _variable_in(trackable)) is not None and _VALUE in keys:
+                self._check_fit(variable, keys[_VALUE])
+                variables.append((trackable, keys))
+            else:
+                others.append((trackable, keys))
+        for trackable, keys in others:
+            self._assign(trackable, keys, files)
+        with ownership.uninterrupted():
+            for trackable, keys in variables:
+                self._assign(trackable, keys, files)
 
-    def _assign(self, trackable: Trackable, tensors: dict[str, Any], key: str) -> None:
+    def _check_fit(self, variable: Variable, key: str) -> None:
         where = f"Cannot restore {key} from {self._reader._prefix}"
-        saved, own = tensors.get("VARIABLE_VALUE"), getattr(trackable, "dtype", None)
-        if saved is not None and own is not None and saved.dtype != own:
-            message = f"{where}: it is {saved.dtype.name}, but the Variable is {dtypes.as_dtype(own).name}."
+        dtype, shape = self._reader._spec(key)
+        if (dtype if dtypes.X64 else dtypes.narrowed(dtype)) is not variable.dtype:
+            message = f"{where}: it is {dtype.name}, but the Variable is {variable.dtype.name}."
             raise _errors.InvalidArgumentError(None, None, message)
+        if not variable._shape.is_compatible_with(shape):
+            raise ValueError(
+                f"{where}: the saved value is incompatible. It has shape {tuple(shape)}, but the Variable "
+                f"has shape {variable._shape}."
+            )
+
+    def _assign(self, trackable: Trackable, keys: dict[str, str], files: DataFiles) -> None:
+        where = f"Cannot restore {_listed([*keys.values()])} from {self._reader._prefix}"
+        tensors = {name: _adopted(files.array(key)) for name, key in keys.items()}
         try:
             trackable._restore_from_tensors(tensors)
         except KeyError as error:
@@ -172,7 +219,7 @@ class CheckpointLoadStatus:
 
     def assert_existing_objects_matched(self) -> "CheckpointLoadStatus":
         """Every object with values was restored."""
-        matched = set(map(id, self._restored().matched.values()))
+        matched = {id(reference()) for reference in self._restored().matched.values()}
         objects = walk(*self._top())
         if missed := [path for x, path, _ in objects if has_values(x) and id(x) not in matched]:
             raise AssertionError(
@@ -183,7 +230,7 @@ class CheckpointLoadStatus:
 
     def assert_nontrivial_match(self) -> "CheckpointLoadStatus":
         """Something besides the root was matched."""
-        if self._restored().matches <= 1:
+        if len(self._restored().matched) <= 1:
             raise AssertionError(
                 "Nothing except the root object matched a checkpointed value. Compare the objects' names "
                 "with tf.train.list_variables."
@@ -193,7 +240,7 @@ class CheckpointLoadStatus:
     def expect_partial(self) -> "CheckpointLoadStatus":
         """Silences the warning about values that nothing takes."""
         if self._restoration is not None:
-            self._restoration.unused.expected = True
+            self._restoration.drop_warning()
         return self
 
     def run_restore_ops(self, session: Any = None) -> None:

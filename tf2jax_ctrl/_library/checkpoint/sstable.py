@@ -7,40 +7,13 @@ entries, and a footer that gives the places of those two. Each block ends in its
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 
+from tf2jax_ctrl._base._wire import snappy
 from tf2jax_ctrl._base._wire.crc import masked_crc32c
+from tf2jax_ctrl._base._wire.varints import Corrupt, read_varints, varints
 
 _MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 _PLACES_SIZE = 40
-_UNCOMPRESSED = b"\0"
-
-
-class Corrupt(Exception):
-    """The bytes are not what was written."""
-
-
-def varints(*numbers: int) -> bytes:
-    out = bytearray()
-    for number in numbers:
-        while number > 0x7F:
-            out.append(number & 0x7F | 0x80)
-            number >>= 7
-        out.append(number)
-    return bytes(out)
-
-
-def read_varints(data: bytes, at: int, count: int) -> tuple[list[int], int]:
-    """`count` numbers from offset `at`, and the offset after them."""
-    numbers: list[int] = []
-    number = shift = 0
-    while len(numbers) < count:
-        if at >= len(data) or shift > 63:
-            raise Corrupt("a number is cut short")
-        number, shift = number | (data[at] & 0x7F) << shift, shift + 7
-        if data[at] < 0x80:
-            numbers.append(number)
-            number = shift = 0
-        at += 1
-    return numbers, at
+_UNCOMPRESSED, _SNAPPY = b"\0", b"\1"
 
 
 def _append_block(out: bytearray, entries: Iterable[tuple[bytes, bytes]]) -> bytes:
@@ -67,9 +40,11 @@ def _block(data: bytes, offset: int, size: int) -> Iterator[tuple[bytes, bytes]]
     block, trailer = data[offset : offset + size], data[offset + size : offset + size + 5]
     if len(trailer) < 5 or masked_crc32c(block, trailer[:1]) != int.from_bytes(trailer[1:], "little"):
         raise Corrupt("a block does not match its checksum")
-    if trailer[:1] != _UNCOMPRESSED:
-        raise Corrupt("a block is compressed, as those of the format from before TensorFlow 1.0 are")
-    end = size - 4 - 4 * int.from_bytes(block[-4:], "little")
+    if trailer[:1] == _SNAPPY:
+        block = snappy.decompress(block)
+    elif trailer[:1] != _UNCOMPRESSED:
+        raise Corrupt("a block has an unknown kind of compression")
+    end = len(block) - 4 - 4 * int.from_bytes(block[-4:], "little")
     at, key = 0, b""
     while at < end:
         (shared, own, length), at = read_varints(block, at, 3)

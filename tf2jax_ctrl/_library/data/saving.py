@@ -22,7 +22,6 @@ from tf2jax_ctrl._base._wire.tensors import SHAPES
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._graph.host import on_host
-from tf2jax_ctrl._library.checkpoint.files import write_whole
 from tf2jax_ctrl._library.data import caching, mapping
 from tf2jax_ctrl._library.data.base import DatasetBase, DatasetSpec, Pipeline, build
 from tf2jax_ctrl._library.data.cursor import Cursor
@@ -30,6 +29,7 @@ from tf2jax_ctrl._library.data.elements import Layout, Stream
 from tf2jax_ctrl._library.data.functions import ElementFunction
 from tf2jax_ctrl._library.data.sequencing import assert_cardinality
 from tf2jax_ctrl._library.io import gfile, records
+from tf2jax_ctrl._library.io.filesystem import write_whole
 from tf2jax_ctrl._library.io.paths import local, translated
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._library.io.examples.messages import EXAMPLES
-from tf2jax_ctrl._library.io.gfile import GFile
+from tf2jax_ctrl._library.io.filesystem import read_whole
 from tf2jax_ctrl._library.io.summaries.events import EVENTS
 from tf2jax_ctrl._library.io.tensor_protos import TENSORS
 from tf2jax_ctrl._ops.strings.common import bad_value, computed, items, shaped, strings
@@ -51,7 +51,7 @@ def _message(name: str, source: str | bytes) -> Any:
             if name.startswith("tensorflow.") and (own := name.removeprefix("tensorflow.")) in schema:
                 return schema[own]
     else:
-        data = source[8:] if source.startswith(b"bytes://") else GFile(source, "rb").read()
+        data = source[8:] if source.startswith(b"bytes://") else read_whole(source)
         pool = protobuf("descriptor_pool").DescriptorPool()
         for file in protobuf("descriptor_pb2").FileDescriptorSet.FromString(data).file:
             pool.Add(file)

@@ -6,13 +6,12 @@ import numpy as np
 
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
-from tf2jax_ctrl._library.io import gfile
+from tf2jax_ctrl._library.io import filesystem, gfile, paths
 from tf2jax_ctrl._ops.strings.common import computed, items, one_string, strings
 
 
 def _read(filename: np.ndarray) -> bytes:
-    with gfile.GFile(os.fsdecode(filename.item()), "rb") as file:
-        return file.read()
+    return filesystem.read_whole(filename.item())
 
 
 def read_file(filename: TensorLike, name: str | None = None) -> Tensor:
@@ -23,8 +22,8 @@ def read_file(filename: TensorLike, name: str | None = None) -> Tensor:
 
 
 def _write(filename: np.ndarray, contents: np.ndarray) -> list[np.ndarray]:
-    path = os.fsdecode(filename.item())
-    gfile.makedirs(os.path.dirname(path))
+    path = paths.as_text(filename.item())
+    filesystem.makedirs(paths.split(path)[0])
     with gfile.GFile(path, "wb") as file:
         file.write(contents.item())
     return []

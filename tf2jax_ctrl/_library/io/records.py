@@ -2,42 +2,116 @@
 
 import enum
 import struct
+import weakref
 import zlib
-from collections.abc import Iterator
 from typing import Any, BinaryIO, Self
 
 from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._base._wire.crc import masked_crc32c
-from tf2jax_ctrl._library.io import compression
-from tf2jax_ctrl._library.io.paths import local, translated
+from tf2jax_ctrl._library.io import compression, filesystem
+from tf2jax_ctrl._library.io.paths import as_text, translated
 
 _LENGTH, _CRC, _HEADER = struct.Struct("<Q"), struct.Struct("<I"), struct.Struct("<QI")
 
 
-def read_records(path: Any, compression_type: Any = "") -> Iterator[bytes]:
-    """Each record of a file. Damage raises DataLossError, with the record's offset before compression."""
-    name, offset = local(path), 0
+class RecordReader:
+    """Each record of a file from `offset` on. An offset counts bytes before compression.
 
-    def damage(fault: str) -> Exception:
-        advice = "" if offset else " Is it a TFRecord file, and is the compression type right?"
-        return _errors.DataLossError(None, None, f"{name}: {fault} at offset {offset}.{advice}")
+    Damage raises DataLossError, and there are no records after it. The file is closed as soon as they end.
+    """
 
-    with compression.open_for_reading(name, compression_type) as file, translated(name):
-        while header := file.read(_HEADER.size):
-            if len(header) < _HEADER.size:
-                raise damage("truncated record")
-            length, crc = _HEADER.unpack(header)
-            if crc != masked_crc32c(header[: _LENGTH.size]):
-                raise damage("corrupted record")
-            if length > compression.LARGEST:
-                raise damage(f"a length of {length} bytes, past the limit of {compression.LARGEST},")
-            record, footer = compression.read_up_to(file, length), file.read(_CRC.size)
-            if len(footer) < _CRC.size:
-                raise damage("truncated record")
-            if footer != _CRC.pack(masked_crc32c(record)):
-                raise damage("corrupted record")
-            yield record
-            offset += _HEADER.size + length + _CRC.size
+    def __init__(self, path: Any, compression_type: Any = "", offset: int = 0) -> None:
+        self._path, self._kind, self.offset = as_text(path), compression.of_records(compression_type), offset
+        self._file: BinaryIO | None = None
+        self._ended = False
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> bytes:
+        if self._ended:
+            raise StopIteration
+        try:
+            with translated(self._path):
+                return self._read(self._file or self._open())
+        except BaseException as error:
+            self._ended = isinstance(error, Exception)  # after Ctrl-C it opens the file again, at `offset`
+            self.close()
+            raise
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
+
+    def _open(self) -> BinaryIO:
+        self._file = file = compression.inflating(filesystem.open_file(self._path), self._path, self._kind)
+        self._closer = filesystem.close_with(self, file)
+        if self._kind:
+            left = self.offset
+            while left and (skipped := file.read(min(left, 1 << 20))):
+                left -= len(skipped)
+        elif self.offset:  # a pipe cannot seek, even to its start
+            file.seek(self.offset)
+        return file
+
+    def _damage(self, fault: str) -> Exception:
+        advice = "" if self.offset else " Is it a TFRecord file, and is the compression type right?"
+        return _errors.DataLossError(None, None, f"{self._path}: {fault} at offset {self.offset}.{advice}")
+
+    def _header(self, file: BinaryIO) -> bytes:
+        """The next record's header, or nothing at the end."""
+        header = file.read(_HEADER.size)
+        if 0 < len(header) < _HEADER.size:
+            raise self._damage("truncated record")
+        return header
+
+    def _read(self, file: BinaryIO) -> bytes:
+        if not (header := self._header(file)):
+            raise StopIteration
+        length, crc = _HEADER.unpack(header)
+        if crc != masked_crc32c(header[: _LENGTH.size]):
+            raise self._damage("corrupted record")
+        if length > compression.LARGEST:
+            raise self._damage(f"a length of {length} bytes, past the limit of {compression.LARGEST},")
+        record, footer = compression.read_up_to(file, length), file.read(_CRC.size)
+        if len(footer) < _CRC.size:
+            raise self._damage("truncated record")
+        if footer != _CRC.pack(masked_crc32c(record)):
+            raise self._damage("corrupted record")
+        self.offset += _HEADER.size + length + _CRC.size
+        return record
+
+
+read_records = RecordReader
+
+
+class RecordIterator(RecordReader):
+    """Follows a file that may still be growing: after the end or an error, `next` tries that offset again.
+
+    As in TensorFlow, a part of a header counts as the end.
+    """
+
+    def __init__(self, path: Any, compression_type: Any = "") -> None:
+        super().__init__(path, compression_type)
+        self._open()
+
+    def __next__(self) -> bytes:
+        self._ended = self._file is None and not filesystem.exists(self._path)
+        return super().__next__()
+
+    def _header(self, file: BinaryIO) -> bytes:
+        try:
+            header = file.read(_HEADER.size)
+        except compression.CutShort:
+            return b""
+        return header if len(header) == _HEADER.size else b""
+
+    def reopen(self) -> None:
+        """Goes on from the same offset in the file that now has the path."""
+        self.close()
+        with translated(self._path):
+            self._open()
 
 
 class TFRecordCompressionType(enum.IntEnum):
@@ -94,17 +168,30 @@ class TFRecordOptions:
         return zlib.compressobj(**chosen)
 
 
+def _finish(file: BinaryIO, compressor: Any) -> None:
+    with file:
+        if compressor:
+            file.write(compressor.flush())
+
+
 class TFRecordWriter:
     """Writes records to a new file. `options` is a TFRecordOptions or a compression type."""
 
-    _file: BinaryIO | None = None
-
     def __init__(self, path: Any, options: Any = None) -> None:
-        options = options if isinstance(options, TFRecordOptions) else TFRecordOptions(options)
-        self._path, self._compressor = local(path), options._compressor()
+        if options == "SNAPPY":  # datasets write it, though TFRecordOptions has no name for it
+            self._compressor = compression.SnappyCompressor()
+        else:
+            options = options if isinstance(options, TFRecordOptions) else TFRecordOptions(options)
+            self._compressor = options._compressor()
         masked_crc32c(b"")  # without the extra, fail before an old file is emptied
-        with translated(self._path):
-            self._file = open(self._path, "wb")  # noqa: SIM115
+        self._path, file = as_text(path), filesystem.open_file(path, "wb")
+        self._file: BinaryIO | None = file
+        # A writer that is dropped still ends its file.
+        self._closer = (
+            weakref.finalize(self, _finish, file, self._compressor)
+            if self._compressor
+            else filesystem.close_with(self, file)
+        )
 
     def _open_file(self) -> BinaryIO:
         if self._file is None:
@@ -133,12 +220,11 @@ class TFRecordWriter:
 
     def close(self) -> None:
         file, self._file = self._file, None
+        if isinstance(self._closer, weakref.finalize):
+            self._closer.detach()
         if file is not None:
-            with translated(self._path), file:
-                if self._compressor:
-                    file.write(self._compressor.flush())
-
-    __del__ = close
+            with translated(self._path):
+                _finish(file, self._compressor)
 
     def __enter__(self) -> Self:
         return self
@@ -147,6 +233,6 @@ class TFRecordWriter:
         self.close()
 
 
-def tf_record_iterator(path: Any, options: Any = None) -> Iterator[bytes]:
-    """Each record of a file."""
-    return read_records(path, TFRecordOptions.get_compression_type_string(options))
+def tf_record_iterator(path: Any, options: Any = None) -> RecordIterator:
+    """Each record of a file. After the end, it gives those that have been added since."""
+    return RecordIterator(path, TFRecordOptions.get_compression_type_string(options))

@@ -7,6 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl._base._wire.protos import Schema, protobuf
 from tf2jax_ctrl._base._wire.tensors import SHAPES, shape_proto
+from tf2jax_ctrl._base._wire.varints import read_varints
 from tf2jax_ctrl._core import dtypes, text
 from tf2jax_ctrl._core.context import outside_traces
 from tf2jax_ctrl._core.convert import convert_to_tensor
@@ -21,11 +22,12 @@ TENSORS = Schema(
     __name__,
     {
         "TensorProto": """
-            int32 dtype = 1; TensorShapeProto tensor_shape = 2; int32 version_number = 3;
+            DataType dtype = 1; TensorShapeProto tensor_shape = 2; int32 version_number = 3;
             bytes tensor_content = 4; repeated float float_val = 5; repeated double double_val = 6;
             repeated int32 int_val = 7; repeated bytes string_val = 8; repeated float scomplex_val = 9;
             repeated int64 int64_val = 10; repeated bool bool_val = 11; repeated double dcomplex_val = 12;
-            repeated int32 half_val = 13; repeated uint32 uint32_val = 16; repeated uint64 uint64_val = 17"""
+            repeated int32 half_val = 13; repeated uint32 uint32_val = 16; repeated uint64 uint64_val = 17;
+            bytes float8_val = 18"""
     },
     uses=[SHAPES],
 )
@@ -38,9 +40,14 @@ _FIELDS = {
     "complex64": ("scomplex_val", "float32"),
     "complex128": ("dcomplex_val", "float64"),
     "string": ("string_val", "object"),
+    **dict.fromkeys(["float8_e4m3fn", "float8_e5m2"], ("float8_val", "uint8")),
     **{name: ("int_val", name) for name in ("int8", "int16", "int32", "uint8", "uint16")},
     **{name: (f"{name}_val", name) for name in ("int64", "uint32", "uint64", "bool")},
 }
+
+
+def _listed(field: str, elements: np.ndarray) -> Any:
+    return elements.tobytes() if field == "float8_val" else items(elements)
 
 
 def to_proto(array: np.ndarray, packed: bool = True) -> Any:
@@ -53,7 +60,7 @@ def to_proto(array: np.ndarray, packed: bool = True) -> Any:
         proto.tensor_content = array.tobytes()
     else:
         field, view = _FIELDS[dtype.name]
-        getattr(proto, field).extend(items(array.ravel().view(view)))
+        proto.MergeFrom(type(proto)(**{field: _listed(field, array.ravel().view(view))}))
     return proto
 
 
@@ -112,15 +119,8 @@ def make_ndarray(tensor: Any) -> np.ndarray:
 
 def _unpacked_strings(content: bytes, count: int) -> np.ndarray:
     """Packed strings are their lengths, as varints, and then their bytes."""
-    lengths: list[int] = []
-    length = shift = start = 0
-    while len(lengths) < count and start < len(content) and shift < 64:
-        length, shift = length | (content[start] & 127) << shift, shift + 7
-        if content[start] < 128:
-            lengths.append(length)
-            length = shift = 0
-        start += 1
-    if len(lengths) != count or start + sum(lengths) != len(content):
+    lengths, start = read_varints(content, 0, count)
+    if start + sum(lengths) != len(content):
         raise ValueError(f"a TensorProto's content is not {count} strings.")
     ends = start + np.cumsum(lengths, dtype=int)
     return text.from_items([content[end - n : end] for n, end in zip(lengths, ends)], [count])

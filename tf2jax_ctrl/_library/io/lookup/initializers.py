@@ -14,7 +14,7 @@ from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.tracking.trackable import Trackable
 from tf2jax_ctrl._library.io.gfile import GFile
-from tf2jax_ctrl._library.io.paths import local
+from tf2jax_ctrl._library.io.paths import as_text
 from tf2jax_ctrl._ops.strings.common import bad_value
 from tf2jax_ctrl._ops.strings.numbers import parse_numbers
 
@@ -101,7 +101,7 @@ class TextFileInitializer(TableInitializerBase):
                 raise ValueError(f"A whole line is a string or an integer, but {what}_dtype is {dtype.name}.")
         if vocab_size is not None and vocab_size <= 0:
             raise ValueError(f"vocab_size must be positive or None, not {vocab_size}.")
-        self._path, self._vocab_size, self._offset = local(filename), vocab_size, value_index_offset
+        self._path, self._vocab_size, self._offset = as_text(filename), vocab_size, value_index_offset
         self._indices, self._delimiter = (key_index, value_index), delimiter.encode()
 
     def _entries(self) -> tuple[np.ndarray, np.ndarray]:

@@ -300,6 +300,7 @@ from tf2jax_ctrl.tf.compat.v1 import (  # noqa: E402
     strings,
 )
 
-_MESSAGES = {"TensorProto": _TENSORS, **{name: _EVENTS for name in _EVENTS if "." not in name}}
+_OF_EVENTS = ("Event", "HistogramProto", "LogMessage", "SessionLog", "Summary", "SummaryMetadata")
+_MESSAGES = {"TensorProto": _TENSORS, **dict.fromkeys(_OF_EVENTS, _EVENTS)}
 
 _explain_absences(__name__, "tf.compat.v1")

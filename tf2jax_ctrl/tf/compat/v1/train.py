@@ -4,7 +4,7 @@
 from tf2jax_ctrl.tf.train import *
 
 # isort: split
-from tf2jax_ctrl._library.checkpoint.bundle import CheckpointReader as NewCheckpointReader
 from tf2jax_ctrl._library.checkpoint.directory import checkpoint_exists
+from tf2jax_ctrl._library.checkpoint.reader import CheckpointReader as NewCheckpointReader
 from tf2jax_ctrl._library.io.summaries.events import summary_iterator
 from tf2jax_ctrl.tf.train import _MESSAGES
