@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import OPERATORS
 from tf2jax_ctrl._core.registry import dispatch, operation
 from tf2jax_ctrl._core.structure import nest
 from tf2jax_ctrl._core.structure.dispatching import ASSERTION, BINARY, UNARY, elementwise
 from tf2jax_ctrl._core.structure.extension import ExtensionType
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.debugging import values
@@ -63,6 +65,20 @@ def _cast_slices(x: array.IndexedSlices, dtype: Any, name: str | None = None) ->
     return array.IndexedSlices(math.cast(x.values, dtype), x.indices, x.dense_shape)
 
 
+def _on_stored_rows(op: Callable[..., Tensor]) -> None:
+    @dispatch(op, array.IndexedSlices)
+    def form(t: Any, *args: Any, **kwargs: Any) -> Any:
+        return (
+            t._with_values(op(t.values, *args, **kwargs))
+            if isinstance(t, array.IndexedSlices)
+            else NotImplemented
+        )
+
+
+_on_stored_rows(math.clip_by_value)
+_on_stored_rows(math.clip_by_norm)
+
+
 def _on_components(op: Callable[..., Tensor]) -> None:
     @dispatch(op, ExtensionType, RaggedTensor, SparseTensor)
     def form(input: Any, name: str | None = None) -> Any:
@@ -73,7 +89,7 @@ _on_components(array.identity)
 _on_components(array.stop_gradient)
 
 
-@operation("elementwise_ops.all_equal")
+@operation("elementwise_ops.all_equal", shape=lambda xs, ys: TensorSpec([], dtypes.bool))
 def _all_equal(xs: list[Tensor], ys: list[Tensor]) -> Tensor:
     """Whether each pair has one shape and the same elements."""
     if any(x.shape != y.shape for x, y in zip(xs, ys)):

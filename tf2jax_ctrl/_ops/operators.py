@@ -6,7 +6,7 @@ from typing import Any
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.operand import OPERATORS, Operand
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops import late_rules, math  # noqa: F401 (it gives ops their rules)
+from tf2jax_ctrl._ops import math
 from tf2jax_ctrl._ops.linalg.products import matmul
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
 

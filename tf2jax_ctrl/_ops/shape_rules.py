@@ -138,6 +138,14 @@ def broadcast(op: str, *shapes: Any) -> TensorShape:
     return broadcast_shapes(op, *map(TensorShape, shapes))
 
 
+def stretched(op: str, shape: TensorShape, target: TensorShape) -> TensorShape:
+    """A shape to which `shape` must broadcast."""
+    if target.rank is None or shape.rank is None:
+        return target
+    settled = [None if size == 1 else size for size in shape]
+    return same_shape(op, target, [None] * (target.rank - shape.rank) + settled)
+
+
 def replaced(shape: TensorShape, axis: Dim, *sizes: Dim) -> TensorShape:
     """`shape` with any number of sizes in place of one axis, as `axis_in` gives it."""
     if shape.rank is None or axis is None:

@@ -15,7 +15,7 @@ from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -23,6 +23,9 @@ from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array.arguments import index_dtype
 from tf2jax_ctrl._ops.math import cast, equal, maximum, reduce_max
+from tf2jax_ctrl._ops.shape_rules import (
+    no_result,
+)
 
 Size = Any  # an int where it is known, and otherwise an INT64 scalar
 INT64 = index_dtype("", dtypes.int64)  # int32 where 64 bits are off
@@ -110,13 +113,13 @@ def positive_axis(op: str, axis: TensorLike, rank: int | None) -> int:
     return found if rank is None else found % rank
 
 
-@operation("sizes.require")
+@operation("sizes.require", shape=no_result, effects=Effects.CHECKS)
 def require(ok: TensorLike, message: str) -> None:
     """Raises InvalidArgumentError unless all of `ok` holds."""
     check(convert_to_tensor(ok), message)
 
 
-@operation("sizes.require_same")
+@operation("sizes.require_same", shape=no_result, effects=Effects.CHECKS)
 def _require_same(one: Tensor, other: Tensor, message: str) -> None:
     require(one.shape == other.shape and equal(one, cast(other, one.dtype)), message)
 

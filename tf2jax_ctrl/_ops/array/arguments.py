@@ -10,13 +10,14 @@ from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply_many
-from tf2jax_ctrl._core.kernel import ALL, kernel
+from tf2jax_ctrl._core.kernel import ALL, Linearity, kernel
 from tf2jax_ctrl._core.operand import Operand
-from tf2jax_ctrl._core.static import static_axis, static_ints
+from tf2jax_ctrl._core.static import require_static, static_axis, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 
 Shape = tuple[int, ...]
+Pairs = tuple[tuple[int, int], ...]
 INDEX_DTYPES = (dtypes.int16, dtypes.int32, dtypes.int64)
 
 
@@ -34,6 +35,19 @@ def static_shape(op: str, shape: TensorLike, what: str = "the shape") -> Shape:
 
 def static_axes(op: str, axes: TensorLike, rank: int) -> Shape:
     return tuple(static_axis(op, axis, rank) for axis in static_ints(op, "the axis", axes))
+
+
+def static_pairs(op: str, what: str, value: TensorLike, count: int) -> Pairs:
+    """How much to add or remove before and after each of `count` axes."""
+    plain = type(value) is list and all(type(pair) in (list, tuple) for pair in value)
+    if plain and [[type(n) is int and n >= 0 for n in pair] for pair in value] == [[True, True]] * count:
+        return tuple(map(tuple, value))
+    found = require_static(op, what, value)
+    if found.shape != (count, 2) or found.dtype.kind not in "iu" or (found < 0).any():
+        raise invalid_argument(
+            f"{op}: {what} must be {count} pairs of integers, none of them negative, but is {found.tolist()}."
+        )
+    return tuple(map(tuple, found.tolist()))
 
 
 def index_dtype(op: str, dtype: Any) -> DType:
@@ -66,7 +80,7 @@ def convert_all(op: str, values: Sequence[TensorLike]) -> list[Tensor]:
     return convert_alike(op, *values, dtype_hint=hint)
 
 
-@kernel(moves=ALL)
+@kernel(cost=1, linear=Linearity.JOINT, moves=ALL)
 def concatenate(xp: Namespace, *xs: Array, axis: int) -> Array:
     return xp.concatenate(xs, axis)
 
@@ -91,3 +105,42 @@ def entries(op: str, what: str, vector: TensorLike) -> list[Tensor]:
 def refuse_layout(op: str, layout: Any) -> None:
     if layout is not None:
         raise NotImplementedError(f"{op}: DTensor layouts are out of scope. Shard with jax.device_put.")
+
+
+def pad_mode(mode: str) -> str:
+    if mode.lower() not in ("constant", "reflect", "symmetric"):
+        raise ValueError(f'pad: mode must be "CONSTANT", "REFLECT" or "SYMMETRIC", not {mode!r}.')
+    return mode.lower()
+
+
+def selector(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
+    """The condition by which `where` chooses between `x` and `y`."""
+    condition = convert_to_tensor(condition)
+    if x is None or y is None:
+        raise ValueError("where: pass both x and y, or neither.")
+    if not condition.dtype.is_bool:
+        raise invalid_dtype(
+            f"where: condition must be bool, not {condition.dtype.name}. Compare it, or use tf.cast."
+        )
+    return condition
+
+
+def one_hot_indices(indices: TensorLike) -> Tensor:
+    return index_tensor("one_hot", indices, (dtypes.uint8, dtypes.int8, dtypes.int32, dtypes.int64))
+
+
+def on_and_off(on_value: TensorLike, off_value: TensorLike, dtype: Any) -> tuple[Tensor, Tensor]:
+    """The two values of `one_hot`, as scalars of one dtype."""
+    on, off = (v if v is None else convert_to_tensor(v, dtype_hint=dtype) for v in (on_value, off_value))
+    found = {v.dtype for v in (on, off) if v is not None}
+    if dtype is not None:
+        found.add(convert_to_tensor([], dtype).dtype)
+    if len(found) > 1:
+        names = " and ".join(sorted(d.name for d in found))
+        raise TypeError(f"one_hot: on_value, off_value and dtype must agree, but are {names}.")
+    dtype = found.pop() if found else dtypes.float32
+    on = convert_to_tensor(True, dtype) if on is None else on
+    off = convert_to_tensor(False, dtype) if off is None else off
+    if on.ndim or off.ndim:
+        raise invalid_argument("one_hot: on_value and off_value must be scalars.")
+    return on, off

@@ -10,8 +10,9 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops.array.arguments import Shape, dims_of, static_shape
-from tf2jax_ctrl._ops.array.rearranging import pad, static_pairs
+from tf2jax_ctrl._ops.array import shape_rules
+from tf2jax_ctrl._ops.array.arguments import Shape, dims_of, static_pairs, static_shape
+from tf2jax_ctrl._ops.array.rearranging import pad
 from tf2jax_ctrl._ops.array.reshaping import reshape, transpose
 
 
@@ -22,7 +23,7 @@ def _blocks(op: str, block_shape: TensorLike, x: Tensor) -> Shape:
     return blocks
 
 
-@operation("space_to_batch_nd")
+@operation("space_to_batch_nd", shape=shape_rules.space_to_batch_nd, tf="SpaceToBatchND")
 def space_to_batch_nd(
     input: TensorLike, block_shape: TensorLike, paddings: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -42,7 +43,7 @@ def space_to_batch_nd(
     return reshape(x, [batch * math.prod(blocks), *counts, *rest])
 
 
-@operation("batch_to_space")
+@operation("batch_to_space", shape=shape_rules.batch_to_space, tf="BatchToSpaceND")
 def batch_to_space(
     input: TensorLike, block_shape: TensorLike, crops: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -64,7 +65,7 @@ def batch_to_space(
     return reshape(x, [batch, *space, *rest])[:, *kept]
 
 
-@operation("required_space_to_batch_paddings")
+@operation("required_space_to_batch_paddings", shape=shape_rules.required_paddings)
 def required_space_to_batch_paddings(
     input_shape: TensorLike,
     block_shape: TensorLike,
@@ -76,6 +77,8 @@ def required_space_to_batch_paddings(
     sizes, blocks = (np.array(static_shape(op, value), int) for value in (input_shape, block_shape))
     if sizes.shape != blocks.shape:
         raise ValueError(f"{op}: input_shape {sizes} and block_shape {blocks} must be of one length.")
+    if not blocks.all():
+        raise invalid_argument(f"{op}: block_shape must be positive, but is {blocks}.")
     crops = np.zeros((len(blocks), 2), int)
     base = crops + (
         0 if base_paddings is None else static_pairs(op, "base_paddings", base_paddings, len(blocks))
@@ -99,7 +102,7 @@ def _regrouped(x: Tensor, split: Shape, joined: Shape, data_format: str) -> Tens
     return transpose(x, (0, 3, 1, 2)) if data_format == "NCHW" else x
 
 
-@operation("nn.space_to_depth")
+@operation("nn.space_to_depth", shape=shape_rules.space_to_depth, tf="SpaceToDepth")
 def space_to_depth(
     input: TensorLike, block_size: int, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:
@@ -112,7 +115,7 @@ def space_to_depth(
     return _regrouped(x, split, (batch, height // k, width // k, k * k * depth), data_format)
 
 
-@operation("nn.depth_to_space")
+@operation("nn.depth_to_space", shape=shape_rules.depth_to_space, tf="DepthToSpace")
 def depth_to_space(
     input: TensorLike, block_size: int, data_format: str = "NHWC", name: str | None = None
 ) -> Tensor:

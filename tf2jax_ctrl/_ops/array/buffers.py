@@ -5,6 +5,8 @@ import numpy as np
 from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.kernel import kernel
+from tf2jax_ctrl._core.registry import ELEMENTWISE
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace, dynamic_update_slice, per_backend
 from tf2jax_ctrl._ops.array.allocation import require_room
@@ -36,16 +38,19 @@ def _(xp: Namespace, buffer: Array, rows: Array, indices: Array) -> Array:
     return buffer.at[xp.where(last[indices] == order, indices, len(buffer))].set(rows, mode="drop")
 
 
+@kernel(reads_rows=True)
 def rows(xp: Namespace, buffer: Array, indices: Array) -> Array:
     if not len(buffer):
         return xp.zeros((len(indices), *buffer.shape[1:]), buffer.dtype)
     return xp.take(buffer, indices, axis=0, mode="clip")
 
 
+@kernel(cost=0)
 def between(xp: Namespace, buffer: Array, *, start: int, stop: int) -> Array:
     return buffer[start:stop]
 
 
+@kernel(cost=1)
 def _padded(xp: Namespace, buffer: Array, *, room: int) -> Array:
     return xp.concatenate([buffer, xp.zeros((room - len(buffer), *buffer.shape[1:]), buffer.dtype)])
 
@@ -57,9 +62,11 @@ def resized(buffer: Tensor, room: int) -> Tensor:
     return buffer if room == len(buffer) else apply(between, buffer, start=0, stop=room)
 
 
+@kernel(shape=ELEMENTWISE)
 def within(xp: Namespace, indices: Array, size: Array) -> Array:
     return (indices >= 0) & (indices < size)
 
 
+@kernel(shape=ELEMENTWISE)
 def size_with(xp: Namespace, size: Array, index: Array) -> Array:
     return xp.maximum(size, index.astype(np.int32) + np.int32(1))

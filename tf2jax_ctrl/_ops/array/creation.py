@@ -10,17 +10,19 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import SMALL, apply
-from tf2jax_ctrl._core.registry import ELEMENTWISE, operation
+from tf2jax_ctrl._core.registry import ELEMENTWISE, composed, operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import require_static, static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
+from tf2jax_ctrl._ops.array import shape_rules
 from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.arguments import (
     Shape,
     convert_all,
     dims_of,
-    index_tensor,
+    on_and_off,
+    one_hot_indices,
     refuse_layout,
     static_shape,
     widened,
@@ -55,7 +57,7 @@ def _uniform(op: str, shape: Shape, value: bool, dtype: Any, layout: Any) -> Ten
     return _spread(op, scalar, shape)
 
 
-@operation("zeros")
+@operation("zeros", shape=shape_rules.uniform)
 def zeros(
     shape: TensorLike, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -63,7 +65,7 @@ def zeros(
     return _uniform("zeros", static_shape("zeros", shape), False, dtype, layout)
 
 
-@operation("ones")
+@operation("ones", shape=shape_rules.uniform)
 def ones(
     shape: TensorLike, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -71,21 +73,21 @@ def ones(
     return _uniform("ones", static_shape("ones", shape), True, dtype, layout)
 
 
-@operation("zeros_like", shape=ELEMENTWISE)
+@operation("zeros_like", shape=ELEMENTWISE, tf="ZerosLike", no_gradient=True)
 def zeros_like(input: TensorLike, dtype: Any = None, name: str | None = None, layout: Any = None) -> Tensor:
     """Zeros in the shape of `input`, and by default in its dtype."""
     like = convert_to_tensor(input)
     return _uniform("zeros_like", dims_of(like), False, like.dtype if dtype is None else dtype, layout)
 
 
-@operation("ones_like", shape=ELEMENTWISE)
+@operation("ones_like", shape=ELEMENTWISE, tf="OnesLike", no_gradient=True)
 def ones_like(input: TensorLike, dtype: Any = None, name: str | None = None, layout: Any = None) -> Tensor:
     """Ones in the shape of `input`, and by default in its dtype."""
     like = convert_to_tensor(input)
     return _uniform("ones_like", dims_of(like), True, like.dtype if dtype is None else dtype, layout)
 
 
-@operation("fill")
+@operation("fill", shape=shape_rules.fill, tf="Fill")
 def fill(dims: TensorLike, value: TensorLike, name: str | None = None, layout: Any = None) -> Tensor:
     """A tensor with the scalar `value` everywhere."""
     refuse_layout("fill", layout)
@@ -100,7 +102,7 @@ def _eye(xp: Namespace, *, shape: Shape, dtype: DType) -> Array:
     return xp.broadcast_to(xp.eye(*shape[-2:], dtype=dtype._numpy), shape)
 
 
-@operation("eye")
+@operation("eye", shape=shape_rules.eye)
 def eye(
     num_rows: TensorLike,
     num_columns: TensorLike = None,
@@ -125,7 +127,7 @@ def _one_hot(xp: Namespace, indices: Array, on: Array, off: Array, *, depth: int
     return xp.where(xp.expand_dims(indices, axis) == classes, on, off)
 
 
-@operation("one_hot")
+@operation("one_hot", shape=shape_rules.one_hot, tf="OneHot", no_gradient=True)
 def one_hot(
     indices: TensorLike,
     depth: TensorLike,
@@ -136,25 +138,13 @@ def one_hot(
     name: str | None = None,
 ) -> Tensor:
     """`on_value` at each index along a new axis, `off_value` elsewhere. An index out of range is all off."""
-    indices = index_tensor("one_hot", indices, (dtypes.uint8, dtypes.int8, dtypes.int32, dtypes.int64))
-    on, off = (v if v is None else convert_to_tensor(v, dtype_hint=dtype) for v in (on_value, off_value))
-    found = {v.dtype for v in (on, off) if v is not None}
-    if dtype is not None:
-        found.add(zeros((), dtype).dtype)
-    if len(found) > 1:
-        names = " and ".join(sorted(d.name for d in found))
-        raise TypeError(f"one_hot: on_value, off_value and dtype must agree, but are {names}.")
-    dtype = found.pop() if found else dtypes.float32
-    on = convert_to_tensor(True, dtype) if on is None else on
-    off = convert_to_tensor(False, dtype) if off is None else off
-    if on.ndim or off.ndim:
-        raise invalid_argument("one_hot: on_value and off_value must be scalars.")
+    indices, (on, off) = one_hot_indices(indices), on_and_off(on_value, off_value, dtype)
     depth, axis = static_int("one_hot", "the depth", depth), -1 if axis is None else axis
     if depth < 0 or axis < -1:
         raise invalid_argument(f"one_hot: needs depth >= 0 and axis >= -1, not {depth} and {axis}.")
     axis = static_axis("one_hot", axis, indices.ndim + 1)
     return build(
-        "one_hot", (*dims_of(indices), depth), dtype, _one_hot, indices, on, off, depth=depth, axis=axis
+        "one_hot", (*dims_of(indices), depth), on.dtype, _one_hot, indices, on, off, depth=depth, axis=axis
     )
 
 
@@ -163,7 +153,7 @@ def _sequence_mask(xp: Namespace, lengths: Array, *, maxlen: int, counter: np.dt
     return (xp.arange(maxlen, dtype=counter) < lengths.astype(counter)[..., None]).astype(dtype._numpy)
 
 
-@operation("sequence_mask")
+@operation("sequence_mask", shape=shape_rules.sequence_mask, no_gradient=True)
 def sequence_mask(
     lengths: TensorLike, maxlen: TensorLike = None, dtype: Any = dtypes.bool, name: str | None = None
 ) -> Tensor:
@@ -188,7 +178,14 @@ def _grid(xp: Namespace, x: Array, *, axis: int, shape: Shape) -> Array:
     return xp.broadcast_to(x.reshape(x.size, *[1] * (len(shape) - axis - 1)), shape)
 
 
-@operation("meshgrid")
+@operation("array.grid", shape=shape_rules.grid, no_gradient=("vectors",))
+def _over_grid(x: Tensor, vectors: list[Tensor], axis: int) -> Tensor:
+    """`x` along one axis of the grid that `vectors` span."""
+    shape = tuple(vector._value.size for vector in vectors)
+    return build("meshgrid", shape, x.dtype, _grid, x, axis=axis, shape=shape)
+
+
+@composed("meshgrid")
 def meshgrid(*args: TensorLike, **kwargs: Any) -> list[Tensor]:
     """Each vector, repeated over the grid of them all. `indexing` is "xy" (the default) or "ij"."""
     if unknown := kwargs.keys() - {"indexing", "name"}:
@@ -199,7 +196,4 @@ def meshgrid(*args: TensorLike, **kwargs: Any) -> list[Tensor]:
     vectors, axes = convert_all("meshgrid", args), list(range(len(args)))
     if indexing == "xy":
         axes[:2] = reversed(axes[:2])
-    shape = tuple(vectors[axis]._value.size for axis in axes)
-    return [
-        build("meshgrid", shape, x.dtype, _grid, x, axis=axis, shape=shape) for x, axis in zip(vectors, axes)
-    ]
+    return [_over_grid(x, [vectors[i] for i in axes], axis) for x, axis in zip(vectors, axes)]

@@ -10,14 +10,17 @@ from tf2jax_ctrl._core.checks import check, check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.kernel import kernel
+from tf2jax_ctrl._core.kernel import Linearity, kernel
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, dynamic_slice
+from tf2jax_ctrl._ops.array import shape_rules
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of, index_tensor, static_shape, widened
+from tf2jax_ctrl._ops.shape_rules import integer
 
 
+@kernel(reads_rows=True, linear=Linearity.JOINT)
 def take(xp: Namespace, x: Array, indices: Array, *, axis: int) -> Array:
     """The slices of `x` along `axis`, for indices that the caller checks."""
     before, after = x.shape[:axis], x.shape[axis + 1 :]
@@ -29,7 +32,7 @@ def take(xp: Namespace, x: Array, indices: Array, *, axis: int) -> Array:
     return dynamic_slice(xp, x, starts, (*before, 1, *after)).reshape((*before, *indices.shape, *after))
 
 
-@kernel(moves=1)
+@kernel(reads_rows=True, linear=Linearity.JOINT, moves=1)
 def gather_rows(xp: Namespace, x: Array, indices: Array) -> Array:
     """A kernel of its own, since a tape gives its gradient for a Variable as IndexedSlices."""
     return take(xp, x, indices, axis=0)
@@ -52,7 +55,21 @@ def _check_batch(op: str, params: Tensor, indices: Tensor, batch_dims: int) -> N
         )
 
 
-@operation("gather")
+def _of_rows(
+    params: Any,
+    indices: Any,
+    validate_indices: Any = None,
+    axis: Any = None,
+    batch_dims: Any = 0,
+    name: Any = None,
+) -> bool:
+    """Whether a call of `gather` comes to `gather_rows`."""
+    given = integer("gather", "the axis", batch_dims if axis is None else axis)
+    is_first = given == 0 or (given is not None and given < 0 and -given == convert_to_tensor(params).ndim)
+    return is_first and convert_to_tensor(indices).ndim != 0
+
+
+@operation("gather", shape=shape_rules.gather, tf="GatherV2", kernel=gather_rows, kernel_applies=_of_rows)
 def gather(
     params: TensorLike,
     indices: TensorLike,
@@ -114,6 +131,7 @@ def locate(op: str, indices: Tensor, dims: Shape, policy: str = "", batch_dims: 
     return rows
 
 
+@kernel(reads_rows=True)
 def _gather_nd(xp: Namespace, x: Array, rows: Array, *, depth: int, zero_bad: bool) -> Array:
     x = x.reshape(math.prod(x.shape[:depth]), *x.shape[depth:])
     found = take(xp, x, rows, axis=0)
@@ -122,7 +140,7 @@ def _gather_nd(xp: Namespace, x: Array, rows: Array, *, depth: int, zero_bad: bo
     return xp.where((rows < len(x)).reshape(rows.shape + (1,) * (x.ndim - 1)), found, xp.zeros((), x.dtype))
 
 
-@operation("gather_nd")
+@operation("gather_nd", shape=shape_rules.gather_nd, tf="GatherNd")
 def gather_nd(
     params: TensorLike,
     indices: TensorLike,
@@ -151,7 +169,7 @@ def _unravel(xp: Namespace, indices: Array, *, dims: Shape) -> Array:
     return xp.stack([indices // math.prod(dims[i + 1 :]) % size for i, size in enumerate(dims)])
 
 
-@operation("unravel_index")
+@operation("unravel_index", shape=shape_rules.unravel_index, tf="UnravelIndex")
 def unravel_index(indices: TensorLike, dims: TensorLike, name: str | None = None) -> Tensor:
     """The coordinates of row-major positions in the shape `dims`, one row for each axis."""
     op = "unravel_index"

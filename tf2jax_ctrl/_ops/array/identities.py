@@ -10,43 +10,50 @@ from tf2jax_ctrl._core.context import runtime, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import AnyTensor
-from tf2jax_ctrl._core.registry import ELEMENTWISE, operation
+from tf2jax_ctrl._core.registry import ELEMENTWISE, FROM_PARTS, dispatch, operation
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._core.xp import Kernel
 from tf2jax_ctrl._ops.array.arguments import entries
 from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlices
 from tf2jax_ctrl._ops.array.ranges import LazyRange
 
 
-def _passed_on(kernel: Kernel, value: TensorLike) -> Any:
-    if isinstance(value, IndexedSlices):
-        return IndexedSlices(_passed_on(kernel, value.values), value.indices, value.dense_shape)
-    return apply(kernel, convert_to_tensor(value))
-
-
-@operation("identity", shape=ELEMENTWISE)
+@operation("identity", shape=ELEMENTWISE, tf="Identity", kernel=kernels.identity)
 def identity(input: TensorLike, name: str | None = None) -> Any:
     """A new tensor with the same value. For a Variable, its value now."""
-    return _passed_on(kernels.identity, input)
+    return apply(kernels.identity, convert_to_tensor(input))
 
 
-@operation("identity_n")
+@operation("identity_n", shape=FROM_PARTS, tf="IdentityN")
 def identity_n(input: Sequence[TensorLike], name: str | None = None) -> list[Tensor]:
     """`identity` of each tensor."""
     return [identity(x) for x in input]
 
 
-@operation("stop_gradient", shape=ELEMENTWISE)
+@operation("stop_gradient", shape=ELEMENTWISE, tf="StopGradient", no_gradient=True)
 def stop_gradient(input: TensorLike, name: str | None = None) -> Any:
     """The same value, through which no gradient passes."""
-    return _passed_on(kernels.stop_gradient, input)
+    return apply(kernels.stop_gradient, convert_to_tensor(input))
 
 
-@operation("guarantee_const")
+@operation("guarantee_const", shape=FROM_PARTS, tf="GuaranteeConst")
 def guarantee_const(input: TensorLike, name: str | None = None) -> Tensor:
     """`identity`. The promise that the value is constant is a hint with no effect."""
     return identity(input)
+
+
+@dispatch(identity, IndexedSlices)
+def _identity_of_slices(input: Any, name: str | None = None) -> Any:
+    return input._with_values(identity(input.values)) if isinstance(input, IndexedSlices) else NotImplemented
+
+
+@dispatch(stop_gradient, IndexedSlices)
+def _constant_slices(input: Any, name: str | None = None) -> Any:
+    return (
+        input._with_values(stop_gradient(input.values))
+        if isinstance(input, IndexedSlices)
+        else NotImplemented
+    )
 
 
 def is_tensor(x: Any) -> bool:
@@ -70,7 +77,7 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
     value = static_value(tensor)
     if value is not None:
         return value.copy()[()]
-    if not partial or isinstance(tensor, LazyRange) or tensor.ndim != 1:
+    if not partial or isinstance(tensor, LazyRange) or tensor.ndim != 1 or tensor.shape[0] is None:
         return None
     values = [get_static_value(scalar) for scalar in entries("get_static_value", "the tensor", tensor)]
     return None if all(value is None for value in values) else np.array(values, object)

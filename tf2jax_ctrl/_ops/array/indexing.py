@@ -2,43 +2,31 @@
 
 import builtins
 import functools
-import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tf2jax_ctrl._base._errors import DynamicShapeError
-from tf2jax_ctrl._core import dtypes, in_place, kernels
+from tf2jax_ctrl._core import in_place, kernels
 from tf2jax_ctrl._core.cells import LOCK
 from tf2jax_ctrl._core.checks import check, check_indices
 from tf2jax_ctrl._core.context import context, invalid_argument, setting, tracing
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.operand import OPERATORS
-from tf2jax_ctrl._core.registry import Effects, operation
+from tf2jax_ctrl._core.registry import Effects, composed, operation
 from tf2jax_ctrl._core.static import static_difference, static_int, static_ints, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._ops.array import shape_rules, subscripts, windows
 from tf2jax_ctrl._ops.array.arguments import INDEX_DTYPES, Shape, dims_of, entries, index_tensor, widened
 from tf2jax_ctrl._ops.array.selection import boolean_mask
+from tf2jax_ctrl._ops.array.subscripts import checked_items, integer_index, is_mask, masked_items, spare_axes
 from tf2jax_ctrl._ops.array.windows import Cut, Window
 
 newaxis = None
-
-
-def _integer(index: Any) -> int | Tensor:
-    if isinstance(index, numbers.Integral) and not isinstance(index, bool):
-        return int(index)
-    if hasattr(index, "dtype"):
-        tensor = convert_to_tensor(index)
-        if tensor.dtype in INDEX_DTYPES and not tensor.ndim:
-            return tensor
-    raise TypeError(
-        "Only integers, slices (`:`), ellipsis (`...`), tf.newaxis (`None`) and scalar int32 or int64 "
-        f"tensors are valid indices, not {index!r}. For a tensor of indices, use tf.gather."
-    )
 
 
 def _settled(index: Any) -> Any:
@@ -84,7 +72,7 @@ def _place(xp: Namespace, start: Array, stop: Array, *, size: int, cut: Cut) -> 
 def _range_cut(item: builtins.slice, size: int, fits: list[Tensor]) -> Cut:
     """The cut for `start:stop:step`. For traced bounds, adds to `fits` whether its length is right."""
     start, stop, step = (
-        i if i is None else _settled(_integer(i)) for i in (item.start, item.stop, item.step)
+        i if i is None else _settled(integer_index(i)) for i in (item.start, item.stop, item.step)
     )
     step = 1 if step is None else static_int("a slice", "the step", step)
     if not step:
@@ -103,21 +91,6 @@ def _range_cut(item: builtins.slice, size: int, fits: list[Tensor]) -> Cut:
     )
     fits.append(ok)
     return cut._replace(low=low)
-
-
-def checked_items(items: Sequence[Any]) -> list[Any]:
-    return [i if i is None or i is ... or isinstance(i, builtins.slice) else _integer(i) for i in items]
-
-
-def spare_axes(dims: Sequence[Any], items: Sequence[Any]) -> int:
-    """How many axes an ellipsis stands for."""
-    ellipses = sum(item is ... for item in items)
-    spare = len(dims) - sum(item is not None for item in items) + ellipses
-    if ellipses > 1 or spare < 0:
-        raise invalid_argument(
-            f"strided_slice: a tensor of shape {dims} takes at most {len(dims)} indices and one ellipsis."
-        )
-    return spare
 
 
 def _window(dims: Shape, items: Sequence[Any]) -> tuple[Window, list[Tensor]]:
@@ -152,7 +125,13 @@ def _guarded(value: Tensor, fits: Sequence[Tensor]) -> Tensor:
     return apply(_nan_unless, value, *fits) if fits and value.dtype._differentiable else value
 
 
-@operation("array.assign_window", effects=Effects.WRITES, resource="variable")
+@operation(
+    "array.assign_window",
+    effects=Effects.WRITES,
+    resource="variable",
+    shape=subscripts.assignment,
+    tf="ResourceStridedSliceAssign",
+)
 def _assign_window(variable: Variable, items: Sequence[Any], val: TensorLike) -> None:
     with LOCK, setting(recorders=()):
         dims, value = dims_of(variable.read_value()), convert_alike("assign", variable.read_value(), val)[1]
@@ -160,9 +139,9 @@ def _assign_window(variable: Variable, items: Sequence[Any], val: TensorLike) ->
         in_place.write(variable._cell, window.filled_with(_guarded(value, fits)))
 
 
-def _assignable(result: Tensor, variable: Variable, items: Sequence[Any]) -> Tensor:
+def _assignable(result: Tensor, variable: Variable, items: Callable[[], Sequence[Any]]) -> Tensor:
     def assign(val: TensorLike, name: str | None = None) -> Variable:
-        _assign_window(variable, items, convert_to_tensor(val, dtype_hint=variable.dtype))
+        _assign_window(variable, items(), convert_to_tensor(val, dtype_hint=variable.dtype))
         return variable
 
     vars(result)["assign"] = assign
@@ -200,25 +179,26 @@ def _row_number(tensor: Tensor, key: Any) -> list[Tensor]:
     return [Tensor(np.asarray(key % len(tensor), np.int32))]
 
 
-def is_mask(key: Any) -> bool:
-    return isinstance(key, bool) or (hasattr(key, "dtype") and dtypes.bool == key.dtype)
-
-
 def getitem(operand: Tensor | Variable, key: Any) -> Tensor:
     """`operand[key]`. A slice of a Variable has a method `assign`."""
     result = indexed(operand, key)
     if type(operand) is Tensor or not isinstance(operand, Variable) or is_mask(key):
         return result
-    return _assignable(result, operand, key if isinstance(key, tuple | list) else [key])
+    return _assignable(result, operand, lambda: key if isinstance(key, tuple | list) else [key])
 
 
-@operation("array.indexed")
+@operation(
+    "array.indexed",
+    shape=subscripts.indexed_spec,
+    kernel=windows._slice,
+    kernel_applies=lambda operand, key: not is_mask(key),
+)
 def indexed(operand: Tensor | Variable, key: Any) -> Tensor:
     tensor = convert_to_tensor(operand)
     if is_mask(key):
         return boolean_mask(tensor, key)
     if isinstance(key, Tensor) and key._traced and tensor.ndim:
-        position = _position(_integer(key), len(tensor), 0)
+        position = _position(integer_index(key), len(tensor), 0)
         return apply(kernels.row, tensor, convert_to_tensor(position))
     if tensor is operand and not tensor._traced and (row := _row_number(tensor, key)):
         return apply(kernels.row, tensor, *row)
@@ -228,7 +208,23 @@ def indexed(operand: Tensor | Variable, key: Any) -> Tensor:
 OPERATORS["getitem"] = getitem
 
 
-@operation("strided_slice")
+def _strided_items(
+    begin: TensorLike, end: TensorLike, strides: TensorLike, masks: Sequence[int]
+) -> list[Any]:
+    op = "strided_slice"
+    starts, stops = entries(op, "begin", begin), entries(op, "end", end)
+    steps = (1,) * len(starts) if strides is None else static_ints(op, "strides", strides)
+    return masked_items(starts, stops, steps, masks)
+
+
+@operation("array.strided_slice", shape=subscripts.strided_spec, tf="StridedSlice", kernel=windows._slice)
+def _strided(
+    input_: TensorLike, begin: TensorLike, end: TensorLike, strides: TensorLike, masks: Sequence[int]
+) -> Tensor:
+    return _subscript(convert_to_tensor(input_), _strided_items(begin, end, strides, masks))
+
+
+@composed("strided_slice")
 def strided_slice(
     input_: TensorLike,
     begin: TensorLike,
@@ -244,48 +240,13 @@ def strided_slice(
 ) -> Tensor:
     """`input_[...]`, with item `i` given by `begin[i]`, `end[i]`, `strides[i]` and bit `i` of each mask."""
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
-    items = strided_items(begin, end, strides, *masks)
-    result = _subscript(convert_to_tensor(input_), items)
-    return _assignable(result, var, items) if isinstance(var, Variable) else result
+    result = _strided(input_, begin, end, strides, masks)
+    if not isinstance(var, Variable):
+        return result
+    return _assignable(result, var, lambda: _strided_items(begin, end, strides, masks))
 
 
-def strided_items(
-    begin: TensorLike,
-    end: TensorLike,
-    strides: TensorLike = None,
-    begin_mask: int = 0,
-    end_mask: int = 0,
-    ellipsis_mask: int = 0,
-    new_axis_mask: int = 0,
-    shrink_axis_mask: int = 0,
-    var: Any = None,
-    name: Any = None,
-) -> list[Any]:
-    """What goes between the brackets, for the arguments of `strided_slice`."""
-    op = "strided_slice"
-    starts, stops = entries(op, "begin", begin), entries(op, "end", end)
-    steps = (1,) * len(starts) if strides is None else static_ints(op, "strides", strides)
-    if not len(starts) == len(stops) == len(steps):
-        raise invalid_argument(f"{op}: begin, end and strides must have the same length.")
-    items: list[Any] = []
-    for i, (start, stop, step) in enumerate(zip(starts, stops, steps)):
-        bit = 1 << i
-        if ellipsis_mask & bit:
-            items.append(...)
-        elif new_axis_mask & bit:
-            items.append(newaxis)
-        elif shrink_axis_mask & bit:
-            if step <= 0:
-                raise invalid_argument(f"{op}: an axis that is dropped needs a positive stride, not {step}.")
-            items.append(start)
-        else:
-            items.append(
-                builtins.slice(None if begin_mask & bit else start, None if end_mask & bit else stop, step)
-            )
-    return items
-
-
-@operation("slice")
+@operation("slice", shape=shape_rules.slice, tf="Slice", kernel=windows._slice)
 def slice(input_: TensorLike, begin: TensorLike, size: TensorLike, name: str | None = None) -> Tensor:
     """`size[i]` entries from `begin[i]` along each axis; -1 means all the rest. `begin` may be traced."""
     tensor, sizes = convert_to_tensor(input_), static_ints("slice", "the size", size)

@@ -3,19 +3,27 @@
 import itertools
 import numbers
 from collections.abc import Sequence
+from typing import Any
 
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.kernel import Linearity, kernel
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.static import static_axis, static_int, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._ops.array import shape_rules
 from tf2jax_ctrl._ops.array.arguments import Shape, concatenate, convert_all, dims_of
 
 
-@operation("concat")
+def _on_tensors(values: Any, axis: Any = 0, name: Any = None) -> bool:
+    """Whether each part is a tensor, and nothing else is."""
+    return type(axis) is int and type(values) in (list, tuple) and all(isinstance(x, Tensor) for x in values)
+
+
+@operation("concat", shape=shape_rules.concat, tf="ConcatV2", kernel=concatenate, kernel_applies=_on_tensors)
 def concat(values: TensorLike, axis: TensorLike, name: str | None = "concat") -> Tensor:
     """Joins tensors along an axis that they have."""
     tensors = convert_all("concat", values if isinstance(values, list | tuple) else [values])
@@ -36,7 +44,7 @@ def _new_axis(op: str, axis: TensorLike, rank: int) -> int:
     return found % rank
 
 
-@operation("stack")
+@operation("stack", shape=shape_rules.stack, tf="Pack", kernel=kernels.stack, kernel_applies=_on_tensors)
 def stack(values: TensorLike, axis: int = 0, name: str | None = "stack") -> Tensor:
     """Joins tensors of one shape along a new axis."""
     if axis == 0 and (not isinstance(values, list | tuple) or not any(isinstance(v, Tensor) for v in values)):
@@ -48,13 +56,13 @@ def stack(values: TensorLike, axis: int = 0, name: str | None = "stack") -> Tens
     return apply(kernels.stack, *tensors, axis=_new_axis("stack", axis, tensors[0].ndim + 1))
 
 
-@operation("parallel_stack")
+@operation("parallel_stack", shape=FROM_PARTS)
 def parallel_stack(values: Sequence[TensorLike], name: str | None = "parallel_stack") -> Tensor:
     """`stack` along the first axis. TensorFlow has it in graphs only, and without a gradient."""
     return stack(values)
 
 
-@operation("unstack")
+@operation("unstack", shape=shape_rules.unstack, tf="Unpack", kernel=kernels.unstack)
 def unstack(
     value: TensorLike, num: int | None = None, axis: int = 0, name: str | None = "unstack"
 ) -> list[Tensor]:
@@ -66,11 +74,12 @@ def unstack(
     return apply_many(kernels.unstack, value, axis=at)
 
 
+@kernel(cost=0, linear=Linearity.JOINT)
 def _split(xp: Namespace, x: Array, *, sizes: Shape, axis: int) -> list[Array]:
     return xp.split(x, list(itertools.accumulate(sizes[:-1])), axis)
 
 
-@operation("split")
+@operation("split", shape=shape_rules.split, tf="SplitV", kernel=_split)
 def split(
     value: TensorLike,
     num_or_size_splits: TensorLike,

@@ -12,10 +12,12 @@ from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.kernel import kernel
 from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.static import require_static, static_axis, static_difference, static_int, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
+from tf2jax_ctrl._ops.array import shape_rules
 from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.array.reshaping import reshape
@@ -65,6 +67,7 @@ class _BackwardRange(LazyRange):
 _BACKWARD = "range: needs start <= limit when delta > 0, and start >= limit when delta < 0."
 
 
+@kernel(cost=1)
 @no_gradient
 def _range(xp: Namespace, start: Array, delta: Array, *, length: int) -> Array:
     steps = xp.arange(length, dtype=np.int32 if length < 2**31 else np.int64)
@@ -102,7 +105,7 @@ def _steps(start: Tensor, limit: Tensor, delta: Tensor) -> int | None:
     return -1 if count < 0 else math.ceil(count)
 
 
-@operation("array.counted")
+@operation("array.counted", shape=shape_rules.counted, tf="Range", no_gradient=True)
 def counted(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     length = _steps(start, limit, delta)
     if length is None:
@@ -129,8 +132,6 @@ def range(
     from_tensors = context.graph and start.dtype.is_integer and any(isinstance(x, Tensor) for x in given)
     if from_tensors and (_steps(start, limit, delta) or 0) < 0:
         return _BackwardRange(start, limit, delta)
-    if start.dtype.is_floating and context.recording is not None:
-        start, limit, delta = (apply(kernels.stop_gradient, x) for x in (start, limit, delta))
     try:
         result = counted(start, limit, delta)
     except _errors.DynamicShapeError:
@@ -149,7 +150,7 @@ def _linspace(xp: Namespace, start: Array, stop: Array, *, num: int, axis: int, 
     return xp.concatenate([start, inner, stop], axis)[(slice(None),) * axis + (slice(num),)]
 
 
-@operation("linspace")
+@operation("linspace", shape=shape_rules.linspace)
 def linspace(
     start: TensorLike, stop: TensorLike, num: TensorLike, name: str | None = None, axis: int = 0
 ) -> Tensor:
@@ -158,9 +159,7 @@ def linspace(
     stop, num = convert_to_tensor(stop, start.dtype), static_int("linspace", "num", num)
     if num < 0:
         raise invalid_argument(f"linspace: num must not be negative, but is {num}.")
-    dtype = start.dtype
-    if dtype.is_integer:
-        dtype = dtypes.float64 if dtype.size > 2 and dtypes.X64 else dtypes.float32
+    dtype = shape_rules.linspace_dtype(start.dtype)
     axis = static_axis("linspace", axis, max(start.ndim, stop.ndim) + 1)
     return build(
         "linspace", (num, *dims_of(start)), dtype, _linspace, start, stop, num=num, axis=axis, dtype=dtype

@@ -9,29 +9,33 @@ from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.kernel import Linearity, kernel
 from tf2jax_ctrl._core.registry import operation
-from tf2jax_ctrl._core.static import require_static, static_axis, static_int
+from tf2jax_ctrl._core.static import static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._ops.array import shape_rules
 from tf2jax_ctrl._ops.array.allocation import build, require_room
 from tf2jax_ctrl._ops.array.arguments import (
+    Pairs,
     Shape,
     dims_of,
     index_tensor,
+    pad_mode,
     static_axes,
+    static_pairs,
     static_shape,
     widened,
 )
 from tf2jax_ctrl._ops.array.gathering import take
 
-Pairs = tuple[tuple[int, int], ...]
 
-
+@kernel(cost=1, linear=Linearity.JOINT)
 def _tile(xp: Namespace, x: Array, *, multiples: Shape) -> Array:
     return xp.tile(x, multiples)
 
 
-@operation("tile")
+@operation("tile", shape=shape_rules.tile, tf="Tile", kernel=_tile)
 def tile(input: TensorLike, multiples: TensorLike, name: str | None = None) -> Tensor:
     """Copies of `input`, `multiples[i]` of them along axis `i`."""
     tensor, counts = convert_to_tensor(input), static_shape("tile", multiples, "multiples")
@@ -47,7 +51,7 @@ def _repeat(xp: Namespace, x: Array, *, count: int, axis: int) -> Array:
     return xp.repeat(x, count, axis)
 
 
-@operation("repeat")
+@operation("repeat", shape=shape_rules.repeat)
 def repeat(
     input: TensorLike, repeats: TensorLike, axis: int | None = None, name: str | None = None
 ) -> Tensor:
@@ -67,19 +71,7 @@ def repeat(
     return apply(take, tensor, convert_to_tensor(np.repeat(np.arange(dims[at]), counts)), axis=at)
 
 
-def static_pairs(op: str, what: str, value: TensorLike, count: int) -> Pairs:
-    """How much to add or remove before and after each of `count` axes."""
-    plain = type(value) is list and all(type(pair) in (list, tuple) for pair in value)
-    if plain and [[type(n) is int and n >= 0 for n in pair] for pair in value] == [[True, True]] * count:
-        return tuple(map(tuple, value))
-    found = require_static(op, what, value)
-    if found.shape != (count, 2) or found.dtype.kind not in "iu" or (found < 0).any():
-        raise invalid_argument(
-            f"{op}: {what} must be {count} pairs of integers, none of them negative, but is {found.tolist()}."
-        )
-    return tuple(map(tuple, found.tolist()))
-
-
+@kernel(cost=1, linear=Linearity.JOINT)
 def padded(xp: Namespace, x: Array, value: Array, *, widths: Pairs) -> Array:
     if xp is not np:
         return xp.pad(x, widths, constant_values=value) if widths else x
@@ -92,7 +84,7 @@ def _mirror_pad(xp: Namespace, x: Array, *, widths: Pairs, mode: str) -> Array:
     return xp.pad(x, widths, mode) if widths else x
 
 
-@operation("pad")
+@operation("pad", shape=shape_rules.pad, no_gradient=("constant_values",))
 def pad(
     tensor: TensorLike,
     paddings: TensorLike,
@@ -101,9 +93,7 @@ def pad(
     name: str | None = None,
 ) -> Tensor:
     """Adds `paddings[i]` entries before and after axis `i`: a constant, or a mirror image."""
-    tensor, mode = convert_to_tensor(tensor), mode.lower()
-    if mode not in ("constant", "reflect", "symmetric"):
-        raise ValueError(f'pad: mode must be "CONSTANT", "REFLECT" or "SYMMETRIC", not {mode!r}.')
+    tensor, mode = convert_to_tensor(tensor), pad_mode(mode)
     dims, widths = dims_of(tensor), static_pairs("pad", "paddings", paddings, tensor.ndim)
     if mode != "constant":
         edge = int(mode == "reflect")
@@ -128,7 +118,7 @@ def _roll(xp: Namespace, x: Array, shifts: Array, *, axes: Shape) -> Array:
     return x
 
 
-@operation("roll")
+@operation("roll", shape=shape_rules.roll, tf="Roll")
 def roll(input: TensorLike, shift: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """Moves elements along axes, wrapping around. `shift` may be traced."""
     tensor, shift = convert_to_tensor(input), index_tensor("roll", shift)
@@ -142,7 +132,7 @@ def _reverse(xp: Namespace, x: Array, *, axes: Shape) -> Array:
     return xp.flip(x, axes)
 
 
-@operation("reverse")
+@operation("reverse", shape=shape_rules.reverse, tf="ReverseV2")
 def reverse(tensor: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """Reverses each axis in the vector `axis`."""
     tensor = convert_to_tensor(tensor)
@@ -159,7 +149,7 @@ def _reverse_sequence(xp: Namespace, x: Array, lengths: Array, *, axes: tuple[in
     return xp.moveaxis(x[xp.arange(len(x))[:, None], sources], (0, 1), axes)
 
 
-@operation("reverse_sequence")
+@operation("reverse_sequence", shape=shape_rules.reverse_sequence, tf="ReverseSequence")
 def reverse_sequence(
     input: TensorLike,
     seq_lengths: TensorLike,

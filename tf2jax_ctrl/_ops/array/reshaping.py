@@ -8,12 +8,14 @@ from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.kernel import Linearity, kernel
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_axis, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._graph.tensors import broadcast_shapes
+from tf2jax_ctrl._ops.array import shape_rules
 from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.arguments import (
     Shape,
@@ -25,7 +27,7 @@ from tf2jax_ctrl._ops.array.arguments import (
 )
 
 
-@operation("reshape")
+@operation("reshape", shape=shape_rules.reshape, tf="Reshape", kernel=kernels.reshape)
 def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
     """The same elements in another shape. One size may be -1, to be worked out."""
     if isinstance(shape, list | tuple) and not context.graph:
@@ -46,7 +48,7 @@ def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> T
     return apply(kernels.reshape, tensor, shape=dims)
 
 
-@operation("squeeze")
+@operation("squeeze", shape=shape_rules.squeeze, tf="Squeeze", kernel=kernels.reshape)
 def squeeze(input: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """Drops the given axes of size one, or all of them."""
     tensor = convert_to_tensor(input)
@@ -58,7 +60,7 @@ def squeeze(input: TensorLike, axis: TensorLike = None, name: str | None = None)
     return apply(kernels.reshape, tensor, shape=kept)
 
 
-@operation("expand_dims")
+@operation("expand_dims", shape=shape_rules.expand_dims, tf="ExpandDims", kernel=kernels.reshape)
 def expand_dims(input: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """Adds an axis of size one."""
     tensor = convert_to_tensor(input)
@@ -66,11 +68,12 @@ def expand_dims(input: TensorLike, axis: TensorLike, name: str | None = None) ->
     return apply(kernels.reshape, tensor, shape=(*dims[:at], 1, *dims[at:]))
 
 
+@kernel(cost=1, linear=Linearity.JOINT)
 def _transpose(xp: Namespace, x: Array, *, perm: Shape, conjugate: bool) -> Array:
     return xp.transpose(xp.conj(x) if conjugate else x, perm)
 
 
-@operation("transpose")
+@operation("transpose", shape=shape_rules.transpose, tf="Transpose", kernel=_transpose)
 def transpose(
     a: TensorLike, perm: TensorLike = None, conjugate: bool = False, name: str | None = "transpose"
 ) -> Tensor:
@@ -82,7 +85,7 @@ def transpose(
     return apply(_transpose, a, perm=axes, conjugate=bool(conjugate) and a.dtype.is_complex)
 
 
-@operation("broadcast_to")
+@operation("broadcast_to", shape=shape_rules.broadcast_to, tf="BroadcastTo", kernel=kernels.broadcast_to)
 def broadcast_to(input: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
     """Repeats `input` along new leading axes, and along those of size one."""
     tensor, dims = convert_to_tensor(input), static_shape("broadcast_to", shape)
@@ -97,7 +100,7 @@ def broadcast_static_shape(shape_x: TensorShape, shape_y: TensorShape) -> Tensor
     return broadcast_shapes("broadcast_static_shape", TensorShape(shape_x), TensorShape(shape_y))
 
 
-@operation("broadcast_dynamic_shape")
+@operation("broadcast_dynamic_shape", shape=shape_rules.broadcast_dynamic_shape, tf="BroadcastArgs")
 def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike) -> Tensor:
     """The shape that two shapes broadcast to, as a vector."""
     op = "broadcast_dynamic_shape"

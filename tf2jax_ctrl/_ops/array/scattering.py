@@ -15,6 +15,7 @@ from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, custom_tangent, no_gradient, per_backend
+from tf2jax_ctrl._ops.array import shape_rules
 from tf2jax_ctrl._ops.array.arguments import Shape, convert_all, dims_of, index_tensor, static_shape
 from tf2jax_ctrl._ops.array.creation import zeros
 from tf2jax_ctrl._ops.array.gathering import gather, locate
@@ -128,7 +129,7 @@ def checked_rows(
     return locate(op, indices, dims[:depth], policy), depth
 
 
-@operation("scatter_nd")
+@operation("scatter_nd", shape=shape_rules.scatter_nd, tf="ScatterNd")
 def scatter_nd(
     indices: TensorLike,
     updates: TensorLike,
@@ -142,7 +143,7 @@ def scatter_nd(
     return scatter_into("scatter_nd", "add", blank, indices, updates, bad_indices_policy)
 
 
-@operation("tensor_scatter_nd_update")
+@operation("tensor_scatter_nd_update", shape=shape_rules.tensor_scatter, tf="TensorScatterUpdate")
 def tensor_scatter_nd_update(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -150,7 +151,7 @@ def tensor_scatter_nd_update(
     return scatter_into("tensor_scatter_nd_update", "set", tensor, indices, updates)
 
 
-@operation("tensor_scatter_nd_add")
+@operation("tensor_scatter_nd_add", shape=shape_rules.tensor_scatter, tf="TensorScatterAdd")
 def tensor_scatter_nd_add(
     tensor: TensorLike,
     indices: TensorLike,
@@ -162,7 +163,7 @@ def tensor_scatter_nd_add(
     return scatter_into("tensor_scatter_nd_add", "add", tensor, indices, updates, bad_indices_policy)
 
 
-@operation("tensor_scatter_nd_sub")
+@operation("tensor_scatter_nd_sub", shape=shape_rules.tensor_scatter, tf="TensorScatterSub")
 def tensor_scatter_nd_sub(
     tensor: TensorLike,
     indices: TensorLike,
@@ -174,7 +175,7 @@ def tensor_scatter_nd_sub(
     return scatter_into("tensor_scatter_nd_sub", "subtract", tensor, indices, updates, bad_indices_policy)
 
 
-@operation("tensor_scatter_nd_min")
+@operation("tensor_scatter_nd_min", shape=shape_rules.tensor_scatter, tf="TensorScatterMin")
 def tensor_scatter_nd_min(
     tensor: TensorLike,
     indices: TensorLike,
@@ -186,7 +187,7 @@ def tensor_scatter_nd_min(
     return scatter_into("tensor_scatter_nd_min", "min", tensor, indices, updates, bad_indices_policy)
 
 
-@operation("tensor_scatter_nd_max")
+@operation("tensor_scatter_nd_max", shape=shape_rules.tensor_scatter, tf="TensorScatterMax")
 def tensor_scatter_nd_max(
     tensor: TensorLike,
     indices: TensorLike,
@@ -198,7 +199,7 @@ def tensor_scatter_nd_max(
     return scatter_into("tensor_scatter_nd_max", "max", tensor, indices, updates, bad_indices_policy)
 
 
-@operation("dynamic_stitch")
+@operation("dynamic_stitch", shape=shape_rules.dynamic_stitch, tf="DynamicStitch")
 def dynamic_stitch(
     indices: Sequence[TensorLike], data: Sequence[TensorLike], name: str | None = None
 ) -> Tensor:

@@ -6,37 +6,36 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.checks import check_indices
-from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
+from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.kernel import kernel
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
-from tf2jax_ctrl._ops.array.arguments import convert_all, dims_of, index_dtype, index_tensor
+from tf2jax_ctrl._ops.array import shape_rules
+from tf2jax_ctrl._ops.array.arguments import convert_all, dims_of, index_dtype, index_tensor, selector
 from tf2jax_ctrl._ops.array.gathering import take
+from tf2jax_ctrl._ops.shape_rules import (
+    packed,
+)
 
 
+@kernel(cost=1)
 def _where(xp: Namespace, condition: Array, x: Array, y: Array) -> Array:
     return xp.where(condition, x, y)
 
 
-@operation("where")
+@operation("where", shape=shape_rules.where, no_gradient=("condition",))
 def where(
     condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: str | None = None
 ) -> Tensor:
     """`x` where `condition` holds and `y` elsewhere, or without them the coordinates where it holds."""
-    condition = convert_to_tensor(condition)
     if x is None and y is None:
         found = np.argwhere(require_static("where", "the number of results", condition))
         return convert_to_tensor(found, dtypes.int64)
-    if x is None or y is None:
-        raise ValueError("where: pass both x and y, or neither.")
-    if not condition.dtype.is_bool:
-        raise invalid_dtype(
-            f"where: condition must be bool, not {condition.dtype.name}. Compare it, or use tf.cast."
-        )
-    return apply(_where, condition, *convert_all("where", (x, y)))
+    return apply(_where, selector(condition, x, y), *convert_all("where", (x, y)))
 
 
 def _masked(tensor: Tensor, mask: np.ndarray, axis: int) -> Tensor:
@@ -46,7 +45,7 @@ def _masked(tensor: Tensor, mask: np.ndarray, axis: int) -> Tensor:
     return apply(take, tensor, convert_to_tensor(np.flatnonzero(mask)), axis=axis)
 
 
-@operation("boolean_mask")
+@operation("boolean_mask", shape=shape_rules.boolean_mask, no_gradient=("mask",))
 def boolean_mask(
     tensor: TensorLike, mask: TensorLike, axis: TensorLike = None, name: str | None = "boolean_mask"
 ) -> Tensor:
@@ -61,7 +60,7 @@ def boolean_mask(
     return _masked(tensor, require_static("boolean_mask", "the number of results", mask), at % tensor.ndim)
 
 
-@operation("dynamic_partition")
+@operation("dynamic_partition", shape=shape_rules.dynamic_partition, tf="DynamicPartition")
 def dynamic_partition(
     data: TensorLike, partitions: TensorLike, num_partitions: int, name: str | None = None
 ) -> list[Tensor]:
@@ -104,13 +103,18 @@ def _unique(op: str, x: TensorLike, out_idx: Any) -> UniqueWithCounts:
     )
 
 
-@operation("unique")
+@operation("unique", shape=packed(Unique, shape_rules.unique), tf="Unique", no_gradient=True)
 def unique(x: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None) -> Unique:
     """The distinct values `y` in order of first appearance, and `idx` such that `x[i] == y[idx[i]]`."""
     return Unique(*_unique("unique", x, out_idx)[:2])
 
 
-@operation("unique_with_counts")
+@operation(
+    "unique_with_counts",
+    shape=packed(UniqueWithCounts, shape_rules.unique_with_counts),
+    tf="UniqueWithCounts",
+    no_gradient=True,
+)
 def unique_with_counts(
     x: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None
 ) -> UniqueWithCounts:

@@ -12,9 +12,15 @@ from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_axis
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, no_gradient, per_backend, stop_gradient
+from tf2jax_ctrl._ops.array import shape_rules
 from tf2jax_ctrl._ops.array.arguments import dims_of, index_dtype
+from tf2jax_ctrl._ops.shape_rules import (
+    axis_in,
+    like,
+)
 
 _LARGEST = 2**31 - 1
 
@@ -60,17 +66,34 @@ def _require_real(op: str, x: Tensor) -> None:
         raise invalid_dtype(f"{op}: {x.dtype.name} values have no order. Use tf.cast.")
 
 
-def _sorted(op: str, kernel: Kernel, values: TensorLike, axis: TensorLike, direction: str) -> Tensor:
+def _sortable(op: str, values: TensorLike, direction: str) -> Tensor:
     if direction not in ("ASCENDING", "DESCENDING"):
         raise ValueError(f'{op}: direction must be "ASCENDING" or "DESCENDING", not {direction!r}.')
     values = convert_to_tensor(values)
     _require_real(op, values)
+    return values
+
+
+def _sorted_spec(
+    values: Any, axis: Any = -1, direction: str = "ASCENDING", *hints: Any, **named: Any
+) -> TensorSpec:
+    values = _sortable("sort", values, direction)
+    axis_in("sort", axis, values.ndim)
+    return like(values)
+
+
+def _order_spec(*args: Any, **kwargs: Any) -> TensorSpec:
+    return TensorSpec(_sorted_spec(*args, **kwargs).shape, dtypes.int32)
+
+
+def _sorted(op: str, kernel: Kernel, values: TensorLike, axis: TensorLike, direction: str) -> Tensor:
+    values = _sortable(op, values, direction)
     return apply(
         kernel, values, axis=static_axis(op, axis, values.ndim), descending=direction == "DESCENDING"
     )
 
 
-@operation("sort")
+@operation("sort", shape=_sorted_spec)
 def sort(
     values: TensorLike, axis: TensorLike = -1, direction: str = "ASCENDING", name: str | None = None
 ) -> Tensor:
@@ -78,7 +101,7 @@ def sort(
     return _sorted("sort", _sort, values, axis, direction)
 
 
-@operation("argsort")
+@operation("argsort", shape=_order_spec)
 def argsort(
     values: TensorLike,
     axis: TensorLike = -1,
@@ -115,7 +138,7 @@ def _searchsorted(xp: Namespace, sequence: Array, values: Array, *, side: str, d
     return found.reshape(values.shape).astype(dtype._numpy)
 
 
-@operation("searchsorted")
+@operation("searchsorted", shape=shape_rules.searchsorted)
 def searchsorted(
     sorted_sequence: TensorLike,
     values: TensorLike,

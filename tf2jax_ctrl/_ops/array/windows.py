@@ -9,7 +9,7 @@ from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import tracing
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.in_place import Edit
-from tf2jax_ctrl._core.kernel import kernel
+from tf2jax_ctrl._core.kernel import Linearity, kernel
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace, dynamic_slice, dynamic_update_slice
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of
@@ -50,7 +50,7 @@ class _Layout(NamedTuple):
         return any(span > dim for span, dim in zip(self.spans, x.shape))
 
 
-@kernel(moves=1)
+@kernel(cost=0, linear=Linearity.JOINT, moves=1)
 def _slice(xp: Namespace, x: Array, *offsets: Array, layout: _Layout, shape: Shape) -> Array:
     if layout.exceeds(x):
         return xp.zeros(shape, x.dtype)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.funnel import apply, apply_many, call
+from tf2jax_ctrl._core.kernel import kernel
 from tf2jax_ctrl._core.op import sized_op
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace
@@ -19,6 +20,7 @@ from tf2jax_ctrl._ops.math._common import one_where, zero_where
 from tf2jax_ctrl._ops.math.segments import segment_total
 
 
+@kernel(cost=1)
 def _only_where(xp: Namespace, mask: Array, x: Array) -> Array:
     return xp.where(mask, x, xp.zeros((), x.dtype))
 
@@ -38,6 +40,7 @@ def one_if(mask: Tensor, x: Tensor) -> Tensor:
     return apply(one_where, mask, x)
 
 
+@kernel(cost=1)
 def _scaled(xp: Namespace, g: Array, slope: Array) -> Array:
     return xp.where(g == 0, g, g * slope)
 

@@ -86,7 +86,7 @@ def floats(op: str, *values: TensorLike) -> list[Tensor]:
 
 def require_matrices(op: str, *tensors: Tensor) -> None:
     for tensor in tensors:
-        if tensor.ndim < 2:
+        if tensor.ndim is not None and tensor.ndim < 2:
             raise invalid_argument(f"{op} takes matrices, of rank 2 or more, not shape {tensor.shape}.")
 
 
@@ -94,6 +94,7 @@ def square_matrix(op: str, value: TensorLike) -> Tensor:
     """A batch of square matrices of floats or complex numbers."""
     (matrix,) = inexact(op, value)
     require_matrices(op, matrix)
-    if matrix.shape[-1] != matrix.shape[-2]:
+    rows, columns = matrix.shape[-2], matrix.shape[-1]
+    if rows is not None and columns is not None and rows != columns:
         raise invalid_argument(f"{op} takes square matrices, not shape {matrix.shape}.")
     return matrix

@@ -18,6 +18,7 @@ from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, custom_tangent, lax, per_backend
+from tf2jax_ctrl._ops.linalg import shape_rules
 from tf2jax_ctrl._ops.linalg.common import (
     all_finite,
     diagonal_of,
@@ -28,6 +29,9 @@ from tf2jax_ctrl._ops.linalg.common import (
     require_matrices,
     single_precision,
     square_matrix,
+)
+from tf2jax_ctrl._ops.shape_rules import (
+    packed,
 )
 
 Arrays = Sequence[Array]
@@ -67,7 +71,7 @@ def _cholesky(xp: Namespace, a: Array) -> Array:
     return cholesky_factor(xp, a)
 
 
-@operation("linalg.cholesky")
+@operation("linalg.cholesky", shape=shape_rules.square("cholesky"), tf="Cholesky")
 def cholesky(input: TensorLike, name: str | None = None) -> Tensor:
     """The lower factor, read from the lower triangle. It is NaN unless the matrix is positive definite."""
     return apply(_cholesky, square_matrix("cholesky", input))
@@ -83,7 +87,7 @@ def _qr(xp: Namespace, a: Array, *, full: bool) -> Arrays:
     return tuple(xp.linalg.qr(a, mode="complete" if full and a.shape[-2] > a.shape[-1] else "reduced"))
 
 
-@operation("linalg.qr")
+@operation("linalg.qr", shape=packed(Qr, shape_rules.qr), tf="Qr")
 def qr(input: TensorLike, full_matrices: bool = False, name: str | None = None) -> Qr:
     """An orthonormal `q` and an upper triangular `r` whose product is the input."""
     (a,) = inexact("qr", input)
@@ -156,7 +160,7 @@ def singular_values(xp: Namespace, a: Array) -> Array:
     return xp.where(finite[..., 0], xp.linalg.svd(xp.where(finite, a, 0), compute_uv=False), np.nan)
 
 
-@operation("linalg.svd")
+@operation("linalg.svd", shape=shape_rules.svd, tf="Svd")
 def svd(
     tensor: TensorLike, full_matrices: bool = False, compute_uv: bool = True, name: str | None = None
 ) -> Any:
@@ -202,7 +206,7 @@ def _decomposed(op: str, kernel: Kernel, matrix: Tensor) -> tuple[Tensor, Tensor
     return values, vectors
 
 
-@operation("linalg.eigh")
+@operation("linalg.eigh", shape=shape_rules.eigh, tf="SelfAdjointEigV2")
 def eigh(tensor: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:
     """Rising eigenvalues of Hermitian matrices, read from the lower triangle, and vectors as columns.
 
@@ -211,7 +215,7 @@ def eigh(tensor: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:
     return _decomposed("eigh", _eigh, square_matrix("eigh", tensor))
 
 
-@operation("linalg.eigvalsh")
+@operation("linalg.eigvalsh", shape=shape_rules.eigvalsh)
 def eigvalsh(tensor: TensorLike, name: str | None = None) -> Tensor:
     """Rising eigenvalues of Hermitian matrices, read from the lower triangle."""
     return _decomposed("eigvalsh", _eigh, square_matrix("eigvalsh", tensor))[0]
@@ -248,13 +252,13 @@ def _general_matrix(op: str, tensor: TensorLike) -> Tensor:
     return square_matrix(op, tensor)
 
 
-@operation("linalg.eig")
+@operation("linalg.eig", shape=shape_rules.eig, tf="Eig")
 def eig(tensor: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:
     """Complex eigenvalues, and unit eigenvectors as columns. Order and phase may differ from TensorFlow's."""
     return _decomposed("eig", _eig, _general_matrix("eig", tensor))
 
 
-@operation("linalg.eigvals")
+@operation("linalg.eigvals", shape=shape_rules.eigvals)
 def eigvals(tensor: TensorLike, name: str | None = None) -> Tensor:
     """Complex eigenvalues. Their order may differ from TensorFlow's."""
     return _decomposed("eigvals", _eig, _general_matrix("eigvals", tensor))[0]
@@ -286,7 +290,7 @@ def _selected(values: Tensor, select: str, select_range: Any) -> tuple[int, int]
     return int(np.sum(found < low - slack)), int(np.sum(found <= high + slack))
 
 
-@operation("linalg.eigh_tridiagonal")
+@operation("linalg.eigh_tridiagonal", shape=shape_rules.eigh_tridiagonal, no_gradient=("select_range", "tol"))
 def eigh_tridiagonal(
     alpha: TensorLike,
     beta: TensorLike,

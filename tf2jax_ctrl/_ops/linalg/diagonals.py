@@ -10,10 +10,12 @@ from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.kernel import kernel
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.static import static_int, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._ops.linalg import shape_rules
 from tf2jax_ctrl._ops.linalg.common import (
     diagonal_of,
     hermitian_transpose,
@@ -87,7 +89,7 @@ def _diag(xp: Namespace, packed: Array, padding: Array, *, band: Band, rows: int
     return band.unpack(xp, packed, padding, rows, columns)
 
 
-@operation("linalg.diag")
+@operation("linalg.diag", shape=shape_rules.diag, tf="MatrixDiagV3", no_gradient=("padding_value",))
 def diag(
     diagonal: TensorLike,
     name: str | None = "diag",
@@ -122,7 +124,9 @@ def _diag_part(xp: Namespace, matrix: Array, padding: Array, *, band: Band) -> A
     return band.pack(xp, matrix, padding)
 
 
-@operation("linalg.diag_part")
+@operation(
+    "linalg.diag_part", shape=shape_rules.diag_part, tf="MatrixDiagPartV3", no_gradient=("padding_value",)
+)
 def diag_part(
     input: TensorLike,
     name: str | None = "diag_part",
@@ -140,7 +144,7 @@ def _set_diag(xp: Namespace, matrix: Array, packed: Array, *, band: Band) -> Arr
     return band.unpack(xp, packed, matrix, *matrix.shape[-2:])
 
 
-@operation("linalg.set_diag")
+@operation("linalg.set_diag", shape=shape_rules.set_diag, tf="MatrixSetDiagV3")
 def set_diag(
     input: TensorLike,
     diagonal: TensorLike,
@@ -167,7 +171,7 @@ def _within(xp: Namespace, below: Array, above: Array, *, rows: int, columns: in
     return (below <= rows) & (above <= columns)
 
 
-@operation("linalg.band_part")
+@operation("linalg.band_part", shape=shape_rules.band_part, tf="MatrixBandPart")
 def band_part(
     input: TensorLike, num_lower: TensorLike, num_upper: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -192,7 +196,7 @@ def _tensor_diag(xp: Namespace, x: Array) -> Array:
     return xp.diag(x.reshape(-1)).reshape(x.shape * 2)
 
 
-@operation("linalg.tensor_diag")
+@operation("linalg.tensor_diag", shape=shape_rules.tensor_diag, tf="Diag")
 def tensor_diag(diagonal: TensorLike, name: str | None = None) -> Tensor:
     """A tensor of twice the rank, with `result[i, ..., i, ...] = diagonal[i, ...]` and zeros elsewhere."""
     (diagonal,) = numbers("tensor_diag", diagonal)
@@ -206,7 +210,7 @@ def _tensor_diag_part(xp: Namespace, x: Array) -> Array:
     return xp.diagonal(x.reshape(math.prod(shape), math.prod(shape))).reshape(shape)
 
 
-@operation("linalg.tensor_diag_part")
+@operation("linalg.tensor_diag_part", shape=shape_rules.tensor_diag_part, tf="DiagPart")
 def tensor_diag_part(input: TensorLike, name: str | None = None) -> Tensor:
     """Undoes `tensor_diag`."""
     (x,) = numbers("tensor_diag_part", input)
@@ -220,7 +224,7 @@ def _trace(xp: Namespace, x: Array) -> Array:
     return xp.sum(diagonal_of(xp, x), axis=-1, dtype=x.dtype)
 
 
-@operation("linalg.trace")
+@operation("linalg.trace", shape=shape_rules.trace)
 def trace(x: TensorLike, name: str | None = None) -> Tensor:
     """The sum of each matrix's main diagonal."""
     (x,) = numbers("trace", x)
@@ -228,11 +232,12 @@ def trace(x: TensorLike, name: str | None = None) -> Tensor:
     return apply(_trace, x)
 
 
+@kernel(cost=1)
 def _matrix_transpose(xp: Namespace, x: Array, *, conjugate: bool) -> Array:
     return hermitian_transpose(xp, x) if conjugate else x.mT
 
 
-@operation("linalg.matrix_transpose")
+@operation("linalg.matrix_transpose", shape=shape_rules.matrix_transpose)
 def matrix_transpose(a: TensorLike, name: str | None = "matrix_transpose", conjugate: bool = False) -> Tensor:
     """Swaps the last two axes."""
     a = convert_to_tensor(a)
@@ -241,7 +246,7 @@ def matrix_transpose(a: TensorLike, name: str | None = "matrix_transpose", conju
     return apply(_matrix_transpose, a, conjugate=bool(conjugate))
 
 
-@operation("linalg.adjoint")
+@operation("linalg.adjoint", shape=FROM_PARTS)
 def adjoint(matrix: TensorLike, name: str | None = None) -> Tensor:
     """Swaps the last two axes and conjugates."""
     return matrix_transpose(matrix, conjugate=True)

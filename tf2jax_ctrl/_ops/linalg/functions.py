@@ -14,6 +14,7 @@ from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, custom_tangent, lax, scipy
+from tf2jax_ctrl._ops.linalg import shape_rules
 from tf2jax_ctrl._ops.linalg.common import (
     all_finite,
     each_matrix,
@@ -24,6 +25,9 @@ from tf2jax_ctrl._ops.linalg.common import (
 )
 from tf2jax_ctrl._ops.linalg.decompositions import singular_triple
 from tf2jax_ctrl._ops.linalg.solvers import pseudo_inverse
+from tf2jax_ctrl._ops.shape_rules import (
+    packed,
+)
 
 Arrays = Sequence[Array]
 # JAX's `expm` gives NaN for a norm above about 2 to this power. Its own default stops at 16.
@@ -59,7 +63,7 @@ def _det(xp: Namespace, a: Array) -> Array:
     return xp.linalg.det(a)
 
 
-@operation("linalg.det")
+@operation("linalg.det", shape=shape_rules.determinant("det"), tf="MatrixDeterminant")
 def det(input: TensorLike, name: str | None = None) -> Tensor:
     """The determinant of each matrix."""
     return apply(_det, square_matrix("det", input))
@@ -83,13 +87,15 @@ class LogMatrixDeterminant(NamedTuple):
     log_abs_determinant: Tensor
 
 
-@operation("linalg.slogdet")
+@operation(
+    "linalg.slogdet", shape=packed(LogMatrixDeterminant, shape_rules.slogdet), tf="LogMatrixDeterminant"
+)
 def slogdet(input: TensorLike, name: str | None = None) -> LogMatrixDeterminant:
     """The sign of each determinant, and the logarithm of its absolute value."""
     return LogMatrixDeterminant(*apply_many(_slogdet, square_matrix("slogdet", input)))
 
 
-@operation("linalg.logdet")
+@operation("linalg.logdet", shape=shape_rules.determinant("logdet", "matrix"))
 def logdet(matrix: TensorLike, name: str | None = None) -> Tensor:
     """The logarithm of each determinant's absolute value."""
     return apply_many(_slogdet, square_matrix("logdet", matrix))[1]
@@ -103,7 +109,7 @@ def _expm(xp: Namespace, a: Array) -> Array:
     return xp.where(finite, scipy(xp, "linalg").expm(xp.where(finite, a, 0), **options), np.nan)
 
 
-@operation("linalg.expm")
+@operation("linalg.expm", shape=shape_rules.square("expm"))
 def expm(input: TensorLike, name: str | None = None) -> Tensor:
     """The matrix exponential."""
     matrix = convert_to_tensor(input)
@@ -151,7 +157,7 @@ def _sqrtm(xp: Namespace, a: Array) -> Array:
     return _on_host(xp, "sqrtm", a)
 
 
-@operation("linalg.sqrtm")
+@operation("linalg.sqrtm", shape=shape_rules.square("sqrtm"), tf="MatrixSquareRoot")
 def sqrtm(input: TensorLike, name: str | None = None) -> Tensor:
     """The principal square root, or NaN for a real matrix whose root is complex. SciPy computes it."""
     return apply(_sqrtm, square_matrix("sqrtm", input))
@@ -166,7 +172,7 @@ def _logm(xp: Namespace, a: Array) -> Array:
     return xp.where(xp.linalg.slogdet(a)[0][..., None, None] == 0, np.nan, _on_host(xp, "logm", a))
 
 
-@operation("linalg.logm")
+@operation("linalg.logm", shape=shape_rules.square("logm"), tf="MatrixLogarithm")
 def logm(input: TensorLike, name: str | None = None) -> Tensor:
     """The principal logarithm of complex matrices, or NaN for a singular one. SciPy computes it."""
     matrix = square_matrix("logm", input)

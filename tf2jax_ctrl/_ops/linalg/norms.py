@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.static import static_axis
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, stop_gradient
 from tf2jax_ctrl._ops.linalg.common import numbers, single_precision
 from tf2jax_ctrl._ops.linalg.decompositions import singular_values
+from tf2jax_ctrl._ops.math import cast
+from tf2jax_ctrl._ops.shape_rules import (
+    reduced,
+)
 
 Axes = tuple[int, ...]
 
@@ -57,26 +61,14 @@ def _norm(xp: Namespace, x: Array, *, order: float, axes: Axes, induced: bool, k
     return result if keepdims else xp.squeeze(result, axes)
 
 
-@operation("linalg.norm")
-def norm(
-    tensor: TensorLike,
-    ord: Any = "euclidean",
-    axis: Any = None,
-    keepdims: bool | None = None,
-    name: str | None = None,
-) -> Tensor:
-    """A vector norm along one axis or over all elements, or a matrix norm over a pair of axes."""
+def _checked(tensor: TensorLike, ord: Any, axis: Any) -> tuple[Tensor, float, bool]:
+    """The tensor, the order, and whether the norm is one that a vector norm induces on matrices."""
     (x,) = numbers("norm", tensor)
     of_matrix = isinstance(axis, list | tuple) and len(axis) == 2
     if not (of_matrix or axis is None or isinstance(axis, int | np.integer)):
         raise ValueError(f"norm: axis must be None, an integer or a pair of integers, not {axis!r}.")
-    chosen = range(x.ndim) if axis is None else axis if of_matrix else [axis]
-    axes = tuple(static_axis("norm", i, x.ndim) for i in chosen)
-    if of_matrix and (axes[0] == axes[1] or ord not in ("euclidean", "fro", 1, 2, np.inf)):
-        raise ValueError(
-            f"norm: a matrix norm takes two different axes and an ord of 'euclidean', 'fro', 1, 2 or inf, "
-            f"not {axis} and {ord!r}."
-        )
+    if of_matrix and ord not in ("euclidean", "fro", 1, 2, np.inf):
+        raise ValueError(f"norm: a matrix norm takes an ord of 'euclidean', 'fro', 1, 2 or inf, not {ord!r}.")
     if not (of_matrix or ord == "euclidean" or (isinstance(ord, Real) and float(ord) > 0)):
         raise ValueError(
             f"norm: a vector norm takes an ord of 'euclidean' or a positive number, not {ord!r}."
@@ -85,14 +77,39 @@ def norm(
     order = 2.0 if named else float(ord)
     if x.dtype.is_integer and order not in (1, np.inf):
         raise ValueError(f"norm with ord={ord!r} takes floats, not {x.dtype.name}. Use tf.cast.")
-    return apply(_norm, x, order=order, axes=axes, induced=of_matrix and not named, keepdims=bool(keepdims))
+    return x, order, of_matrix and not named
 
 
-@operation("linalg.normalize")
+def _norm_spec(
+    tensor: Any, ord: Any = "euclidean", axis: Any = None, keepdims: Any = None, name: Any = None
+) -> TensorSpec:
+    x, order, induced = _checked(tensor, ord, axis)
+    dtype = x.dtype if order == 2 and not induced else x.dtype.real_dtype
+    return TensorSpec(reduced("norm", x.shape, axis, keepdims), dtype)
+
+
+@operation("linalg.norm", shape=_norm_spec)
+def norm(
+    tensor: TensorLike,
+    ord: Any = "euclidean",
+    axis: Any = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """A vector norm along one axis or over all elements, or a matrix norm over a pair of axes."""
+    x, order, induced = _checked(tensor, ord, axis)
+    chosen = range(x.ndim) if axis is None else axis if isinstance(axis, list | tuple) else [axis]
+    axes = tuple(static_axis("norm", i, x.ndim) for i in chosen)
+    if len(set(axes)) != len(axes):
+        raise ValueError(f"norm: a matrix norm takes two different axes, not {axis}.")
+    return apply(_norm, x, order=order, axes=axes, induced=induced, keepdims=bool(keepdims))
+
+
+@operation("linalg.normalize", shape=FROM_PARTS)
 def normalize(
     tensor: TensorLike, ord: Any = "euclidean", axis: Any = None, name: str | None = None
 ) -> tuple[Tensor, Tensor]:
     """The tensor divided by its norm, and that norm with the reduced axes kept."""
     (x,) = numbers("normalize", tensor)
-    size = apply(kernels.cast, norm(x, ord, axis, keepdims=True), dtype=x.dtype)
+    size = cast(norm(x, ord, axis, keepdims=True), x.dtype)
     return x / size, size

@@ -11,10 +11,13 @@ from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.kernel import Linearity, kernel
 from tf2jax_ctrl._core.registry import operation
-from tf2jax_ctrl._core.static import require_static, static_ints
+from tf2jax_ctrl._core.static import require_static, static_ints, static_value
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._ops.linalg import shape_rules
 from tf2jax_ctrl._ops.linalg.common import hermitian_transpose, numbers, single_precision
 
 Axes = tuple[int, ...]
@@ -26,6 +29,7 @@ def _oriented(xp: Namespace, x: Array, transpose: bool, adjoint: bool) -> Array:
     return hermitian_transpose(xp, x) if adjoint else x.mT if transpose else x
 
 
+@kernel(cost=1, linear=Linearity.EACH)
 @single_precision
 def _matmul(xp: Namespace, a: Array, b: Array, *, left: tuple[bool, bool], right: tuple[bool, bool]) -> Array:
     return xp.matmul(_oriented(xp, a, *left), _oriented(xp, b, *right))
@@ -50,7 +54,27 @@ def _widened_operands(a: TensorLike, b: TensorLike, output_type: Any) -> list[Te
     return operands
 
 
-@operation("linalg.matmul")
+def _matmul_spec(
+    a: Any,
+    b: Any,
+    transpose_a: Any = False,
+    transpose_b: Any = False,
+    adjoint_a: Any = False,
+    adjoint_b: Any = False,
+    a_is_sparse: Any = False,
+    b_is_sparse: Any = False,
+    output_type: Any = None,
+    *hints: Any,
+    **named: Any,
+) -> TensorSpec:
+    op = "matmul"
+    a, b = numbers(op, a, b) if output_type is None else _widened_operands(a, b, output_type)
+    left = shape_rules.matrices(op, a.shape, any(_orientation(op, "a", transpose_a, adjoint_a)))
+    right = shape_rules.matrices(op, b.shape, any(_orientation(op, "b", transpose_b, adjoint_b)))
+    return TensorSpec(shape_rules.matrix_product(op, left, right), a.dtype)
+
+
+@operation("linalg.matmul", shape=_matmul_spec, tf="BatchMatMulV2", kernel=_matmul)
 def matmul(
     a: TensorLike,
     b: TensorLike,
@@ -77,13 +101,14 @@ def matmul(
     return apply(_matmul, a, b, left=left, right=right)
 
 
+@kernel(cost=1, linear=Linearity.EACH)
 @single_precision
 def _matvec(xp: Namespace, a: Array, b: Array, *, left: tuple[bool, bool]) -> Array:
     a = _oriented(xp, a, *left)
     return xp.matmul(a, b) if b.ndim == 1 else xp.matmul(a, b[..., None])[..., 0]
 
 
-@operation("linalg.matvec")
+@operation("linalg.matvec", shape=shape_rules.matvec, kernel=_matvec)
 def matvec(
     a: TensorLike,
     b: TensorLike,
@@ -109,22 +134,28 @@ def _einsum(xp: Namespace, *operands: Array, equation: str) -> Array:
     return xp.einsum(equation, *operands).astype(operands[0].dtype)
 
 
+def _terms(equation: str, count: int) -> tuple[list[str], str | None]:
+    """The labels of each input, and of the output if they are given. A star is the ellipsis."""
+    inputs, arrow, output = equation.replace("...", "*").partition("->")
+    terms = inputs.split(",")
+    if len(terms) != count:
+        raise ValueError(f"einsum: {equation!r} names {len(terms)} inputs, and {count} were given.")
+    if len(set(output)) < len(output) or not set(output) <= {*inputs, "*"}:
+        raise ValueError(f"einsum: the output of {equation!r} must name axes of the inputs, each once.")
+    return terms, output if arrow else None
+
+
 @functools.lru_cache(maxsize=1024)
 def _einsum_fault(equation: str, shapes: tuple[Axes, ...]) -> str | None:
     """Why TensorFlow refuses these shapes. NumPy and JAX would broadcast or sum over some of them."""
-    inputs, arrow, output = equation.replace("...", "*").partition("->")
-    terms = inputs.split(",")
-    if len(terms) != len(shapes):
-        raise ValueError(f"einsum: {equation!r} names {len(terms)} inputs, and {len(shapes)} were given.")
-    if len(set(output)) < len(output) or not set(output) <= {*inputs, "*"}:
-        raise ValueError(f"einsum: the output of {equation!r} must name axes of the inputs, each once.")
+    terms, output = _terms(equation, len(shapes))
     sizes: dict[str, int] = {}
     for term, shape in zip(terms, shapes):
         head, ellipsis, tail = term.partition("*")
         spare = len(shape) - len(head) - len(tail)
         if spare < 0 or (spare and not ellipsis):
             return f"{term.replace('*', '...')!r} does not fit an input of shape {shape}"
-        if spare and arrow and "*" not in output:
+        if spare and output is not None and "*" not in output:
             return "the inputs have axes under '...', so the output needs '...' too"
         for label, size in zip(head + tail, shape[: len(head)] + shape[len(head) + spare :]):
             if sizes.setdefault(label, size) != size:
@@ -132,20 +163,31 @@ def _einsum_fault(equation: str, shapes: tuple[Axes, ...]) -> str | None:
     return None
 
 
-@operation("linalg.einsum")
-def einsum(equation: str, *inputs: TensorLike, **kwargs: Any) -> Tensor:
-    """A contraction in Einstein's notation. Takes `name`, and `optimize` as a hint with no effect."""
+def _checked(equation: str, inputs: Sequence[TensorLike], kwargs: dict[str, Any]) -> tuple[str, list[Tensor]]:
     if unknown := sorted(set(kwargs) - {"name", "optimize"}):
         raise TypeError(f"einsum takes the keywords name and optimize, not {', '.join(unknown)}.")
     equation = equation.replace(" ", "")
     if not (inputs and re.fullmatch(r"[a-zA-Z*,]*(->[a-zA-Z*]*)?", equation.replace("...", "*"))):
         raise ValueError(f"einsum needs an equation such as 'ij,jk->ik' and its inputs, not {equation!r}.")
-    operands = numbers("einsum", *inputs)
+    return equation, numbers("einsum", *inputs)
+
+
+def _einsum_spec(equation: str, *inputs: Any, **kwargs: Any) -> TensorSpec:
+    equation, operands = _checked(equation, inputs, kwargs)
+    terms, output = _terms(equation, len(operands))
+    return TensorSpec(shape_rules.contraction(terms, output, [x.shape for x in operands]), operands[0].dtype)
+
+
+@operation("linalg.einsum", shape=_einsum_spec, tf="Einsum")
+def einsum(equation: str, *inputs: TensorLike, **kwargs: Any) -> Tensor:
+    """A contraction in Einstein's notation. Takes `name`, and `optimize` as a hint with no effect."""
+    equation, operands = _checked(equation, inputs, kwargs)
     if fault := _einsum_fault(equation, tuple(x._value.shape for x in operands)):
         raise invalid_argument(f"einsum cannot use {equation!r}: {fault}.")
     return apply(_einsum, *operands, equation=equation)
 
 
+@kernel(cost=1, linear=Linearity.EACH)
 @single_precision
 def _tensordot(xp: Namespace, a: Array, b: Array, *, axes: tuple[Axes, Axes]) -> Array:
     return xp.tensordot(a, b, axes)
@@ -167,7 +209,17 @@ def _contracted_axes(axes: Any, rank_a: int, rank_b: int) -> tuple[Axes, Axes]:
     return left, right
 
 
-@operation("linalg.tensordot")
+def _tensordot_spec(a: Any, b: Any, axes: Any, name: Any = None) -> TensorSpec:
+    a, b = numbers("tensordot", a, b)
+    parts = axes if isinstance(axes, Sequence) else [axes]
+    if a.ndim is None or b.ndim is None or any(static_value(part) is None for part in parts):
+        return TensorSpec(None, a.dtype)
+    return TensorSpec(
+        shape_rules.contracted(a.shape, b.shape, *_contracted_axes(axes, a.ndim, b.ndim)), a.dtype
+    )
+
+
+@operation("linalg.tensordot", shape=_tensordot_spec, kernel=_tensordot)
 def tensordot(a: TensorLike, b: TensorLike, axes: Any, name: str | None = None) -> Tensor:
     """Sums products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
     a, b = numbers("tensordot", a, b)
@@ -179,7 +231,7 @@ def _cross(xp: Namespace, a: Array, b: Array) -> Array:
     return xp.cross(a, b)
 
 
-@operation("linalg.cross")
+@operation("linalg.cross", shape=shape_rules.cross, tf="Cross")
 def cross(a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
     """The cross products of the 3-vectors along the last axis."""
     a, b = numbers("cross", a, b)

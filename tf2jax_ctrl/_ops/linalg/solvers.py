@@ -13,6 +13,7 @@ from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax, per_backend, scipy, stop_gradient
+from tf2jax_ctrl._ops.linalg import shape_rules
 from tf2jax_ctrl._ops.linalg.common import (
     diagonal_of,
     each_matrix,
@@ -25,6 +26,9 @@ from tf2jax_ctrl._ops.linalg.common import (
 )
 from tf2jax_ctrl._ops.linalg.decompositions import cholesky_factor, singular_triple, singular_values
 from tf2jax_ctrl._ops.linalg.diagonals import Band
+from tf2jax_ctrl._ops.shape_rules import (
+    packed,
+)
 
 Arrays = Sequence[Array]
 
@@ -72,7 +76,7 @@ def _solve(xp: Namespace, a: Array, b: Array, *, adjoint: bool) -> Arrays:
     return _solve_general(xp, hermitian_transpose(xp, a) if adjoint else a, b)
 
 
-@operation("linalg.solve")
+@operation("linalg.solve", shape=shape_rules.solve, tf="MatrixSolve")
 def solve(matrix: TensorLike, rhs: TensorLike, adjoint: bool = False, name: str | None = None) -> Tensor:
     """The `x` with `matrix @ x = rhs`. A singular matrix raises InvalidArgumentError."""
     a, b = _system("solve", matrix, rhs)
@@ -91,7 +95,7 @@ def _inv(xp: Namespace, a: Array, *, adjoint: bool) -> Arrays:
     return _solve(xp, a, _identity_like(xp, a), adjoint=adjoint)
 
 
-@operation("linalg.inv")
+@operation("linalg.inv", shape=shape_rules.square("inv"), tf="MatrixInverse")
 def inv(input: TensorLike, adjoint: bool = False, name: str | None = None) -> Tensor:
     """The inverse of each matrix. A singular one raises InvalidArgumentError."""
     return _if_invertible("inv", _inv, square_matrix("inv", input), adjoint=bool(adjoint))[0]
@@ -121,7 +125,7 @@ def _triangular_solve(xp: Namespace, a: Array, b: Array, *, lower: bool, adjoint
     return _substitute(xp, *_broadcast_batches(xp, a, b), lower, adjoint)
 
 
-@operation("linalg.triangular_solve")
+@operation("linalg.triangular_solve", shape=shape_rules.triangular_solve, tf="MatrixTriangularSolve")
 def triangular_solve(
     matrix: TensorLike, rhs: TensorLike, lower: bool = True, adjoint: bool = False, name: str | None = None
 ) -> Tensor:
@@ -137,7 +141,9 @@ def _banded_triangular_solve(xp: Namespace, bands: Array, b: Array, *, lower: bo
     return _triangular_solve(xp, a, b, lower=lower, adjoint=adjoint), _good_pivots(xp, a)
 
 
-@operation("linalg.banded_triangular_solve")
+@operation(
+    "linalg.banded_triangular_solve", shape=shape_rules.banded_triangular_solve, tf="BandedTriangularSolve"
+)
 def banded_triangular_solve(
     bands: TensorLike, rhs: TensorLike, lower: bool = True, adjoint: bool = False, name: str | None = None
 ) -> Tensor:
@@ -159,7 +165,7 @@ def _cholesky_solve(xp: Namespace, factor: Array, b: Array) -> Array:
     )
 
 
-@operation("linalg.cholesky_solve")
+@operation("linalg.cholesky_solve", shape=shape_rules.cholesky_solve)
 def cholesky_solve(chol: TensorLike, rhs: TensorLike, name: str | None = None) -> Tensor:
     """Solves with the matrix whose lower Cholesky factor is `chol`."""
     return apply(_cholesky_solve, *_system("cholesky_solve", chol, rhs))
@@ -190,7 +196,7 @@ def _lu(xp: Namespace, a: Array, *, index_dtype: dtypes.DType) -> Arrays:
     return factors, permutation.astype(index_dtype._numpy), _good_pivots(xp, factors)
 
 
-@operation("linalg.lu")
+@operation("linalg.lu", shape=packed(Lu, shape_rules.lu), tf="Lu")
 def lu(input: TensorLike, output_idx_type: Any = dtypes.int32, name: str | None = None) -> Lu:
     """Both triangular factors in one matrix, and the order `p` of the rows that they reproduce."""
     index_dtype = dtypes.as_dtype(output_idx_type)
@@ -226,7 +232,7 @@ def _lu_solve(xp: Namespace, factors: Array, perm: Array, b: Array) -> Array:
     return _triangular_solve(xp, factors, halfway, lower=False)
 
 
-@operation("linalg.lu_solve")
+@operation("linalg.lu_solve", shape=shape_rules.lu_solve)
 def lu_solve(
     lower_upper: TensorLike,
     perm: TensorLike,
@@ -246,7 +252,7 @@ def _lu_matrix_inverse(xp: Namespace, factors: Array, perm: Array) -> Array:
     return _lu_solve(xp, factors, perm, _identity_like(xp, factors))
 
 
-@operation("linalg.lu_matrix_inverse")
+@operation("linalg.lu_matrix_inverse", shape=shape_rules.factored)
 def lu_matrix_inverse(
     lower_upper: TensorLike, perm: TensorLike, validate_args: bool = False, name: str | None = None
 ) -> Tensor:
@@ -259,7 +265,7 @@ def _lu_reconstruct(xp: Namespace, factors: Array, perm: Array) -> Array:
     return _take_rows(xp, product(xp, _unit_lower(xp, factors), xp.triu(factors)), xp.argsort(perm, axis=-1))
 
 
-@operation("linalg.lu_reconstruct")
+@operation("linalg.lu_reconstruct", shape=shape_rules.factored)
 def lu_reconstruct(
     lower_upper: TensorLike, perm: TensorLike, validate_args: bool = False, name: str | None = None
 ) -> Tensor:
@@ -287,7 +293,7 @@ def _real_matrix(op: str, a: Tensor) -> Tensor:
     return a
 
 
-@operation("linalg.pinv")
+@operation("linalg.pinv", shape=shape_rules.pinv)
 def pinv(
     a: TensorLike, rcond: TensorLike = None, validate_args: bool = False, name: str | None = None
 ) -> Tensor:
@@ -303,7 +309,7 @@ def _matrix_rank(xp: Namespace, a: Array, tol: Array, *, relative: bool) -> Arra
     return xp.sum(s > (tol * s[..., :1] if relative else tol), axis=-1, dtype=np.int32)
 
 
-@operation("linalg.matrix_rank")
+@operation("linalg.matrix_rank", shape=shape_rules.matrix_rank)
 def matrix_rank(
     a: TensorLike, tol: TensorLike = None, validate_args: bool = False, name: str | None = None
 ) -> Tensor:
@@ -328,7 +334,7 @@ def _least_norm_solution(xp: Namespace, a: Array, b: Array) -> Array:
     return product(xp, pseudo_inverse(xp, a, min(a.shape[-2:]) * np.finfo(a.dtype).eps), b)
 
 
-@operation("linalg.lstsq")
+@operation("linalg.lstsq", shape=shape_rules.lstsq)
 def lstsq(
     matrix: TensorLike,
     rhs: TensorLike,

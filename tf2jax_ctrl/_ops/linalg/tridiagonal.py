@@ -9,6 +9,7 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, per_backend, scipy, stop_gradient
+from tf2jax_ctrl._ops.linalg import shape_rules
 from tf2jax_ctrl._ops.linalg.common import all_finite, each_matrix, inexact, single_precision
 from tf2jax_ctrl._ops.math._common import exact_quotient
 
@@ -95,7 +96,7 @@ def _tridiagonal_solve(
     return x[..., 0] if vector else x
 
 
-@operation("linalg.tridiagonal_solve")
+@operation("linalg.tridiagonal_solve", shape=shape_rules.tridiagonal_solve, tf="TridiagonalSolve")
 def tridiagonal_solve(
     diagonals: Any,
     rhs: TensorLike,
@@ -136,7 +137,7 @@ def _tridiagonal_matmul(xp: Namespace, b: Array, *parts: Array, layout: str) -> 
     return main * b + _pad(xp, upper * b[..., 1:, :], -2, 0, 1) + _pad(xp, lower * b[..., :-1, :], -2, 1, 0)
 
 
-@operation("linalg.tridiagonal_matmul")
+@operation("linalg.tridiagonal_matmul", shape=shape_rules.tridiagonal_matmul, tf="TridiagonalMatMul")
 def tridiagonal_matmul(
     diagonals: Any, rhs: TensorLike, diagonals_format: str = "compact", name: str | None = None
 ) -> Tensor:

@@ -11,11 +11,16 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.shapes import Dimension
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.debugging.values import assert_equal, assert_positive
 from tf2jax_ctrl._ops.linalg import diagonals
+from tf2jax_ctrl._ops.shape_rules import (
+    at_least,
+    broadcast,
+)
 
 Hint = bool | None  # None promises nothing
 HINTS = ("is_non_singular", "is_self_adjoint", "is_positive_definite", "is_square")
@@ -87,18 +92,26 @@ def with_tail(x: Tensor, axes: int, sizes: Sequence[Any]) -> Tensor:
     return array.reshape(x, [*(size(x, axis) for axis in range(x.ndim - axes)), *sizes])
 
 
-@operation("linear_operators.with_one_batch")
-def with_one_batch(tensors: Sequence[Tensor], axes: Sequence[int]) -> list[Tensor]:
-    """The tensors with their batch axes broadcast together. Those are all but the last `axes` of each."""
-    batches = [tuple(x.shape[: x.ndim - n]) for x, n in zip(tensors, axes)]
+def _batched_spec(x: Tensor, count: int, others: Sequence[Tensor], axes: Sequence[int]) -> TensorSpec:
+    batch = broadcast("LinearOperator", *(other.shape[: -n or None] for other, n in zip(others, axes)))
+    return TensorSpec(
+        batch + [at_least("LinearOperator", x.shape, count)[i] for i in range(-count, 0)], x.dtype
+    )
+
+
+@operation("linear_operators.batched_like", shape=_batched_spec, no_gradient=("others",))
+def _batched_like(x: Tensor, count: int, others: Sequence[Tensor], axes: Sequence[int]) -> Tensor:
+    batches = [tuple(other.shape[: other.ndim - n]) for other, n in zip(others, axes)]
     try:
-        batch = np.broadcast_shapes(*batches)
+        shape = (*np.broadcast_shapes(*batches), *x.shape[x.ndim - count :])
     except ValueError:
         raise invalid_argument(f"LinearOperator: batch shapes {batches} do not broadcast together.") from None
-    return [
-        x if own == batch else array.broadcast_to(x, [*batch, *x.shape[len(own) :]])
-        for x, own in zip(tensors, batches)
-    ]
+    return x if x.shape == shape else array.broadcast_to(x, shape)
+
+
+def with_one_batch(tensors: Sequence[Tensor], axes: Sequence[int]) -> list[Tensor]:
+    """The tensors with their batch axes broadcast together. Those are all but the last `axes` of each."""
+    return [_batched_like(x, count, tensors, axes) for x, count in zip(tensors, axes)]
 
 
 def joined(parts: Sequence[Any], axes: int, axis: int) -> Tensor:

@@ -9,6 +9,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_value
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.linalg import products
@@ -17,6 +18,9 @@ from tf2jax_ctrl._ops.linear_operators.base import LinearOperator
 from tf2jax_ctrl._ops.linear_operators.common import Hint, Measure
 from tf2jax_ctrl._ops.linear_operators.specs import make_composite_tensor
 from tf2jax_ctrl._ops.linear_operators.structured import Structured
+from tf2jax_ctrl._ops.shape_rules import (
+    broadcast,
+)
 
 
 class _Unitary(Structured):
@@ -95,7 +99,12 @@ class LinearOperatorHouseholder(_Unitary):
         raise InvalidArgumentError(None, None, "A reflection is never positive definite.")
 
 
-@operation("linear_operators.rows")
+def _rows_spec(x: Tensor, order: Tensor) -> TensorSpec:
+    batch = broadcast("LinearOperator", x.shape[:-2], order.shape[:-1])
+    return TensorSpec(batch + [order.shape[-1], x.shape[-1]], x.dtype)
+
+
+@operation("linear_operators.rows", shape=_rows_spec)
 def _rows(x: Tensor, order: Tensor) -> Tensor:
     x, order = common.with_one_batch([x, order], [2, 1])
     return array.gather(x, order, axis=x.ndim - 2, batch_dims=x.ndim - 2)

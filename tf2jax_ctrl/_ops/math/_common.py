@@ -5,7 +5,7 @@ import importlib
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, Unpack
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.kernel import Facts, kernel
 from tf2jax_ctrl._core.registry import ELEMENTWISE, operation
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -119,9 +120,9 @@ def named(function: Any, name: str, doc: str | None = None) -> Any:
     return function
 
 
-def shared(name: str) -> Kernel:
+def shared(name: str, **facts: Unpack[Facts]) -> Kernel:
     """The kernel that calls the function of this name in `numpy` or `jax.numpy`."""
-    return named(lambda xp, *arrays: getattr(xp, name)(*arrays), name)
+    return kernel(**facts)(named(lambda xp, *arrays: getattr(xp, name)(*arrays), name))
 
 
 class Unary(Protocol):
@@ -229,9 +230,11 @@ def exact_quotient(xp: Namespace, x: Array, y: Array, like: Array | None = None)
     return xp.divide(lax().optimization_barrier(x), lax().optimization_barrier(y))
 
 
+@kernel(cost=1)
 def zero_where(xp: Namespace, mask: Array, x: Array) -> Array:
     return xp.where(mask, xp.zeros((), x.dtype), x)
 
 
+@kernel(cost=1)
 def one_where(xp: Namespace, mask: Array, x: Array) -> Array:
     return xp.where(mask, xp.ones((), x.dtype), x)

@@ -8,14 +8,17 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import invalid_argument
-from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor, zeros_like
+from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.kernel import kernel
 from tf2jax_ctrl._core.operand import Operand
-from tf2jax_ctrl._core.registry import ELEMENTWISE, composed, operation
+from tf2jax_ctrl._core.registry import ELEMENTWISE, FROM_PARTS, composed, operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax, no_gradient
+from tf2jax_ctrl._ops.array.creation import zeros_like
+from tf2jax_ctrl._ops.math import shape_rules
 from tf2jax_ctrl._ops.math._common import (
     ANY,
     FLOAT,
@@ -43,26 +46,31 @@ from tf2jax_ctrl._ops.math._common import (
     zero_where,
 )
 
-add = binary("add", kernels.add, NUMERIC | STRING, "`x + y`. Strings are joined.")
-subtract = binary("subtract", kernels.subtract, NUMERIC, "`x - y`.")
-multiply = binary("multiply", kernels.multiply, NUMERIC, "`x * y`.")
-negative = unary("negative", kernels.negative, SIGNED, "`-x`.")
+add = binary("add", kernels.add, NUMERIC | STRING, "`x + y`. Strings are joined.", tf="AddV2")
+subtract = binary("subtract", kernels.subtract, NUMERIC, "`x - y`.", tf="Sub")
+multiply = binary("multiply", kernels.multiply, NUMERIC, "`x * y`.", tf="Mul")
+negative = unary("negative", kernels.negative, SIGNED, "`-x`.", tf="Neg")
 
 
+@kernel(cost=1)
 def _square(xp: Namespace, x: Array) -> Array:
     return xp.square(x)
 
 
+@kernel(cost=1)
 def _squared_difference(xp: Namespace, x: Array, y: Array) -> Array:
     difference = x - y
     return xp.conj(difference) * difference if x.dtype.kind == "c" else xp.square(difference)
 
 
-square = unary("square", _square, NUMERIC, "`x * x`.")
-squared_difference = binary("squared_difference", _squared_difference, INEXACT | INDEX, "`|x - y|` squared.")
+square = unary("square", _square, NUMERIC, "`x * x`.", tf="Square")
+squared_difference = binary(
+    "squared_difference", _squared_difference, INEXACT | INDEX, "`|x - y|` squared.", tf="SquaredDifference"
+)
 
 
 # JAX's own slope for `y` squares it, which overflows long before the quotient does.
+@kernel(cost=1)
 @partials(
     lambda xp, t, z, x, y: exact_quotient(xp, t, y, z), lambda xp, t, z, x, y: t * exact_quotient(xp, -z, y)
 )
@@ -100,7 +108,7 @@ def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     return truediv(x, y)
 
 
-realdiv = binary("realdiv", _divide, INEXACT, "`x / y`, for floats and complex numbers.")
+realdiv = binary("realdiv", _divide, INEXACT, "`x / y`, for floats and complex numbers.", tf="RealDiv")
 
 
 def _unless_zero(xp: Namespace, x: Array, y: Array, like: Array | None = None) -> Array:
@@ -114,7 +122,7 @@ def _divide_no_nan(xp: Namespace, x: Array, y: Array) -> Array:
     return _unless_zero(xp, *(_as_floats(x, y) if is_exact(x) else (x, y)))
 
 
-@operation("math.divide_no_nan", shape=ELEMENTWISE)
+@operation("math.divide_no_nan", shape=ELEMENTWISE, tf="DivNoNan")
 def divide_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x / y`, and 0 where `y` is 0."""
     return apply(_divide_no_nan, *_true_operands("divide_no_nan", x, y))
@@ -125,10 +133,10 @@ def _reciprocal(xp: Namespace, x: Array) -> Array:
     return xp.ones((), x.dtype) / x
 
 
-reciprocal = unary("reciprocal", _reciprocal, INEXACT, "`1 / x`.")
+reciprocal = unary("reciprocal", _reciprocal, INEXACT, "`1 / x`.", tf="Reciprocal")
 
 
-@operation("math.reciprocal_no_nan")
+@operation("math.reciprocal_no_nan", shape=ELEMENTWISE)
 def reciprocal_no_nan(x: TensorLike, name: str | None = None) -> Tensor:
     """`1 / x`, and 0 where `x` is 0."""
     return divide_no_nan(1, operand("reciprocal_no_nan", x, INEXACT))
@@ -156,11 +164,19 @@ def _x_times_log(name: str, log: str, shift: int) -> Kernel:
     )(named(kernel, name))
 
 
-multiply_no_nan = binary("multiply_no_nan", _multiply_no_nan, INEXACT, "`x * y`, and 0 where `y` is 0.")
-xdivy = binary("xdivy", _xdivy, INEXACT, "`x / y`, and 0 where `x` is 0.")
-xlogy = binary("xlogy", _x_times_log("xlogy", "log", 0), INEXACT, "`x * log(y)`, and 0 where `x` is 0.")
+multiply_no_nan = binary(
+    "multiply_no_nan", _multiply_no_nan, INEXACT, "`x * y`, and 0 where `y` is 0.", tf="MulNoNan"
+)
+xdivy = binary("xdivy", _xdivy, INEXACT, "`x / y`, and 0 where `x` is 0.", tf="Xdivy")
+xlogy = binary(
+    "xlogy", _x_times_log("xlogy", "log", 0), INEXACT, "`x * log(y)`, and 0 where `x` is 0.", tf="Xlogy"
+)
 xlog1py = binary(
-    "xlog1py", _x_times_log("xlog1py", "log1p", 1), INEXACT, "`x * log1p(y)`, and 0 where `x` is 0."
+    "xlog1py",
+    _x_times_log("xlog1py", "log1p", 1),
+    INEXACT,
+    "`x * log1p(y)`, and 0 where `x` is 0.",
+    tf="Xlog1py",
 )
 
 
@@ -196,22 +212,28 @@ def _check_integers(test: Kernel, x: Tensor, y: Tensor, message: str) -> None:
             check(apply(test, y), message)
 
 
-def _division(op: str, kernel: Kernel, family: Family, doc: str) -> Binary:
+def _division(op: str, kernel: Kernel, family: Family, doc: str, tf: str) -> Binary:
     def function(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
         x, y = operands(op, x, y, family)
         _check_integers(_nonzero, x, y, f"{op}: Integer division by zero.")
         return apply(kernel, x, y)
 
-    return operation(f"math.{op}")(named(function, op, doc))
+    return operation(f"math.{op}", shape=ELEMENTWISE, tf=tf)(named(function, op, doc))
 
 
-floordiv = _division("floordiv", _floordiv, REAL, "`x / y`, rounded down.")
-floormod = _division("floormod", _floormod, REAL, "The remainder of `floordiv`, with the sign of `y`.")
+floordiv = _division("floordiv", _floordiv, REAL, "`x / y`, rounded down.", tf="FloorDiv")
+floormod = _division(
+    "floormod", _floormod, REAL, "The remainder of `floordiv`, with the sign of `y`.", tf="FloorMod"
+)
 mod = floormod
-truncatediv = _division("truncatediv", _truncatediv, REAL, "`x / y`, rounded toward zero.")
+truncatediv = _division("truncatediv", _truncatediv, REAL, "`x / y`, rounded toward zero.", tf="TruncateDiv")
 _truncatemod = shared("fmod")
 truncatemod = _division(
-    "truncatemod", _truncatemod, INDEX | FULL_FLOAT, "The remainder of `truncatediv`, with the sign of `x`."
+    "truncatemod",
+    _truncatemod,
+    INDEX | FULL_FLOAT,
+    "The remainder of `truncatediv`, with the sign of `x`.",
+    tf="TruncateMod",
 )
 
 
@@ -242,7 +264,7 @@ def _whole_power(xp: Namespace, x: Array, *, exponent: int) -> Array:
 _MOST_FACTORS = 16
 
 
-@operation("math.pow", shape=ELEMENTWISE)
+@operation("math.pow", shape=ELEMENTWISE, tf="Pow")
 def pow(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x ** y`. An integer to a negative power is an error."""
     base, exponent = operands("pow", x, y, SIGNED)
@@ -253,6 +275,7 @@ def pow(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 
 
 # At a tie TensorFlow gives `x` the whole gradient, where JAX gives each half.
+@kernel(cost=1)
 @partials(
     lambda xp, t, z, x, y: zero_where(xp, ~(x >= y), t), lambda xp, t, z, x, y: zero_where(xp, x >= y, t)
 )
@@ -261,6 +284,7 @@ def larger(xp: Namespace, x: Array, y: Array) -> Array:
     return xp.maximum(x, y)
 
 
+@kernel(cost=1)
 @partials(
     lambda xp, t, z, x, y: zero_where(xp, ~(x <= y), t), lambda xp, t, z, x, y: zero_where(xp, x <= y, t)
 )
@@ -269,8 +293,8 @@ def smaller(xp: Namespace, x: Array, y: Array) -> Array:
     return xp.minimum(x, y)
 
 
-maximum = binary("maximum", larger, REAL, "The larger of `x` and `y`, or NaN if either is.")
-minimum = binary("minimum", smaller, REAL, "The smaller of `x` and `y`, or NaN if either is.")
+maximum = binary("maximum", larger, REAL, "The larger of `x` and `y`, or NaN if either is.", tf="Maximum")
+minimum = binary("minimum", smaller, REAL, "The smaller of `x` and `y`, or NaN if either is.", tf="Minimum")
 
 
 @partials(lambda xp, t, z, x1, x2: t, lambda xp, t, z, x1, x2: t * 0)
@@ -278,7 +302,7 @@ def _nextafter(xp: Namespace, x1: Array, x2: Array) -> Array:
     return xp.nextafter(x1, x2)
 
 
-@operation("math.nextafter")
+@operation("math.nextafter", shape=ELEMENTWISE, tf="NextAfter")
 def nextafter(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """The float next to `x1` in the direction of `x2`."""
     return apply(_nextafter, *operands("nextafter", x1, x2, FULL_FLOAT))
@@ -288,7 +312,7 @@ def _atan2(xp: Namespace, y: Array, x: Array) -> Array:
     return xp.arctan2(y, x)
 
 
-@operation("math.atan2")
+@operation("math.atan2", shape=ELEMENTWISE, tf="Atan2")
 def atan2(y: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """The angle of the point `(x, y)`, in `[-pi, pi]`."""
     return apply(_atan2, *operands("atan2", y, x, FLOAT))
@@ -301,19 +325,24 @@ def _terms(op: str, inputs: Any) -> list[Tensor]:
     return terms
 
 
-@operation("math.add_n")
+@operation("math.summed", shape=shape_rules.add_n, tf="AddN", kernel=kernels.add_n)
+def _summed(terms: list[Tensor]) -> Tensor:
+    if len(shapes := {term._value.shape for term in terms}) > 1:
+        raise invalid_argument(f"add_n: the inputs must have one shape, not {sorted(shapes)}.")
+    return apply(kernels.add_n, *terms)
+
+
+@composed("math.add_n")
 def add_n(inputs: Iterable[TensorLike], name: str | None = None) -> Tensor:
     """The sum of tensors of one shape and dtype. They do not broadcast."""
     terms = convert_alike("add_n", *_terms("add_n", inputs))
     if len(terms) == 1:
         return terms[0]
     operand("add_n", terms[0], NUMERIC)
-    if len(shapes := {term._value.shape for term in terms}) > 1:
-        raise invalid_argument(f"add_n: the inputs must have one shape, not {sorted(shapes)}.")
-    return apply(kernels.add_n, *terms)
+    return _summed(terms)
 
 
-@operation("math.accumulate_n")
+@composed("math.accumulate_n")
 def accumulate_n(
     inputs: Iterable[TensorLike], shape: Any = None, tensor_dtype: Any = None, name: str | None = None
 ) -> Tensor:
@@ -339,7 +368,7 @@ def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Te
     return multiply(scalar, x)
 
 
-@operation("math.polyval")
+@operation("math.polyval", shape=FROM_PARTS)
 def polyval(coeffs: list[TensorLike], x: TensorLike, name: str | None = None) -> Tensor:
     """The polynomial with these coefficients, highest power first, at `x`."""
     if not isinstance(coeffs, list):

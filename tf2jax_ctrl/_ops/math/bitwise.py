@@ -17,9 +17,13 @@ def _right_shift(xp: Namespace, x: Array, y: Array) -> Array:
     return xp.right_shift(x, _places(xp, y))
 
 
-bitwise_and = binary("bitwise_and", shared("bitwise_and"), INTEGER, "The bits set in both.")
-bitwise_or = binary("bitwise_or", shared("bitwise_or"), INTEGER, "The bits set in either.")
-bitwise_xor = binary("bitwise_xor", shared("bitwise_xor"), INTEGER, "The bits set in exactly one.")
-invert = unary("invert", shared("invert"), INTEGER, "`x` with every bit flipped.")
-left_shift = binary("left_shift", _left_shift, INTEGER, "`x << y`.")
-right_shift = binary("right_shift", _right_shift, INTEGER, "`x >> y`. Signed integers keep their sign.")
+bitwise_and = binary("bitwise_and", shared("bitwise_and"), INTEGER, "The bits set in both.", tf="BitwiseAnd")
+bitwise_or = binary("bitwise_or", shared("bitwise_or"), INTEGER, "The bits set in either.", tf="BitwiseOr")
+bitwise_xor = binary(
+    "bitwise_xor", shared("bitwise_xor"), INTEGER, "The bits set in exactly one.", tf="BitwiseXor"
+)
+invert = unary("invert", shared("invert"), INTEGER, "`x` with every bit flipped.", tf="Invert")
+left_shift = binary("left_shift", _left_shift, INTEGER, "`x << y`.", tf="LeftShift")
+right_shift = binary(
+    "right_shift", _right_shift, INTEGER, "`x >> y`. Signed integers keep their sign.", tf="RightShift"
+)

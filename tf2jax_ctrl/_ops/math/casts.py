@@ -13,13 +13,14 @@ from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.registry import ELEMENTWISE, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, no_gradient, per_backend
+from tf2jax_ctrl._ops.math import shape_rules
 from tf2jax_ctrl._ops.math._common import ANY, FULL_FLOAT, NUMERIC, STRING, operand, result_dtype
 from tf2jax_ctrl._ops.math.arithmetic import larger, smaller
 
 _CASTS = ANY | STRING | {"float8_e4m3fn", "float8_e5m2"}
 
 
-@operation("cast", shape=ELEMENTWISE)
+@operation("cast", shape=ELEMENTWISE, tf="Cast", kernel=kernels.cast)
 def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
     """`x` with another dtype. Floats truncate to integers, and complex numbers lose the imaginary part.
 
@@ -49,7 +50,7 @@ def _complex_on_jax(xp: Namespace, real: Array, imag: Array) -> Array:
     return lax().complex(*xp.broadcast_arrays(real, imag))
 
 
-@operation("complex")
+@operation("complex", shape=ELEMENTWISE, tf="Complex")
 def complex(real: TensorLike, imag: TensorLike, name: str | None = None) -> Tensor:
     """The complex numbers with these parts."""
     real, imag = convert_to_tensor(real), convert_to_tensor(imag)
@@ -79,7 +80,7 @@ def _saturate(xp: Namespace, x: Array, *, dtype: DType) -> Array:
     return larger(xp, smaller(xp, x, high), low).astype(dtype._numpy)
 
 
-@operation("saturate_cast")
+@operation("saturate_cast", shape=ELEMENTWISE)
 def saturate_cast(value: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
     """`cast`, after limiting `value` to the range of `dtype`."""
     value, dtype = convert_to_tensor(value), result_dtype("saturate_cast", dtype, ANY)
@@ -93,7 +94,7 @@ def _bitcast(xp: Namespace, x: Array, *, dtype: DType, shape: tuple[int, ...]) -
     return x.ravel().view(dtype._numpy).reshape(shape)
 
 
-@operation("bitcast")
+@operation("bitcast", shape=shape_rules.bitcast, tf="Bitcast", no_gradient=True)
 def bitcast(input: TensorLike, type: Any, name: str | None = None) -> Tensor:
     """The same bytes read as another dtype. A narrower one adds a last axis, and a wider one takes it."""
     x, dtype = operand("bitcast", input, NUMERIC), result_dtype("bitcast", type, NUMERIC)

@@ -7,10 +7,12 @@ import numpy as np
 
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.kernel import kernel
 from tf2jax_ctrl._core.operand import AnyTensor
-from tf2jax_ctrl._core.registry import composed, operation
+from tf2jax_ctrl._core.registry import ELEMENTWISE, composed, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
+from tf2jax_ctrl._ops.math import shape_rules
 from tf2jax_ctrl._ops.math._common import (
     FLOAT,
     REAL,
@@ -36,14 +38,14 @@ def _clip_by_value(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
     return larger(xp, smaller(xp, x, high), low)
 
 
-@operation("clip_by_value")
+@operation("clip_by_value", shape=shape_rules.clip_by_value)
 def clip_by_value(
     t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike, name: str | None = None
 ) -> Tensor:
     """Limits each element of `t` to the closed range between the two bounds."""
-    given, t = t, operand("clip_by_value", stored(t), REAL)
+    t = operand("clip_by_value", t, REAL)
     bounded = apply(_clip_by_value, *convert_alike("clip_by_value", t, clip_value_min, clip_value_max))
-    return stored_like(given, _keeps_shape("clip_by_value", t, bounded))
+    return _keeps_shape("clip_by_value", t, bounded)
 
 
 def _limit(clip_norm: TensorLike, like: Tensor) -> Tensor:
@@ -63,14 +65,14 @@ def _clip_by_norm(xp: Namespace, x: Array, limit: Array, *, axis: tuple[int, ...
     return xp.where(unlimited, x, exact_quotient(xp, x * limit, larger(xp, norm, limit)))
 
 
-@operation("clip_by_norm")
+@operation("clip_by_norm", shape=shape_rules.clip_by_norm)
 def clip_by_norm(
     t: TensorLike, clip_norm: TensorLike, axes: TensorLike = None, name: str | None = None
 ) -> Tensor:
     """Scales `t` down, where need be, so that its Euclidean norm over `axes` is at most `clip_norm`."""
-    given, t = t, operand("clip_by_norm", stored(t), FLOAT)
+    t = operand("clip_by_norm", t, FLOAT)
     scaled = apply(_clip_by_norm, t, _limit(clip_norm, t), axis=reduction_axes("clip_by_norm", axes, t.ndim))
-    return stored_like(given, _keeps_shape("clip_by_norm", t, scaled))
+    return _keeps_shape("clip_by_norm", t, scaled)
 
 
 def _tensors(op: str, t_list: Any) -> list[Tensor | None]:
@@ -79,6 +81,7 @@ def _tensors(op: str, t_list: Any) -> list[Tensor | None]:
     return [None if t is None else operand(op, stored(t), FLOAT) for t in t_list]
 
 
+@kernel(shape=shape_rules.global_norm)
 @widened
 def _global_norm(xp: Namespace, *xs: Array) -> Array:
     return xp.sqrt(sum(xp.sum(x * x) for x in xs))
@@ -91,6 +94,7 @@ def global_norm(t_list: Sequence[TensorLike], name: str | None = None) -> Tensor
     return apply(_global_norm, *convert_alike("global_norm", *tensors)) if tensors else convert_to_tensor(0.0)
 
 
+@kernel(shape=ELEMENTWISE)
 @widened
 def _global_scale(xp: Namespace, norm: Array, limit: Array) -> Array:
     unlimited = xp.isinf(limit)

@@ -20,6 +20,7 @@ from tf2jax_ctrl._ops.array.creation import ones_like
 from tf2jax_ctrl._ops.array.joining import stack
 from tf2jax_ctrl._ops.array.reshaping import squeeze
 from tf2jax_ctrl._ops.array.scattering import scatter_nd
+from tf2jax_ctrl._ops.math import shape_rules
 from tf2jax_ctrl._ops.math._common import REAL, exact_quotient, is_exact, operand
 from tf2jax_ctrl._ops.math.casts import cast
 from tf2jax_ctrl._ops.math.segments import segment_total
@@ -33,7 +34,7 @@ def _bincount(xp: Namespace, values: Array, weights: Array, *, size: int, rows: 
     return (counts > 0).astype(counts.dtype) if binary else counts
 
 
-@operation("math.bincount")
+@operation("math.bincount", shape=shape_rules.bincount, no_gradient=("arr",))
 def bincount(
     arr: TensorLike,
     weights: TensorLike = None,
@@ -72,7 +73,11 @@ def bincount(
     return build(op, shape, weights.dtype, _bincount, values, weights, **options)
 
 
-@operation("math.confusion_matrix")
+@operation(
+    "math.confusion_matrix",
+    shape=shape_rules.confusion_matrix,
+    no_gradient=("labels", "predictions", "num_classes"),
+)
 def confusion_matrix(
     labels: TensorLike,
     predictions: TensorLike,
@@ -117,7 +122,7 @@ def _binned(op: str, values: TensorLike, value_range: TensorLike, nbins: TensorL
     return *apply_many(_bins, values, limits, count=count, wide=wide), count
 
 
-@operation("histogram_fixed_width_bins")
+@operation("histogram_fixed_width_bins", shape=shape_rules.histogram_bins)
 def histogram_fixed_width_bins(
     values: TensorLike,
     value_range: TensorLike,
@@ -129,7 +134,7 @@ def histogram_fixed_width_bins(
     return _binned("histogram_fixed_width_bins", values, value_range, nbins, wide=False)[0]
 
 
-@operation("histogram_fixed_width")
+@operation("histogram_fixed_width", shape=shape_rules.histogram, tf="HistogramFixedWidth")
 def histogram_fixed_width(
     values: TensorLike,
     value_range: TensorLike,

@@ -9,6 +9,7 @@ from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_axis
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax
+from tf2jax_ctrl._ops.math import shape_rules
 from tf2jax_ctrl._ops.math._common import FLOAT, NUMERIC, Family, named, operand, widened
 
 # For each `jax.lax` function, the NumPy ufunc that it accumulates and that one's neutral element.
@@ -56,7 +57,7 @@ class Cumulative(Protocol):
     ) -> Tensor: ...
 
 
-def _cumulative(op: str, kernel: Kernel, family: Family, what: str) -> Cumulative:
+def _cumulative(op: str, kernel: Kernel, family: Family, what: str, tf: str) -> Cumulative:
     def function(
         x: TensorLike,
         axis: TensorLike = 0,
@@ -68,11 +69,13 @@ def _cumulative(op: str, kernel: Kernel, family: Family, what: str) -> Cumulativ
         axis = static_axis(op, axis, x.ndim)
         return apply(kernel, x, axis=axis, exclusive=bool(exclusive), reverse=bool(reverse))
 
-    return operation(f"math.{op}")(
+    return operation(f"math.{op}", shape=shape_rules.cumulative(op, family), tf=tf)(
         named(function, op, f"The running {what}. With `exclusive`, each element is left out of its own.")
     )
 
 
-cumsum = _cumulative("cumsum", _cumsum, NUMERIC, "sum")
-cumprod = _cumulative("cumprod", _cumprod, NUMERIC, "product")
-cumulative_logsumexp = _cumulative("cumulative_logsumexp", _cumulative_logsumexp, FLOAT, "`log(sum(exp(x)))`")
+cumsum = _cumulative("cumsum", _cumsum, NUMERIC, "sum", tf="Cumsum")
+cumprod = _cumulative("cumprod", _cumprod, NUMERIC, "product", tf="Cumprod")
+cumulative_logsumexp = _cumulative(
+    "cumulative_logsumexp", _cumulative_logsumexp, FLOAT, "`log(sum(exp(x)))`", tf="CumulativeLogsumexp"
+)

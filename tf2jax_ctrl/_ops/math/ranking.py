@@ -10,11 +10,12 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.static import static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, stop_gradient
 from tf2jax_ctrl._ops.array.sorting import stable_order
+from tf2jax_ctrl._ops.math import shape_rules
 from tf2jax_ctrl._ops.math._common import (
     BOOL,
     FLOAT,
@@ -26,6 +27,9 @@ from tf2jax_ctrl._ops.math._common import (
     result_dtype,
     zero_where,
 )
+from tf2jax_ctrl._ops.shape_rules import (
+    packed,
+)
 
 
 def _position(xp: Namespace, x: Array, *, axis: int, largest: bool, dtype: DType) -> Array:
@@ -36,14 +40,14 @@ def _position(xp: Namespace, x: Array, *, axis: int, largest: bool, dtype: DType
 
 def _find(op: str, x: TensorLike, axis: TensorLike, output_type: Any, largest: bool) -> Tensor:
     x = operand(op, x, REAL | BOOL)
-    dtype = result_dtype(op, output_type, INDEX | {"int16", "uint16"} if largest else INDEX)
+    dtype = shape_rules.position_dtype(op, output_type)
     axis = static_axis(op, 0 if axis is None else axis, x.ndim)
     if not x.shape[axis]:
         raise invalid_argument(f"{op}: axis {axis} is empty in shape {x.shape}.")
     return apply(_position, x, axis=axis, largest=largest, dtype=dtype)
 
 
-@operation("math.argmax")
+@operation("math.argmax", shape=shape_rules.position("argmax"), tf="ArgMax")
 def argmax(
     input: TensorLike, axis: TensorLike = None, output_type: Any = dtypes.int64, name: str | None = None
 ) -> Tensor:
@@ -51,7 +55,7 @@ def argmax(
     return _find("argmax", input, axis, output_type, largest=True)
 
 
-@operation("math.argmin")
+@operation("math.argmin", shape=shape_rules.position("argmin"), tf="ArgMin")
 def argmin(
     input: TensorLike, axis: TensorLike = None, output_type: Any = dtypes.int64, name: str | None = None
 ) -> Tensor:
@@ -90,7 +94,7 @@ def _best(op: str, x: Tensor, k: TensorLike, axis: int, largest: bool, dtype: DT
     return apply_many(_top_k, x, k=k, axis=axis, largest=largest, dtype=dtype)
 
 
-@operation("math.top_k")
+@operation("math.top_k", shape=packed(TopKV2, shape_rules.top_k), tf="TopKV2")
 def top_k(
     input: TensorLike,
     k: TensorLike = 1,
@@ -106,7 +110,7 @@ def top_k(
     return TopKV2(*_best("top_k", operand("top_k", input, REAL), k, -1, True, dtype))
 
 
-@operation("approx_top_k")
+@operation("approx_top_k", shape=packed(ApproxTopK, shape_rules.approx_top_k), tf="ApproxTopK")
 def approx_top_k(
     input: TensorLike,
     k: int,
@@ -131,7 +135,7 @@ def approx_top_k(
     return ApproxTopK(*_best("approx_top_k", x, k, reduction_dimension, bool(is_max_k), dtypes.int32))
 
 
-@operation("math.approx_max_k")
+@operation("math.approx_max_k", shape=FROM_PARTS)
 def approx_max_k(
     operand: TensorLike,
     k: int,
@@ -147,7 +151,7 @@ def approx_max_k(
     )
 
 
-@operation("math.approx_min_k")
+@operation("math.approx_min_k", shape=FROM_PARTS)
 def approx_min_k(
     operand: TensorLike,
     k: int,
@@ -175,7 +179,7 @@ def _in_top_k(xp: Namespace, targets: Array, predictions: Array, k: Array) -> Ar
     return is_target.any(1) & xp.isfinite(predictions).all(1) & (xp.sum(predictions > score, 1) < k)
 
 
-@operation("math.in_top_k")
+@operation("math.in_top_k", shape=shape_rules.in_top_k, tf="InTopKV2")
 def in_top_k(targets: TensorLike, predictions: TensorLike, k: TensorLike, name: str | None = None) -> Tensor:
     """For each row, whether fewer than `k` classes score above the target.
 
@@ -196,7 +200,7 @@ def _invert_permutation(xp: Namespace, x: Array) -> tuple[Array, Array]:
     return order.astype(x.dtype), x[order] == xp.arange(x.size)
 
 
-@operation("math.invert_permutation")
+@operation("math.invert_permutation", shape=shape_rules.invert_permutation, tf="InvertPermutation")
 def invert_permutation(x: TensorLike, name: str | None = None) -> Tensor:
     """The vector `y` with `y[x[i]] == i`."""
     x = operand("invert_permutation", x, INDEX)

@@ -10,10 +10,12 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.kernel import Linearity, kernel
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.static import static_axis
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, no_gradient, stop_gradient
+from tf2jax_ctrl._ops.math import shape_rules
 from tf2jax_ctrl._ops.math._common import (
     ANY,
     BOOL,
@@ -48,14 +50,15 @@ class Reduction(Protocol):
     ) -> Tensor: ...
 
 
-def _reduction(op: str, kernel: Kernel, family: Family, doc: str) -> Reduction:
+def _reduction(op: str, kernel: Kernel, family: Family, doc: str, tf: str | None = None) -> Reduction:
     def function(
         input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
     ) -> Tensor:
         x = operand(op, input_tensor, family)
         return apply(kernel, x, axis=reduction_axes(op, axis, x.ndim), keepdims=bool(keepdims))
 
-    return operation(f"math.{op}")(named(function, op, doc))
+    define = operation(f"math.{op}", shape=shape_rules.reduction(op, family), tf=tf, kernel=kernel)
+    return define(named(function, op, doc))
 
 
 def _count(x: Array, axis: Axes) -> int:
@@ -71,6 +74,7 @@ def _total(xp: Namespace, x: Array, axis: Axes, keepdims: bool) -> Array:
     return xp.add.reduce(x, axis, x.dtype, keepdims=keepdims)
 
 
+@kernel(cost=1, linear=Linearity.JOINT)
 @widened
 def _sum(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
     return _total(xp, x, axis, keepdims)
@@ -81,6 +85,7 @@ def _prod(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
     return xp.prod(x, axis, x.dtype, keepdims=keepdims)
 
 
+@kernel(cost=1, linear=Linearity.JOINT)
 @widened
 def _mean(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
     if not is_exact(x):
@@ -97,18 +102,22 @@ def _extreme(xp: Namespace, x: Array, axis: Axes, keepdims: bool, largest: bool)
     return xp.full_like(xp.sum(x, axis, keepdims=keepdims), low if largest else high, x.dtype)
 
 
+@kernel(cost=1)
 def _max(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
     return _extreme(xp, x, axis, keepdims, largest=True)
 
 
+@kernel(cost=1)
 def _min(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
     return _extreme(xp, x, axis, keepdims, largest=False)
 
 
+@kernel(cost=1)
 def _all(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
     return xp.all(x, axis, keepdims=keepdims)
 
 
+@kernel(cost=1)
 def _any(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
     return xp.any(x, axis, keepdims=keepdims)
 
@@ -143,16 +152,28 @@ def _variance(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool) -> Array:
     return _mean(xp, _squared_magnitude(xp, deviations), axis=axis, keepdims=keepdims)
 
 
-reduce_sum = _reduction("reduce_sum", _sum, NUMERIC, "The sum over `axis`, or over every axis.")
-reduce_prod = _reduction("reduce_prod", _prod, NUMERIC, "The product over `axis`, or over every axis.")
-reduce_mean = _reduction("reduce_mean", _mean, NUMERIC, "The mean. That of integers is rounded toward zero.")
-reduce_max = _reduction("reduce_max", _max, REAL, "The largest element. Ties share the gradient evenly.")
-reduce_min = _reduction("reduce_min", _min, REAL, "The smallest element. Ties share the gradient evenly.")
-reduce_all = _reduction("reduce_all", _all, BOOL, "Whether every element is true.")
-reduce_any = _reduction("reduce_any", _any, BOOL, "Whether some element is true.")
+reduce_sum = _reduction("reduce_sum", _sum, NUMERIC, "The sum over `axis`, or over every axis.", tf="Sum")
+reduce_prod = _reduction(
+    "reduce_prod", _prod, NUMERIC, "The product over `axis`, or over every axis.", tf="Prod"
+)
+reduce_mean = _reduction(
+    "reduce_mean", _mean, NUMERIC, "The mean. That of integers is rounded toward zero.", tf="Mean"
+)
+reduce_max = _reduction(
+    "reduce_max", _max, REAL, "The largest element. Ties share the gradient evenly.", tf="Max"
+)
+reduce_min = _reduction(
+    "reduce_min", _min, REAL, "The smallest element. Ties share the gradient evenly.", tf="Min"
+)
+reduce_all = _reduction("reduce_all", _all, BOOL, "Whether every element is true.", tf="All")
+reduce_any = _reduction("reduce_any", _any, BOOL, "Whether some element is true.", tf="Any")
 reduce_logsumexp = _reduction("reduce_logsumexp", _logsumexp, FLOAT, "`log(sum(exp(x)))`, without overflow.")
 reduce_euclidean_norm = _reduction(
-    "reduce_euclidean_norm", _euclidean_norm, NUMERIC, "The root of the sum of squared magnitudes."
+    "reduce_euclidean_norm",
+    _euclidean_norm,
+    NUMERIC,
+    "The root of the sum of squared magnitudes.",
+    tf="EuclideanNorm",
 )
 
 
@@ -163,7 +184,7 @@ def _inexact(op: str, x: TensorLike) -> Tensor:
     return operand(op, x, INEXACT)
 
 
-@operation("math.reduce_variance")
+@operation("math.reduce_variance", shape=shape_rules.reduction("reduce_variance", INEXACT, is_real=True))
 def reduce_variance(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -172,7 +193,7 @@ def reduce_variance(
     return apply(_variance, x, axis=reduction_axes("reduce_variance", axis, x.ndim), keepdims=bool(keepdims))
 
 
-@operation("math.reduce_std")
+@operation("math.reduce_std", shape=FROM_PARTS)
 def reduce_std(
     input_tensor: TensorLike, axis: TensorLike = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -189,7 +210,7 @@ def _count_nonzero(xp: Namespace, x: Array, *, axis: Axes, keepdims: bool, dtype
     return xp.sum(~_is_zero(x), axis, keepdims=keepdims).astype(dtype._numpy)
 
 
-@operation("math.count_nonzero")
+@operation("math.count_nonzero", shape=shape_rules.count_nonzero, no_gradient=True)
 def count_nonzero(
     input: TensorLike,
     axis: TensorLike = None,
@@ -208,18 +229,20 @@ def _zero_fraction(xp: Namespace, x: Array) -> Array:
     return exact_quotient(xp, xp.sum(_is_zero(x)).astype(np.float32), np.float32(x.size))
 
 
-@operation("math.zero_fraction")
+@operation("math.zero_fraction", shape=shape_rules.zero_fraction, no_gradient=True)
 def zero_fraction(value: TensorLike, name: str | None = None) -> Tensor:
     """The share of elements that are zero, as float32. It is NaN for an empty tensor."""
     return apply(_zero_fraction, convert_to_tensor(value))
 
 
+@kernel(cost=4)
 @widened
 def _softmax(xp: Namespace, x: Array, *, axis: Axes) -> Array:
     weights = xp.exp(x - _peak(xp, x, axis))
     return exact_quotient(xp, weights, _total(xp, weights, axis, True))
 
 
+@kernel(cost=4)
 @widened
 def log_probabilities(xp: Namespace, x: Array, *, axis: Axes) -> Array:
     shifted = x - _peak(xp, x, axis)
@@ -237,13 +260,13 @@ def _over_the_last_axis(logits: Tensor, axis: TensorLike = None, name: str | Non
     return axis is None or (type(axis) is int and axis in (-1, (logits.shape.rank or 0) - 1))
 
 
-@operation("nn.softmax", tf="Softmax", kernel_applies=_over_the_last_axis)
+@operation("nn.softmax", tf="Softmax", kernel_applies=_over_the_last_axis, shape=shape_rules.softmax)
 def softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """`exp(logits)`, scaled to sum to 1 along `axis`, by default the last."""
     return _over_classes("softmax", _softmax, logits, axis)
 
 
-@operation("math.log_softmax")
+@operation("math.log_softmax", shape=shape_rules.softmax, tf="LogSoftmax")
 def log_softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """The logarithm of `softmax`, without underflow."""
     return _over_classes("log_softmax", log_probabilities, logits, axis)
@@ -254,7 +277,7 @@ def _l2_normalize(xp: Namespace, x: Array, epsilon: Array, *, axis: Axes) -> Arr
     return x * inverse_root(xp, larger(xp, total, epsilon))
 
 
-@operation("math.l2_normalize")
+@operation("math.l2_normalize", shape=shape_rules.l2_normalize)
 def l2_normalize(
     x: TensorLike,
     axis: TensorLike = None,

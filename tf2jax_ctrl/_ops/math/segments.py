@@ -10,7 +10,8 @@ from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.kernel import Linearity, kernel
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.static import require_static, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace
@@ -19,6 +20,7 @@ from tf2jax_ctrl._ops.array.arguments import dims_of, index_tensor
 from tf2jax_ctrl._ops.array.arguments import widened as widened_indices
 from tf2jax_ctrl._ops.array.gathering import take
 from tf2jax_ctrl._ops.array.scattering import scatter
+from tf2jax_ctrl._ops.math import shape_rules
 from tf2jax_ctrl._ops.math._common import (
     INEXACT,
     NUMERIC,
@@ -41,6 +43,7 @@ def _merge(xp: Namespace, x: Array, ids: Array, count: int, how: str, start: Arr
     return scatter(xp, blank, xp.where(ids < 0, count, ids), x, depth=1, how=how)
 
 
+@kernel(cost=4)
 @widened
 def segment_total(xp: Namespace, x: Array, ids: Array, *, count: int) -> Array:
     return _merge(xp, x, ids, count, "add", 0)
@@ -52,6 +55,7 @@ def _sizes(xp: Namespace, x: Array, ids: Array, count: int) -> Array:
     return sizes.reshape(count, *[1] * (x.ndim - ids.ndim))
 
 
+@kernel(cost=4, linear=Linearity.JOINT)
 @widened
 def _mean(xp: Namespace, x: Array, ids: Array, *, count: int) -> Array:
     total, sizes = segment_total(xp, x, ids, count=count), xp.maximum(_sizes(xp, x, ids, count), 1)
@@ -116,7 +120,7 @@ class Unsorted(Protocol):
     ) -> Tensor: ...
 
 
-def _sorted(op: str, kernel: Kernel, family: Family, doc: str) -> Sorted:
+def _sorted(op: str, kernel: Kernel, family: Family, doc: str, tf: str) -> Sorted:
     def function(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
         data, ids = operand(op, data, family), index_tensor(op, segment_ids)
         if ids.ndim != 1:
@@ -127,12 +131,12 @@ def _sorted(op: str, kernel: Kernel, family: Family, doc: str) -> Sorted:
             raise _errors.InvalidArgumentError(None, None, message)
         return _reduce(op, kernel, data, ids, int(known.max(initial=-1)) + 1)
 
-    return operation(f"math.{op}")(
+    return operation(f"math.{op}", shape=shape_rules.sorted_segments(op, family), tf=tf)(
         named(function, op, f"{doc} The ids must be sorted, and decide the length of the result.")
     )
 
 
-def _unsorted(op: str, kernel: Kernel, family: Family, doc: str) -> Unsorted:
+def _unsorted(op: str, kernel: Kernel, family: Family, doc: str, tf: str | None = None) -> Unsorted:
     def function(
         data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
     ) -> Tensor:
@@ -143,29 +147,49 @@ def _unsorted(op: str, kernel: Kernel, family: Family, doc: str) -> Unsorted:
         check_indices(op, ids, count, low=int(ids.dtype.min))
         return _reduce(op, kernel, data, ids, count)
 
-    return operation(f"math.{op}")(named(function, op, f"{doc} Rows with a negative id are left out."))
+    return operation(f"math.{op}", shape=shape_rules.unsorted_segments(op, family), tf=tf)(
+        named(function, op, f"{doc} Rows with a negative id are left out.")
+    )
 
 
-segment_sum = _sorted("segment_sum", segment_total, NUMERIC, "Each segment's sum.")
-segment_mean = _sorted("segment_mean", _mean, NUMERIC, "Each segment's mean, or 0 if it is empty.")
-segment_prod = _sorted("segment_prod", _product, NUMERIC, "Each segment's product.")
-segment_max = _sorted("segment_max", _extreme("max", True), REAL, "Each segment's maximum, or 0 if empty.")
-segment_min = _sorted("segment_min", _extreme("min", True), REAL, "Each segment's minimum, or 0 if empty.")
-unsorted_segment_sum = _unsorted("unsorted_segment_sum", segment_total, NUMERIC, "Each segment's sum.")
-unsorted_segment_prod = _unsorted("unsorted_segment_prod", _product, NUMERIC, "Each segment's product.")
+segment_sum = _sorted("segment_sum", segment_total, NUMERIC, "Each segment's sum.", tf="SegmentSum")
+segment_mean = _sorted(
+    "segment_mean", _mean, NUMERIC, "Each segment's mean, or 0 if it is empty.", tf="SegmentMean"
+)
+segment_prod = _sorted("segment_prod", _product, NUMERIC, "Each segment's product.", tf="SegmentProd")
+segment_max = _sorted(
+    "segment_max", _extreme("max", True), REAL, "Each segment's maximum, or 0 if empty.", tf="SegmentMax"
+)
+segment_min = _sorted(
+    "segment_min", _extreme("min", True), REAL, "Each segment's minimum, or 0 if empty.", tf="SegmentMin"
+)
+unsorted_segment_sum = _unsorted(
+    "unsorted_segment_sum", segment_total, NUMERIC, "Each segment's sum.", tf="UnsortedSegmentSum"
+)
+unsorted_segment_prod = _unsorted(
+    "unsorted_segment_prod", _product, NUMERIC, "Each segment's product.", tf="UnsortedSegmentProd"
+)
 unsorted_segment_sqrt_n = _unsorted(
     "unsorted_segment_sqrt_n", _sqrt_n, INEXACT, "Each segment's sum, over the root of its size."
 )
 unsorted_segment_max = _unsorted(
-    "unsorted_segment_max", _extreme("max", False), REAL, "Each segment's maximum, or `dtype.min` if empty."
+    "unsorted_segment_max",
+    _extreme("max", False),
+    REAL,
+    "Each segment's maximum, or `dtype.min` if empty.",
+    tf="UnsortedSegmentMax",
 )
 unsorted_segment_min = _unsorted(
-    "unsorted_segment_min", _extreme("min", False), REAL, "Each segment's minimum, or `dtype.max` if empty."
+    "unsorted_segment_min",
+    _extreme("min", False),
+    REAL,
+    "Each segment's minimum, or `dtype.max` if empty.",
+    tf="UnsortedSegmentMin",
 )
 _unsorted_mean = _unsorted("unsorted_segment_mean_of_floats", _mean, INEXACT, "")
 
 
-@operation("math.unsorted_segment_mean")
+@operation("math.unsorted_segment_mean", shape=FROM_PARTS)
 def unsorted_segment_mean(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:

@@ -10,10 +10,12 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.kernel import kernel
+from tf2jax_ctrl._core.registry import ELEMENTWISE, operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax, per_backend, scipy
+from tf2jax_ctrl._ops.math import shape_rules
 from tf2jax_ctrl._ops.math._common import (
     FLOAT,
     FULL_FLOAT,
@@ -65,7 +67,7 @@ def _is_pole(xp: Namespace, x: Array) -> Array:
     return (x <= 0) & (x == xp.floor(x))
 
 
-_erfc, _gammaln = _library("erfc"), _library("gammaln")
+_erfc, _gammaln = kernel(cost=32)(_library("erfc")), _library("gammaln")
 _gammainc, _gammaincc = _library("gammainc"), _library("gammaincc")
 _ndtri = _with_slope(_library("ndtri"), lambda xp, x, z: math.sqrt(2 * np.pi) * xp.exp(z * z / 2))
 _ROOT_HALF = math.sqrt(0.5)
@@ -83,12 +85,12 @@ def _digamma(xp: Namespace, x: Array) -> Array:
     return xp.where(x == 0, -np.inf, found)
 
 
-erf = unary("erf", _library("erf"), FLOAT, "The error function.")
-erfc = unary("erfc", _erfc, FLOAT, "`1 - erf(x)`, accurate for large `x`.")
-erfinv = unary("erfinv", _library("erfinv"), FLOAT, "The inverse of `erf`.")
+erf = unary("erf", kernel(cost=32)(_library("erf")), FLOAT, "The error function.", tf="Erf")
+erfc = unary("erfc", _erfc, FLOAT, "`1 - erf(x)`, accurate for large `x`.", tf="Erfc")
+erfinv = unary("erfinv", _library("erfinv"), FLOAT, "The inverse of `erf`.", tf="Erfinv")
 erfcinv = unary("erfcinv", _erfcinv, FLOAT, "The inverse of `erfc`.")
-ndtri = unary("ndtri", _ndtri, FLOAT, "The quantile of the standard normal distribution.")
-digamma = unary("digamma", _digamma, FLOAT, "The derivative of `lgamma`.")
+ndtri = unary("ndtri", _ndtri, FLOAT, "The quantile of the standard normal distribution.", tf="Ndtri")
+digamma = unary("digamma", _digamma, FLOAT, "The derivative of `lgamma`.", tf="Digamma")
 
 
 @partials(lambda xp, t, z, x: t * _digamma(xp, x))
@@ -97,7 +99,7 @@ def log_gamma(xp: Namespace, x: Array) -> Array:
     return xp.where(xp.isinf(x), xp.abs(x), _gammaln(xp, x))
 
 
-lgamma = unary("lgamma", log_gamma, FLOAT, "The logarithm of the gamma function's magnitude.")
+lgamma = unary("lgamma", log_gamma, FLOAT, "The logarithm of the gamma function's magnitude.", tf="Lgamma")
 
 
 @widened
@@ -106,7 +108,7 @@ def _lbeta(xp: Namespace, x: Array) -> Array:
     return xp.sum(log_gamma(xp, x), axes) - log_gamma(xp, xp.sum(x, axes))
 
 
-@operation("math.lbeta")
+@operation("math.lbeta", shape=shape_rules.lbeta)
 def lbeta(x: TensorLike, name: str | None = None) -> Tensor:
     """The logarithm of the multivariate beta function of the last axis."""
     return apply(_lbeta, operand("lbeta", x, FLOAT))
@@ -132,13 +134,13 @@ def _gamma_density(xp: Namespace, a: Array, x: Array) -> Array:
     return xp.exp(scipy(xp, "special").xlogy(a - 1, x) - x - _gammaln(xp, a))
 
 
-@operation("math.igamma")
+@operation("math.igamma", shape=ELEMENTWISE, tf="Igamma")
 def igamma(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """The lower regularised incomplete gamma function."""
     return apply(_igamma, *operands("igamma", a, x, FLOAT))
 
 
-@operation("math.igammac")
+@operation("math.igammac", shape=ELEMENTWISE, tf="Igammac")
 def igammac(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """`1 - igamma(a, x)`, accurate for large `x`."""
     return apply(_igammac, *operands("igammac", a, x, FLOAT))
@@ -166,7 +168,7 @@ def _zeta(xp: Namespace, x: Array, q: Array) -> Array:
     return xp.where(x > 1, xp.where(q == np.inf, 0, found), xp.where(x == 1, np.inf, np.nan))
 
 
-@operation("math.zeta")
+@operation("math.zeta", shape=ELEMENTWISE, tf="Zeta")
 def zeta(x: TensorLike, q: TensorLike, name: str | None = None) -> Tensor:
     """The Hurwitz zeta function. It has no gradient for `x`."""
     x, q = operands("zeta", x, q, FULL_FLOAT)
@@ -180,7 +182,7 @@ def _polygamma(xp: Namespace, a: Array, x: Array) -> Array:
     return xp.where((a < 0) | (a != xp.floor(a)), np.nan, xp.where(a == 0, _digamma(xp, x), derivative))
 
 
-@operation("math.polygamma")
+@operation("math.polygamma", shape=ELEMENTWISE, tf="Polygamma")
 def polygamma(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """Derivative number `a` of `digamma`. It has no gradient for `a`."""
     a, x = operands("polygamma", a, x, FULL_FLOAT)
@@ -199,7 +201,7 @@ def _betainc(xp: Namespace, a: Array, b: Array, x: Array) -> Array:
     return scipy(xp, "special").betainc(a, b, x)
 
 
-@operation("math.betainc")
+@operation("math.betainc", shape=ELEMENTWISE, tf="Betainc")
 def betainc(a: TensorLike, b: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """The regularised incomplete beta function. It has no gradient for `a` and `b`."""
     a, b, x = convert_alike("betainc", a, b, x)
@@ -243,7 +245,13 @@ def _expint(xp: Namespace, x: Array) -> Array:
 
 def _bessel(order: str, kernel: Kernel, family: Family = FLOAT) -> Unary:
     scaled = {"i": ", times `exp(-|x|)`", "k": ", times `exp(x)`"}[order[0]] if order.endswith("e") else ""
-    return unary(f"bessel_{order}", kernel, family, f"The Bessel function {order[:2].upper()}{scaled}.")
+    return unary(
+        f"bessel_{order}",
+        kernel,
+        family,
+        f"The Bessel function {order[:2].upper()}{scaled}.",
+        tf=f"Bessel{order.capitalize()}",
+    )
 
 
 bessel_i0, bessel_i0e = _bessel("i0", _i0), _bessel("i0e", _library("i0e"))
@@ -252,14 +260,14 @@ bessel_j0, bessel_j1 = _bessel("j0", _j0), _bessel("j1", _j1)
 bessel_k0, bessel_k0e = _bessel("k0", _k0), _bessel("k0e", _k0e)
 bessel_k1, bessel_k1e = _bessel("k1", _k1), _bessel("k1e", _k1e)
 bessel_y0, bessel_y1 = _bessel("y0", _y0), _bessel("y1", _y1)
-dawsn = unary("dawsn", _dawsn, FULL_FLOAT, "Dawson's integral.")
-expint = unary("expint", _expint, FULL_FLOAT, "The exponential integral Ei. It is NaN below 0.")
-spence = unary("spence", _spence, FULL_FLOAT, "Spence's integral, the dilogarithm of `1 - x`.")
-fresnel_sin = unary("fresnel_sin", _fresnel("sin"), FULL_FLOAT, "Fresnel's sine integral.")
-fresnel_cos = unary("fresnel_cos", _fresnel("cos"), FULL_FLOAT, "Fresnel's cosine integral.")
+dawsn = unary("dawsn", _dawsn, FULL_FLOAT, "Dawson's integral.", tf="Dawsn")
+expint = unary("expint", _expint, FULL_FLOAT, "The exponential integral Ei. It is NaN below 0.", tf="Expint")
+spence = unary("spence", _spence, FULL_FLOAT, "Spence's integral, the dilogarithm of `1 - x`.", tf="Spence")
+fresnel_sin = unary("fresnel_sin", _fresnel("sin"), FULL_FLOAT, "Fresnel's sine integral.", tf="FresnelSin")
+fresnel_cos = unary("fresnel_cos", _fresnel("cos"), FULL_FLOAT, "Fresnel's cosine integral.", tf="FresnelCos")
 
 
-@operation("math.sobol_sample")
+@operation("math.sobol_sample", shape=shape_rules.sobol_sample, tf="SobolSample")
 def sobol_sample(
     dim: TensorLike,
     num_results: TensorLike,

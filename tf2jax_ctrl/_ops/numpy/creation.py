@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array as ops
 from tf2jax_ctrl._ops import math
+from tf2jax_ctrl._ops.numpy import shape_rules
 from tf2jax_ctrl._ops.numpy.promotion import asarray, inexact, promoted, refuse, result_type
 from tf2jax_ctrl._ops.numpy.shaping import as_shape, moveaxis, ravel, with_rank
 
@@ -81,7 +82,7 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
     return asarray(_diagonal_numbers(N, M) <= math.cast(k, dtypes.int32), dtype or float)
 
 
-@operation("numpy.triangle")
+@operation("numpy.triangle", shape=shape_rules.triangle, no_gradient=("k",))
 def _triangle(m: Tensor, k: TensorLike, lower: bool) -> Tensor:
     if m.ndim < 2:
         raise ValueError(f"tril and triu need a matrix, or a batch of them, not shape {m.shape}.")
@@ -97,7 +98,7 @@ def triu(m: TensorLike, k: int = 0) -> Tensor:
     return _triangle(asarray(m), k, False)
 
 
-@operation("experimental.numpy.diagonal")
+@operation("experimental.numpy.diagonal", shape=shape_rules.diagonal)
 def diagonal(a: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     a = moveaxis(a, (axis1, axis2), (-2, -1))
     *batch, rows, columns = a.shape
@@ -105,7 +106,7 @@ def diagonal(a: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> 
     return ops.gather(ops.reshape(a, [*batch, rows * columns]), places, axis=-1)
 
 
-@operation("experimental.numpy.diag")
+@operation("experimental.numpy.diag", shape=shape_rules.diag)
 def diag(v: TensorLike, k: int = 0) -> Tensor:
     v, k = asarray(v), static_int("diag", "k", k)
     if v.ndim not in (1, 2):
@@ -135,7 +136,20 @@ def arange(start: TensorLike, stop: TensorLike = None, step: TensorLike = 1, dty
     return math.cast(ops.range(start, stop, step), dtype)
 
 
-@operation("experimental.numpy.linspace")
+@operation("numpy.spaced", shape=shape_rules.spaced)
+def _spaced(start: Tensor, stop: Tensor, num: int, endpoint: bool) -> Tensor:
+    if (num := static_int("linspace", "num", num)) < 0:
+        raise ValueError(f"linspace: num must not be negative, and is {num}.")
+    return ops.linspace(start, stop, max(num - bool(endpoint), 0) + 1)[:num]
+
+
+@operation("numpy.spacing", shape=shape_rules.spacing)
+def _spacing(start: Tensor, stop: Tensor, num: int, endpoint: bool) -> Tensor:
+    gaps = static_int("linspace", "num", num) - bool(endpoint)
+    return (stop - start) / gaps if gaps > 0 else ops.constant(np.nan, start.dtype)
+
+
+@composed("experimental.numpy.linspace")
 def linspace(
     start: TensorLike,
     stop: TensorLike,
@@ -145,16 +159,12 @@ def linspace(
     dtype: Any = float,
     axis: int = 0,
 ) -> Any:
-    if (num := static_int("linspace", "num", num)) < 0:
-        raise ValueError(f"linspace: num must not be negative, and is {num}.")
     start, stop = map(inexact, promoted(start, stop))
-    gaps = num - bool(endpoint)
-    step = (stop - start) / gaps if gaps > 0 else ops.constant(np.nan)
-    result = ops.linspace(start, stop, max(gaps, 0) + 1)[:num]
+    result = _spaced(start, stop, num, endpoint)
     if dtype is not None and dtype is not float:
         result = asarray(math.floor(result) if result_type(dtype).is_integer else result, dtype)
     result = moveaxis(result, 0, axis)
-    return (result, step) if retstep else result
+    return (result, _spacing(start, stop, num, endpoint)) if retstep else result
 
 
 def logspace(
@@ -187,7 +197,7 @@ def geomspace(
     return asarray(values, dtype)
 
 
-@operation("experimental.numpy.vander")
+@operation("experimental.numpy.vander", shape=shape_rules.vander)
 def vander(x: TensorLike, N: int | None = None, increasing: bool = False) -> Tensor:
     x = asarray(x)
     if x.ndim != 1 or (count := len(x) if N is None else static_int("vander", "N", N)) < 0:

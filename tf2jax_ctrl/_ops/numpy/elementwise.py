@@ -7,9 +7,9 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import ELEMENTWISE
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._core.xp import Kernel, no_gradient
+from tf2jax_ctrl._core.xp import no_gradient
 from tf2jax_ctrl._ops import array as ops
 from tf2jax_ctrl._ops import math
 from tf2jax_ctrl._ops.math._common import named, shared
@@ -45,18 +45,13 @@ def _numbers(x: Tensor) -> Tensor:
     return math.cast(x, dtypes.int8) if x.dtype.is_bool else x
 
 
-@operation("numpy.run")
-def _run(kernel: Kernel, *xs: Tensor) -> Tensor:
-    return apply(kernel, *xs)
-
-
 def _on_integers(name: str) -> Binary:
-    kernel = shared(name)
+    kernel = shared(name, shape=ELEMENTWISE)
 
     def op(x1: Tensor, x2: Tensor) -> Tensor:
         if not x1.dtype.is_integer:
             raise ValueError(f"{name} takes integers, not {x1.dtype.name}.")
-        return _run(kernel, x1, x2)
+        return apply(kernel, x1, x2)
 
     return _binary(name, op)
 
@@ -86,7 +81,7 @@ def _heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
     return ops.where(x < 0, ops.zeros_like(x), ops.where(x > 0, ops.ones_like(x), at_zero))
 
 
-_SIGNBIT = no_gradient(shared("signbit"))
+_SIGNBIT = no_gradient(shared("signbit", shape=ELEMENTWISE))
 _LOG2, _LOG10 = float(np.log(2)), float(np.log(10))
 
 absolute = abs = _unary("absolute", math.abs, asarray)
@@ -131,7 +126,7 @@ isnan = _unary("isnan", _by_parts(math.is_nan))
 isfinite = _unary("isfinite", lambda x: ~(isnan(x) | isinf(x)))
 isneginf = _unary("isneginf", lambda x: math.is_inf(x) & (x < 0))
 isposinf = _unary("isposinf", lambda x: math.is_inf(x) & (x > 0))
-signbit = _unary("signbit", lambda x: _run(_SIGNBIT, x))
+signbit = _unary("signbit", lambda x: apply(_SIGNBIT, x))
 logical_not = _unary("logical_not", math.logical_not, _bools)
 bitwise_not = _unary("bitwise_not", lambda x: ~x, asarray)
 

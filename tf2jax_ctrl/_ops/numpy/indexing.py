@@ -11,6 +11,7 @@ from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array as ops
 from tf2jax_ctrl._ops import math
+from tf2jax_ctrl._ops.numpy import shape_rules
 from tf2jax_ctrl._ops.numpy.promotion import asarray, promoted, refuse
 from tf2jax_ctrl._ops.numpy.shaping import atleast_1d, axis_of, broadcast_arrays, moveaxis, ravel
 
@@ -55,7 +56,7 @@ def _indices(value: TensorLike) -> Tensor:
     return math.cast(indices, dtypes.int64)
 
 
-@operation("experimental.numpy.take")
+@operation("experimental.numpy.take", shape=shape_rules.take)
 def take(
     a: TensorLike, indices: TensorLike, axis: int | None = None, out: None = None, mode: str = "clip"
 ) -> Tensor:
@@ -69,7 +70,7 @@ def take(
     )
 
 
-@operation("numpy.gather")
+@operation("numpy.gather", shape=shape_rules.gather)
 def _gather(a: Tensor, axes: list[int], indices: list[Tensor]) -> Tensor:
     """Indexes `axes` together. The result's axes take their place if they are neighbours, else come first."""
     wrapped = [ops.where(at < 0, at + a.shape[axis], at) for axis, at in zip(axes, indices)]
@@ -79,7 +80,7 @@ def _gather(a: Tensor, axes: list[int], indices: list[Tensor]) -> Tensor:
     return moveaxis(result, new, new + axes[0]) if axes[-1] - axes[0] < len(axes) else result
 
 
-@operation("experimental.numpy.take_along_axis")
+@operation("experimental.numpy.take_along_axis", shape=shape_rules.take_along_axis)
 def take_along_axis(arr: TensorLike, indices: TensorLike, axis: int | None) -> Tensor:
     arr, indices = ravel(arr) if axis is None else asarray(arr), _indices(indices)
     if arr.ndim != indices.ndim:

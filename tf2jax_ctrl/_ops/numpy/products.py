@@ -8,6 +8,7 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array as ops
 from tf2jax_ctrl._ops import math
 from tf2jax_ctrl._ops.linalg import products
+from tf2jax_ctrl._ops.numpy import shape_rules
 from tf2jax_ctrl._ops.numpy.creation import diagonal
 from tf2jax_ctrl._ops.numpy.promotion import asarray, promoted, refuse
 from tf2jax_ctrl._ops.numpy.shaping import moveaxis, ravel, with_rank
@@ -18,13 +19,13 @@ def tensordot(a: TensorLike, b: TensorLike, axes: Any = 2) -> Tensor:
     return products.tensordot(a, b, axes)
 
 
-@operation("experimental.numpy.dot")
+@operation("experimental.numpy.dot", shape=shape_rules.dot)
 def dot(a: TensorLike, b: TensorLike) -> Tensor:
     a, b = promoted(a, b)
     return tensordot(a, b, [[-1], [-min(b.ndim, 2)]]) if a.ndim and b.ndim else a * b
 
 
-@operation("experimental.numpy.inner")
+@operation("experimental.numpy.inner", shape=shape_rules.inner)
 def inner(a: TensorLike, b: TensorLike) -> Tensor:
     a, b = promoted(a, b)
     return tensordot(a, b, [[-1], [-1]]) if a.ndim and b.ndim else a * b
@@ -40,7 +41,7 @@ def outer(a: TensorLike, b: TensorLike) -> Tensor:
     return ravel(a)[:, None] * ravel(b)
 
 
-@operation("experimental.numpy.matmul")
+@operation("experimental.numpy.matmul", shape=shape_rules.matmul)
 def matmul(x1: TensorLike, x2: TensorLike) -> Tensor:
     x1, x2 = promoted(x1, x2)
     try:
@@ -49,7 +50,7 @@ def matmul(x1: TensorLike, x2: TensorLike) -> Tensor:
         raise ValueError(error.message) from None
 
 
-@operation("experimental.numpy.kron")
+@operation("experimental.numpy.kron", shape=shape_rules.kron)
 def kron(a: TensorLike, b: TensorLike) -> Tensor:
     a, b = promoted(a, b)
     a, b = with_rank(a, b.ndim), with_rank(b, a.ndim)
@@ -57,7 +58,7 @@ def kron(a: TensorLike, b: TensorLike) -> Tensor:
     return ops.reshape(blocks, [m * n for m, n in zip(a.shape, b.shape)])
 
 
-@operation("experimental.numpy.cross")
+@operation("experimental.numpy.cross", shape=shape_rules.cross)
 def cross(
     a: TensorLike, b: TensorLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Tensor:

@@ -7,10 +7,11 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import check
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array as ops
 from tf2jax_ctrl._ops import math
+from tf2jax_ctrl._ops.numpy import shape_rules
 from tf2jax_ctrl._ops.numpy.elementwise import equal, isclose, isnan
 from tf2jax_ctrl._ops.numpy.promotion import asarray, inexact, promoted, refuse, result_type
 from tf2jax_ctrl._ops.numpy.shaping import atleast_1d, axis_of, moveaxis, ravel, with_rank
@@ -109,18 +110,24 @@ def nanmean(a: TensorLike, axis: Any = None, dtype: Any = None, keepdims: Any = 
     return total / sum(~isnan(a), axis, total.dtype, keepdims)
 
 
-@operation("experimental.numpy.average")
+@operation("numpy.weights_like", shape=shape_rules.weights_like, no_gradient=("a",))
+def _weights_like(a: Tensor, weights: Tensor, axis: int | None) -> Tensor:
+    if weights.shape == a.shape:
+        return weights
+    if axis is None or weights.shape != [a.shape[axis]]:
+        raise ValueError(f"average: weights {weights.shape} fit neither {a.shape} nor its axis {axis}.")
+    return ops.broadcast_to(moveaxis(with_rank(weights, a.ndim), -1, axis), a.shape)
+
+
+@composed("experimental.numpy.average")
 def average(
     a: TensorLike, axis: int | None = None, weights: TensorLike = None, returned: bool = False
 ) -> Any:
     a = asarray(a)
     a, weights = promoted(inexact(a), ops.ones_like(inexact(a)) if weights is None else weights)
-    if weights.shape != a.shape:
-        if axis is None or weights.shape != [a.shape[axis]]:
-            raise ValueError(f"average: weights {weights.shape} fit neither {a.shape} nor its axis {axis}.")
-        weights = ops.broadcast_to(moveaxis(with_rank(weights, a.ndim), -1, axis), a.shape)
+    weights = _weights_like(a, weights, axis)
     total = math.reduce_sum(weights, axis)
-    check((total != 0) | (0 in a.shape), "average: the weights sum to zero.")
+    check((total != 0) | (ops.size(a, dtypes.int64) == 0), "average: the weights sum to zero.")
     result = math.reduce_sum(a * weights, axis) / total
     return (result, total) if returned else result
 
@@ -135,7 +142,7 @@ def allclose(
     return all(isclose(a, b, rtol, atol, equal_nan))
 
 
-@operation("experimental.numpy.array_equal")
+@operation("experimental.numpy.array_equal", shape=shape_rules.array_equal)
 def array_equal(a1: TensorLike, a2: TensorLike) -> Tensor:
     a1, a2 = promoted(a1, a2)
     return all(equal(a1, a2)) if a1.shape == a2.shape else ops.constant(False)
@@ -174,7 +181,7 @@ def argsort(a: TensorLike, axis: Any = -1, kind: str = "quicksort", order: None 
     return math.cast(ops.argsort(*_along(a, axis), stable=True), dtypes.int64)
 
 
-@operation("experimental.numpy.diff")
+@operation("experimental.numpy.diff", shape=shape_rules.diff)
 def diff(a: TensorLike, n: int = 1, axis: int = -1) -> Tensor:
     a = asarray(a)
     if n < 0:

@@ -10,11 +10,12 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.operand import Operand
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import require_static, static_int, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array as ops
+from tf2jax_ctrl._ops.numpy import shape_rules
 from tf2jax_ctrl._ops.numpy.promotion import asarray, promoted, refuse
 
 
@@ -77,14 +78,14 @@ def transpose(a: TensorLike, axes: TensorLike = None) -> Tensor:
     return ops.transpose(asarray(a), axes)
 
 
-@operation("experimental.numpy.swapaxes")
+@operation("experimental.numpy.swapaxes", shape=shape_rules.swapaxes)
 def swapaxes(a: TensorLike, axis1: int, axis2: int) -> Tensor:
     a = asarray(a)
     first, second = axis_of(a, axis1), axis_of(a, axis2)
     return ops.transpose(a, [{first: second, second: first}.get(i, i) for i in range(a.ndim)])
 
 
-@operation("experimental.numpy.moveaxis")
+@operation("experimental.numpy.moveaxis", shape=shape_rules.moveaxis)
 def moveaxis(a: TensorLike, source: Any, destination: Any) -> Tensor:
     a = asarray(a)
     old, new = (
@@ -96,7 +97,7 @@ def moveaxis(a: TensorLike, source: Any, destination: Any) -> Tensor:
     return ops.transpose(a, order)
 
 
-@operation("numpy.with_rank")
+@operation("numpy.with_rank", shape=shape_rules.with_rank)
 def with_rank(a: Tensor, rank: int) -> Tensor:
     """`a` with as many leading axes of size 1 as bring it to `rank`."""
     return a if a.ndim >= rank else ops.reshape(a, [*[1] * (rank - a.ndim), *a.shape])
@@ -114,21 +115,30 @@ def atleast_2d(*arys: TensorLike) -> Any:
     return _one_or_all([with_rank(asarray(a), 2) for a in arys])
 
 
-@operation("experimental.numpy.atleast_3d")
+@operation("numpy.with_depth", shape=shape_rules.with_depth)
+def _with_depth(a: Tensor) -> Tensor:
+    return a[..., None] if a.ndim == 2 else a
+
+
+@composed("experimental.numpy.atleast_3d")
 def atleast_3d(*arys: TensorLike) -> Any:
-    return _one_or_all([a[..., None] if a.ndim == 2 else a for a in map(atleast_2d, arys)])
+    return _one_or_all([_with_depth(a) for a in map(atleast_2d, arys)])
 
 
 def broadcast_to(array: TensorLike, shape: TensorLike) -> Tensor:
     return ops.broadcast_to(asarray(array), as_shape(shape))
 
 
-@operation("experimental.numpy.broadcast_arrays")
+@operation("numpy.broadcast_with", shape=shape_rules.broadcast_with, no_gradient=("others",))
+def _broadcast_with(a: Tensor, others: Sequence[Tensor]) -> Tensor:
+    return ops.broadcast_to(a, np.broadcast_shapes(*(tuple(x.shape) for x in (a, *others))))
+
+
+@composed("experimental.numpy.broadcast_arrays")
 def broadcast_arrays(*args: TensorLike, **kwargs: Any) -> list[Tensor]:
     refuse("broadcast_arrays", **{name: value or None for name, value in kwargs.items()})
     arrays = [asarray(a) for a in args]
-    whole = np.broadcast_shapes(*(tuple(a.shape) for a in arrays))
-    return [ops.broadcast_to(a, whole) for a in arrays]
+    return [_broadcast_with(a, arrays) for a in arrays]
 
 
 def concatenate(arys: Sequence[TensorLike], axis: int | None = 0) -> Tensor:
@@ -147,7 +157,7 @@ def stack(arrays: Sequence[TensorLike], axis: int = 0) -> Tensor:
     return swapaxes(arrays, 0, axis) if isinstance(arrays, Tensor) else ops.stack(promoted(*arrays), axis)
 
 
-@operation("experimental.numpy.hstack")
+@operation("experimental.numpy.hstack", shape=shape_rules.hstack)
 def hstack(tup: Sequence[TensorLike]) -> Tensor:
     arrays = [atleast_1d(a) for a in tup]
     return concatenate(arrays, int(any(a.ndim > 1 for a in arrays)))
@@ -188,7 +198,7 @@ def dsplit(ary: TensorLike, indices_or_sections: Any) -> list[Tensor]:
     return _split_evenly(ary, indices_or_sections, 2)
 
 
-@operation("experimental.numpy.tile")
+@operation("experimental.numpy.tile", shape=shape_rules.tile)
 def tile(a: TensorLike, reps: TensorLike) -> Tensor:
     counts = static_ints("tile", "reps", reps)
     a = with_rank(asarray(a), len(counts))
@@ -199,7 +209,7 @@ def repeat(a: TensorLike, repeats: TensorLike, axis: int | None = None) -> Tenso
     return ops.repeat(asarray(a), repeats, axis)
 
 
-@operation("experimental.numpy.pad")
+@operation("experimental.numpy.pad", shape=shape_rules.pad, no_gradient=("kwargs",))
 def pad(array: TensorLike, pad_width: TensorLike, mode: str, **kwargs: Any) -> Tensor:
     array, value = asarray(array), kwargs.pop("constant_values", 0)
     refuse("pad", **kwargs)
@@ -209,7 +219,7 @@ def pad(array: TensorLike, pad_width: TensorLike, mode: str, **kwargs: Any) -> T
     return ops.pad(array, widths, mode.upper(), asarray(value, array.dtype))
 
 
-@operation("experimental.numpy.flip")
+@operation("experimental.numpy.flip", shape=shape_rules.flip)
 def flip(m: TensorLike, axis: Any = None) -> Tensor:
     m = asarray(m)
     return ops.reverse(m, list(range(m.ndim) if axis is None else static_ints("flip", "the axis", axis)))
