@@ -20,9 +20,9 @@ from tf2jax_ctrl._ops.array import (
     joining,
     ranges,
     rearranging,
+    reshaping,
     scattering,
     selection,
-    shapes,
     sorting,
     windows,
 )
@@ -48,12 +48,12 @@ from tf2jax_ctrl._ops.math import ranking
 
 def _transpose(g: Tensor, z: Tensor, x: Tensor, *, perm: Shape, conjugate: bool) -> Tensor:
     inverse = tuple(sorted(range(len(perm)), key=perm.__getitem__))
-    return apply(shapes._transpose, g, perm=inverse, conjugate=conjugate)
+    return apply(reshaping._transpose, g, perm=inverse, conjugate=conjugate)
 
 
 each(kernels.reshape, lambda g, z, x, shape: reshaped(g, dims_of(x)))
 each(kernels.broadcast_to, lambda g, z, x, shape: g)
-each(shapes._transpose, _transpose)
+each(reshaping._transpose, _transpose)
 slopes(selection._where, None, lambda g, z, c, x, y: only(c, g), lambda g, z, c, x, y: unless(c, g))
 each(indexing._nan_unless, lambda g, z, x, *fits: apply(indexing._nan_unless, g, *fits))
 own_adjoint(rearranging._reverse)
