@@ -2,12 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.nn.normalization import batch_normalization, moments
@@ -22,7 +20,7 @@ class _BatchNorm(NamedTuple):
     reserve_space_2: Tensor
 
 
-@operation("fused.FusedBatchNormV2")
+@operation("fused.FusedBatchNormV2", shape=FROM_PARTS, tf="FusedBatchNormV2")
 def FusedBatchNormV2(
     x: TensorLike,
     scale: TensorLike,
@@ -37,16 +35,17 @@ def FusedBatchNormV2(
 ) -> _BatchNorm:
     """Batch normalization. The variance that training returns is the unbiased one, blended into the old."""
     x = convert_to_tensor(x)
-    if x.ndim != 4 or data_format not in ("NHWC", "NCHW"):
+    if x.ndim not in (4, None) or data_format not in ("NHWC", "NCHW"):
         raise invalid_argument(
             f"FusedBatchNormV2 needs rank 4, NHWC or NCHW, not {x.shape} and {data_format!r}."
         )
+    x = x if x.ndim else array.ensure_shape(x, [None] * 4)
     axes, shape = ([0, 1, 2], [-1]) if data_format == "NHWC" else ([0, 2, 3], [-1, 1, 1])
     wide = math.cast(x, dtypes.float32) if x.dtype.size == 2 else x
     if is_training:
         used = list(moments(wide, axes))
-        count = int(np.prod([x.shape[axis] for axis in axes]))
-        reported = [used[0], used[1] * (count / max(count - 1, 1))]
+        count = math.cast(math.reduce_prod(array.gather(array.shape(x), axes)), wide.dtype)
+        reported = [used[0], used[1] * (count / math.maximum(count - 1, 1))]
         if (share := exponential_avg_factor) != 1:
             olds = (convert_to_tensor(old, wide.dtype) for old in (mean, variance))
             reported = [(1 - share) * old + share * new for old, new in zip(olds, reported)]

@@ -5,10 +5,11 @@ from typing import Any
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array.arguments import dims_of
-from tf2jax_ctrl._ops.image.arguments import positive_size, require_rank, with_size
+from tf2jax_ctrl._ops.image.arguments import known_size, positive_size, require_rank
 from tf2jax_ctrl._ops.image.sampling import floats, project
 from tf2jax_ctrl._ops.linalg.solvers import inv
 from tf2jax_ctrl._ops.math._common import REAL, operand
@@ -17,7 +18,14 @@ from tf2jax_ctrl._program.autodiff.custom import custom_gradient
 _OP = "ImageProjectiveTransformV3"
 
 
-@operation("projective.transform")
+def _transformed_shape(
+    images: Tensor, transforms: Tensor, size: TensorLike, *_: Any, **__: Any
+) -> TensorSpec:
+    batch, _height, _width, channels = images.shape.with_rank(4)
+    return TensorSpec([batch, *known_size(_OP, "output_shape", size), channels], images.dtype)
+
+
+@operation("projective.transform", shape=_transformed_shape, no_gradient=True)
 def _transform(images: Tensor, transforms: Tensor, size: TensorLike, fill: Tensor, **options: Any) -> Tensor:
     require_rank(_OP, "images", images, 4)
     require_rank(_OP, "fill_value", fill, 0)
@@ -50,12 +58,7 @@ def ImageProjectiveTransformV3(
     options = {"bilinear": interpolation == "BILINEAR", "fill_mode": fill_mode}
 
     def warp(x: Tensor) -> Tensor:
-        result = _transform(x, transforms, output_shape, fill, **options)
-        return (
-            with_size(result, x, *output_shape)
-            if x.ndim and isinstance(output_shape, list | tuple)
-            else result
-        )
+        return _transform(x, transforms, output_shape, fill, **options)
 
     def unwarp(grad: Tensor) -> Tensor:
         return _transform(grad, _inverse(transforms), array.shape(images)[1:3], array.zeros([]), **options)

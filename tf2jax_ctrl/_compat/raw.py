@@ -10,14 +10,19 @@ from tf2jax_ctrl._core import dtypes, xp
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.shapes import Dimension
 from tf2jax_ctrl._core.static import require_static, static_axis, static_ints
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 from tf2jax_ctrl._graph.host import on_host
+from tf2jax_ctrl._ops.array.arguments import index_dtype
 from tf2jax_ctrl._ops.gradient_rules.tools import moves
+from tf2jax_ctrl._ops.shape_rules import (
+    like,
+    partial,
+)
 
 
 @no_gradient
@@ -27,7 +32,11 @@ def _bucketize(xp: Namespace, x: Array, *, boundaries: tuple[float, ...]) -> Arr
     return xp.searchsorted(edges.astype(x.dtype), x, side="right").astype(np.int32)
 
 
-@operation("raw.Bucketize")
+def _buckets_shape(input: TensorLike, boundaries: Sequence[float], name: str | None = None) -> TensorSpec:
+    return TensorSpec(convert_to_tensor(input).shape, dtypes.int32)
+
+
+@operation("raw.Bucketize", shape=_buckets_shape, tf="Bucketize")
 def Bucketize(input: TensorLike, boundaries: Sequence[float], name: str | None = None) -> Tensor:
     """How many of the sorted `boundaries` each element has reached."""
     edges = tuple(map(float, boundaries))
@@ -47,7 +56,26 @@ class _UniqueWithCounts(NamedTuple):
     count: Tensor  # type: ignore[assignment]
 
 
-@operation("raw.UniqueWithCountsV2")
+def _unique_shape(
+    x: TensorLike, axis: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None
+) -> _UniqueWithCounts:
+    x, axes = convert_to_tensor(x), partial(axis)
+    dims, length = x.ndim and [None] * x.ndim, None
+    if x.ndim and axes is not None and None not in axes:
+        along = static_axis("UniqueWithCountsV2", axes[0] if axes else 0, x.ndim)
+        dims, length = [None if i == along else size for i, size in enumerate(x.shape)], x.shape[along]
+    dtype = index_dtype("UniqueWithCountsV2", out_idx)
+    specs: Any = TensorSpec(dims, x.dtype), TensorSpec([length], dtype), TensorSpec([None], dtype)
+    return _UniqueWithCounts(*specs)
+
+
+@operation(
+    "raw.UniqueWithCountsV2",
+    shape=_unique_shape,
+    effects=Effects.HOST,
+    tf="UniqueWithCountsV2",
+    no_gradient=True,
+)
 def UniqueWithCountsV2(
     x: TensorLike, axis: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None
 ) -> _UniqueWithCounts:
@@ -124,7 +152,13 @@ def _update_slice(namespace: Namespace, x: Array, update: Array, starts: Array) 
 moves(_update_slice, 0, 1)
 
 
-@operation("raw.dynamic_update_slice")
+def _updated_shape(input: TensorLike, update: TensorLike, *_: Any, **__: Any) -> TensorSpec:
+    x, update = convert_alike("dynamic_update_slice", input, update)
+    x.shape.assert_same_rank(update.shape)
+    return like(x)
+
+
+@operation("raw.dynamic_update_slice", shape=_updated_shape, tf="XlaDynamicUpdateSlice")
 def dynamic_update_slice(
     input: TensorLike, update: TensorLike, indices: TensorLike, name: str | None = None
 ) -> Tensor:

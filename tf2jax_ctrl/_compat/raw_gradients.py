@@ -8,8 +8,9 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import ELEMENTWISE, operation
 from tf2jax_ctrl._core.static import static_ints
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, no_gradient, per_backend, scipy
 from tf2jax_ctrl._ops.linalg import diagonals
@@ -21,7 +22,12 @@ class _Axes(NamedTuple):
     r1: Tensor
 
 
-@operation("raw_gradients.BroadcastGradientArgs")
+def _axes_shape(s0: TensorLike, s1: TensorLike, name: str | None = None) -> _Axes:
+    axes: Any = TensorSpec([None], convert_to_tensor(s0, dtype_hint=dtypes.int32).dtype)
+    return _Axes(axes, axes)
+
+
+@operation("raw_gradients.BroadcastGradientArgs", shape=_axes_shape, tf="BroadcastGradientArgs")
 def BroadcastGradientArgs(s0: TensorLike, s1: TensorLike, name: str | None = None) -> _Axes:
     """For each of two shapes, the axes over which the gradient of their broadcast is summed."""
     shapes = [static_ints("BroadcastGradientArgs", "a shape", shape) for shape in (s0, s1)]
@@ -78,13 +84,13 @@ def _random_gamma_grad(xp: Namespace, a: Array, x: Array) -> Array:
     return _gamma_sample_slope(xp, a, x)
 
 
-@operation("raw_gradients.IgammaGradA")
+@operation("raw_gradients.IgammaGradA", shape=ELEMENTWISE, tf="IgammaGradA", no_gradient=True)
 def IgammaGradA(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """The derivative of `igamma(a, x)` with respect to `a`."""
     return apply(_igamma_grad_a, *operands("IgammaGradA", a, x, FLOAT))
 
 
-@operation("raw_gradients.RandomGammaGrad")
+@operation("raw_gradients.RandomGammaGrad", shape=ELEMENTWISE, tf="RandomGammaGrad", no_gradient=True)
 def RandomGammaGrad(alpha: TensorLike, sample: TensorLike, name: str | None = None) -> Tensor:
     """The derivative of a gamma draw with respect to `alpha`, at a fixed quantile."""
     return apply(_random_gamma_grad, *operands("RandomGammaGrad", alpha, sample, FLOAT))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.image import boxes as _boxes
@@ -18,6 +18,12 @@ class ResizeMethod:
     BILINEAR, NEAREST_NEIGHBOR, BICUBIC, AREA = range(4)
 
 
+def _name_of(method: int | str) -> str:
+    if method not in (*range(4), *_NAMES):
+        raise ValueError(f"resize: the method must be one of {', '.join(_NAMES)}, not {method!r}.")
+    return method if isinstance(method, str) else _NAMES[method]
+
+
 def resize(
     images: TensorLike,
     size: TensorLike,
@@ -27,12 +33,10 @@ def resize(
     name: str | None = None,
 ) -> Tensor:
     """Images that already have the size are returned as they are."""
-    if method not in (*range(4), *_NAMES):
-        raise ValueError(f"resize: the method must be one of {', '.join(_NAMES)}, not {method!r}.")
+    method = _name_of(method)
     images, size = resizing.resize_arguments(images, size)
     if (found := static_value(size)) is not None and found.tolist() == images.shape.as_list()[-3:-1]:
         return images
-    method = method if isinstance(method, str) else _NAMES[method]
     return resizing.resample(images, size, method, preserve_aspect_ratio, False, False, align_corners)
 
 
@@ -73,9 +77,9 @@ def resize_image_with_pad(
     method: int | str = ResizeMethod.BILINEAR,
     align_corners: bool = False,
 ) -> Tensor:
-    return resizing.resized_with_pad(
-        image, target_height, target_width, lambda x, size: resize(x, size, method, align_corners)
-    )
+    # In a graph, TensorFlow cannot tell that the image has the size already.
+    options = {"keep_if_same": not context.graph, "half_pixel": False, "align_corners": align_corners}
+    return resizing.resized_with_pad(image, target_height, target_width, _name_of(method), **options)
 
 
 def crop_and_resize(

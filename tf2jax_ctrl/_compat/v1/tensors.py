@@ -8,6 +8,7 @@ from tf2jax_ctrl._compat.v1.respelling import Function, respelled
 from tf2jax_ctrl._core import convert, dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.array import blocks
@@ -94,7 +95,17 @@ def where(
     return _where_rows(condition, x, y)
 
 
-@operation("tensors.where_rows")
+def _where_shape(condition: TensorLike, x: TensorLike, y: TensorLike) -> TensorSpec:
+    mask, (x, y) = convert.convert_to_tensor(condition), convert.convert_alike("where", x, y)
+    shape = x.shape.merge_with(y.shape)
+    if mask.ndim == 1 and shape.rank:
+        shape = shape.merge_with(mask.shape + shape[1:])
+    elif mask.ndim and mask.ndim > 1:
+        shape = shape.merge_with(mask.shape)
+    return TensorSpec(shape, x.dtype)
+
+
+@operation("tensors.where_rows", shape=_where_shape)
 def _where_rows(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
     mask, (x, y) = convert.convert_to_tensor(condition), convert.convert_alike("where", x, y)
     if x.shape != y.shape or mask.shape not in (x.shape, x.shape[:1], ()):

@@ -5,7 +5,8 @@ from typing import Any
 
 from tf2jax_ctrl._compat.v1.respelling import respelled
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.tensor import TensorLike
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._library.io import csv, decoding, gfile, sparse_protos
 from tf2jax_ctrl._library.io.examples import parsing
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
@@ -62,6 +63,17 @@ def split(
     return _as(result_type, splitting.split(x[None] if x.shape.rank == 0 else x, sep, maxsplit))
 
 
+@operation("compat.v1.string_split", shape=FROM_PARTS, tf="StringSplit")
+def _string_split(x: Tensor, sep: Tensor, skip_empty: bool) -> list[Tensor]:
+    def rows(texts: list[bytes], separators: bytes) -> list[splitting.Rows]:
+        pattern = re.compile(b"[%s]" % re.escape(separators) if separators else b"(?<=.)(?=.)", re.DOTALL)
+        return [
+            [[word for word in pattern.split(item) if word or (item and not skip_empty)] for item in texts]
+        ]
+
+    return splitting.rows_on_host("string_split", rows, x, [dtypes.string], sep)
+
+
 def string_split(
     source: TensorLike,
     sep: TensorLike = None,
@@ -71,16 +83,7 @@ def string_split(
     name: str | None = None,
 ) -> Any:
     """Splits a vector of strings at each of the bytes of `sep`, or with an empty one into bytes."""
-
-    def rows(texts: list[bytes], separators: bytes) -> list[splitting.Rows]:
-        pattern = re.compile(b"[%s]" % re.escape(separators) if separators else b"(?<=.)(?=.)", re.DOTALL)
-        return [
-            [[word for word in pattern.split(item) if word or (item and not skip_empty)] for item in texts]
-        ]
-
     x, given = strings("string_split", source), next(x for x in (delimiter, sep, " ") if x is not None)
     x.shape.assert_has_rank(1)
-    words = splitting.listed(
-        "string_split", rows, x, [dtypes.string], one_string("string_split", "sep", given)
-    )
+    words = splitting.listed(_string_split, x, one_string("string_split", "sep", given), skip_empty)
     return _as(result_type, words[0])

@@ -1,15 +1,17 @@
 """Assertions on ranks, shapes and dtypes, which are always checked at once."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl._base._errors import DynamicShapeError
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.operand import Operand
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import Effects, F, operation
 from tf2jax_ctrl._core.static import require_static, static_value
 from tf2jax_ctrl._core.structure.composites import is_composite
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -17,8 +19,22 @@ from tf2jax_ctrl._ops.debugging.messages import prefixed, with_data
 from tf2jax_ctrl._ops.debugging.values import assert_equal
 
 
-def _shape(x: Any) -> tuple[int, ...]:
-    return () if isinstance(x, str | bytes) else convert_to_tensor(x)._value.shape
+def _shape(x: Any) -> tuple[Any, ...]:
+    """While a graph is recorded, a size may be None."""
+    shape = () if isinstance(x, str | bytes) else convert_to_tensor(x).shape._dims
+    if shape is None:
+        raise DynamicShapeError("a tensor's rank is unknown")
+    return shape
+
+
+def _rank_check(fn: F) -> F:
+    """Defines an assertion that a graph also makes as it is recorded, if the ranks are known by then."""
+
+    def rule(*args: Any, **kwargs: Any) -> None:
+        with contextlib.suppress(DynamicShapeError):
+            fn(*args, **kwargs)
+
+    return operation(f"debugging.{fn.__name__}", shape=rule, effects=Effects.CHECKS)(fn)
 
 
 def _rank(op: str, rank: TensorLike) -> int:
@@ -35,7 +51,7 @@ def _wrong_rank(shape: tuple[int, ...], wanted: str, message: Any) -> ValueError
     return ValueError(prefixed(message, text))
 
 
-@operation("debugging.assert_rank")
+@_rank_check
 def assert_rank(x: TensorLike, rank: TensorLike, message: Any = None, name: str | None = None) -> None:
     """Raises ValueError unless `x` has this rank."""
     shape, rank = _shape(x), _rank("assert_rank", rank)
@@ -43,7 +59,7 @@ def assert_rank(x: TensorLike, rank: TensorLike, message: Any = None, name: str 
         raise _wrong_rank(shape, str(rank), message)
 
 
-@operation("debugging.assert_rank_at_least")
+@_rank_check
 def assert_rank_at_least(
     x: TensorLike, rank: TensorLike, message: Any = None, name: str | None = None
 ) -> None:
@@ -53,7 +69,7 @@ def assert_rank_at_least(
         raise _wrong_rank(shape, f"at least {rank}", message)
 
 
-@operation("debugging.assert_rank_in")
+@_rank_check
 def assert_rank_in(
     x: TensorLike, ranks: Iterable[TensorLike], message: Any = None, name: str | None = None
 ) -> None:
@@ -63,7 +79,7 @@ def assert_rank_in(
         raise _wrong_rank(shape, f"in {allowed}", message)
 
 
-@operation("debugging.assert_scalar")
+@_rank_check
 def assert_scalar(tensor: TensorLike, message: Any = None, name: str | None = None) -> None:
     """Raises ValueError unless `tensor` has rank 0."""
     if shape := _shape(tensor):
@@ -89,7 +105,39 @@ def _symbols_and_sizes(shape: tuple[int, ...], spec: Any, message: Any) -> list[
     return list(zip(symbols, sizes[len(sizes) - len(symbols) :]))
 
 
-@operation("debugging.assert_shapes")
+def _unsettled(shapes: Any, message: Any) -> list[tuple[Any, int, str]]:
+    """Checks the sizes that are known. Gives those that a tensor specifies, each with its message."""
+    named: dict[Any, int] = {}
+    left = []
+    for position, (x, spec) in enumerate(shapes.items() if isinstance(shapes, dict) else shapes):
+        if spec is None or getattr(spec, "rank", 0) is None:
+            continue
+        if getattr(x, "ndim", 0) is None:
+            continue
+        shape = _shape(x)
+        for symbol, size in _symbols_and_sizes(shape, spec, message):
+            if size is None or symbol is None or (isinstance(symbol, str) and symbol == "."):
+                continue
+            text = f"assert_shapes: a dimension of tensor {position}, of shape {shape}, must have size"
+            if isinstance(symbol, Operand) and static_value(symbol) is None:
+                left.append((symbol, size, prefixed(message, f"{text} x, and has {size}.")))
+                continue
+            try:
+                wanted, source = int(symbol), ""
+            except (TypeError, ValueError):
+                wanted, source = named.setdefault(symbol, size), f", which {symbol!r} had before"
+            if size != wanted:
+                raise ValueError(prefixed(message, f"{text} {wanted}{source}. Received size {size}."))
+    return left
+
+
+def _check_known_sizes(
+    shapes: Any, data: Any = None, summarize: int | None = None, message: Any = None, name: str | None = None
+) -> None:
+    _unsettled(shapes, with_data(message, data, summarize))
+
+
+@operation("debugging.assert_shapes", shape=_check_known_sizes, effects=Effects.CHECKS)
 def assert_shapes(
     shapes: Any, data: Any = None, summarize: int | None = None, message: Any = None, name: str | None = None
 ) -> None:
@@ -98,25 +146,8 @@ def assert_shapes(
     An entry of a shape is a size, a name that stands for one size everywhere, or None or "." for any
     size. A leading `...` or "*" stands for any outer dimensions. `data` is added to the message.
     """
-    message = with_data(message, data, summarize)
-    named: dict[Any, int] = {}
-    for position, (x, spec) in enumerate(shapes.items() if isinstance(shapes, dict) else shapes):
-        if spec is None or getattr(spec, "rank", 0) is None:
-            continue
-        shape = _shape(x)
-        for symbol, size in _symbols_and_sizes(shape, spec, message):
-            if symbol is None or (isinstance(symbol, str) and symbol == "."):
-                continue
-            text = f"assert_shapes: a dimension of tensor {position}, of shape {shape}, must have size"
-            if isinstance(symbol, Operand) and static_value(symbol) is None:
-                assert_equal(symbol, size, prefixed(message, f"{text} x, and has {size}."))
-                continue
-            try:
-                wanted, source = int(symbol), ""
-            except (TypeError, ValueError):
-                wanted, source = named.setdefault(symbol, size), f", which {symbol!r} had before"
-            if size != wanted:
-                raise ValueError(prefixed(message, f"{text} {wanted}{source}. Received size {size}."))
+    for symbol, size, text in _unsettled(shapes, with_data(message, data, summarize)):
+        assert_equal(symbol, size, text)
 
 
 def _dtype(x: Any) -> DType:

@@ -6,10 +6,15 @@ from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import AnyTensor
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._ops.shape_rules import (
+    no_result,
+    shape_from,
+    size_from,
+)
 
 
 def as_images(op: str, value: TensorLike, ranks: tuple[int, ...] | None = (3, 4)) -> Tensor:
@@ -40,10 +45,9 @@ def positive_size(op: str, what: str, size: TensorLike) -> tuple[int, int]:
     return found[0], found[1]
 
 
-@operation("image.check")
-def _check(condition: TensorLike, message: str) -> tuple[()]:
+@operation("image.check", shape=no_result, effects=Effects.CHECKS)
+def _check(condition: TensorLike, message: str) -> None:
     check(convert_to_tensor(condition), message)
-    return ()
 
 
 def require(condition: Any, message: str) -> None:
@@ -56,16 +60,18 @@ def require(condition: Any, message: str) -> None:
 
 def known(size: Any) -> int | None:
     """An entry for a static shape."""
-    return None if size is None or isinstance(size, AnyTensor) or hasattr(size, "aval") else int(size)
+    return None if size is None else size_from("tf.image", "a size", size)
+
+
+def known_size(op: str, what: str, size: TensorLike) -> list[int | None]:
+    """What a graph knows of a height and a width."""
+    entries = shape_from(op, size, what)
+    if entries.rank not in (2, None):
+        raise invalid_argument(f"{op}: {what} must be a height and a width, not {entries}.")
+    return entries.with_rank(2).as_list()
 
 
 def resized_shape(images: Tensor, height: Any = None, width: Any = None) -> TensorShape:
-    """The static shape of `images` at another size. As in TensorFlow, an unknown rank is taken to be 3."""
+    """The static shape of `images` at another size. As in TensorFlow, an unknown rank must turn out 3."""
     *batch, _, _, channels = [None] * 3 if images.shape.rank is None else images.shape
     return TensorShape([*batch, known(height), known(width), channels])
-
-
-def with_size(result: Tensor, images: Tensor, height: Any, width: Any) -> Tensor:
-    """`result`, which is known to have the shape of `images` but for its height and width."""
-    result.set_shape(resized_shape(images, height, width))
-    return result

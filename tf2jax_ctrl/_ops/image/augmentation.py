@@ -11,13 +11,19 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.static import static_ints
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.image import colour
-from tf2jax_ctrl._ops.image.arguments import as_images, known, require
+from tf2jax_ctrl._ops.image.arguments import as_images, require
 from tf2jax_ctrl._ops.random.stateful import uniform
 from tf2jax_ctrl._ops.random.stateless import stateless_uniform
+from tf2jax_ctrl._ops.shape_rules import (
+    like,
+    ranked,
+    shape_from,
+)
 
 Draw = Callable[..., Tensor]  # takes a shape, and the keywords that both kinds of `uniform` have
 
@@ -30,7 +36,7 @@ def stateless(seed: TensorLike) -> Draw:
     return functools.partial(stateless_uniform, seed=seed)
 
 
-@operation("image.flip_where")
+@operation("image.flip_where", shape=lambda image, draws, axis: like(image), no_gradient=("draws",))
 def _flip_where(image: Tensor, draws: Tensor, axis: int) -> Tensor:
     # TensorFlow flips a lone image on a low draw, and one in a batch on a high draw.
     flipped = draws < 0.5 if image.ndim == 3 else draws[:, None, None, None] > 0.5
@@ -117,7 +123,11 @@ def stateless_random_saturation(
     return colour.adjust_saturation(image, factor)
 
 
-@operation("image.crop_at")
+def _crop_shape(op: str, value: Tensor, size: Tensor, draws: Tensor) -> TensorSpec:
+    return TensorSpec(ranked(op, shape_from(op, size, "the size"), value.ndim), value.dtype)
+
+
+@operation("image.crop_at", shape=_crop_shape)
 def _crop_at(op: str, value: Tensor, size: Tensor, draws: Tensor) -> Tensor:
     sizes, dims = static_ints(op, "the size", size), dims_of(value)
     if len(sizes) != len(dims) or not all(0 <= wanted <= dim for wanted, dim in zip(sizes, dims)):
@@ -128,10 +138,7 @@ def _crop_at(op: str, value: Tensor, size: Tensor, draws: Tensor) -> Tensor:
 def _crop(op: str, value: TensorLike, size: TensorLike, draw: Draw) -> Tensor:
     value, sizes = convert_to_tensor(value), convert_to_tensor(size, dtypes.int32)
     draws = draw(array.shape(sizes), maxval=dtypes.int32.max, dtype=dtypes.int32)
-    result = _crop_at(op, value, sizes, draws)
-    if isinstance(size, list | tuple):
-        result.set_shape([known(entry) for entry in size])
-    return result
+    return _crop_at(op, value, sizes, draws)
 
 
 def random_crop(

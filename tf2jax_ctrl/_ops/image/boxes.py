@@ -10,16 +10,16 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
-from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops.image.arguments import require_rank
 from tf2jax_ctrl._ops.image.sampling import floats
-from tf2jax_ctrl._ops.math._common import FLOAT, INDEX, INTEGER, operand
+from tf2jax_ctrl._ops.math._common import FLOAT, INTEGER, operand
 from tf2jax_ctrl._ops.random import philox
+from tf2jax_ctrl._ops.random.shape_rules import STREAM, require_seed
 from tf2jax_ctrl._ops.random.state import source
 
 _f32 = np.float32
@@ -180,16 +180,14 @@ def _distorted(
     return SampleDistortedBoundingBox(*on_host(op, functools.partial(_sample, options), inputs, specs))
 
 
-@operation("image.next_stream")
+@operation("image.next_stream", shape=lambda seed, attempts: STREAM, effects=Effects.RANDOM)
 def _next_stream(seed: int | None, attempts: int) -> Tensor:
     return source(seed, "sample_distorted_bounding_box")(-(-attempts // philox.BLOCKS_PER_ELEMENT))
 
 
-@operation("image.stream_of")
+@operation("image.stream_of", shape=lambda seed: STREAM)
 def _stream_of(seed: Tensor) -> Tensor:
-    if seed.shape != (2,):
-        raise invalid_argument(f"A stateless seed must have shape [2], not {seed.shape}.")
-    return apply(philox.from_seed, seed)
+    return apply(philox.from_seed, require_seed("stateless_sample_distorted_bounding_box", seed))
 
 
 def sample_distorted_bounding_box(
@@ -224,5 +222,5 @@ def stateless_sample_distorted_bounding_box(
     """`sample_distorted_bounding_box`, decided by two integers."""
     op = "stateless_sample_distorted_bounding_box"
     options = _Options(op, aspect_ratio_range, area_range, max_attempts, use_image_if_no_bounding_boxes)
-    stream = _stream_of(operand(op, convert_to_tensor(seed), INDEX))
+    stream = _stream_of(require_seed(op, seed))
     return _distorted(options, stream, image_size, bounding_boxes, min_object_covered)

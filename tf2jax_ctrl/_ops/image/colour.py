@@ -8,8 +8,10 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.kernel import ShapeRule
 from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.static import static_value
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 from tf2jax_ctrl._ops.array import concat, reshape
@@ -18,6 +20,9 @@ from tf2jax_ctrl._ops.image.arguments import as_images, require, require_rank
 from tf2jax_ctrl._ops.linalg.products import matmul
 from tf2jax_ctrl._ops.math import cast, maximum, reduce_mean, reduce_std, saturate_cast
 from tf2jax_ctrl._ops.math._common import FLOAT, operand
+from tf2jax_ctrl._ops.shape_rules import (
+    like,
+)
 
 # A row for each channel of the input. The coefficients are those of NTSC and BT.601, to TensorFlow's digits.
 _TO_GREY = [[0.2989], [0.587], [0.114]]
@@ -52,11 +57,20 @@ def convert_image_dtype(
 
 
 def _require_rgb(op: str, images: Tensor) -> None:
-    if dims_of(images)[-1:] != (3,):
+    if not images.shape[-1:].is_compatible_with([3]):
         raise invalid_argument(f"{op} needs 3 channels on the last axis, and the shape is {images.shape}.")
 
 
-@operation("image.mix_channels")
+def _with_channels(images: Tensor, count: int) -> TensorSpec:
+    return TensorSpec(images.shape[:-1] + [count], images.dtype)
+
+
+def _mixed_shape(op: str, images: Tensor, matrix: list[list[float]]) -> TensorSpec:
+    _require_rgb(op, images)
+    return _with_channels(images, len(matrix[0]))
+
+
+@operation("image.mix_channels", shape=_mixed_shape)
 def _mix_channels(op: str, images: Tensor, matrix: list[list[float]]) -> Tensor:
     _require_rgb(op, images)
     mixed = matmul(reshape(images, [-1, 3]), convert_to_tensor(matrix, images.dtype))
@@ -79,13 +93,17 @@ def rgb_to_grayscale(images: TensorLike, name: str | None = None) -> Tensor:
     return convert_image_dtype(grey, images.dtype)
 
 
-@operation("image.grayscale_to_rgb")
+def _grey(images: TensorLike) -> Tensor:
+    images = convert_to_tensor(images)
+    if images.ndim in (0, 1) or images.shape[-1] not in (1, None):
+        raise ValueError(f"grayscale_to_rgb needs a last axis of size 1, and the shape is {images.shape}.")
+    return images
+
+
+@operation("image.grayscale_to_rgb", shape=lambda images, name=None: _with_channels(_grey(images), 3))
 def grayscale_to_rgb(images: TensorLike, name: str | None = None) -> Tensor:
     """The one channel, three times."""
-    images = convert_to_tensor(images)
-    if images.ndim < 2 or images.shape[-1] != 1:
-        raise ValueError(f"grayscale_to_rgb needs a last axis of size 1, and the shape is {images.shape}.")
-    return concat([images] * 3, -1)
+    return concat([_grey(images)] * 3, -1)
 
 
 def rgb_to_yiq(images: TensorLike) -> Tensor:
@@ -137,20 +155,26 @@ def _hsv_to_rgb(xp: Namespace, hsv: Array) -> Array:
     return _shade(xp, hsv[..., 0] * 6, (1 - hsv[..., 1]) * hsv[..., 2], hsv[..., 2]).astype(hsv.dtype)
 
 
-@operation("image.rgb_to_hsv")
+def _three_channels(op: str, images: TensorLike) -> Tensor:
+    images = operand(op, images, FLOAT)
+    _require_rgb(op, images)
+    return images
+
+
+def _converted(op: str) -> ShapeRule:
+    return lambda images, name=None: _with_channels(_three_channels(op, images), 3)
+
+
+@operation("image.rgb_to_hsv", shape=_converted("rgb_to_hsv"), tf="RGBToHSV")
 def rgb_to_hsv(images: TensorLike, name: str | None = None) -> Tensor:
     """Hue, saturation and value, each in [0, 1] if the input is."""
-    images = operand("rgb_to_hsv", images, FLOAT)
-    _require_rgb("rgb_to_hsv", images)
-    return apply(_rgb_to_hsv, images)
+    return apply(_rgb_to_hsv, _three_channels("rgb_to_hsv", images))
 
 
-@operation("image.hsv_to_rgb")
+@operation("image.hsv_to_rgb", shape=_converted("hsv_to_rgb"), tf="HSVToRGB", no_gradient=True)
 def hsv_to_rgb(images: TensorLike, name: str | None = None) -> Tensor:
     """The inverse of `rgb_to_hsv`. As in TensorFlow, it has no gradient."""
-    images = operand("hsv_to_rgb", images, FLOAT)
-    _require_rgb("hsv_to_rgb", images)
-    return apply(_hsv_to_rgb, images)
+    return apply(_hsv_to_rgb, _three_channels("hsv_to_rgb", images))
 
 
 def _in_floats(image: TensorLike, adjust: Callable[[Tensor], Tensor], saturate: bool = True) -> Tensor:
@@ -161,11 +185,11 @@ def _in_floats(image: TensorLike, adjust: Callable[[Tensor], Tensor], saturate: 
 
 def _factor(op: str, value: TensorLike, image: Tensor) -> Tensor:
     """The scalar of an adjustment that takes whole images."""
-    if image.ndim < 3:
+    if image.ndim in (0, 1, 2):
         raise invalid_argument(f"{op} takes images of rank 3 or more, not shape {image.shape}.")
     factor = operand(op, convert_to_tensor(value, dtype_hint=dtypes.float32), frozenset({"float32"}))
     require_rank(op, "the amount", factor, 0)
-    return cast(factor, image.dtype)
+    return factor
 
 
 @composed("image.adjust_brightness")
@@ -174,12 +198,17 @@ def adjust_brightness(image: TensorLike, delta: TensorLike) -> Tensor:
     return _in_floats(image, lambda x: x + cast(delta, x.dtype))
 
 
-@operation("image.adjust_contrast")
+def _contrast_shape(images: TensorLike, contrast_factor: TensorLike) -> TensorSpec:
+    _factor("adjust_contrast", contrast_factor, images := convert_to_tensor(images))
+    return like(images)
+
+
+@operation("image.adjust_contrast", shape=_contrast_shape, tf="AdjustContrastv2")
 def adjust_contrast(images: TensorLike, contrast_factor: TensorLike) -> Tensor:
     """Scales each pixel's distance from the mean of its image and channel."""
 
     def adjust(x: Tensor) -> Tensor:
-        factor = _factor("adjust_contrast", contrast_factor, x)
+        factor = cast(_factor("adjust_contrast", contrast_factor, x), x.dtype)
         mean = reduce_mean(x, [-3, -2], keepdims=True)
         return (x - mean) * factor + mean
 
@@ -206,12 +235,22 @@ def _scale_saturation(xp: Namespace, rgb: Array, factor: Array) -> Array:
 def _recoloured(op: str, kernel: Callable[..., Array], image: TensorLike, amount: TensorLike) -> Tensor:
     def adjust(x: Tensor) -> Tensor:
         _require_rgb(op, x)
-        return apply(kernel, x, _factor(op, amount, x))
+        return apply(kernel, x, cast(_factor(op, amount, x), x.dtype))
 
     return _in_floats(image, adjust, saturate=False)
 
 
-@operation("image.adjust_hue")
+def _recoloured_shape(op: str, image: TensorLike, amount: TensorLike) -> TensorSpec:
+    _require_rgb(op, image := convert_to_tensor(image))
+    _factor(op, amount, image)
+    return _with_channels(image, 3)
+
+
+@operation(
+    "image.adjust_hue",
+    shape=lambda image, delta, name=None: _recoloured_shape("adjust_hue", image, delta),
+    tf="AdjustHue",
+)
 def adjust_hue(image: TensorLike, delta: TensorLike, name: str | None = None) -> Tensor:
     """Moves the hue by `delta` of a whole turn."""
     if not context.graph and (found := static_value(delta)) is not None and abs(found) > 1:
@@ -219,13 +258,23 @@ def adjust_hue(image: TensorLike, delta: TensorLike, name: str | None = None) ->
     return _recoloured("adjust_hue", _turn_hue, image, delta)
 
 
-@operation("image.adjust_saturation")
+def _saturation_shape(
+    image: TensorLike, saturation_factor: TensorLike, name: str | None = None
+) -> TensorSpec:
+    return _recoloured_shape("adjust_saturation", image, saturation_factor)
+
+
+@operation("image.adjust_saturation", shape=_saturation_shape, tf="AdjustSaturation")
 def adjust_saturation(image: TensorLike, saturation_factor: TensorLike, name: str | None = None) -> Tensor:
     """Multiplies the saturation, up to 1."""
     return _recoloured("adjust_saturation", _scale_saturation, image, saturation_factor)
 
 
-@operation("image.per_image_standardization")
+def _standardized_shape(image: TensorLike) -> TensorSpec:
+    return TensorSpec(as_images("per_image_standardization", image, None).shape, dtypes.float32)
+
+
+@operation("image.per_image_standardization", shape=_standardized_shape)
 def per_image_standardization(image: TensorLike) -> Tensor:
     """Gives each image mean 0 and variance 1, in float32. A nearly flat image is scaled less."""
     image = cast(as_images("per_image_standardization", image, None), dtypes.float32)

@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_int
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._graph.tensors import broadcast_shapes
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.image.arguments import as_images
@@ -17,6 +22,9 @@ from tf2jax_ctrl._ops.image.colour import convert_image_dtype
 from tf2jax_ctrl._ops.math import add_n, cast, log, reduce_mean, reduce_prod, reduce_sum, softmax, square
 from tf2jax_ctrl._ops.math._common import FLOAT, operand
 from tf2jax_ctrl._ops.nn.activations import relu
+from tf2jax_ctrl._ops.shape_rules import (
+    integer,
+)
 
 _PIXELS = [-3, -2, -1]
 _SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)  # Wang, Simoncelli and Bovik, 2003
@@ -47,16 +55,28 @@ def sobel_edges(image: TensorLike) -> Tensor:
     return array.stack([down, across[:, :-2] + 2 * across[:, 1:-1] + across[:, 2:]], -1)
 
 
+def _common_shape(op: str, a: TensorLike, b: TensorLike) -> TensorShape:
+    """The shape of two batches of images, once they are broadcast."""
+    one, other = as_images(op, a, None).shape, as_images(op, b, None).shape
+    try:
+        return broadcast_shapes(op, one[:-3], other[:-3]) + one[-3:].merge_with(other[-3:])
+    except ValueError:
+        raise invalid_argument(f"{op} cannot compare images of shapes {one} and {other}.") from None
+
+
 def _comparable(op: str, a: TensorLike, b: TensorLike, max_val: TensorLike) -> list[Tensor]:
     """Both images and their range, as float32."""
-    a, b = as_images(op, a, None), as_images(op, b, None)
-    batches = zip(dims_of(a)[-4::-1], dims_of(b)[-4::-1])
-    if dims_of(a)[-3:] != dims_of(b)[-3:] or any(m != n and 1 not in (m, n) for m, n in batches):
-        raise invalid_argument(f"{op} cannot compare images of shapes {a.shape} and {b.shape}.")
+    a, b = convert_to_tensor(a), convert_to_tensor(b)
+    _common_shape(op, a, b)
     return [convert_image_dtype(x, dtypes.float32) for x in (a, b, cast(max_val, a.dtype))]
 
 
-@operation("image.psnr")
+def _psnr_shape(a: TensorLike, b: TensorLike, max_val: TensorLike, name: str | None = None) -> TensorSpec:
+    batch = _common_shape("psnr", a, b)[:-3]
+    return TensorSpec(broadcast_shapes("psnr", batch, convert_to_tensor(max_val).shape), dtypes.float32)
+
+
+@operation("image.psnr", shape=_psnr_shape)
 def psnr(a: TensorLike, b: TensorLike, max_val: TensorLike, name: str | None = None) -> Tensor:
     """The peak signal-to-noise ratio of each pair of images, in decibels."""
     a, b, peak = _comparable("psnr", a, b, max_val)
@@ -89,7 +109,17 @@ def _similarity(
     return (product + c1) / (power + c1), (2 * cross - product + c2) / (squares - power + c2)
 
 
-@operation("image.ssim")
+def _ssim_shape(
+    a: Tensor, b: Tensor, max_val: TensorLike, options: tuple[TensorLike, ...], each: bool
+) -> TensorSpec:
+    shape, size = _common_shape("ssim", a, b), integer("ssim", "filter_size", options[0])
+    space = [None if None in (size, shape[i]) else max(shape[i] - size + 1, 1) for i in (-3, -2)]
+    levels = (convert_to_tensor(level).shape for level in (max_val, *options[2:]))
+    windows = broadcast_shapes("ssim", shape[:-3] + [*space, shape[-1]], *levels)
+    return TensorSpec(windows[: -1 if each else -3], dtypes.float32)
+
+
+@operation("image.ssim", shape=_ssim_shape)
 def _ssim(a: Tensor, b: Tensor, max_val: TensorLike, options: tuple[TensorLike, ...], each: bool) -> Tensor:
     a, b, peak = _comparable("ssim", a, b, max_val)
     brightness, structure = _similarity("ssim", a, b, peak, *options)
@@ -118,7 +148,17 @@ def _halved(x: Tensor) -> Tensor:
     return reduce_mean(array.reshape(x, [*batch, -(-rows // 2), 2, -(-columns // 2), 2, channels]), [-4, -2])
 
 
-@operation("image.ssim_multiscale")
+def _multiscale_shape(
+    img1: TensorLike, img2: TensorLike, max_val: TensorLike, *_: Any, **__: Any
+) -> TensorSpec:
+    op = "ssim_multiscale"
+    batch = broadcast_shapes(
+        op, _common_shape(op, img1, img2)[:-3] + [1] * 3, convert_to_tensor(max_val).shape
+    )
+    return TensorSpec(batch[:-3], dtypes.float32)
+
+
+@operation("image.ssim_multiscale", shape=_multiscale_shape)
 def ssim_multiscale(
     img1: TensorLike,
     img2: TensorLike,

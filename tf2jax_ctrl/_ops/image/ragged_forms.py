@@ -6,6 +6,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.registry import dispatch, operation
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.structure.dispatching import UNARY, elementwise
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, sizes
 from tf2jax_ctrl._ops.image import augmentation, colour, resizing
@@ -15,11 +16,17 @@ elementwise(UNARY, colour.adjust_brightness, colour.adjust_gamma, colour.convert
 elementwise(UNARY, augmentation.random_brightness, augmentation.stateless_random_brightness)
 
 
-@operation("image.resize_each")
+def _resized_shape(
+    pixels: Tensor, splits: list[Tensor], size: Tensor, options: tuple[Any, ...]
+) -> TensorSpec:
+    return TensorSpec([None] * 4, resizing.resized_dtype(pixels, options[0]))
+
+
+@operation("image.resize_each", shape=_resized_shape)
 def _resize_each(pixels: Tensor, splits: list[Tensor], size: Tensor, options: tuple[Any, ...]) -> Tensor:
     images = RaggedTensor.from_nested_row_splits(pixels, splits, validate=False)
     resized = [resizing.resize(x.to_tensor() if is_ragged(x) else x, size, *options) for x in images]
-    dtype = pixels.dtype if options[0] == resizing.ResizeMethod.NEAREST_NEIGHBOR else dtypes.float32
+    dtype = resizing.resized_dtype(pixels, options[0])
     empty = [0, *static_ints("resize", "the size", size), images.shape[3] or 0]
     return array.stack(resized) if resized else array.zeros(empty, dtype)
 

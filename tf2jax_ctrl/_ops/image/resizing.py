@@ -1,27 +1,32 @@
 """Resizing, one axis at a time, as weighted sums of gathered pixels."""
 
 import math
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._graph.probing import shape_rule
 from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.array.gathering import take
 from tf2jax_ctrl._ops.image import taps
-from tf2jax_ctrl._ops.image.arguments import as_images, positive_size, require, resized_shape, with_size
+from tf2jax_ctrl._ops.image.arguments import (
+    as_images,
+    known_size,
+    positive_size,
+    require,
+    resized_shape,
+)
 from tf2jax_ctrl._ops.image.geometry import pad_to_bounding_box
 from tf2jax_ctrl._ops.math import cast, reduce_sum
 from tf2jax_ctrl._ops.math._common import REAL, operand
-from tf2jax_ctrl._ops.shape_rules import partial
 
 _f32 = np.float32
 
@@ -68,12 +73,27 @@ def _resize_axis(images: Tensor, along: int, axis: taps.Axis, method: str, antia
     return reduce_sum(picked * _spread(found.weights.T, images, along), along - 1)
 
 
-def _fitted(old: tuple[int, ...], new: tuple[int, int]) -> tuple[int, int]:
+def _fitted(old: tuple[Any, ...], new: tuple[Any, ...]) -> tuple[int, int]:
     scale = min(_f32(new[0]) / _f32(old[0]), _f32(new[1]) / _f32(old[1]))
     return round(scale * _f32(old[0])), round(scale * _f32(old[1]))
 
 
-@operation("image.resample")
+def resized_dtype(images: Tensor, method: str) -> DType:
+    return images.dtype if method == "nearest" else dtypes.float32
+
+
+def _resampled_shape(
+    images: Tensor, size: Tensor, method: str, preserve_aspect_ratio: bool = False, *_: bool, **__: bool
+) -> TensorSpec:
+    old, new = (images.shape[-3], images.shape[-2]), known_size("resize", "the size", size)
+    if None not in new:
+        positive_size("resize", "the size", new)
+    if preserve_aspect_ratio:
+        new = list(_fitted(old, tuple(new))) if all((*old, *new)) else [None, None]
+    return TensorSpec(resized_shape(images, *new), resized_dtype(images, method))
+
+
+@operation("image.resample", shape=_resampled_shape)
 def resample(
     images: Tensor,
     size: Tensor,
@@ -96,16 +116,6 @@ def resample(
     return images
 
 
-@shape_rule(resample)
-def _resampled(
-    images: Tensor, size: Tensor, method: str, preserve_aspect_ratio: bool = False, *_: bool, **__: bool
-) -> TensorSpec:
-    new = None if preserve_aspect_ratio else partial(size)
-    return TensorSpec(
-        resized_shape(images, *new or ()), images.dtype if method == "nearest" else dtypes.float32
-    )
-
-
 def resize_arguments(images: TensorLike, size: TensorLike) -> tuple[Tensor, Tensor]:
     images = operand("resize", images, REAL)
     if images.shape.rank not in (3, 4):
@@ -122,6 +132,11 @@ def resize_arguments(images: TensorLike, size: TensorLike) -> tuple[Tensor, Tens
     return images, size
 
 
+def _require_method(method: str) -> None:
+    if method not in _METHODS:
+        raise ValueError(f"resize: the method must be one of {', '.join(_METHODS)}, not {method!r}.")
+
+
 @composed("image.resize")
 def resize(
     images: TensorLike,
@@ -132,28 +147,41 @@ def resize(
     name: str | None = None,
 ) -> Tensor:
     """Images of another height and width. They are float32, except that "nearest" keeps the dtype."""
-    if method not in _METHODS:
-        raise ValueError(f"resize: the method must be one of {', '.join(_METHODS)}, not {method!r}.")
+    _require_method(method)
     return resample(*resize_arguments(images, size), method, bool(preserve_aspect_ratio), bool(antialias))
 
 
-@operation("image.fit_and_pad")
+def _fitted_shape(image: Tensor, height: TensorLike, width: TensorLike, method: str, **_: bool) -> TensorSpec:
+    return TensorSpec(resized_shape(image, height, width), resized_dtype(image, method))
+
+
+@operation("image.fit_and_pad", shape=_fitted_shape)
 def _fit_and_pad(
-    image: Tensor, height: TensorLike, width: TensorLike, resizer: Callable[..., Tensor]
+    image: Tensor,
+    height: TensorLike,
+    width: TensorLike,
+    method: str,
+    keep_if_same: bool = False,
+    **options: bool,
 ) -> Tensor:
     new = [static_int("resize_with_pad", "the target size", size) for size in (height, width)]
     old = np.array(dims_of(image)[-3:-1], _f32)
     inner = old / (old / np.array(new, _f32)).max()
     margins = [max(math.floor(margin), 0) for margin in (np.array(new, _f32) - inner) / 2]
-    return pad_to_bounding_box(resizer(image, [math.floor(size) for size in inner]), *margins, *new)
+    size = [math.floor(each) for each in inner]
+    if not (keep_if_same and size == old.tolist()):
+        image = resample(*resize_arguments(image, size), method, **options)
+    return pad_to_bounding_box(image, *margins, *new)
 
 
 def resized_with_pad(
-    image: TensorLike, height: TensorLike, width: TensorLike, resizer: Callable[..., Tensor]
+    image: TensorLike, height: TensorLike, width: TensorLike, method: str, **options: bool
 ) -> Tensor:
-    image = as_images("resize_with_pad", image)
+    """`options` are those of `resample`, and `keep_if_same`, which spares an image of the right size."""
+    image = as_images("resize_with_pad", operand("resize_with_pad", image, REAL))
+    _require_method(method)
     require((height > 0) & (width > 0), "resize_with_pad: the target height and width must be positive.")
-    return with_size(_fit_and_pad(image, height, width, resizer), image, height, width)
+    return _fit_and_pad(image, height, width, method, **options)
 
 
 def resize_with_pad(
@@ -164,6 +192,4 @@ def resize_with_pad(
     antialias: bool = False,
 ) -> Tensor:
     """Resizes without distortion to fit the target, and fills the rest with zeros."""
-    return resized_with_pad(
-        image, target_height, target_width, lambda x, size: resize(x, size, method, antialias=antialias)
-    )
+    return resized_with_pad(image, target_height, target_width, method, antialias=bool(antialias))

@@ -1,5 +1,7 @@
 """Reading images at positions that tensors give: boxes, glimpses and projective maps."""
 
+from typing import Any
+
 import numpy as np
 
 from tf2jax_ctrl._base._errors import OutOfRangeError
@@ -8,15 +10,17 @@ from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import Effects, operation
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array.arguments import dims_of, static_shape
 from tf2jax_ctrl._ops.array.gathering import take
-from tf2jax_ctrl._ops.image.arguments import positive_size, require_rank
+from tf2jax_ctrl._ops.image.arguments import known_size, positive_size, require_rank
 from tf2jax_ctrl._ops.math._common import REAL, operand
 from tf2jax_ctrl._ops.random.stateful import normal, uniform
+from tf2jax_ctrl._ops.shape_rules import same_size
 
 _FLOAT32 = frozenset({"float32"})
 
@@ -48,7 +52,19 @@ def _grid(start: Tensor, end: Tensor, size: int, count: int) -> Tensor:
     return start * (size - 1) + (end - start) * (size - 1) / (count - 1) * np.arange(count, dtype=np.float32)
 
 
-@operation("image.crop_and_resize")
+def _crops_shape(
+    image: TensorLike, boxes: TensorLike, box_indices: TensorLike, crop_size: TensorLike, *_: Any, **__: Any
+) -> TensorSpec:
+    op = "crop_and_resize"
+    channels = operand(op, image, REAL).shape.with_rank(4)[3]
+    counts = floats(op, boxes).shape.merge_with([None, 4]), convert_to_tensor(box_indices, dtypes.int32).shape
+    count = same_size(op, counts[0][0], counts[1].with_rank(1)[0])
+    return TensorSpec([count, *known_size(op, "crop_size", crop_size), channels], dtypes.float32)
+
+
+@operation(
+    "image.crop_and_resize", shape=_crops_shape, tf="CropAndResize", no_gradient=("extrapolation_value",)
+)
 def crop_and_resize(
     image: TensorLike,
     boxes: TensorLike,
@@ -97,7 +113,22 @@ def _noise(kind: str, images: Tensor, shape: list[int]) -> Tensor:
     return math.clip_by_value(mean + spread * normal(shape), low, high)
 
 
-@operation("image.extract_glimpse")
+def _glimpses_shape(
+    input: TensorLike, size: TensorLike, offsets: TensorLike, *_: Any, **__: Any
+) -> TensorSpec:
+    op = "extract_glimpse"
+    images, corners = floats(op, input).shape.with_rank(4), floats(op, offsets).shape.merge_with([None, 2])
+    batch = same_size(op, images[0], corners[0])
+    return TensorSpec([batch, *known_size(op, "the size", size), images[3]], dtypes.float32)
+
+
+@operation(
+    "image.extract_glimpse",
+    shape=_glimpses_shape,
+    effects=Effects.RANDOM,
+    tf="ExtractGlimpseV2",
+    no_gradient=True,
+)
 def extract_glimpse(
     input: TensorLike,
     size: TensorLike,

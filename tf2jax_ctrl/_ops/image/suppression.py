@@ -261,7 +261,12 @@ def _suppress_padded(
     return xp.maximum(kept, 0).astype(np.int32), (kept >= 0).sum(-1, dtype=np.int32)
 
 
-@operation("image.padded")
+def _padded_shape(boxes: Tensor, scores: Tensor, size: Any, *_: Any, **__: Any) -> list[TensorSpec]:
+    batch = boxes.shape.merge_with(scores.shape + [4])[:-2]
+    return [TensorSpec(batch + [known(size)], dtypes.int32), TensorSpec(batch, dtypes.int32)]
+
+
+@operation("image.padded", shape=_padded_shape, no_gradient=True)
 def _padded(boxes: Tensor, scores: Tensor, size: Any, levels: list[Tensor], **options: bool) -> list[Tensor]:
     op, size = "non_max_suppression_padded", static_int("non_max_suppression_padded", "the size", size)
     wanted = (*dims_of(scores), 4)

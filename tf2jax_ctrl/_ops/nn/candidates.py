@@ -8,7 +8,7 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.random.stateful import poisson, uniform
@@ -22,9 +22,9 @@ class Candidates(NamedTuple):
 
 def checked_labels(op: str, labels: TensorLike, num_true: int) -> Tensor:
     labels = math.cast(labels, dtypes.int64)
-    if labels.shape[1:] != (num_true,):
+    if not labels.shape.is_compatible_with([None, num_true]):
         raise invalid_argument(f"{op}: labels need the shape [batch, {num_true}], not {labels.shape}.")
-    return labels
+    return labels if labels.shape[1] else array.ensure_shape(labels, [None, num_true])
 
 
 def zipf(classes: int) -> np.ndarray:
@@ -62,7 +62,7 @@ def sample(
     return Candidates(math.cast(sampled, dtypes.int64), *counts)
 
 
-@operation("random.log_uniform_candidate_sampler")
+@operation("random.log_uniform_candidate_sampler", shape=FROM_PARTS, tf="LogUniformCandidateSampler")
 def log_uniform_candidate_sampler(
     true_classes: TensorLike,
     num_true: int,
@@ -77,7 +77,7 @@ def log_uniform_candidate_sampler(
     return sample(op, checked_labels(op, true_classes, num_true), num_sampled, unique, zipf(range_max), seed)
 
 
-@operation("random.uniform_candidate_sampler")
+@operation("random.uniform_candidate_sampler", shape=FROM_PARTS, tf="UniformCandidateSampler")
 def uniform_candidate_sampler(
     true_classes: TensorLike,
     num_true: int,
@@ -94,7 +94,7 @@ def uniform_candidate_sampler(
     )
 
 
-@operation("nn.fixed_unigram_candidate_sampler")
+@operation("nn.fixed_unigram_candidate_sampler", shape=FROM_PARTS, tf="FixedUnigramCandidateSampler")
 def fixed_unigram_candidate_sampler(
     true_classes: TensorLike,
     num_true: int,

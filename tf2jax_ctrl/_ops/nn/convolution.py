@@ -9,13 +9,24 @@ import numpy as np
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.kernel import ShapeRule, kernel
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, per_backend
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of, static_shape
 from tf2jax_ctrl._ops.array.reshaping import reshape
 from tf2jax_ctrl._ops.math._common import FLOAT, operands, widened
+from tf2jax_ctrl._ops.nn.shape_rules import channels_of, slid
 from tf2jax_ctrl._ops.nn.sliding import Layout, Slide, plan, space_of
+from tf2jax_ctrl._ops.shape_rules import (
+    product,
+    ranked,
+    same_size,
+    shape_from,
+)
+
+_DTYPES = FLOAT | {"int32"}
 
 
 @per_backend
@@ -43,6 +54,7 @@ def _(xp: Namespace, x: Array, filters: Array, slide: Slide, spread: Shape) -> A
     return importlib.import_module("tf2jax_ctrl._ops.nn._xla").correlate(x, filters, slide, spread)
 
 
+@kernel(cost=16)
 @widened
 def _convolution(xp: Namespace, x: Array, filters: Array, *, slide: Slide) -> Array:
     rank = len(slide.window)
@@ -59,28 +71,63 @@ def _slide(layout: Layout, sizes: Shape, window: Shape, strides: Any, padding: A
 
 
 def _operands(layout: Layout, x: TensorLike, filters: TensorLike) -> tuple[Tensor, Tensor]:
-    x, filters = operands(layout.op, x, filters, FLOAT | {"int32"})
-    if filters.ndim != layout.rank + 2:
+    x, filters = operands(layout.op, x, filters, _DTYPES)
+    if filters.ndim not in (layout.rank + 2, None):
         raise invalid_argument(
             f"{layout.op}: filters need rank {layout.rank + 2}, not shape {filters.shape}."
         )
-    return layout.enter(x, one_batch_axis=False), filters
+    return x, filters
+
+
+def _require_groups(op: str, channels: int | None, filters: Tensor) -> None:
+    inputs, outputs = filters.shape[-2], filters.shape[-1]
+    if channels is None or inputs is None:
+        return
+    if not (inputs and channels) or channels % inputs or (outputs or 0) % (channels // inputs):
+        raise invalid_argument(
+            f"{op}: filters {filters.shape} do not fit {channels} channels. Their inputs must divide "
+            "the channels into groups, and the groups must divide their outputs."
+        )
 
 
 def _convolve(layout: Layout, input: TensorLike, filters: TensorLike, *motion: Any) -> Tensor:
     x, filters = _operands(layout, input, filters)
-    *window, inputs, outputs = dims_of(filters)
-    channels = x.shape[-1]
-    if not (inputs and channels) or channels % inputs or outputs % (channels // inputs):
-        raise invalid_argument(
-            f"{layout.op}: filters {filters.shape} do not fit {channels} channels. Their inputs must divide "
-            "the channels into groups, and the groups must divide their outputs."
-        )
-    slide = _slide(layout, space_of(x, layout.rank), tuple(window), *motion)
+    x = layout.enter(x, one_batch_axis=False)
+    _require_groups(layout.op, x.shape[-1], filters)
+    slide = _slide(layout, space_of(x, layout.rank), dims_of(filters)[:-2], *motion)
     return layout.leave(apply(_convolution, x, filters, slide=slide))
 
 
-@operation("nn.convolution")
+def _convolved(layout: Layout, input: TensorLike, filters: TensorLike, *motion: Any) -> TensorSpec:
+    x, filters = _operands(layout, input, filters)
+    _require_groups(layout.op, channels_of(layout, x), filters)
+    *window, _, outputs = filters.shape.with_rank(layout.rank + 2)
+    return slid(layout, x, window, outputs, *motion, one_batch_axis=False)
+
+
+def _convolution_shape(op: str, rank: int | None = None) -> ShapeRule:
+    """With no `rank`, the filters give it."""
+
+    def rule(
+        input: TensorLike,
+        filters: TensorLike,
+        strides: Any = None,
+        padding: Any = "VALID",
+        data_format: str | None = None,
+        dilations: Any = None,
+        name: str | None = None,
+        stride: Any = None,
+    ) -> TensorSpec:
+        x, filters = operands(op, input, filters, _DTYPES)
+        if rank is None and filters.ndim is None:
+            return TensorSpec(x.ndim and [x.shape[0], *[None] * (x.ndim - 1)], x.dtype)
+        layout = Layout(op, rank or filters.ndim - 2, data_format)
+        return _convolved(layout, x, filters, strides if stride is None else stride, padding, dilations)
+
+    return rule
+
+
+@operation("nn.convolution", shape=_convolution_shape("convolution"))
 def convolution(
     input: TensorLike,
     filters: TensorLike,
@@ -95,7 +142,7 @@ def convolution(
     return _convolve(layout, input, filters, strides, padding, dilations)
 
 
-@operation("nn.conv1d")
+@operation("nn.conv1d", shape=_convolution_shape("conv1d", 1))
 def conv1d(
     input: TensorLike,
     filters: TensorLike,
@@ -109,7 +156,7 @@ def conv1d(
     return _convolve(Layout("conv1d", 1, data_format), input, filters, stride, padding, dilations)
 
 
-@operation("nn.conv2d")
+@operation("nn.conv2d", shape=_convolution_shape("conv2d", 2), tf="Conv2D")
 def conv2d(
     input: TensorLike,
     filters: TensorLike,
@@ -123,7 +170,7 @@ def conv2d(
     return _convolve(Layout("conv2d", 2, data_format), input, filters, strides, padding, dilations)
 
 
-@operation("nn.conv3d")
+@operation("nn.conv3d", shape=_convolution_shape("conv3d", 3), tf="Conv3D")
 def conv3d(
     input: TensorLike,
     filters: TensorLike,
@@ -137,15 +184,32 @@ def conv3d(
     return _convolve(Layout("conv3d", 3, data_format), input, filters, strides, padding, dilations)
 
 
-@operation("nn.atrous_conv2d")
+@operation("nn.atrous_conv2d", shape=FROM_PARTS)
 def atrous_conv2d(
     value: TensorLike, filters: TensorLike, rate: int, padding: str, name: str | None = None
 ) -> Tensor:
     """`conv2d` with dilation `rate` and stride 1."""
-    return _convolve(Layout("atrous_conv2d", 2, None), value, filters, 1, padding, rate)
+    return conv2d(value, filters, 1, padding, dilations=rate)
 
 
-@operation("nn.depthwise_conv2d")
+def _depthwise_shape(
+    input: TensorLike,
+    filter: TensorLike,
+    strides: Any,
+    padding: Any,
+    data_format: str | None = None,
+    dilations: Any = None,
+    name: str | None = None,
+) -> TensorSpec:
+    layout = Layout("depthwise_conv2d", 2, data_format)
+    x, filter = _operands(layout, input, filter)
+    *window, channels, multiplier = filter.shape.with_rank(4)
+    channels = same_size(layout.op, channels, channels_of(layout, x))
+    outputs = product([channels, multiplier])
+    return slid(layout, x, window, outputs, strides, padding, dilations, one_batch_axis=False)
+
+
+@operation("nn.depthwise_conv2d", shape=_depthwise_shape, tf="DepthwiseConv2dNative")
 def depthwise_conv2d(
     input: TensorLike,
     filter: TensorLike,
@@ -158,7 +222,7 @@ def depthwise_conv2d(
     """Convolves each channel on its own, with a filter of shape `[height, width, channels, multiplier]`."""
     layout = Layout("depthwise_conv2d", 2, data_format)
     x, filter = _operands(layout, input, filter)
-    height, width, channels, multiplier = dims_of(filter)
+    x, (height, width, channels, multiplier) = layout.enter(x, one_batch_axis=False), dims_of(filter)
     if channels != x.shape[-1]:
         raise invalid_argument(
             f"{layout.op}: the filter has {channels} channels, and the input {x.shape[-1]}."
@@ -168,7 +232,7 @@ def depthwise_conv2d(
     return layout.leave(apply(_convolution, x, grouped, slide=slide))
 
 
-@operation("nn.separable_conv2d")
+@operation("nn.separable_conv2d", shape=FROM_PARTS)
 def separable_conv2d(
     input: TensorLike,
     depthwise_filter: TensorLike,
@@ -180,12 +244,13 @@ def separable_conv2d(
     name: str | None = None,
 ) -> Tensor:
     """`depthwise_conv2d`, and then a 1 by 1 convolution that mixes the channels."""
-    if (window := convert_to_tensor(pointwise_filter).shape[:2]) != (1, 1):
+    if not (window := convert_to_tensor(pointwise_filter).shape[:2]).is_compatible_with([1, 1]):
         raise ValueError(f"separable_conv2d: pointwise_filter must be 1 by 1, not {window}.")
     x = depthwise_conv2d(input, depthwise_filter, strides, padding, data_format, dilations)
-    return _convolve(Layout("separable_conv2d", 2, data_format), x, pointwise_filter, 1, "VALID", 1)
+    return conv2d(x, pointwise_filter, 1, "VALID", data_format or "NHWC")
 
 
+@kernel(cost=16)
 @widened
 def _conv_transpose(xp: Namespace, x: Array, filters: Array, *, slide: Slide, shape: Shape) -> Array:
     if not (x.size and math.prod(shape)):
@@ -202,7 +267,7 @@ def _transposed(
     layout: Layout, input: TensorLike, filters: TensorLike, output_shape: TensorLike, *motion: Any
 ) -> Tensor:
     x, filters = _operands(layout, input, filters)
-    *window, outputs, inputs = dims_of(filters)
+    x, (*window, outputs, inputs) = layout.enter(x, one_batch_axis=False), dims_of(filters)
     asked = static_shape(layout.op, output_shape, "output_shape")
     if len(asked) != layout.rank + 2:
         raise ValueError(f"{layout.op}: output_shape needs {layout.rank + 2} entries, not {asked}.")
@@ -216,7 +281,25 @@ def _transposed(
     return layout.leave(apply(_conv_transpose, x, filters, slide=slide, shape=shape))
 
 
-@operation("nn.conv_transpose")
+def _transposed_shape(op: str, rank: int | None = None) -> ShapeRule:
+    def rule(
+        input: TensorLike, filters: TensorLike, output_shape: TensorLike, *_: Any, **__: Any
+    ) -> TensorSpec:
+        (x, filters), asked = (
+            operands(op, input, filters, _DTYPES),
+            shape_from(op, output_shape, "output_shape"),
+        )
+        count = rank + 2 if rank else filters.ndim or x.ndim or asked.rank
+        if not count:
+            return TensorSpec(None, x.dtype)
+        ranked(op, filters.shape, count)
+        batch, *image = ranked(op, asked, count)
+        return TensorSpec([same_size(op, batch, ranked(op, x.shape, count)[0]), *image], x.dtype)
+
+    return rule
+
+
+@operation("nn.conv_transpose", shape=_transposed_shape("conv_transpose"))
 def conv_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -232,7 +315,7 @@ def conv_transpose(
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
-@operation("nn.conv1d_transpose")
+@operation("nn.conv1d_transpose", shape=_transposed_shape("conv1d_transpose", 1))
 def conv1d_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -248,7 +331,7 @@ def conv1d_transpose(
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
-@operation("nn.conv2d_transpose")
+@operation("nn.conv2d_transpose", shape=_transposed_shape("conv2d_transpose", 2), tf="Conv2DBackpropInput")
 def conv2d_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -264,7 +347,7 @@ def conv2d_transpose(
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
-@operation("nn.conv3d_transpose")
+@operation("nn.conv3d_transpose", shape=_transposed_shape("conv3d_transpose", 3), tf="Conv3DBackpropInputV2")
 def conv3d_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -280,7 +363,7 @@ def conv3d_transpose(
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
-@operation("nn.atrous_conv2d_transpose")
+@operation("nn.atrous_conv2d_transpose", shape=FROM_PARTS)
 def atrous_conv2d_transpose(
     value: TensorLike,
     filters: TensorLike,
@@ -290,6 +373,4 @@ def atrous_conv2d_transpose(
     name: str | None = None,
 ) -> Tensor:
     """`conv2d_transpose` with dilation `rate` and stride 1."""
-    return _transposed(
-        Layout("atrous_conv2d_transpose", 2, None), value, filters, output_shape, 1, padding, rate
-    )
+    return conv2d_transpose(value, filters, output_shape, 1, padding, dilations=rate)

@@ -11,6 +11,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_int
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, logaddexp
 from tf2jax_ctrl._ops.array.arguments import index_tensor
@@ -19,6 +20,7 @@ from tf2jax_ctrl._ops.array.reshaping import transpose
 from tf2jax_ctrl._ops.array.selection import where
 from tf2jax_ctrl._ops.math._common import FLOAT, operand, widened
 from tf2jax_ctrl._ops.math.reductions import log_probabilities
+from tf2jax_ctrl._ops.shape_rules import same_size
 
 # TensorFlow's logarithm of an impossible start, which keeps the loss of an impossible label finite.
 _IMPOSSIBLE = float(np.log(1e-307))
@@ -55,7 +57,23 @@ def _ctc_loss(
     return -logaddexp(xp, on_blank[:, 0], xp.where(lengths > 0, on_label[:, 0], -np.inf))
 
 
-@operation("nn.ctc_loss")
+def _ctc_loss_shape(
+    labels: TensorLike,
+    logits: TensorLike,
+    label_length: TensorLike,
+    logit_length: TensorLike,
+    logits_time_major: bool = True,
+    *_: Any,
+    **__: Any,
+) -> TensorSpec:
+    logits = operand("ctc_loss", logits, FLOAT)
+    given = zip((labels, label_length, logit_length), (2, 1, 1))
+    sizes = [index_tensor("ctc_loss", x).shape.with_rank(rank)[0] for x, rank in given]
+    batch = logits.shape.with_rank(3)[1 if logits_time_major else 0]
+    return TensorSpec([same_size("ctc_loss", batch, *sizes)], logits.dtype)
+
+
+@operation("nn.ctc_loss", shape=_ctc_loss_shape)
 def ctc_loss(
     labels: TensorLike,
     logits: TensorLike,

@@ -1,15 +1,16 @@
 """Looking up rows of an embedding table."""
 
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import composed
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array.arguments import index_tensor
 from tf2jax_ctrl._ops.array.gathering import gather
 from tf2jax_ctrl._ops.array.joining import concat
 from tf2jax_ctrl._ops.math.clipping import clip_by_norm
 
 
-@operation("nn.embedding_lookup")
+@composed("nn.embedding_lookup")
 def embedding_lookup(
     params: TensorLike, ids: TensorLike, max_norm: TensorLike = None, name: str | None = None
 ) -> Tensor:
@@ -24,4 +25,6 @@ def embedding_lookup(
     rows = gather(table, ids)
     if max_norm is None:
         return rows
+    if rows.ndim is None:
+        return clip_by_norm(rows, max_norm, array.range(array.rank(ids), array.rank(rows)))
     return clip_by_norm(rows, max_norm, list(range(ids.ndim, rows.ndim)))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.kernel import kernel
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace, per_backend
 from tf2jax_ctrl._ops import array, math
@@ -121,10 +122,12 @@ def _local_response(x: Tensor, *, radius: int, bias: float, alpha: float, beta: 
     return x * (bias + alpha * nearby) ** -beta
 
 
+@kernel(cost=1)
 def _patches(xp: Namespace, x: Array, *, slide: Slide) -> Array:
     return slide.patches(xp, x, 0)
 
 
+@kernel(cost=1)
 @per_backend
 def _overlaid(xp: Namespace, patches: Array, *, slide: Slide, shape: Shape) -> Array:
     """Adds each patch into the place that it was cut from."""
@@ -199,6 +202,7 @@ each(
 )
 
 
+@kernel(cost=4)
 def _winners(xp: Namespace, x: Array, largest: Array, *, slide: Slide) -> Array:
     """The place in `x` of the first largest element of each window."""
     numbers = xp.arange(x.size, dtype=np.int32 if x.size < 2**31 else np.int64).reshape(x.shape)

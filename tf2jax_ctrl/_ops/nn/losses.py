@@ -9,25 +9,36 @@ from tf2jax_ctrl._core.checks import check, check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.static import static_axis
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, logaddexp
+from tf2jax_ctrl._graph.tensors import broadcast_shapes
 from tf2jax_ctrl._ops.array.arguments import index_tensor
 from tf2jax_ctrl._ops.array.reshaping import broadcast_to, expand_dims, reshape, squeeze
 from tf2jax_ctrl._ops.math._common import FLOAT, one_where, operand, partials, widened, zero_where
 from tf2jax_ctrl._ops.math.arithmetic import divide_no_nan
 from tf2jax_ctrl._ops.math.casts import cast
 from tf2jax_ctrl._ops.math.reductions import log_probabilities, reduce_sum
+from tf2jax_ctrl._ops.shape_rules import (
+    integer,
+)
 
 
 def _same_shape(op: str, logits: TensorLike, labels: TensorLike, *others: TensorLike) -> list[Tensor]:
     if logits is None or labels is None:
         raise ValueError(f"{op} needs both labels and logits.")
     tensors = convert_alike(op, logits, labels, *others)
-    if operand(op, tensors[0], FLOAT).shape != tensors[1].shape:
+    if not operand(op, tensors[0], FLOAT).shape.is_compatible_with(tensors[1].shape):
         raise ValueError(f"{op}: shapes {tensors[0].shape} and {tensors[1].shape} must be the same.")
     return tensors
+
+
+def _loss_of_each(op: str, *arguments: TensorLike) -> TensorSpec:
+    x, labels, *others = _same_shape(op, *arguments)
+    shape = broadcast_shapes(op, x.shape.merge_with(labels.shape), *(other.shape for other in others))
+    return TensorSpec(shape, x.dtype)
 
 
 @widened
@@ -37,7 +48,13 @@ def _sigmoid_cross_entropy(xp: Namespace, x: Array, labels: Array) -> Array:
     return zero_where(xp, ~positive, x) - x * labels + xp.log1p(xp.exp(xp.where(positive, -x, x)))
 
 
-@operation("nn.sigmoid_cross_entropy_with_logits")
+def _sigmoid_shape(
+    labels: TensorLike = None, logits: TensorLike = None, name: str | None = None
+) -> TensorSpec:
+    return _loss_of_each("sigmoid_cross_entropy_with_logits", logits, labels)
+
+
+@operation("nn.sigmoid_cross_entropy_with_logits", shape=_sigmoid_shape)
 def sigmoid_cross_entropy_with_logits(
     labels: TensorLike = None, logits: TensorLike = None, name: str | None = None
 ) -> Tensor:
@@ -50,7 +67,13 @@ def _weighted_cross_entropy(xp: Namespace, x: Array, labels: Array, weight: Arra
     return (1 - labels) * x + (1 + (weight - 1) * labels) * logaddexp(xp, -x, 0)
 
 
-@operation("nn.weighted_cross_entropy_with_logits")
+def _weighted_shape(
+    labels: TensorLike, logits: TensorLike, pos_weight: TensorLike, name: str | None = None
+) -> TensorSpec:
+    return _loss_of_each("weighted_cross_entropy_with_logits", logits, labels, pos_weight)
+
+
+@operation("nn.weighted_cross_entropy_with_logits", shape=_weighted_shape)
 def weighted_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, pos_weight: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -74,7 +97,26 @@ def _softmax_cross_entropy(xp: Namespace, x: Array, labels: Array, *, axis: int)
     return -xp.sum(labels * log_probabilities(xp, x, axis=(axis,)), axis)
 
 
-@operation("nn.softmax_cross_entropy_with_logits")
+def _softmax_shape(
+    labels: TensorLike, logits: TensorLike, axis: Any = -1, name: str | None = None
+) -> TensorSpec:
+    op = "softmax_cross_entropy_with_logits"
+    x, labels, at = (
+        operand(op, logits, FLOAT),
+        convert_to_tensor(labels),
+        integer(op, "the axis", -1 if axis is None else axis),
+    )
+    if x.ndim is None or at is None:
+        return TensorSpec(x.ndim and [None] * (x.ndim - 1), x.dtype)
+    at, dims = static_axis(op, at, x.ndim), x.shape.as_list()
+    if labels.ndim == x.ndim:
+        broadcast_shapes(op, x.shape[at : at + 1], labels.shape[at : at + 1])
+    if labels.ndim == x.ndim == 2:
+        dims = broadcast_shapes(op, x.shape, labels.shape).as_list()
+    return TensorSpec(dims[:at] + dims[at + 1 :], x.dtype)
+
+
+@operation("nn.softmax_cross_entropy_with_logits", shape=_softmax_shape, tf="SoftmaxCrossEntropyWithLogits")
 def softmax_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, axis: int = -1, name: str | None = None
 ) -> Tensor:
@@ -105,18 +147,32 @@ def _sparse_cross_entropy(xp: Namespace, x: Array, labels: Array) -> Array:
     return loss * xp.where(chosen.any(-1), 1, np.nan).astype(x.dtype)
 
 
-@operation("nn.sparse_softmax_cross_entropy_with_logits")
+def _sparse_operands(labels: TensorLike, logits: TensorLike) -> tuple[Tensor, Tensor]:
+    op = "sparse_softmax_cross_entropy_with_logits"
+    x, labels = operand(op, logits, FLOAT), index_tensor(op, labels)
+    if x.ndim == 0 or not labels.shape.is_compatible_with(x.shape[:-1]):
+        raise ValueError(
+            f"{op}: labels {labels.shape} need the shape of logits {x.shape} less its last axis."
+        )
+    return labels, x
+
+
+def _sparse_shape(labels: TensorLike, logits: TensorLike, name: str | None = None) -> TensorSpec:
+    labels, x = _sparse_operands(labels, logits)
+    return TensorSpec(labels.shape.merge_with(x.shape[:-1]), x.dtype)
+
+
+@operation(
+    "nn.sparse_softmax_cross_entropy_with_logits",
+    shape=_sparse_shape,
+    tf="SparseSoftmaxCrossEntropyWithLogits",
+)
 def sparse_softmax_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, name: str | None = None
 ) -> Tensor:
     """Minus the log-softmax of `logits` at the class that each label names."""
-    op = "sparse_softmax_cross_entropy_with_logits"
-    x, labels = operand(op, logits, FLOAT), index_tensor(op, labels)
-    if not x.ndim or labels.shape != x.shape[:-1]:
-        raise ValueError(
-            f"{op}: labels {labels.shape} need the shape of logits {x.shape} less its last axis."
-        )
-    check_indices(op, labels, x.shape[-1])
+    labels, x = _sparse_operands(labels, logits)
+    check_indices("sparse_softmax_cross_entropy_with_logits", labels, x.shape[-1])
     return apply(_sparse_cross_entropy, x, labels)
 
 
@@ -130,7 +186,11 @@ def _log_poisson_loss(xp: Namespace, x: Array, counts: Array, *, full: bool) -> 
     return loss + zero_where(xp, small, counts * xp.log(counts) - counts + 0.5 * xp.log(2 * np.pi * counts))
 
 
-@operation("nn.log_poisson_loss")
+def _poisson_shape(targets: TensorLike, log_input: TensorLike, *_: Any, **__: Any) -> TensorSpec:
+    return _loss_of_each("log_poisson_loss", log_input, targets)
+
+
+@operation("nn.log_poisson_loss", shape=_poisson_shape)
 def log_poisson_loss(
     targets: TensorLike, log_input: TensorLike, compute_full_loss: bool = False, name: str | None = None
 ) -> Tensor:
@@ -144,13 +204,33 @@ def _l2_loss(xp: Namespace, x: Array) -> Array:
     return xp.sum(x * x) / 2
 
 
-@operation("nn.l2_loss")
+def _l2_shape(t: TensorLike, name: str | None = None) -> TensorSpec:
+    return TensorSpec([], operand("l2_loss", t, FLOAT).dtype)
+
+
+@operation("nn.l2_loss", shape=_l2_shape, tf="L2Loss")
 def l2_loss(t: TensorLike, name: str | None = None) -> Tensor:
     """Half the sum of squares."""
     return apply(_l2_loss, operand("l2_loss", t, FLOAT))
 
 
-@operation("nn.compute_average_loss")
+def _batch_size(size: TensorLike) -> Tensor:
+    size = convert_to_tensor(size)
+    if size.ndim or not size.dtype.is_integer:
+        error = ValueError if size.ndim else TypeError
+        raise error("compute_average_loss: global_batch_size must be one integer.")
+    return size
+
+
+def _average_shape(
+    per_example_loss: TensorLike, sample_weight: TensorLike = None, global_batch_size: Any = None
+) -> TensorSpec:
+    if global_batch_size is not None:
+        _batch_size(global_batch_size)
+    return TensorSpec([], convert_to_tensor(per_example_loss).dtype)
+
+
+@operation("nn.compute_average_loss", shape=_average_shape)
 def compute_average_loss(
     per_example_loss: TensorLike, sample_weight: TensorLike = None, global_batch_size: Any = None
 ) -> Tensor:
@@ -162,14 +242,12 @@ def compute_average_loss(
         if weights.ndim and abs(gap := weights.ndim - losses.ndim) == 1:
             weights = squeeze(weights, -1) if gap > 0 else expand_dims(weights, -1)
         losses = cast(losses * weights, dtype)
-    size = convert_to_tensor(len(losses) if global_batch_size is None else global_batch_size)
-    if size.ndim or not size.dtype.is_integer:
-        raise (ValueError if size.ndim else TypeError)(f"{op}: global_batch_size must be one integer.")
+    size = _batch_size(len(losses) if global_batch_size is None else global_batch_size)
     check(size >= 0, f"{op}: global_batch_size must not be negative.")
     return divide_no_nan(reduce_sum(losses), cast(size, dtype))
 
 
-@operation("nn.scale_regularization_loss")
+@operation("nn.scale_regularization_loss", shape=FROM_PARTS)
 def scale_regularization_loss(regularization_loss: TensorLike) -> Tensor:
     """The sum of the losses over the number of replicas, which is 1."""
     return reduce_sum(regularization_loss) / 1

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from tf2jax_ctrl._base._errors import DynamicShapeError
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.kernel import kernel
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax
 from tf2jax_ctrl._ops.array.arguments import dims_of, index_dtype
@@ -27,7 +30,13 @@ from tf2jax_ctrl._ops.math._common import (
     operands,
     widened,
 )
+from tf2jax_ctrl._ops.nn.shape_rules import channels_of, slid, window_of
 from tf2jax_ctrl._ops.nn.sliding import Layout, Slide, plan, space_of
+from tf2jax_ctrl._ops.shape_rules import (
+    like,
+    product,
+    same_size,
+)
 
 
 def _lowest(x: Array) -> Array:
@@ -52,6 +61,7 @@ def _over_taps(combine: Any, x: Array, fill: Array, slide: Slide) -> Array:
     return functools.reduce(combine, (image[tap] for tap in slide.taps(slide.counts(x.shape[1:-1]))))
 
 
+@kernel(cost=4)
 @widened
 def _max_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
     if xp is np:
@@ -62,6 +72,7 @@ def _max_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
     return _reduce_window(x, _lowest(x), lax().max, slide)
 
 
+@kernel(cost=4)
 @widened
 def _avg_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
     zero = np.zeros((), x.dtype)
@@ -92,6 +103,20 @@ def _pool(
     return layout.leave(apply(_max_pool if largest else _avg_pool, x, slide=slide))
 
 
+def _pooled(
+    layout: Layout, input: TensorLike, largest: bool, size: Any, strides: Any, padding: Any, dilations: Any
+) -> TensorSpec:
+    x = operand(layout.op, input, REAL if largest else FLOAT)
+    batch, space, channels = layout.split(x)
+    try:
+        depth = layout.every_axis("ksize", size)[-1]
+    except DynamicShapeError:
+        return TensorSpec(layout.joined(batch, [None] * layout.rank, None), x.dtype)
+    if largest and depth > 1:
+        return TensorSpec(layout.joined(batch, space, channels and channels // depth), x.dtype)
+    return slid(layout, x, layout.spatial("ksize", size), channels, strides, padding, dilations)
+
+
 def _across_channels(op: str, x: Tensor, window: tuple[int, ...], strides: tuple[int, ...]) -> Tensor:
     *space, size = window
     if strides != window or max(space) > 1 or x.shape[-1] % size:
@@ -103,7 +128,27 @@ def _across_channels(op: str, x: Tensor, window: tuple[int, ...], strides: tuple
     return reshape(pooled, (*dims_of(x)[:-1], x.shape[-1] // size))
 
 
-@operation("nn.pool")
+def _is_max(pooling_type: str) -> bool:
+    if pooling_type not in ("MAX", "AVG"):
+        raise ValueError(f'pool: pooling_type must be "MAX" or "AVG", not {pooling_type!r}.')
+    return pooling_type == "MAX"
+
+
+def _pool_shape(
+    input: TensorLike,
+    window_shape: Any,
+    pooling_type: str,
+    strides: Any = None,
+    padding: str = "VALID",
+    data_format: str | None = None,
+    dilations: Any = None,
+    name: str | None = None,
+) -> TensorSpec:
+    layout = Layout("pool", len(window_shape), data_format)
+    return _pooled(layout, input, _is_max(pooling_type), window_shape, strides, padding, dilations)
+
+
+@operation("nn.pool", shape=_pool_shape)
 def pool(
     input: TensorLike,
     window_shape: Any,
@@ -115,10 +160,8 @@ def pool(
     name: str | None = None,
 ) -> Tensor:
     """The "MAX" or the "AVG" of each window, which may be dilated."""
-    if pooling_type not in ("MAX", "AVG"):
-        raise ValueError(f'pool: pooling_type must be "MAX" or "AVG", not {pooling_type!r}.')
     layout = Layout("pool", len(window_shape), data_format)
-    return _pool(layout, input, pooling_type == "MAX", window_shape, strides, padding, dilations)
+    return _pool(layout, input, _is_max(pooling_type), window_shape, strides, padding, dilations)
 
 
 class Pooling(Protocol):
@@ -133,8 +176,22 @@ class Pooling(Protocol):
     ) -> Tensor: ...
 
 
-def _pooling(op: str, default: str | None) -> Pooling:
+def _pooling(op: str, default: str | None, tf: str | None = None) -> Pooling:
     largest = op.startswith("max")
+
+    def shape(
+        input: TensorLike,
+        ksize: Any,
+        strides: Any,
+        padding: Any,
+        data_format: str | None = default,
+        name: str | None = None,
+    ) -> TensorSpec:
+        x = operand(op, input, REAL if largest else FLOAT)
+        if x.ndim is None and not (default or data_format):
+            return like(x)
+        rank = len(default) if default else len(data_format or "") if x.ndim is None else x.ndim
+        return _pooled(Layout(op, rank - 2, data_format), x, largest, ksize, strides, padding, 1)
 
     def function(
         input: TensorLike,
@@ -148,15 +205,16 @@ def _pooling(op: str, default: str | None) -> Pooling:
         layout = Layout(op, (len(default) if default else x.ndim) - 2, data_format)
         return _pool(layout, x, largest, ksize, strides, padding, 1)
 
-    return operation(f"nn.{op}")(
+    return operation(f"nn.{op}", shape=shape, tf=tf)(
         named(function, op, f"The {'maximum' if largest else 'mean'} of each window. Padding is left out.")
     )
 
 
 max_pool, avg_pool = _pooling("max_pool", None), _pooling("avg_pool", None)
 max_pool1d, avg_pool1d = _pooling("max_pool1d", "NWC"), _pooling("avg_pool1d", "NWC")
-max_pool2d, avg_pool2d = _pooling("max_pool2d", "NHWC"), _pooling("avg_pool2d", "NHWC")
-max_pool3d, avg_pool3d = _pooling("max_pool3d", "NDHWC"), _pooling("avg_pool3d", "NDHWC")
+max_pool2d, avg_pool2d = _pooling("max_pool2d", "NHWC", "MaxPool"), _pooling("avg_pool2d", "NHWC", "AvgPool")
+max_pool3d = _pooling("max_pool3d", "NDHWC", "MaxPool3D")
+avg_pool3d = _pooling("avg_pool3d", "NDHWC", "AvgPool3D")
 
 
 class MaxPoolWithArgmax(NamedTuple):
@@ -164,6 +222,7 @@ class MaxPoolWithArgmax(NamedTuple):
     argmax: Tensor
 
 
+@kernel(cost=32)
 def _max_and_place(xp: Namespace, x: Array, *, slide: Slide, across_batch: bool, dtype: DType) -> Any:
     largest, place = _first_largest(xp, slide.patches(xp, x, _lowest(x)))
     shape = x.shape if across_batch else (1, *x.shape[1:])
@@ -177,7 +236,23 @@ def _channels_last_only(op: str, data_format: str) -> Layout:
     return Layout(op, 2, data_format)
 
 
-@operation("nn.max_pool_with_argmax")
+def _with_argmax_shape(
+    input: TensorLike,
+    ksize: Any,
+    strides: Any,
+    padding: str,
+    data_format: str = "NHWC",
+    output_dtype: Any = dtypes.int64,
+    *_: Any,
+    **__: Any,
+) -> MaxPoolWithArgmax:
+    layout = _channels_last_only("max_pool_with_argmax", data_format)
+    largest = _pooled(layout, input, True, ksize, strides, padding, 1)
+    specs: Any = largest, TensorSpec(largest.shape, index_dtype(layout.op, output_dtype))
+    return MaxPoolWithArgmax(*specs)
+
+
+@operation("nn.max_pool_with_argmax", shape=_with_argmax_shape, tf="MaxPoolWithArgmax")
 def max_pool_with_argmax(
     input: TensorLike,
     ksize: Any,
@@ -198,13 +273,30 @@ def max_pool_with_argmax(
     return MaxPoolWithArgmax(*apply_many(_max_and_place, x, slide=slide, **options))
 
 
+@kernel(cost=32)
 def _dilation(xp: Namespace, x: Array, filters: Array, *, slide: Slide) -> Array:
     inside = slide.patches(xp, xp.ones((1, *x.shape[1:-1], 1), bool), False)
     sums = slide.patches(xp, x, 0) + filters.reshape(-1, filters.shape[-1])
     return _first_largest(xp, xp.where(inside, sums, _lowest(x)))[0]
 
 
-@operation("nn.dilation2d")
+def _dilation_shape(
+    input: TensorLike,
+    filters: TensorLike,
+    strides: Any,
+    padding: str,
+    data_format: str,
+    dilations: Any,
+    name: str | None = None,
+) -> TensorSpec:
+    layout = _channels_last_only("dilation2d", data_format)
+    x, filters = operands(layout.op, input, filters, REAL)
+    *window, channels = filters.shape.with_rank(3)
+    channels = same_size(layout.op, channels, channels_of(layout, x))
+    return slid(layout, x, window, channels, strides, padding, dilations)
+
+
+@operation("nn.dilation2d", shape=_dilation_shape, tf="Dilation2D")
 def dilation2d(
     input: TensorLike,
     filters: TensorLike,
@@ -229,7 +321,7 @@ def dilation2d(
     return apply(_dilation, x, filters, slide=plan(layout.op, space_of(x, 2), dims_of(filters)[:2], *motion))
 
 
-@operation("nn.erosion2d")
+@operation("nn.erosion2d", shape=FROM_PARTS)
 def erosion2d(
     value: TensorLike,
     filters: TensorLike,
@@ -249,7 +341,15 @@ def _volume_patches(xp: Namespace, x: Array, *, slide: Slide) -> Array:
     return patches.reshape(*patches.shape[:-2], math.prod(patches.shape[-2:]))
 
 
-@operation("extract_volume_patches")
+def _volume_patches_shape(
+    input: TensorLike, ksizes: Any, strides: Any, padding: str, name: str | None = None
+) -> TensorSpec:
+    layout = Layout("extract_volume_patches", 3, None)
+    x, window = operand(layout.op, input, REAL), window_of(layout, "ksizes", ksizes)
+    return slid(layout, x, window, product([*window, channels_of(layout, x)]), strides, padding)
+
+
+@operation("extract_volume_patches", shape=_volume_patches_shape, tf="ExtractVolumePatches")
 def extract_volume_patches(
     input: TensorLike, ksizes: Any, strides: Any, padding: str, name: str | None = None
 ) -> Tensor:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import composed
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.linalg.products import einsum
@@ -35,7 +35,7 @@ def _targets_and_logits(
     return array.concat(targets, 1), array.concat([true_logits, sampled_logits], 1)
 
 
-@operation("nn.nce_loss")
+@composed("nn.nce_loss")
 def nce_loss(
     weights: TensorLike,
     biases: TensorLike,
@@ -57,7 +57,7 @@ def nce_loss(
     return math.reduce_sum(sigmoid_cross_entropy_with_logits(*pair), 1)
 
 
-@operation("nn.sampled_softmax_loss")
+@composed("nn.sampled_softmax_loss")
 def sampled_softmax_loss(
     weights: TensorLike,
     biases: TensorLike,

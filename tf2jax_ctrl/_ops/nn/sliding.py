@@ -34,9 +34,27 @@ class Layout:
         order.insert(x.ndim + target, order.pop(source))
         return transpose(x, order) if self.channels_first else x
 
-    def enter(self, x: Tensor, one_batch_axis: bool = True) -> Tensor:
+    def _require_rank(self, x: Tensor, one_batch_axis: bool) -> None:
         if x.ndim < self.rank + 2 or (one_batch_axis and x.ndim > self.rank + 2):
             raise invalid_argument(f"{self.op} takes a tensor of rank {self.rank + 2}, not shape {x.shape}.")
+
+    def split(self, x: Tensor, one_batch_axis: bool = True) -> tuple[list[Any], list[Any], int | None]:
+        """What is known of the batch sizes, the spatial sizes and the channels.
+
+        As in TensorFlow, a tensor of unknown rank may have only one batch axis.
+        """
+        if x.ndim is None:
+            return [None], [None] * self.rank, None
+        self._require_rank(x, one_batch_axis)
+        batch, image = x.shape.as_list()[: -self.rank - 1], x.shape.as_list()[-self.rank - 1 :]
+        return (batch, image[1:], image[0]) if self.channels_first else (batch, image[:-1], image[-1])
+
+    def joined(self, batch: Sequence[Any], space: Sequence[Any], channels: int | None) -> list[Any]:
+        """The inverse of `split`."""
+        return [*batch, channels, *space] if self.channels_first else [*batch, *space, channels]
+
+    def enter(self, x: Tensor, one_batch_axis: bool = True) -> Tensor:
+        self._require_rank(x, one_batch_axis)
         return self._moved(x, -self.rank - 1, -1)
 
     def leave(self, x: Tensor) -> Tensor:

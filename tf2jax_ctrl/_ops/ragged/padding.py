@@ -8,12 +8,16 @@ import numpy as np
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.arguments import static_shape
 from tf2jax_ctrl._ops.ragged.partition import RowPartition, rowids_of
+from tf2jax_ctrl._ops.shape_rules import (
+    shape_from,
+)
 from tf2jax_ctrl._ops.sizes import (
     INT64,
     Size,
@@ -62,7 +66,13 @@ def _sources(xp: Namespace, *nested_splits: Array, sizes: tuple[int, ...], blank
     return xp.where(filled, places, blank).astype(nested_splits[0].dtype)
 
 
-@operation("ragged.padded")
+def _padded_shape(
+    values: Tensor, nested_splits: Sequence[Tensor], default: Tensor, sizes: Tensor
+) -> TensorSpec:
+    return TensorSpec(shape_from("to_tensor", sizes) + values.shape[1:], values.dtype)
+
+
+@operation("ragged.padded", shape=_padded_shape, tf="RaggedTensorToTensor")
 def padded(values: Tensor, nested_splits: Sequence[Tensor], default: Tensor, sizes: Tensor) -> Tensor:
     """The dense tensor whose partitioned axes have `sizes`. Longer rows are cut short."""
     shape = static_shape("to_tensor", sizes)

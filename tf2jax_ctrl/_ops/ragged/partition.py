@@ -61,7 +61,7 @@ def _rowids(xp: Namespace, splits: Array, *, count: int) -> Array:
     return xp.cumsum(ends[:count]).astype(splits.dtype)
 
 
-@operation("ragged.rowids_of")
+@operation("ragged.rowids_of", shape=lambda splits, values: TensorSpec([values.shape[0]], splits.dtype))
 def rowids_of(splits: Tensor, values: Tensor) -> Tensor:
     """The row of each of `values`. Their shape gives the result's, so this compiles."""
     return apply(_rowids, splits, count=values.shape[0])

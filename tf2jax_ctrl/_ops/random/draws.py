@@ -28,13 +28,17 @@ from tf2jax_ctrl._ops.random import philox, samplers
 
 Source = Callable[[Any], Tensor]
 
-_WORDS = INDEX | {"uint32", "uint64"}
-_COUNTS = FLOAT | INDEX
+WORDS = INDEX | {"uint32", "uint64"}
+COUNTS = FLOAT | INDEX
+
+
+def require_vector(op: str, shape: TensorLike) -> None:
+    if not isinstance(shape, list | tuple) and convert_to_tensor(shape).ndim not in (1, None):
+        raise invalid_argument(f"{op}: the shape must be a vector, such as [3] or []. Got {shape!r}.")
 
 
 def _shape(op: str, shape: TensorLike) -> Shape:
-    if not isinstance(shape, list | tuple) and convert_to_tensor(shape).ndim != 1:
-        raise invalid_argument(f"{op}: the shape must be a vector, such as [3] or []. Got {shape!r}.")
+    require_vector(op, shape)
     return static_shape(op, shape)
 
 
@@ -64,34 +68,58 @@ def _is(value: Any, number: int) -> bool:
 
 
 def full_integers(op: str, source: Source, shape: TensorLike, dtype: Any) -> Tensor:
-    return _draw(op, source, philox.bits, _shape(op, shape), result_dtype(op, dtype, _WORDS))
+    return _draw(op, source, philox.bits, _shape(op, shape), result_dtype(op, dtype, WORDS))
+
+
+def uniform_dtype(op: str, dtype: Any) -> DType:
+    dtype = dtypes.as_dtype(dtype)
+    if dtype.name not in FLOAT | WORDS:
+        raise ValueError(f"{op} cannot give {dtype.name}. Draw floats, int32 or int64, and use tf.cast.")
+    return dtype
+
+
+def stretched(draw: Callable[[], Tensor], minval: Any, maxval: Any, dtype: Any) -> Tensor:
+    """A draw from [0, 1), taken to the range between the bounds."""
+    maxval = 1 if maxval is None else maxval
+    if _is(minval, 0) and _is(maxval, 1):
+        return draw()
+    low, high = convert_to_tensor(minval, dtype), convert_to_tensor(maxval, dtype)
+    return draw() * (high - low) + low
 
 
 def uniform(op: str, source: Source, shape: TensorLike, minval: Any, maxval: Any, dtype: Any) -> Tensor:
-    dtype = dtypes.as_dtype(dtype)
-    if dtype.name not in FLOAT | _WORDS:
-        raise ValueError(f"{op} cannot give {dtype.name}. Draw floats, int32 or int64, and use tf.cast.")
+    dtype = uniform_dtype(op, dtype)
     if dtype.is_integer:
         return _integers(op, source, shape, minval, maxval, dtype)
-    shape, dtype, maxval = _shape(op, shape), result_dtype(op, dtype, FLOAT), 1 if maxval is None else maxval
-    if _is(minval, 0) and _is(maxval, 1):
-        return _draw(op, source, philox.uniform, shape, dtype)
+    shape, dtype = _shape(op, shape), result_dtype(op, dtype, FLOAT)
+    return stretched(lambda: _draw(op, source, philox.uniform, shape, dtype), minval, maxval, dtype)
+
+
+def integer_bounds(op: str, minval: Any, maxval: Any, dtype: Any) -> tuple[Tensor, Tensor]:
+    if minval is None or maxval is None:
+        raise ValueError(f"{op}: integers need both minval and maxval, not {minval} and {maxval}.")
+    dtype = result_dtype(op, dtype, INDEX)
     low, high = convert_to_tensor(minval, dtype), convert_to_tensor(maxval, dtype)
-    return _draw(op, source, philox.uniform, shape, dtype) * (high - low) + low
+    if low.ndim or high.ndim:
+        raise invalid_argument(f"{op}: integer bounds must be scalars, not {low.shape} and {high.shape}.")
+    return low, high
 
 
 def _integers(op: str, source: Source, shape: TensorLike, minval: Any, maxval: Any, dtype: DType) -> Tensor:
     if minval is None and maxval is None:
         return full_integers(op, source, shape, dtype)
-    if minval is None or maxval is None:
-        raise ValueError(f"{op}: {dtype.name} needs both minval and maxval, not {minval} and {maxval}.")
-    dtype = result_dtype(op, dtype, INDEX)
-    shape, low, high = _shape(op, shape), convert_to_tensor(minval, dtype), convert_to_tensor(maxval, dtype)
-    if low.ndim or high.ndim:
-        raise invalid_argument(f"{op}: integer bounds must be scalars, not {low.shape} and {high.shape}.")
+    (low, high), shape = integer_bounds(op, minval, maxval, dtype), _shape(op, shape)
     if math.prod(shape):
         check(ops.less(low, high), f"{op}: need minval < maxval, but maxval is {{detail}}.", high)
-    return _draw(op, source, philox.integers, shape, dtype, low, high)
+    return _draw(op, source, philox.integers, shape, low.dtype, low, high)
+
+
+def shifted(draw: Callable[[], Tensor], mean: Any, stddev: Any, dtype: Any) -> Tensor:
+    """A standard normal draw, given this mean and standard deviation."""
+    if _is(mean, 0) and _is(stddev, 1):
+        return draw()
+    mean, stddev = convert_to_tensor(mean, dtype), convert_to_tensor(stddev, dtype)
+    return draw() * stddev + mean
 
 
 def normal(
@@ -99,10 +127,7 @@ def normal(
 ) -> Tensor:
     shape, dtype = _shape(op, shape), result_dtype(op, dtype, FLOAT)
     kernel = philox.truncated_normal if truncated else philox.normal
-    if _is(mean, 0) and _is(stddev, 1):
-        return _draw(op, source, kernel, shape, dtype)
-    mean, stddev = convert_to_tensor(mean, dtype), convert_to_tensor(stddev, dtype)
-    return _draw(op, source, kernel, shape, dtype) * stddev + mean
+    return shifted(lambda: _draw(op, source, kernel, shape, dtype), mean, stddev, dtype)
 
 
 def bounded_normal(op: str, source: Source, shape: TensorLike, *parameters: TensorLike) -> Tensor:
@@ -130,29 +155,38 @@ def gamma(
 
 
 def poisson(op: str, source: Source, shape: TensorLike, lam: Any, dtype: Any, leading: bool) -> Tensor:
-    lam, dtype = operand(op, lam, _COUNTS), result_dtype(op, dtype, _COUNTS)
+    lam, dtype = operand(op, lam, COUNTS), result_dtype(op, dtype, COUNTS)
     return _draw(op, source, samplers.poisson, _whole_shape(op, shape, leading, lam), dtype, lam)
 
 
-def binomial(op: str, source: Source, shape: TensorLike, counts: Any, probs: Any, dtype: Any) -> Tensor:
+def trials(op: str, counts: Any, probs: Any) -> tuple[Tensor, Tensor]:
     probs = operand(op, convert_to_tensor(probs, dtype_hint=dtypes.float32), FLOAT)
-    counts = operand(op, convert_to_tensor(counts, dtype_hint=probs.dtype), _COUNTS)
-    shape, dtype = _whole_shape(op, shape, False, counts, probs), result_dtype(op, dtype, _COUNTS)
+    return operand(op, convert_to_tensor(counts, dtype_hint=probs.dtype), COUNTS), probs
+
+
+def binomial(op: str, source: Source, shape: TensorLike, counts: Any, probs: Any, dtype: Any) -> Tensor:
+    counts, probs = trials(op, counts, probs)
+    shape, dtype = _whole_shape(op, shape, False, counts, probs), result_dtype(op, dtype, COUNTS)
     return _draw(op, source, samplers.binomial, shape, dtype, counts, probs)
+
+
+def class_dtype(op: str, dtype: Any) -> DType:
+    dtype = dtypes.int64 if dtype is None else dtypes.as_dtype(dtype)
+    if dtype.name not in INDEX:
+        raise ValueError(f"{op}: dtype must be int32 or int64, not {dtype.name}.")
+    return result_dtype(op, dtype, INDEX)
 
 
 def categorical(op: str, source: Source, logits: TensorLike, num_samples: TensorLike, dtype: Any) -> Tensor:
     logits, count = operand(op, logits, FLOAT), static_int(op, "num_samples", num_samples)
-    dtype = dtypes.int64 if dtype is None else dtypes.as_dtype(dtype)
-    if dtype.name not in INDEX:
-        raise ValueError(f"{op}: dtype must be int32 or int64, not {dtype.name}.")
+    dtype = class_dtype(op, dtype)
     if logits.ndim != 2 or not dims_of(logits)[1] or count < 0:
         raise invalid_argument(
             f"{op} needs logits of shape [batch, classes], with a class or more, and num_samples >= 0. Got "
             f"shape {logits.shape} and {count}."
         )
     shape = (dims_of(logits)[0], count)
-    return _draw(op, source, samplers.categorical, shape, result_dtype(op, dtype, INDEX), logits)
+    return _draw(op, source, samplers.categorical, shape, dtype, logits)
 
 
 def shuffle(source: Source, value: TensorLike) -> Tensor:

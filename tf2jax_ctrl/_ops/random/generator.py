@@ -1,5 +1,6 @@
 """`tf.random.Generator`: a stream whose state is a Variable."""
 
+import functools
 import secrets
 from typing import Any
 
@@ -14,14 +15,19 @@ from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.lanes import LANE
 from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.static import static_int
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.tracking.trackable import Trackable
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops import array, math
-from tf2jax_ctrl._ops.random import draws, philox
+from tf2jax_ctrl._ops.math._common import FLOAT, result_dtype
+from tf2jax_ctrl._ops.random import draws, philox, shape_rules
 from tf2jax_ctrl._ops.random.state import furthest, in_lane, step_for
 from tf2jax_ctrl._ops.random.stateless import Algorithm, algorithm_number
+from tf2jax_ctrl._ops.shape_rules import (
+    no_result,
+)
 
 # A state is two int64 of counter and one of key. With 64-bit types turned off, each is two int32.
 _WIDTH = 1 if dtypes.X64 else 2
@@ -69,12 +75,57 @@ def _step(xp: Namespace, delta: Array) -> Array:
     return xp.stack([delta << 8, delta >> 24]).astype(np.uint32)
 
 
-@operation("random.moved", effects=Effects.WRITES, resource="state")
 def _moved(state: Variable, step: Tensor) -> Tensor:
+    """The stream that starts at `state`, which moves on by `step`."""
     with LOCK:
         stream, moved = apply_many(_advance, state._cell.read(), LANE.read(), step)
         state._cell.write(moved)
     return stream
+
+
+def _source(state: Variable) -> draws.Source:
+    return lambda size: _moved(state, step_for(size))
+
+
+_on_state = functools.partial(operation, effects=Effects.WRITES, resource="state")
+
+
+@_on_state("random.Generator.skip", shape=no_result, tf="RngReadAndSkip")
+def _skip(state: Variable, delta: Tensor) -> None:
+    _moved(state, apply(_step, delta))
+
+
+def _normal_shape(state: Variable, op: str, shape: TensorLike, dtype: Any, truncated: bool) -> TensorSpec:
+    return shape_rules.normal(op, shape, 0, 1, dtype)
+
+
+@_on_state("random.Generator.normal", shape=_normal_shape)
+def _standard_normal(state: Variable, op: str, shape: TensorLike, dtype: Any, truncated: bool) -> Tensor:
+    return draws.normal(op, _source(state), shape, 0, 1, dtype, truncated)
+
+
+def _normal(
+    state: Variable, op: str, shape: TensorLike, mean: Any, stddev: Any, dtype: Any, truncated: bool
+) -> Tensor:
+    dtype = result_dtype(op, dtype, FLOAT)
+    return draws.shifted(lambda: _standard_normal(state, op, shape, dtype, truncated), mean, stddev, dtype)
+
+
+@_on_state("random.Generator.uniform", shape=lambda state, *given: shape_rules.uniform(*given))
+def _uniform(state: Variable, op: str, shape: TensorLike, minval: Any, maxval: Any, dtype: Any) -> Tensor:
+    return draws.uniform(op, _source(state), shape, minval, maxval, dtype)
+
+
+@_on_state("random.Generator.uniform_full_int", shape=lambda state, *given: shape_rules.full_integers(*given))
+def _full_integers(state: Variable, op: str, shape: TensorLike, dtype: Any) -> Tensor:
+    return draws.full_integers(op, _source(state), shape, dtype)
+
+
+@_on_state(
+    "random.Generator.binomial", shape=lambda state, *given: shape_rules.binomial(*given), no_gradient=True
+)
+def _binomial(state: Variable, op: str, shape: TensorLike, counts: Any, probs: Any, dtype: Any) -> Tensor:
+    return draws.binomial(op, _source(state), shape, counts, probs, dtype)
 
 
 class Generator(Trackable):
@@ -142,19 +193,12 @@ class Generator(Trackable):
     def key(self) -> Tensor:
         return self._state_var[2 * _WIDTH]
 
-    def _move(self, step: Tensor) -> Tensor:
-        return _moved(self._state_var, step)
-
-    def _source(self, size: int) -> Tensor:
-        return self._move(step_for(size))
-
     def skip(self, delta: TensorLike) -> Tensor:
         """Moves on as a draw of `delta` elements would. Returns the state before."""
         before = self._state_var.read_value()
-        self._move(apply(_step, math.cast(delta, dtypes.int64)))
+        _skip(self._state_var, math.cast(delta, dtypes.int64))
         return before
 
-    @operation("random.Generator.normal")
     def normal(
         self,
         shape: TensorLike,
@@ -163,9 +207,8 @@ class Generator(Trackable):
         dtype: Any = dtypes.float32,
         name: str | None = None,
     ) -> Tensor:
-        return draws.normal("Generator.normal", self._source, shape, mean, stddev, dtype)
+        return _normal(self._state_var, "Generator.normal", shape, mean, stddev, dtype, truncated=False)
 
-    @operation("random.Generator.truncated_normal")
     def truncated_normal(
         self,
         shape: TensorLike,
@@ -175,9 +218,8 @@ class Generator(Trackable):
         name: str | None = None,
     ) -> Tensor:
         op = "Generator.truncated_normal"
-        return draws.normal(op, self._source, shape, mean, stddev, dtype, truncated=True)
+        return _normal(self._state_var, op, shape, mean, stddev, dtype, truncated=True)
 
-    @operation("random.Generator.uniform")
     def uniform(
         self,
         shape: TensorLike,
@@ -186,15 +228,16 @@ class Generator(Trackable):
         dtype: Any = dtypes.float32,
         name: str | None = None,
     ) -> Tensor:
-        return draws.uniform("Generator.uniform", self._source, shape, minval, maxval, dtype)
+        op, state = "Generator.uniform", self._state_var
+        if draws.uniform_dtype(op, dtype).is_integer:
+            return _uniform(state, op, shape, minval, maxval, dtype)
+        return draws.stretched(lambda: _uniform(state, op, shape, 0, 1, dtype), minval, maxval, dtype)
 
-    @operation("random.Generator.uniform_full_int")
     def uniform_full_int(
         self, shape: TensorLike, dtype: Any = dtypes.uint64, name: str | None = None
     ) -> Tensor:
-        return draws.full_integers("Generator.uniform_full_int", self._source, shape, dtype)
+        return _full_integers(self._state_var, "Generator.uniform_full_int", shape, dtype)
 
-    @operation("random.Generator.binomial")
     def binomial(
         self,
         shape: TensorLike,
@@ -203,7 +246,7 @@ class Generator(Trackable):
         dtype: Any = dtypes.int32,
         name: str | None = None,
     ) -> Tensor:
-        return draws.binomial("Generator.binomial", self._source, shape, counts, probs, dtype)
+        return _binomial(self._state_var, "Generator.binomial", shape, counts, probs, dtype)
 
     def make_seeds(self, count: TensorLike = 1) -> Tensor:
         """Seeds for the stateless ops, as the columns of a `[2, count]` tensor."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.kernel import kernel
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, no_gradient, per_backend, scipy, stop_gradient
 from tf2jax_ctrl._ops.math._common import partials
 from tf2jax_ctrl._ops.random import philox
@@ -117,6 +118,7 @@ def _standard_gamma(xp: Namespace, alpha: Array, stream: Array) -> Array:
     return xp.maximum(xp.where(xp.isposinf(alpha), alpha, drawn), np.finfo(alpha.dtype).tiny)
 
 
+@kernel(cost=32)
 def gamma(xp: Namespace, stream: Array, alpha: Array, beta: Array, *, shape: Shape, dtype: DType) -> Array:
     alpha, beta = _widened(xp, shape, alpha, beta)
     drawn = _standard_gamma(xp, alpha, stream) / beta

@@ -4,13 +4,57 @@ from typing import Any
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.kernel import ShapeRule
+from tf2jax_ctrl._core.registry import Effects, operation
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops.random import draws
+from tf2jax_ctrl._ops.random import draws, shape_rules
 from tf2jax_ctrl._ops.random.state import source
+from tf2jax_ctrl._ops.shape_rules import (
+    like,
+)
 
 
-@operation("random.uniform")
+def _require_maxval(maxval: TensorLike, dtype: Any) -> None:
+    if maxval is None and dtypes.as_dtype(dtype).is_integer:
+        raise ValueError(f"random.uniform: {dtypes.as_dtype(dtype).name} needs a maxval.")
+
+
+def _uniform_shape(
+    shape: TensorLike, minval: Any = 0, maxval: Any = None, dtype: Any = dtypes.float32, *_: Any, **__: Any
+) -> TensorSpec:
+    _require_maxval(maxval, dtype)
+    return shape_rules.uniform("random.uniform", shape, minval, maxval, dtype)
+
+
+def _normal_shape(op: str) -> ShapeRule:
+    def rule(
+        shape: TensorLike, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = dtypes.float32, *_: Any, **__: Any
+    ) -> TensorSpec:
+        return shape_rules.normal(op, shape, mean, stddev, dtype)
+
+    return rule
+
+
+def _gamma_shape(
+    shape: TensorLike, alpha: Any, beta: Any = None, dtype: Any = dtypes.float32, *_: Any, **__: Any
+) -> TensorSpec:
+    return shape_rules.gamma("random.gamma", shape, alpha, beta, dtype, leading=True)
+
+
+def _poisson_shape(
+    shape: TensorLike, lam: Any, dtype: Any = dtypes.float32, *_: Any, **__: Any
+) -> TensorSpec:
+    return shape_rules.poisson("random.poisson", shape, lam, dtype, leading=True)
+
+
+def _categorical_shape(
+    logits: TensorLike, num_samples: Any, dtype: Any = None, *_: Any, **__: Any
+) -> TensorSpec:
+    return shape_rules.categorical("random.categorical", logits, num_samples, dtype)
+
+
+@operation("random.uniform", shape=_uniform_shape, effects=Effects.RANDOM, tf="RandomUniform")
 def uniform(
     shape: TensorLike,
     minval: TensorLike = 0,
@@ -21,12 +65,13 @@ def uniform(
 ) -> Tensor:
     """Numbers in `[minval, maxval)`. For floats, `maxval` defaults to 1."""
     dtype = dtypes.as_dtype(dtype)
-    if dtype.is_integer and maxval is None:
-        raise ValueError(f"random.uniform: {dtype.name} needs a maxval.")
+    _require_maxval(maxval, dtype)
     return draws.uniform("random.uniform", source(seed, "uniform", dtype), shape, minval, maxval, dtype)
 
 
-@operation("random.normal")
+@operation(
+    "random.normal", shape=_normal_shape("random.normal"), effects=Effects.RANDOM, tf="RandomStandardNormal"
+)
 def normal(
     shape: TensorLike,
     mean: TensorLike = 0.0,
@@ -40,7 +85,12 @@ def normal(
     return draws.normal("random.normal", streams, shape, mean, stddev, dtype)
 
 
-@operation("random.truncated_normal")
+@operation(
+    "random.truncated_normal",
+    shape=_normal_shape("random.truncated_normal"),
+    effects=Effects.RANDOM,
+    tf="TruncatedNormal",
+)
 def truncated_normal(
     shape: TensorLike,
     mean: TensorLike = 0.0,
@@ -54,7 +104,7 @@ def truncated_normal(
     return draws.normal("random.truncated_normal", streams, shape, mean, stddev, dtype, truncated=True)
 
 
-@operation("random.gamma")
+@operation("random.gamma", shape=_gamma_shape, effects=Effects.RANDOM, tf="RandomGamma")
 def gamma(
     shape: TensorLike,
     alpha: TensorLike,
@@ -67,7 +117,9 @@ def gamma(
     return draws.gamma("random.gamma", source(seed, "gamma"), shape, alpha, beta, dtype, leading=True)
 
 
-@operation("random.poisson")
+@operation(
+    "random.poisson", shape=_poisson_shape, effects=Effects.RANDOM, tf="RandomPoissonV2", no_gradient=True
+)
 def poisson(
     shape: TensorLike,
     lam: TensorLike,
@@ -79,7 +131,7 @@ def poisson(
     return draws.poisson("random.poisson", source(seed, "poisson"), shape, lam, dtype, leading=True)
 
 
-@operation("random.categorical")
+@operation("random.categorical", shape=_categorical_shape, effects=Effects.RANDOM, tf="Multinomial")
 def categorical(
     logits: TensorLike,
     num_samples: TensorLike,
@@ -91,7 +143,9 @@ def categorical(
     return draws.categorical("random.categorical", source(seed, "categorical"), logits, num_samples, dtype)
 
 
-@operation("random.shuffle")
+@operation(
+    "random.shuffle", shape=lambda value, *_, **__: like(value), effects=Effects.RANDOM, tf="RandomShuffle"
+)
 def shuffle(value: TensorLike, seed: int | None = None, name: str | None = None) -> Tensor:
     """The rows of `value` in a random order."""
     value = convert_to_tensor(value)

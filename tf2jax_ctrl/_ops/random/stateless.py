@@ -1,16 +1,21 @@
 """Draws that are functions of a seed of two integers."""
 
 import enum
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import F, operation
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.math._common import INDEX, operand
-from tf2jax_ctrl._ops.random import draws, philox
+from tf2jax_ctrl._ops.random import draws, philox, shape_rules
+from tf2jax_ctrl._ops.shape_rules import (
+    like,
+)
 
 
 class Algorithm(enum.Enum):
@@ -32,16 +37,38 @@ def algorithm_number(alg: Any) -> int:
     return alg.value
 
 
-def _seeded(op: str, seed: TensorLike, alg: Any = None) -> draws.Source:
+def _seed(op: str, seed: TensorLike, alg: Any = None) -> Tensor:
     if alg is not None:
         algorithm_number(alg)
-    seed = operand(op, seed, INDEX)
-    if seed.shape != (2,):
-        raise invalid_argument(f"{op}: the seed must have shape [2], not {seed.shape}.")
+    return shape_rules.require_seed(op, seed)
+
+
+def _seeded(op: str, seed: TensorLike, alg: Any = None) -> draws.Source:
+    seed = _seed(op, seed, alg)
     return lambda size: apply(philox.from_seed, seed)
 
 
-@operation("random.stateless_uniform")
+def _stateless(
+    rule: Callable[..., TensorSpec], tf: str | None = None, no_gradient: bool = False, **options: Any
+) -> Callable[[F], F]:
+    """Defines a draw. `rule` takes its name, and its arguments in order but for `seed`, `name` and `alg`."""
+
+    def define(fn: F) -> F:
+        op, signature = fn.__name__, inspect.signature(fn)
+
+        def shape(*args: Any, **kwargs: Any) -> TensorSpec:
+            call = signature.bind(*args, **kwargs)
+            call.apply_defaults()
+            call.arguments.pop("name", None)
+            _seed(op, call.arguments.pop("seed"), call.arguments.pop("alg", None))
+            return rule(op, *call.arguments.values(), **options)
+
+        return operation(f"random.{op}", shape=shape, tf=tf, no_gradient=no_gradient)(fn)
+
+    return define
+
+
+@_stateless(shape_rules.uniform, "StatelessRandomUniformV2")
 def stateless_uniform(
     shape: TensorLike,
     seed: TensorLike,
@@ -56,7 +83,7 @@ def stateless_uniform(
     return draws.uniform(op, _seeded(op, seed, alg), shape, minval, maxval, dtype)
 
 
-@operation("random.stateless_normal")
+@_stateless(shape_rules.normal, "StatelessRandomNormalV2")
 def stateless_normal(
     shape: TensorLike,
     seed: TensorLike,
@@ -71,7 +98,7 @@ def stateless_normal(
     return draws.normal(op, _seeded(op, seed, alg), shape, mean, stddev, dtype)
 
 
-@operation("random.stateless_truncated_normal")
+@_stateless(shape_rules.normal, "StatelessTruncatedNormalV2")
 def stateless_truncated_normal(
     shape: TensorLike,
     seed: TensorLike,
@@ -86,7 +113,7 @@ def stateless_truncated_normal(
     return draws.normal(op, _seeded(op, seed, alg), shape, mean, stddev, dtype, truncated=True)
 
 
-@operation("random.stateless_parameterized_truncated_normal")
+@_stateless(shape_rules.bounded_normal, "StatelessParameterizedTruncatedNormal")
 def stateless_parameterized_truncated_normal(
     shape: TensorLike,
     seed: TensorLike,
@@ -101,7 +128,7 @@ def stateless_parameterized_truncated_normal(
     return draws.bounded_normal(op, _seeded(op, seed), shape, means, stddevs, minvals, maxvals)
 
 
-@operation("random.stateless_gamma")
+@_stateless(shape_rules.gamma, "StatelessRandomGammaV3", leading=False)
 def stateless_gamma(
     shape: TensorLike,
     seed: TensorLike,
@@ -115,7 +142,7 @@ def stateless_gamma(
     return draws.gamma(op, _seeded(op, seed), shape, alpha, beta, dtype, leading=False)
 
 
-@operation("random.stateless_poisson")
+@_stateless(shape_rules.poisson, "StatelessRandomPoisson", no_gradient=True, leading=False)
 def stateless_poisson(
     shape: TensorLike, seed: TensorLike, lam: TensorLike, dtype: Any = dtypes.int32, name: str | None = None
 ) -> Tensor:
@@ -124,7 +151,7 @@ def stateless_poisson(
     return draws.poisson(op, _seeded(op, seed), shape, lam, dtype, leading=False)
 
 
-@operation("random.stateless_binomial")
+@_stateless(shape_rules.binomial, "StatelessRandomBinomial", no_gradient=True)
 def stateless_binomial(
     shape: TensorLike,
     seed: TensorLike,
@@ -138,7 +165,7 @@ def stateless_binomial(
     return draws.binomial(op, _seeded(op, seed), shape, counts, probs, output_dtype)
 
 
-@operation("random.stateless_categorical")
+@_stateless(shape_rules.categorical, "StatelessMultinomial")
 def stateless_categorical(
     logits: TensorLike,
     num_samples: TensorLike,
@@ -151,7 +178,14 @@ def stateless_categorical(
     return draws.categorical(op, _seeded(op, seed), logits, num_samples, dtype)
 
 
-@operation("random.experimental.stateless_shuffle")
+def _shuffled_shape(
+    value: TensorLike, seed: TensorLike, alg: Any = None, name: str | None = None
+) -> TensorSpec:
+    _seed("stateless_shuffle", seed, alg)
+    return like(value)
+
+
+@operation("random.experimental.stateless_shuffle", shape=_shuffled_shape, tf="StatelessShuffle")
 def stateless_shuffle(
     value: TensorLike, seed: TensorLike, alg: Any = "auto_select", name: str | None = None
 ) -> Tensor:
@@ -159,14 +193,23 @@ def stateless_shuffle(
     return draws.shuffle(_seeded("stateless_shuffle", seed, alg), value)
 
 
-@operation("random.split")
+def _split_shape(seed: TensorLike, num: TensorLike = 2, alg: Any = None) -> TensorSpec:
+    return shape_rules.full_integers("split", [num, 2], _seed("split", seed, alg).dtype)
+
+
+@operation("random.split", shape=_split_shape)
 def split(seed: TensorLike, num: TensorLike = 2, alg: Any = "auto_select") -> Tensor:
     """`num` new seeds, as rows."""
     seed = convert_to_tensor(seed)
     return draws.full_integers("split", _seeded("split", seed, alg), [num, 2], seed.dtype)
 
 
-@operation("random.fold_in")
+def _folded_shape(seed: TensorLike, data: TensorLike, alg: Any = None) -> TensorSpec:
+    _seed("fold_in", seed, alg)
+    return TensorSpec([2], operand("fold_in", data, INDEX).dtype)
+
+
+@operation("random.fold_in", shape=_folded_shape)
 def fold_in(seed: TensorLike, data: TensorLike, alg: Any = "auto_select") -> Tensor:
     """A new seed that depends on `seed` and on the integer `data`."""
     data = operand("fold_in", data, INDEX)

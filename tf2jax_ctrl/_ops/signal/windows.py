@@ -6,13 +6,19 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.kernel import ShapeRule
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static, static_int
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import math
 from tf2jax_ctrl._ops.array.creation import ones
 from tf2jax_ctrl._ops.array.joining import concat
 from tf2jax_ctrl._ops.math.special import bessel_i0e
+from tf2jax_ctrl._ops.shape_rules import (
+    integer,
+    shape_from,
+)
 
 
 def _require_floats(op: str, dtype: Any) -> None:
@@ -28,6 +34,40 @@ def _length(op: str, window_length: TensorLike, dtype: Any) -> int:
     return length
 
 
+def _window(op: str, window_length: TensorLike, dtype: Any) -> TensorSpec:
+    _require_floats(op, dtype)
+    length = (
+        None if integer(op, "window_length", window_length) is None else _length(op, window_length, dtype)
+    )
+    return TensorSpec([length], convert_to_tensor(0, dtype).dtype)
+
+
+def _cosine_shape(op: str) -> ShapeRule:
+    return lambda window_length, periodic=True, dtype=dtypes.float32, name=None: _window(
+        op, window_length, dtype
+    )
+
+
+def _vorbis_shape(
+    window_length: TensorLike, dtype: Any = dtypes.float32, name: str | None = None
+) -> TensorSpec:
+    return _window("vorbis_window", window_length, dtype)
+
+
+def _kaiser_shape(op: str, multiple: int) -> ShapeRule:
+    def rule(
+        window_length: TensorLike,
+        beta: TensorLike = 12.0,
+        dtype: Any = dtypes.float32,
+        name: str | None = None,
+    ) -> TensorSpec:
+        spec = _window(op, window_length, dtype)
+        length = spec.shape[0] and spec.shape[0] // multiple * multiple
+        return TensorSpec([length] if convert_to_tensor(beta).ndim == 0 else None, spec.dtype)
+
+    return rule
+
+
 def _raised_cosine(op: str, window_length: TensorLike, periodic: Any, dtype: Any, level: float) -> Tensor:
     length = _length(op, window_length, dtype)
     if length == 1:
@@ -37,7 +77,7 @@ def _raised_cosine(op: str, window_length: TensorLike, periodic: Any, dtype: Any
     return convert_to_tensor(level - (1 - level) * np.cos(2 * np.pi * np.arange(length) / period), dtype)
 
 
-@operation("signal.hann_window")
+@operation("signal.hann_window", shape=_cosine_shape("hann_window"))
 def hann_window(
     window_length: TensorLike, periodic: Any = True, dtype: Any = dtypes.float32, name: str | None = None
 ) -> Tensor:
@@ -45,7 +85,7 @@ def hann_window(
     return _raised_cosine("hann_window", window_length, periodic, dtype, 0.5)
 
 
-@operation("signal.hamming_window")
+@operation("signal.hamming_window", shape=_cosine_shape("hamming_window"))
 def hamming_window(
     window_length: TensorLike, periodic: Any = True, dtype: Any = dtypes.float32, name: str | None = None
 ) -> Tensor:
@@ -53,7 +93,7 @@ def hamming_window(
     return _raised_cosine("hamming_window", window_length, periodic, dtype, 0.54)
 
 
-@operation("signal.vorbis_window")
+@operation("signal.vorbis_window", shape=_vorbis_shape)
 def vorbis_window(window_length: TensorLike, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
     """The power-complementary window of the Vorbis codec."""
     length = _length("vorbis_window", window_length, dtype)
@@ -62,7 +102,7 @@ def vorbis_window(window_length: TensorLike, dtype: Any = dtypes.float32, name: 
     )
 
 
-@operation("signal.kaiser_window")
+@operation("signal.kaiser_window", shape=_kaiser_shape("kaiser_window", 1))
 def kaiser_window(
     window_length: TensorLike, beta: TensorLike = 12.0, dtype: Any = dtypes.float32, name: str | None = None
 ) -> Tensor:
@@ -75,7 +115,7 @@ def kaiser_window(
     return math.exp(height - beta) * bessel_i0e(height) / bessel_i0e(beta)
 
 
-@operation("signal.kaiser_bessel_derived_window")
+@operation("signal.kaiser_bessel_derived_window", shape=_kaiser_shape("kaiser_bessel_derived_window", 2))
 def kaiser_bessel_derived_window(
     window_length: TensorLike, beta: TensorLike = 12.0, dtype: Any = dtypes.float32, name: str | None = None
 ) -> Tensor:
@@ -86,7 +126,20 @@ def kaiser_bessel_derived_window(
     return concat([rising, rising[::-1]], 0)
 
 
-@operation("signal.linear_to_mel_weight_matrix")
+def _mel_shape(
+    num_mel_bins: TensorLike = 20,
+    num_spectrogram_bins: TensorLike = 129,
+    sample_rate: TensorLike = 8000,
+    lower_edge_hertz: float = 125.0,
+    upper_edge_hertz: float = 3800.0,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+) -> TensorSpec:
+    _require_floats(op := "linear_to_mel_weight_matrix", dtype)
+    return TensorSpec(shape_from(op, [num_spectrogram_bins, num_mel_bins]), convert_to_tensor(0, dtype).dtype)
+
+
+@operation("signal.linear_to_mel_weight_matrix", shape=_mel_shape, no_gradient=True)
 def linear_to_mel_weight_matrix(
     num_mel_bins: TensorLike = 20,
     num_spectrogram_bins: TensorLike = 129,

@@ -12,8 +12,10 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
+from tf2jax_ctrl._core.kernel import kernel
 from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.static import static_int, static_ints
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops import array, math
@@ -21,6 +23,9 @@ from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.gathering import take
 from tf2jax_ctrl._ops.math import segments
 from tf2jax_ctrl._ops.math._common import NUMERIC, is_half, operand
+from tf2jax_ctrl._ops.shape_rules import (
+    size_from,
+)
 from tf2jax_ctrl._ops.sizes import (
     INT64,
     Size,
@@ -29,7 +34,6 @@ from tf2jax_ctrl._ops.sizes import (
     dim,
     dims,
     iota,
-    known,
     larger,
     longest,
     positions,
@@ -187,6 +191,7 @@ def softmax(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
     )
 
 
+@kernel(cost=0)
 def sparse_product(
     xp: Namespace, rows: Array, inner: Array, values: Array, dense: Array, *, count: int
 ) -> Array:
@@ -198,7 +203,12 @@ def sparse_product(
     return segments.segment_total(xp, values[:, None] * take(xp, dense, inner, axis=0), rows, count=count)
 
 
-@operation("sparse.product")
+def _product_shape(rows: Tensor, inner: Tensor, values: Tensor, dense: Tensor, nrows: Size) -> TensorSpec:
+    op = "sparse_dense_matmul"
+    return TensorSpec([size_from(op, "a size", nrows), dense.shape[1]], operand(op, values, NUMERIC).dtype)
+
+
+@operation("sparse.product", shape=_product_shape)
 def _product(rows: Tensor, inner: Tensor, values: Tensor, dense: Tensor, nrows: Size) -> Tensor:
     op = "sparse_dense_matmul"
     count = static_int(op, "the number of rows", nrows)
@@ -228,9 +238,7 @@ def sparse_dense_matmul(
     require_same(
         sizes[inner], dim(dense), f"{op}: the inner sizes of {sparse.shape} and {dense.shape} differ."
     )
-    result = _product(sparse.indices[:, outer], sparse.indices[:, inner], values, dense, sizes[outer])
-    result.set_shape([known(sizes[outer]), dense.shape[1]])
-    return result
+    return _product(sparse.indices[:, outer], sparse.indices[:, inner], values, dense, sizes[outer])
 
 
 def sampled_addmm(

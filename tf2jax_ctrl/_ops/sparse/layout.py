@@ -13,11 +13,15 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_int
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array import IndexedSlices
 from tf2jax_ctrl._ops.math import cast, equal, maximum, minimum, not_equal, reduce_all, reduce_max, reduce_sum
+from tf2jax_ctrl._ops.shape_rules import (
+    shape_from,
+)
 from tf2jax_ctrl._ops.sizes import (
     INT64,
     Size,
@@ -73,7 +77,11 @@ def from_dense(tensor: TensorLike, name: str | None = None) -> SparseTensor:
     return SparseTensor(indices, array.gather_nd(tensor, indices), shape)
 
 
-@operation("sparse.scattered")
+def _scattered_shape(indices: Tensor, values: Tensor, shape: Any, *_: Any) -> TensorSpec:
+    return TensorSpec(shape_from("sparse.to_dense", shape), values.dtype)
+
+
+@operation("sparse.scattered", shape=_scattered_shape, tf="SparseToDense")
 def _scattered(indices: Tensor, values: Tensor, shape: Any, default: Tensor, validate: bool) -> Tensor:
     blank = array.fill(shape, default)
     sizes = dims(blank)
@@ -125,10 +133,10 @@ def eye(
 
 
 def _lexsort(xp: Namespace, indices: Array) -> Array:
-    return xp.lexsort(indices.T[::-1]) if indices.size else xp.arange(len(indices))
+    return (xp.lexsort(indices.T[::-1]) if indices.size else xp.arange(len(indices))).astype(INT64._numpy)
 
 
-@operation("sparse.order")
+@operation("sparse.order", shape=lambda indices: TensorSpec([indices.shape[0]], INT64))
 def _order(indices: Tensor) -> Tensor:
     return apply(_lexsort, indices)
 

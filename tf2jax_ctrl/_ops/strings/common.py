@@ -10,7 +10,7 @@ from tf2jax_ctrl._core import dtypes, text
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
-from tf2jax_ctrl._core.registry import F, composed
+from tf2jax_ctrl._core.registry import FROM_PARTS, F, operation
 from tf2jax_ctrl._core.structure.dispatching import UNARY, elementwise
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -72,8 +72,13 @@ def each(op: str, fn: Callable[[bytes], Any], value: TensorLike, dtype: DType = 
     return computed(op, lambda a: shaped([*map(fn, items(a))], a.shape, dtype), x, shape=x.shape, dtype=dtype)
 
 
-def on_each_element(op: F) -> F:
-    """Marks an op of each element of its first argument, so that a ragged tensor can be that argument."""
-    op = composed(f"strings.{op.__name__}")(op)
+def on_each_element(op: F, tf: str | None = None) -> F:
+    """Defines an op of each element of its first argument, so that a ragged tensor can be that argument."""
+    op = operation(f"strings.{op.__name__}", shape=FROM_PARTS, tf=tf)(op)
     elementwise(UNARY, op)
     return op
+
+
+def elementwise_op(tf: str) -> Callable[[F], F]:
+    """`on_each_element`, for the op of this type in TensorFlow."""
+    return lambda op: on_each_element(op, tf)

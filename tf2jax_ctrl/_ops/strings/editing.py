@@ -11,7 +11,15 @@ from tf2jax_ctrl._core.convert import convert_alike
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.tensors import broadcast_shapes
-from tf2jax_ctrl._ops.strings.common import bad_value, computed, each, items, on_each_element, shaped, strings
+from tf2jax_ctrl._ops.strings.common import (
+    bad_value,
+    computed,
+    each,
+    elementwise_op,
+    items,
+    shaped,
+    strings,
+)
 
 _TRAILING = bytes(range(0x80, 0xC0))  # in UTF-8, the bytes of a character after its first
 _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
@@ -25,19 +33,19 @@ def _recased(op: str, input: TensorLike, encoding: str) -> Tensor:
     return each(op, getattr(bytes, op), input)
 
 
-@on_each_element
+@elementwise_op("StringLower")
 def lower(input: TensorLike, encoding: str = "", name: str | None = None) -> Tensor:
     """In lower case: only the ASCII letters, unless `encoding` is "utf-8"."""
     return _recased("lower", input, encoding)
 
 
-@on_each_element
+@elementwise_op("StringUpper")
 def upper(input: TensorLike, encoding: str = "", name: str | None = None) -> Tensor:
     """In upper case, likewise."""
     return _recased("upper", input, encoding)
 
 
-@on_each_element
+@elementwise_op("StringStrip")
 def strip(input: TensorLike, name: str | None = None) -> Tensor:
     """Without the ASCII white space at either end."""
     return each("strip", bytes.strip, input)
@@ -49,7 +57,7 @@ def _counts_characters(op: str, unit: str) -> bool:
     return unit == "UTF8_CHAR"
 
 
-@on_each_element
+@elementwise_op("StringLength")
 def length(input: TensorLike, unit: str = "BYTE", name: str | None = None) -> Tensor:
     """The number of bytes in each string, or with `unit="UTF8_CHAR"` of characters."""
     if _counts_characters("length", unit):
@@ -74,7 +82,7 @@ def _broadcast(*shapes: Any) -> TensorShape:
         raise invalid_argument(str(error)) from None
 
 
-@on_each_element
+@elementwise_op("Substr")
 def substr(
     input: TensorLike, pos: TensorLike, len: TensorLike, unit: str = "BYTE", name: str | None = None
 ) -> Tensor:

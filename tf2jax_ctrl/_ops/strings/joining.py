@@ -9,7 +9,7 @@ import numpy as np
 from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.registry import composed
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -33,7 +33,7 @@ def _joined_shape(shapes: Sequence[TensorShape]) -> TensorShape:
     return known[0]
 
 
-@composed("strings.join")
+@operation("strings.join", shape=FROM_PARTS, tf="StringJoin")
 def join(inputs: Sequence[TensorLike], separator: str = "", name: str | None = None) -> Tensor:
     """Joins tensors element by element. They have one shape, or are scalars."""
     glue = as_bytes("join", "separator", separator)
@@ -61,7 +61,7 @@ def _reduced(shape: Sequence[Any], axes: Sequence[int], keepdims: bool) -> tuple
     return tuple(1 if i in axes else size for i, size in enumerate(shape) if keepdims or i not in axes)
 
 
-@composed("strings.reduce_join")
+@operation("strings.reduce_join", shape=FROM_PARTS, tf="ReduceJoin")
 def reduce_join(
     inputs: TensorLike,
     axis: TensorLike = None,
@@ -87,6 +87,7 @@ def reduce_join(
     return computed("reduce_join", joined, x, *given, shape=shape)
 
 
+@operation("strings.unsorted_segment_join", shape=FROM_PARTS, tf="UnsortedSegmentJoin")
 def unsorted_segment_join(
     inputs: TensorLike,
     segment_ids: TensorLike,
@@ -125,7 +126,7 @@ def template_pieces(template: str, placeholder: str, count: int) -> list[str]:
     return pieces
 
 
-@composed("strings.format")
+@operation("strings.format", shape=FROM_PARTS, tf="StringFormat")
 def format(
     template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: str | None = None
 ) -> Tensor:

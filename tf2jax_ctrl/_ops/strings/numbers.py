@@ -12,7 +12,14 @@ from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops.strings.common import bad_value, computed, items, on_each_element, shaped, strings
+from tf2jax_ctrl._ops.strings.common import (
+    bad_value,
+    computed,
+    elementwise_op,
+    items,
+    shaped,
+    strings,
+)
 
 _PARSED = ("float32", "float64", "int32", "int64", "uint32", "uint64")
 _HEXADECIMAL = re.compile(rb"\s*[+-]?0[xX]")
@@ -48,7 +55,7 @@ def parse_numbers(texts: Sequence[bytes], dtype: DType, context: str) -> np.ndar
         return np.array(found, dtype._numpy)
 
 
-@on_each_element
+@elementwise_op("StringToNumber")
 def to_number(input: TensorLike, out_type: Any = dtypes.float32, name: str | None = None) -> Tensor:
     """The number that each string spells."""
     x, dtype = strings("to_number", input), dtypes.as_dtype(out_type)
@@ -74,7 +81,7 @@ def _speller(dtype: DType, flag: str, width: str, ending: str) -> Callable[[Any]
     return (lambda value: b"(%s,%s)" % (real(value.real), real(value.imag))) if dtype.is_complex else real
 
 
-@on_each_element
+@elementwise_op("AsString")
 def as_string(
     input: TensorLike,
     precision: int = -1,

@@ -12,8 +12,8 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.strings.common import (
     bad_value,
     computed,
+    elementwise_op,
     items,
-    on_each_element,
     one_string,
     shaped,
     strings,
@@ -38,7 +38,7 @@ def compiled(pattern: bytes) -> Any:
         raise bad_value(f"{pattern!r} is not a pattern in RE2's syntax: {error}") from None
 
 
-@on_each_element
+@elementwise_op("RegexFullMatch")
 def regex_full_match(input: TensorLike, pattern: TensorLike, name: str | None = None) -> Tensor:
     """Whether the whole of each string matches."""
     op = "regex_full_match"
@@ -89,7 +89,7 @@ def _in_python(pattern: bytes) -> re.Pattern[bytes] | None:
     return re.compile(b"[%s]%s" % (re.escape(members), b"+" * pattern.endswith(b"+")))
 
 
-@on_each_element
+@elementwise_op("RegexReplace")
 def regex_replace(
     input: TensorLike,
     pattern: TensorLike,

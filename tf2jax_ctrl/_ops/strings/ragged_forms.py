@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.registry import dispatch
+from tf2jax_ctrl._core.registry import FROM_PARTS, dispatch, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.ragged.broadcasting import map_flat_values
 from tf2jax_ctrl._ops.ragged.reductions import reduce
@@ -36,12 +36,13 @@ def _reduce_join(
     return reduce(dense, by_segment, inputs, axis, keepdims)
 
 
-def _as_lists(value: RaggedTensor, edge: int | None) -> Tensor:
+@operation("strings.format_ragged", shape=FROM_PARTS)
+def _as_lists(values: Tensor, nested_splits: Sequence[Tensor], edge: int | None) -> Tensor:
     """As Python writes nested lists, with `edge` entries at each end of one."""
 
     def spelled(item: Any) -> bytes:
         if isinstance(item, bytes):
-            quoted = value.dtype is dtypes.string
+            quoted = values.dtype is dtypes.string
             return b"'%s'" % item.replace(b"\\", b"\\\\").replace(b"'", b"\\'") if quoted else item
         parts = [*map(spelled, item)]
         if edge and 0 < 2 * edge < len(parts):
@@ -54,7 +55,7 @@ def _as_lists(value: RaggedTensor, edge: int | None) -> Tensor:
             rows = rows_of(rows, splits)
         return spelled(rows)
 
-    return computed("format", text, as_string(value.flat_values), *value.nested_row_splits, shape=[])
+    return computed("format", text, as_string(values), *nested_splits, shape=[])
 
 
 @dispatch(joining.format, RaggedTensor)
@@ -64,7 +65,9 @@ def _format(
     values = inputs if isinstance(inputs, list | tuple) else [inputs]
     first, *pieces = joining.template_pieces(template, placeholder, len(values))
     texts = [
-        _as_lists(x, summarize) if isinstance(x, RaggedTensor) else joining.format("{}", [x], "{}", summarize)
+        _as_lists(x.flat_values, x.nested_row_splits, summarize)
+        if isinstance(x, RaggedTensor)
+        else joining.format("{}", [x], "{}", summarize)
         for x in values
     ]
     return joining.join([first, *(part for pair in zip(texts, pieces) for part in pair)])

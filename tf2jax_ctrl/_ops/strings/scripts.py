@@ -7,7 +7,7 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.math._common import operand
-from tf2jax_ctrl._ops.strings.common import computed, items, on_each_element, shaped
+from tf2jax_ctrl._ops.strings.common import computed, elementwise_op, items, shaped
 from tf2jax_ctrl._ops.strings.patterns import compiled
 
 # In the order of ICU's UScriptCode. A dash is a number that no character has.
@@ -45,7 +45,7 @@ def _scripts(codes: np.ndarray) -> np.ndarray:
     return shaped([*map(_script, items(codes))], codes.shape, dtypes.int32)
 
 
-@on_each_element
+@elementwise_op("UnicodeScript")
 def unicode_script(input: TensorLike, name: str | None = None) -> Tensor:
     """ICU's number for the script of each code point, or -1 for what is no code point."""
     x = operand("unicode_script", input, frozenset({"int32"}))

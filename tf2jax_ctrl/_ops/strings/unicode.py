@@ -11,10 +11,18 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
-from tf2jax_ctrl._ops.strings.common import bad_value, computed, each, items, on_each_element, shaped
-from tf2jax_ctrl._ops.strings.splitting import Rows, known_rank, listed, rows_of
+from tf2jax_ctrl._ops.strings.common import (
+    bad_value,
+    computed,
+    each,
+    elementwise_op,
+    items,
+    shaped,
+)
+from tf2jax_ctrl._ops.strings.splitting import Rows, known_rank, listed, rows_of, rows_on_host
 
 _OUTPUT_ENCODINGS = ("UTF-8", "UTF-16-BE", "UTF-32-BE")
 _SURROGATES = range(0xD800, 0xE000)
@@ -81,10 +89,12 @@ class _Decoder:
         return [start for start, c in zip(starts, marked) if self._replacement or not self._faults.match(c)]
 
 
+@operation("strings.unicode_decode", shape=FROM_PARTS, tf="UnicodeDecodeWithOffsets")
 def _characters(
-    op: str, input: TensorLike, decoder: _Decoder, as_text: str | None, offsets: bool
-) -> list[Any]:
+    x: Tensor, op: str, decoding: Sequence[Any], as_text: str | None, offsets: bool
+) -> list[Tensor]:
     """Each character as its code point, or as a string in the encoding `as_text`."""
+    decoder = _Decoder(op, *decoding)
 
     def rows(texts: list[bytes]) -> Sequence[Rows]:
         found = map(decoder.text, texts)
@@ -93,7 +103,7 @@ def _characters(
         ]
         return [characters, [*map(decoder.starts, texts)]] if offsets else [characters]
 
-    return listed(op, rows, input, [dtypes.string if as_text else dtypes.int32, *[dtypes.int64] * offsets])
+    return rows_on_host(op, rows, x, [dtypes.string if as_text else dtypes.int32, *[dtypes.int64] * offsets])
 
 
 def unicode_decode(
@@ -106,8 +116,8 @@ def unicode_decode(
 ) -> Any:
     """Each string's code points. `errors` says whether bad bytes are replaced, ignored or an error."""
     op = "unicode_decode"
-    decoder = _Decoder(op, input_encoding, errors, replacement_char, replace_control_characters)
-    return _characters(op, input, decoder, None, offsets=False)[0]
+    decoding = input_encoding, errors, replacement_char, replace_control_characters
+    return listed(_characters, input, op, decoding, None, False)[0]
 
 
 def unicode_decode_with_offsets(
@@ -120,8 +130,8 @@ def unicode_decode_with_offsets(
 ) -> tuple[Any, ...]:
     """The code points, and the byte at which each starts."""
     op = "unicode_decode_with_offsets"
-    decoder = _Decoder(op, input_encoding, errors, replacement_char, replace_control_characters)
-    return tuple(_characters(op, input, decoder, None, offsets=True))
+    decoding = input_encoding, errors, replacement_char, replace_control_characters
+    return tuple(listed(_characters, input, op, decoding, None, True))
 
 
 def unicode_split(
@@ -133,8 +143,8 @@ def unicode_split(
 ) -> Any:
     """Each character as a string."""
     op = "unicode_split"
-    decoder = _Decoder(op, input_encoding, errors, replacement_char)
-    return _characters(op, input, decoder, _output_encoding(op, input_encoding), offsets=False)[0]
+    decoding = input_encoding, errors, replacement_char
+    return listed(_characters, input, op, decoding, _output_encoding(op, input_encoding), False)[0]
 
 
 def unicode_split_with_offsets(
@@ -146,11 +156,11 @@ def unicode_split_with_offsets(
 ) -> tuple[Any, ...]:
     """The characters, and the byte at which each starts."""
     op = "unicode_split_with_offsets"
-    decoder = _Decoder(op, input_encoding, errors, replacement_char)
-    return tuple(_characters(op, input, decoder, _output_encoding(op, input_encoding), offsets=True))
+    decoding = input_encoding, errors, replacement_char
+    return tuple(listed(_characters, input, op, decoding, _output_encoding(op, input_encoding), True))
 
 
-@on_each_element
+@elementwise_op("UnicodeTranscode")
 def unicode_transcode(
     input: TensorLike,
     input_encoding: str,
@@ -167,23 +177,11 @@ def unicode_transcode(
     return each(op, lambda item: decoder.text(item).encode(encoding), input)
 
 
-def unicode_encode(
-    input: TensorLike,
-    output_encoding: str,
-    errors: str = "replace",
-    replacement_char: int = 0xFFFD,
-    name: str | None = None,
-) -> Any:
-    """A string of the code points along the last axis."""
+@operation("strings.unicode_encode", shape=FROM_PARTS, tf="UnicodeEncode")
+def _encode(x: Tensor, splits: Tensor | None, encoding: str, errors: str, replacement_char: int) -> Tensor:
+    """The rows are those of `splits`, or without them those along the last axis."""
     op = "unicode_encode"
-    encoding, replacement = _output_encoding(op, output_encoding), _replacement(op, errors, replacement_char)
-    x = input if isinstance(input, RaggedTensor) else convert_to_tensor(input, dtype_hint=dtypes.int32)
-    if x.dtype is not dtypes.int32 or not known_rank(op, x):
-        raise ValueError(
-            f"{op} needs int32 code points along an axis, not {x.dtype.name} of shape {x.shape}."
-        )
-    if isinstance(x, RaggedTensor) and known_rank(op, x) > 2:
-        return x.with_values(unicode_encode(x.values, encoding, errors, replacement_char))
+    encoding, replacement = _output_encoding(op, encoding), _replacement(op, errors, replacement_char)
 
     def encoded(codes: Sequence[int]) -> bytes:
         if errors == "strict" and not all(map(_is_character, codes)):
@@ -196,6 +194,27 @@ def unicode_encode(
     def dense(array: np.ndarray) -> np.ndarray:
         return shaped([encoded(array[i].tolist()) for i in np.ndindex(array.shape[:-1])], array.shape[:-1])
 
-    if isinstance(x, RaggedTensor):
-        return computed(op, ragged, x.values, x.row_splits, shape=x.shape[:1])
-    return computed(op, dense, x, shape=x.shape[:-1])
+    if splits is None:
+        return computed(op, dense, x, shape=x.shape[:-1])
+    return computed(op, ragged, x, splits, shape=[splits.shape[0] and splits.shape[0] - 1])
+
+
+def unicode_encode(
+    input: TensorLike,
+    output_encoding: str,
+    errors: str = "replace",
+    replacement_char: int = 0xFFFD,
+    name: str | None = None,
+) -> Any:
+    """A string of the code points along the last axis."""
+    op = "unicode_encode"
+    x = input if isinstance(input, RaggedTensor) else convert_to_tensor(input, dtype_hint=dtypes.int32)
+    if x.dtype is not dtypes.int32 or not known_rank(op, x):
+        raise ValueError(
+            f"{op} needs int32 code points along an axis, not {x.dtype.name} of shape {x.shape}."
+        )
+    if not isinstance(x, RaggedTensor):
+        return _encode(x, None, output_encoding, errors, replacement_char)
+    if known_rank(op, x) > 2:
+        return x.with_values(unicode_encode(x.values, output_encoding, errors, replacement_char))
+    return _encode(x.values, x.row_splits, output_encoding, errors, replacement_char)
