@@ -50,7 +50,10 @@ def FusedBatchNormV2(
             olds = (convert_to_tensor(old, wide.dtype) for old in (mean, variance))
             reported = [(1 - share) * old + share * new for old, new in zip(olds, reported)]
     else:
-        used = reported = [array.stop_gradient(convert_to_tensor(t, wide.dtype)) for t in (mean, variance)]
+        used = reported = [
+            array.stop_gradient(array.ensure_shape(convert_to_tensor(t, wide.dtype), [None]))
+            for t in (mean, variance)
+        ]
     mean, variance, offset, scale = (
         array.reshape(convert_to_tensor(t, wide.dtype), shape) for t in (*used, offset, scale)
     )

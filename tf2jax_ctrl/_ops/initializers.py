@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.static import static_ints
+from tf2jax_ctrl._core.context import context
+from tf2jax_ctrl._core.static import static_ints, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.random import stateful, stateless
@@ -29,9 +30,15 @@ def _part(shape: TensorLike, options: dict[str, Any]) -> TensorLike:
     return options.get("partition_shape", shape)
 
 
+def constant_shape(op: str, shape: TensorLike) -> tuple[int, ...]:
+    if context.recording is not None and static_value(shape) is None:
+        raise TypeError(f"{op}: the shape must be a constant, and this one is computed by the graph.")
+    return static_ints(op, "the shape", shape)
+
+
 def filled_with(value: Any, shape: TensorLike, dtype: Any) -> Tensor:
     """A scalar repeated, or as many values as there are elements."""
-    dims, count = static_ints("constant_initializer", "the shape", shape), np.size(value)
+    dims, count = constant_shape("constant_initializer", shape), np.size(value)
     if count not in (1, math.prod(dims)):
         raise TypeError(f"constant_initializer: {count} values cannot fill the shape {list(dims)}.")
     return array.constant(value, dtype, dims)

@@ -3,8 +3,10 @@
 from typing import Any
 
 from tf2jax_ctrl._core.context import context, invalid_argument
+from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._ops.array.shapes import ensure_shape
 from tf2jax_ctrl._ops.image import boxes as _boxes
 from tf2jax_ctrl._ops.image import geometry, resizing, sampling
 from tf2jax_ctrl._ops.image.arguments import require_rank
@@ -41,7 +43,10 @@ def resize(
 
 
 def _batch(images: TensorLike, size: TensorLike, method: str, corners: bool, half_pixel: bool) -> Tensor:
-    images, size = resizing.resize_arguments(images, size)
+    images = convert_to_tensor(images)
+    images, size = resizing.resize_arguments(
+        ensure_shape(images, [None] * 4) if images.ndim is None else images, size
+    )
     require_rank(f"resize_{method}", "images", images, 4)
     if corners and half_pixel:
         raise invalid_argument(f"resize_{method}: pass align_corners or half_pixel_centers, not both.")

@@ -4,10 +4,10 @@ import math
 from typing import Any, Self
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, initializers
 from tf2jax_ctrl._ops import math as ops
+from tf2jax_ctrl._ops.initializers import constant_shape
 from tf2jax_ctrl._ops.linalg import decompositions, diagonals
 from tf2jax_ctrl._ops.random import stateful
 
@@ -23,7 +23,7 @@ class _Initializer(initializers.Initializer):
     def __call__(self, shape: TensorLike, dtype: Any = None, partition_info: Any = None) -> Tensor:
         if partition_info is not None:
             raise NotImplementedError("Partitioned variables are out of scope. Initialize the whole shape.")
-        dims = static_ints(type(self).__name__, "the shape", shape)
+        dims = constant_shape(type(self).__name__, shape)
         return self._make(dims, self.dtype if dtype is None else dtypes.as_dtype(dtype))
 
     def _make(self, shape: Shape, dtype: dtypes.DType) -> Tensor:

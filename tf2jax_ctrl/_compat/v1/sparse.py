@@ -94,6 +94,8 @@ def sparse_to_dense(
     indices, values = math.cast(sparse_indices, sizes.INT64), convert_to_tensor(sparse_values)
     if indices.shape.rank in (0, 1):
         indices = array.reshape(indices, [-1, 1])
+    elif indices.shape.rank is None:
+        indices = array.reshape(indices, [-1, array.size(output_shape)])
     values = array.broadcast_to(values, [sizes.dim(indices)])
     sparse = SparseTensor(indices, values, sizes.as_sizes(output_shape))
     return layout.to_dense(sparse, default_value, validate_indices)

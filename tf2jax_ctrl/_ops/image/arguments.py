@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._ops.array.shapes import ensure_shape
 from tf2jax_ctrl._ops.shape_rules import (
     no_result,
     shape_from,
@@ -31,6 +32,12 @@ def as_images(op: str, value: TensorLike, ranks: tuple[int, ...] | None = (3, 4)
     if 0 in images.shape.as_list()[-3:]:
         raise ValueError(f"{op}: an image of shape {images.shape} has no pixels.")
     return images
+
+
+def ranked_images(op: str, value: TensorLike) -> Tensor:
+    """`as_images`. As in TensorFlow, a tensor of unknown rank must turn out to be one image."""
+    images = as_images(op, value)
+    return ensure_shape(images, [None] * 3) if images.ndim is None else images
 
 
 def require_rank(op: str, what: str, tensor: Tensor, rank: int) -> None:
@@ -72,6 +79,5 @@ def known_size(op: str, what: str, size: TensorLike) -> list[int | None]:
 
 
 def resized_shape(images: Tensor, height: Any = None, width: Any = None) -> TensorShape:
-    """The static shape of `images` at another size. As in TensorFlow, an unknown rank must turn out 3."""
-    *batch, _, _, channels = [None] * 3 if images.shape.rank is None else images.shape
-    return TensorShape([*batch, known(height), known(width), channels])
+    """The static shape of `images` at another size."""
+    return images.shape[:-3] + [known(height), known(width), images.shape[-1]]

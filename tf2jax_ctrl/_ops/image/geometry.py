@@ -21,6 +21,7 @@ from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.array.gathering import take
 from tf2jax_ctrl._ops.image.arguments import (
     as_images,
+    ranked_images,
     require,
     require_rank,
     resized_shape,
@@ -125,7 +126,7 @@ def crop_to_bounding_box(
     target_width: TensorLike,
 ) -> Tensor:
     """The rectangle of the target size whose top left corner is at the offsets, which may be traced."""
-    image = as_images("crop_to_bounding_box", image)
+    image = ranked_images("crop_to_bounding_box", image)
     return _crop(image, offset_height, offset_width, target_height, target_width)
 
 
@@ -158,7 +159,7 @@ def pad_to_bounding_box(
     target_width: TensorLike,
 ) -> Tensor:
     """Zeros of the target size, with the image's top left corner at the offsets, which may be traced."""
-    image = as_images("pad_to_bounding_box", image)
+    image = ranked_images("pad_to_bounding_box", image)
     return _pad(image, offset_height, offset_width, target_height, target_width)
 
 
@@ -176,7 +177,7 @@ def _crop_or_pad(image: Tensor, height: Any, width: Any) -> Tensor:
 def resize_with_crop_or_pad(image: TensorLike, target_height: TensorLike, target_width: TensorLike) -> Tensor:
     """Crops or pads with zeros, evenly on both sides."""
     op = "resize_with_crop_or_pad"
-    image = as_images(op, image)
+    image = ranked_images(op, image)
     require((target_height > 0) & (target_width > 0), f"{op}: the target size must be positive.")
     return _crop_or_pad(image, target_height, target_width)
 

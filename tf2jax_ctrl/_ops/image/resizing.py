@@ -18,9 +18,9 @@ from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.array.gathering import take
 from tf2jax_ctrl._ops.image import taps
 from tf2jax_ctrl._ops.image.arguments import (
-    as_images,
     known_size,
     positive_size,
+    ranked_images,
     require,
     resized_shape,
 )
@@ -178,7 +178,7 @@ def resized_with_pad(
     image: TensorLike, height: TensorLike, width: TensorLike, method: str, **options: bool
 ) -> Tensor:
     """`options` are those of `resample`, and `keep_if_same`, which spares an image of the right size."""
-    image = as_images("resize_with_pad", operand("resize_with_pad", image, REAL))
+    image = ranked_images("resize_with_pad", operand("resize_with_pad", image, REAL))
     _require_method(method)
     require((height > 0) & (width > 0), "resize_with_pad: the target height and width must be positive.")
     return _fit_and_pad(image, height, width, method, **options)

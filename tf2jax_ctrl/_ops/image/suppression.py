@@ -22,6 +22,7 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, no_gradient
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops.array.arguments import dims_of
+from tf2jax_ctrl._ops.array.shapes import ensure_shape
 from tf2jax_ctrl._ops.image.arguments import known, require_rank
 from tf2jax_ctrl._ops.image.sampling import floats
 from tf2jax_ctrl._ops.math._common import FLOAT, operand
@@ -293,6 +294,8 @@ def non_max_suppression_padded(
     """
     op = "non_max_suppression_padded"
     boxes, scores = operand(op, boxes, FLOAT), operand(op, scores, FLOAT)
+    if not pad_to_max_output_size and boxes.ndim is None:
+        boxes = ensure_shape(boxes, [None, 4])
     if not pad_to_max_output_size and (boxes.shape.rank or 0) > 2:
         raise ValueError(f"{op}: a batch of shape {boxes.shape} needs pad_to_max_output_size=True.")
     levels = [convert_to_tensor(x, dtype_hint=dtypes.float32) for x in (iou_threshold, score_threshold)]

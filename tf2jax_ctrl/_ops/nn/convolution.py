@@ -2,6 +2,7 @@
 
 import importlib
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,14 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.kernel import ShapeRule, kernel
-from tf2jax_ctrl._core.registry import FROM_PARTS, operation
+from tf2jax_ctrl._core.registry import FROM_PARTS, dispatch, operation
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, per_backend
+from tf2jax_ctrl._graph.tensors import GraphTensor
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of, static_shape
 from tf2jax_ctrl._ops.array.reshaping import reshape
+from tf2jax_ctrl._ops.array.shapes import ensure_shape
 from tf2jax_ctrl._ops.math._common import FLOAT, operands, widened
 from tf2jax_ctrl._ops.nn.shape_rules import channels_of, slid
 from tf2jax_ctrl._ops.nn.sliding import Layout, Slide, plan, space_of
@@ -248,6 +251,21 @@ def separable_conv2d(
         raise ValueError(f"separable_conv2d: pointwise_filter must be 1 by 1, not {window}.")
     x = depthwise_conv2d(input, depthwise_filter, strides, padding, data_format, dilations)
     return conv2d(x, pointwise_filter, 1, "VALID", data_format or "NHWC")
+
+
+def _assume_one_batch_axis(op: Callable[..., Tensor], rank: int | None) -> None:
+    """As in TensorFlow, an input of unknown rank must turn out to have the rank of the filters."""
+
+    @dispatch(op, GraphTensor)
+    def form(input: TensorLike, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(input, GraphTensor) or input.ndim is not None:
+            return NotImplemented
+        count = rank or convert_to_tensor(args[0] if args else kwargs["filters"]).ndim
+        return op(ensure_shape(input, [None] * count), *args, **kwargs) if count else NotImplemented
+
+
+for _op, _rank in ((convolution, None), (conv1d, 3), (conv2d, 4), (conv3d, 5), (depthwise_conv2d, 4)):
+    _assume_one_batch_axis(_op, _rank)
 
 
 @kernel(cost=16)

@@ -28,6 +28,7 @@ def _targets_and_logits(
         - math.log(math.cast(count, inputs.dtype))
         for equation, ids, count in zip(("bd,btd->bt", "bd,sd->bs"), (labels, sampled), expected)
     )
+    true_logits, sampled_logits = (array.ensure_shape(x, [None, None]) for x in (true_logits, sampled_logits))
     if remove_hits:
         hits = math.reduce_any(labels[..., None] == sampled, 1)
         sampled_logits = array.where(hits, inputs.dtype.min, sampled_logits)

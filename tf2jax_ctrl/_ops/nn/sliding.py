@@ -39,10 +39,7 @@ class Layout:
             raise invalid_argument(f"{self.op} takes a tensor of rank {self.rank + 2}, not shape {x.shape}.")
 
     def split(self, x: Tensor, one_batch_axis: bool = True) -> tuple[list[Any], list[Any], int | None]:
-        """What is known of the batch sizes, the spatial sizes and the channels.
-
-        As in TensorFlow, a tensor of unknown rank may have only one batch axis.
-        """
+        """What is known of the batch sizes, the spatial sizes and the channels."""
         if x.ndim is None:
             return [None], [None] * self.rank, None
         self._require_rank(x, one_batch_axis)

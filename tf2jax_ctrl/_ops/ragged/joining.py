@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import TensorLike
 from tf2jax_ctrl._ops import array, sizes
 from tf2jax_ctrl._ops.ragged.broadcasting import alike, with_new_axis
@@ -14,6 +13,7 @@ from tf2jax_ctrl._ops.ragged.partition import RowPartition, uniform
 from tf2jax_ctrl._ops.ragged.tensor import (
     RaggedTensor,
     Values,
+    constant_axes,
     deepened,
     is_ragged,
     nrows_of,
@@ -112,7 +112,7 @@ def _squeezed(value: Values, axis: int) -> Values:
 
 
 def _axes(op: str, axis: TensorLike, value: RaggedTensor) -> set[int]:
-    return {positive_axis(op, each, value.shape.rank) for each in static_ints(op, "the axis", axis)}
+    return constant_axes(op, axis, value.shape.rank)
 
 
 def squeeze(input: RaggedTensor, axis: TensorLike = None, name: str | None = None) -> Values:

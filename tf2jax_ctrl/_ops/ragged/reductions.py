@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.linalg import products
@@ -19,6 +18,7 @@ from tf2jax_ctrl._ops.ragged.tensor import (
     Values,
     as_rows,
     as_values,
+    constant_axes,
     is_ragged,
     nrows_of,
     partitioned,
@@ -60,7 +60,7 @@ def reduce(
         result = dense_op(value.flat_values, None, bool(keepdims))
         return result[(None,) * value.ragged_rank] if keepdims else result
     op = getattr(dense_op, "__name__", "reduce")
-    axes = {positive_axis(op, each, value.shape.rank) for each in static_ints(op, "the axis", axis)}
+    axes = constant_axes(op, axis, value.shape.rank)
     for each in sorted(axes, reverse=True):
         value = _along(dense_op, segment_op, value, each, bool(keepdims))
     return value

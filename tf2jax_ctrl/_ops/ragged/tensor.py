@@ -18,6 +18,7 @@ from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.ragged import padding as pads
 from tf2jax_ctrl._ops.ragged.operators import RaggedOperators
 from tf2jax_ctrl._ops.ragged.partition import RowPartition, rowids_of, uniform
+from tf2jax_ctrl._ops.shape_rules import integers
 from tf2jax_ctrl._ops.sizes import INT64, Size, as_tensor, dim, dims, known, positive_axis, rank_of
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, as_sparse
 
@@ -367,6 +368,14 @@ def _merged(value: Values, outer: int, inner: int) -> Values:
     items = as_rows(value.values, value.row_splits.dtype)
     joined = partitioned(items.values, [RowPartition(array.gather(items.row_splits, value.row_splits))])
     return _merged(joined, 1, inner - 1)
+
+
+def constant_axes(op: str, axis: TensorLike, rank: int | None) -> set[int]:
+    """One axis or several. They decide whether a result is ragged, so a graph must know them."""
+    axes = integers(op, "the axis", axis)
+    if axes is None or None in axes:
+        raise ValueError(f"{op}: for a ragged tensor the axis must be a constant.")
+    return {positive_axis(op, each, rank) for each in axes}
 
 
 def is_ragged(value: Any) -> bool:

@@ -14,7 +14,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.kernel import kernel
 from tf2jax_ctrl._core.registry import composed, operation
-from tf2jax_ctrl._core.static import static_int, static_ints
+from tf2jax_ctrl._core.static import static_int, static_ints, static_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -139,16 +139,45 @@ def _reduce(
 ) -> Any:
     sparse = as_sparse(op, sparse)
     sizes, rank = sparse._sizes(op), rank_of(op, sparse)
+    layout.require_in_bounds(op, sparse)
+    if axis is not None and static_value(axis) is None:
+        return _reduce_unknown_axes(op, how, sparse, axis, keepdims, as_entries)
     given = range(rank) if axis is None else static_ints(op, "the axis", axis)
     gone = {layout.axis_of(op, each, rank) for each in given}
     kept = [i for i in range(rank) if keepdims or i not in gone]
     indices = layout.columns(sparse.indices * as_tensor([int(i not in gone) for i in range(rank)]), kept)
-    sizes = [1 if i in gone else sizes[i] for i in kept]
-    layout.require_in_bounds(op, sparse)
+    return _combined(
+        op, how, indices, sparse.values, [1 if i in gone else sizes[i] for i in kept], as_entries
+    )
+
+
+def _combined(
+    op: str, how: Callable[..., Tensor], indices: Tensor, values: Tensor, sizes: list[Size], as_entries: bool
+) -> Any:
+    """`how` over the values that have the same index."""
     if as_entries:
         indices, groups = grouped(op, indices)
-        return SparseTensor(indices, how(sparse.values, groups, dim(indices)), sizes)
-    return reshaped(how(sparse.values, layout.raveled(indices, sizes), pymath.prod(sizes)), sizes)
+        return SparseTensor(indices, how(values, groups, dim(indices)), sizes)
+    return reshaped(how(values, layout.raveled(indices, sizes), pymath.prod(sizes)), sizes)
+
+
+def _reduce_unknown_axes(
+    op: str, how: Callable[..., Tensor], sparse: SparseTensor, axis: Any, keepdims: Any, as_entries: bool
+) -> Any:
+    rank, axes = rank_of(op, sparse), array.reshape(math.cast(axis, INT64), [-1])
+    require((axes >= -rank) & (axes < rank), f"{op}: an axis is not in [{-rank}, {rank}).")
+    stays = math.reduce_all(iota(rank)[:, None] != axes % rank, 1)
+    sizes = array.where(stays, sparse.dense_shape, as_tensor(1))
+    indices = sparse.indices * math.cast(stays, INT64)
+    result = _combined(op, how, indices, sparse.values, array.unstack(sizes, rank), as_entries)
+    if keepdims:
+        return result
+    kept = array.where(stays)[:, 0]
+    if as_entries:
+        return SparseTensor(
+            array.gather(result.indices, kept, axis=1), result.values, array.gather(sizes, kept)
+        )
+    return array.reshape(result, array.gather(sizes, kept))
 
 
 def reduce_sum(
@@ -278,7 +307,7 @@ def _segment_op(op: str, how: Callable[..., Tensor], what: str) -> Callable[...,
         require(ids >= 0, f"sparse.{op}: segment ids must not be negative.")
         require(ids[1:] >= ids[:-1], f"sparse.{op}: segment ids are not increasing. Sort them.")
         data = convert_to_tensor(data)
-        rows = array.gather(data if sparse_gradient else reshaped(data, dims(data)), indices)
+        rows = array.gather(data if sparse_gradient else array.reshape(data, array.shape(data)), indices)
         return how(rows, ids, longest(ids + 1) if num_segments is None else num_segments)
 
     function.__name__ = function.__qualname__ = op

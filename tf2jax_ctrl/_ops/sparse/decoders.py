@@ -14,6 +14,7 @@ from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops.math._common import FULL_FLOAT, operand
+from tf2jax_ctrl._ops.shape_rules import ranked, same_size
 from tf2jax_ctrl._ops.sizes import INT64
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor
 
@@ -45,8 +46,10 @@ def _decode(
         return [*parts, np.array([[score for _, score in paths] for paths in found]).reshape(-1, count)]
 
     specs = [TensorSpec(shape, INT64) for shape in ([None, 2], [None], [2])] * count
-    specs.append(TensorSpec([logits.shape[1] if logits.shape.rank == 3 else None, count], logits.dtype))
-    *parts, scores = on_host(op, decode, [logits, convert_to_tensor(lengths)], specs)
+    lengths = convert_to_tensor(lengths)
+    batch = same_size(op, ranked(op, logits.shape, 3)[1], ranked(op, lengths.shape, 1)[0])
+    specs.append(TensorSpec([batch, count], logits.dtype))
+    *parts, scores = on_host(op, decode, [logits, lengths], specs)
     return [SparseTensor(*parts[3 * rank : 3 * rank + 3]) for rank in range(count)], scores
 
 

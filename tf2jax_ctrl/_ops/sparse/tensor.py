@@ -11,6 +11,7 @@ from tf2jax_ctrl._core.structure.composites import CompositeTensor
 from tf2jax_ctrl._core.structure.specs import BatchableTypeSpec, TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import math
+from tf2jax_ctrl._ops.array.shapes import ensure_shape
 from tf2jax_ctrl._ops.sizes import INT64, Size, as_sizes, known, rank_of, require
 
 
@@ -39,6 +40,10 @@ class SparseTensor(CompositeTensor):
                 "SparseTensor needs indices [n, rank], values [n] and a dense_shape [rank], not the shapes "
                 f"{', '.join(map(str, shapes))}."
             )
+        if None in (shape.rank for shape in shapes):
+            parts = zip((self._indices, self._values, self._dense_shape), ([count, rank], [None], [None]))
+            ranked = (ensure_shape(x, shape) if x.ndim is None else x for x, shape in parts)
+            self._indices, self._values, self._dense_shape = ranked
         if rank is None:
             rank = shapes[0][1]
             self._shape = TensorShape(None if rank is None else [None] * rank)
