@@ -101,9 +101,12 @@ def test_sizes_that_follow_from_what_is_known(expression, given, wanted):
     ],
 )
 def test_call_that_can_never_work_is_refused_as_it_is_recorded(expression, given, error):
-    specs = tf.TensorSpec(given), tf.TensorSpec([], tf.int32)
-    with pytest.raises(error):
-        tf.function(function_of(expression), input_signature=specs, autograph=False).get_concrete_function()
+    def call(x):
+        with pytest.raises(error):
+            function_of(expression)(x, None)
+        return x
+
+    assert traced(call, tf.TensorSpec(given)).output_shapes == given
 
 
 @pytest.mark.parametrize(

@@ -23,10 +23,9 @@ class _Initializer(initializers.Initializer):
     def __call__(self, shape: TensorLike, dtype: Any = None, partition_info: Any = None) -> Tensor:
         if partition_info is not None:
             raise NotImplementedError("Partitioned variables are out of scope. Initialize the whole shape.")
-        dims = constant_shape(type(self).__name__, shape)
-        return self._make(dims, self.dtype if dtype is None else dtypes.as_dtype(dtype))
+        return self._make(shape, self.dtype if dtype is None else dtypes.as_dtype(dtype))
 
-    def _make(self, shape: Shape, dtype: dtypes.DType) -> Tensor:
+    def _make(self, shape: TensorLike, dtype: dtypes.DType) -> Tensor:
         raise NotImplementedError
 
     def get_config(self) -> dict[str, Any]:
@@ -38,12 +37,12 @@ class _Initializer(initializers.Initializer):
 
 
 class zeros_initializer(_Initializer):
-    def _make(self, shape: Shape, dtype: dtypes.DType) -> Tensor:
+    def _make(self, shape: TensorLike, dtype: dtypes.DType) -> Tensor:
         return array.zeros(shape, dtype)
 
 
 class ones_initializer(_Initializer):
-    def _make(self, shape: Shape, dtype: dtypes.DType) -> Tensor:
+    def _make(self, shape: TensorLike, dtype: dtypes.DType) -> Tensor:
         return array.ones(shape, dtype)
 
 
@@ -52,7 +51,8 @@ class constant_initializer(_Initializer):
         super().__init__(dtype)
         self.value, self.verify_shape = value, verify_shape
 
-    def _make(self, shape: Shape, dtype: dtypes.DType) -> Tensor:
+    def _make(self, shape: TensorLike, dtype: dtypes.DType) -> Tensor:
+        shape = constant_shape("constant_initializer", shape)
         if self.verify_shape and (found := array.constant(self.value).shape) != shape:
             raise TypeError(f"constant_initializer: the value has shape {found}, not {shape}.")
         return initializers.filled_with(self.value, shape, dtype)
@@ -65,7 +65,7 @@ class random_uniform_initializer(_Initializer):
         super().__init__(dtype)
         self.minval, self.maxval, self.seed = minval, maxval, seed
 
-    def _make(self, shape: Shape, dtype: dtypes.DType) -> Tensor:
+    def _make(self, shape: TensorLike, dtype: dtypes.DType) -> Tensor:
         return stateful.uniform(shape, self.minval, self.maxval, dtype, self.seed)
 
 
@@ -76,12 +76,12 @@ class random_normal_initializer(_Initializer):
         super().__init__(dtype)
         self.mean, self.stddev, self.seed = mean, stddev, seed
 
-    def _make(self, shape: Shape, dtype: dtypes.DType) -> Tensor:
+    def _make(self, shape: TensorLike, dtype: dtypes.DType) -> Tensor:
         return stateful.normal(shape, self.mean, self.stddev, dtype, self.seed)
 
 
 class truncated_normal_initializer(random_normal_initializer):
-    def _make(self, shape: Shape, dtype: dtypes.DType) -> Tensor:
+    def _make(self, shape: TensorLike, dtype: dtypes.DType) -> Tensor:
         return stateful.truncated_normal(shape, self.mean, self.stddev, dtype, self.seed)
 
 
@@ -103,7 +103,8 @@ class variance_scaling_initializer(_Initializer):
         if self.distribution not in ("normal", "truncated_normal", "untruncated_normal", "uniform"):
             raise ValueError(f"Need truncated_normal, untruncated_normal or uniform, not {distribution!r}.")
 
-    def _make(self, shape: Shape, dtype: dtypes.DType) -> Tensor:
+    def _make(self, shape: TensorLike, dtype: dtypes.DType) -> Tensor:
+        shape = constant_shape(type(self).__name__, shape)
         *window, inputs, outputs = shape if len(shape) > 1 else (math.prod(shape),) * 2
         fan = {"fan_in": inputs, "fan_out": outputs, "fan_avg": (inputs + outputs) / 2}[self.mode]
         stddev = math.sqrt(self.scale / max(1, fan * math.prod(window)))
@@ -139,8 +140,8 @@ class orthogonal_initializer(_Initializer):
         super().__init__(dtype)
         self.gain, self.seed = gain, seed
 
-    def _make(self, shape: Shape, dtype: dtypes.DType) -> Tensor:
-        if len(shape) < 2:
+    def _make(self, shape: TensorLike, dtype: dtypes.DType) -> Tensor:
+        if len(shape := constant_shape("orthogonal_initializer", shape)) < 2:
             raise ValueError(f"orthogonal_initializer needs two dimensions or more, not {list(shape)}.")
         sides = math.prod(shape[:-1]), shape[-1]
         q, r = decompositions.qr(stateful.normal(sorted(sides, reverse=True), dtype=dtype, seed=self.seed))
