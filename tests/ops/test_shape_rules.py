@@ -45,7 +45,7 @@ def eager_runs(row, inputs):
             continue
     if re.fullmatch(r"\w+ [=!]= \w+", row.text):
         # Sizes that turn out not to broadcast are an error in a graph; see docs/differences.md.
-        return [(arrays, results) for arrays, results in runs if results[0].ndim]
+        return [(arrays, results) for arrays, results in runs if all(x.ndim for x in results)]
     return runs
 
 
@@ -144,7 +144,8 @@ def faults_with_an_unknown(row):
     if not (runs := eager_runs(row, [[*arrays, value]])):
         return
     try:
-        _, results = static_shapes.traced(tf, row, [tf.TensorSpec.from_tensor(x) for x in row.tensors(tf)])
+        concrete, results = static_shapes.traced(tf, row, [*map(tf.TensorSpec.from_tensor, row.tensors(tf))])
+        assert concrete.graph.name
     except Exception as error:
         if not is_a_refusal(error):
             yield f"raised {type(error).__name__}: {error}"
@@ -164,6 +165,20 @@ def test_rows_with_an_integer_argument_that_is_unknown(family):
         trials.with_unknown_literal(row, draws_for(row)) for row in usable if answers[row.text][0][:1] != "!"
     ]
     report([f"{row.text}: {fault}" for row in rows if row for fault in faults_with_an_unknown(row)])
+
+
+def is_traced(row):
+    try:
+        return bool(static_shapes.traced(tf, row, static_shapes.specs(tf, row, "sizes"))[0].graph.name)
+    except (TypeError, ValueError):
+        return False
+
+
+@pytest.mark.parametrize("family", table.FAMILIES)
+def test_wrong_dtype_is_refused_while_tracing_whatever_the_sizes(family):
+    answers = table.answers(family)
+    rows = [row for row in table.rows(family) if row.inputs and answers[row.text][1] == "!TypeError"]
+    report([f"{row.text}: raised nothing" for row in rows if "eager" not in row.options and is_traced(row)])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._base import _errors
+from tf2jax_ctrl._base import _errors, _moved
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.context import context, graph_being_recorded, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
@@ -107,3 +107,6 @@ def ensure_shape(x: TensorLike, shape: Any, name: str | None = None) -> Tensor:
         .add("ensure_shape", lambda xs: [ensure_shape(xs[0], expected)], [x], types)
         .outputs[0]
     )
+
+
+__getattr__ = _moved.forwarding(__name__, "tf2jax_ctrl._ops.array.reshaping")
