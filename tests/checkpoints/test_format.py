@@ -5,8 +5,10 @@ import errno
 import itertools
 import os
 import shutil
+import struct
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -14,6 +16,11 @@ import pytest
 from tests.checkpoints import subjects
 from tests.checkpoints.subjects import RECORDED
 from tf2jax_ctrl import tf
+from tf2jax_ctrl._base._wire import snappy
+from tf2jax_ctrl._base._wire.crc import masked_crc32c
+from tf2jax_ctrl._base._wire.varints import read_varints, varints
+from tf2jax_ctrl._library.checkpoint import bundle, sstable
+from tf2jax_ctrl._library.io import filesystem
 
 WITHOUT_KERAS = [name for name in subjects.SUBJECTS if "keras" not in name]  # tests/models has that one
 
@@ -179,3 +186,104 @@ def test_no_spelling_of_a_folder_loses_a_checkpoint(tmp_path, folder):
     v.assign(2.0)
     tf.train.CheckpointManager(checkpoint, spelt, 1).save(7)
     assert tf.train.load_variable(plain, "v/.ATTRIBUTES/VARIABLE_VALUE") == 2
+
+
+def test_an_index_compressed_with_snappy_is_read(tmp_path):
+    prefix = tf.train.Checkpoint(w=tf.Variable([4, 5])).write(tmp_path / "c")
+    index = (tmp_path / "c.index").read_bytes()
+    block = index[: read_varints(index[-48:], 0, 1)[0][0] - 5]
+    packed, ending = snappy.compress(block), struct.pack("<2I", 0, 1)
+    place = varints(0, len(packed))
+    places = varints(0, 1, len(place)) + b"\xff" + place + ending
+    blocks = [packed + b"\1", ending + b"\0", places + b"\0"]
+    footer = varints(len(packed) + 5, 8, len(packed) + 18, len(places)).ljust(40, b"\0") + index[-8:]
+    sealed = b"".join(each + struct.pack("<I", masked_crc32c(each)) for each in blocks)
+    (tmp_path / "c.index").write_bytes(sealed + footer)
+
+    assert saved_value(prefix) == [4, 5]
+
+
+def rewritten(tmp_path, **fields):
+    """A bundle whose one entry, of three int8s, has other fields."""
+    prefix = str(tmp_path / "c")
+    bundle.write(prefix, {"v": np.int8([1, 2, 3])})
+    header, entries = bundle.read_index(prefix)
+    entries[b"v"].MergeFrom(type(entries[b"v"])(**fields))
+    table = {key: message.SerializeToString() for key, message in {b"": header, **entries}.items()}
+    (tmp_path / "c.index").write_bytes(sstable.encode(table))
+    return tf.train.load_checkpoint(prefix)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"size": 2**40},
+        {"offset": -1},
+        {"shape": {"dim": [{"size": 2**40}]}},
+        {"shape": {"dim": [{"size": 2**40}]}, "size": 3 * 2**40},
+        {"slices": [{"extent": [{"start": 0, "length": 1}]}]},
+    ],
+)
+def test_an_entry_that_claims_what_is_not_there_is_damage(tmp_path, fields):
+    with pytest.raises(tf.errors.DataLossError):
+        rewritten(tmp_path, **fields).get_tensor("v")
+
+
+def test_a_quantized_array_is_read_as_its_integers(tmp_path):
+    reader = rewritten(tmp_path, dtype=11)
+    assert reader.get_variable_to_dtype_map() == {"v": tf.int8}
+    assert (reader.get_tensor("v").tolist(), reader.debug_string()) == ([1, 2, 3], b"v (DT_QINT8) [3]\n")
+
+
+def test_a_save_takes_next_to_no_memory_and_a_restore_one_variable(tf, tmp_path):
+    size, peaks = 1 << 23, []
+    square = np.arange(size // 4, dtype="int32").reshape(1024, -1)
+    tf.train.Checkpoint(w=tf.Variable(0)).write(tmp_path / "c")  # imports are not what is measured
+    tracemalloc.start()
+    try:
+        checkpoint = tf.train.Checkpoint(
+            a=tf.Variable(square), b=tf.Variable(tf.transpose(square)), c=tf.Variable(bytes(size))
+        )
+        for act in (checkpoint.write, checkpoint.read, checkpoint.read):
+            tracemalloc.reset_peak()
+            before = tracemalloc.get_traced_memory()[0]
+            act(tmp_path / "c")
+            peaks.append((tracemalloc.get_traced_memory()[1] - before) / size)
+    finally:
+        tracemalloc.stop()
+    # The first restore may replace arrays of XLA's, whose release is not traced.
+    assert peaks[0] < 0.2 and peaks[2] < 1.2
+    np.testing.assert_array_equal(checkpoint.b, square.T)
+
+
+def test_no_file_stays_open_while_values_wait(tmp_path, monkeypatch):
+    large = np.arange(1 << 20)
+    prefix = tf.train.Checkpoint(a=tf.Variable(large), b=tf.Variable(large)).write(tmp_path / "c")
+    opened, open_file = [], filesystem.open_file
+    monkeypatch.setattr(filesystem, "open_file", lambda *a: opened.append(open_file(*a)) or opened[-1])
+    checkpoint = tf.train.Checkpoint()
+    checkpoint.read(prefix).expect_partial()
+    checkpoint.a = tf.Variable(0 * large)
+
+    assert opened and all(file.closed for file in opened)
+    np.testing.assert_array_equal(checkpoint.a, large)
+    bundle.remove(prefix)
+    with pytest.raises(tf.errors.NotFoundError, match="waits for a value"):
+        checkpoint.b = tf.Variable(0 * large)
+
+
+def test_overwriting_needs_no_hard_links(tmp_path, monkeypatch):
+    monkeypatch.delattr(os, "link")
+    for value in range(3):
+        assert saved_value(tf.train.Checkpoint(w=tf.Variable([value])).write(tmp_path / "c")) == [value]
+        assert sorted(os.listdir(tmp_path)) == ["c.data-00000-of-00001", "c.index"]
+
+
+def test_a_disk_that_ignores_case_loses_no_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(filesystem, "local", str.lower)
+    for value, name in enumerate(["ckpt", "CKPT", "Ckpt"]):
+        checkpoint = tf.train.Checkpoint(w=tf.Variable([value]))
+        tf.train.CheckpointManager(checkpoint, "Run", 1, checkpoint_name=name).save(max(value, 1))
+        assert saved_value(tf.train.latest_checkpoint("RUN")) == [value]
+    assert sorted(os.listdir("run")) == ["checkpoint", "ckpt-2.data-00000-of-00001", "ckpt-2.index"]

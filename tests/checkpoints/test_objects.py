@@ -6,6 +6,7 @@ import gc
 import json
 import os
 import pickle
+import signal
 import time
 
 import jax
@@ -74,6 +75,42 @@ def test_a_value_that_does_not_fit_changes_nothing(tf, tmp_path):
     with pytest.raises(tf.errors.InvalidArgumentError, match="float32.*int32"):
         tf.train.Checkpoint(a=a, b=tf.Variable([1, 2])).restore(path)
     assert a.numpy() == 0
+
+
+def test_an_object_that_refuses_its_value_leaves_variables_as_they_were(tf, tmp_path):
+    class Fussy(tf.train.experimental.PythonState):
+        def serialize(self):
+            return ""
+
+        def deserialize(self, string_value):
+            raise RuntimeError("refused")
+
+    path, a = saved(tf, tmp_path, a=tf.Variable(1), b=Fussy()), tf.Variable(0)
+    with pytest.raises(RuntimeError, match="refused"):
+        tf.train.Checkpoint(a=a, b=Fussy()).restore(path)
+    assert a.numpy() == 0
+
+
+def test_ctrl_c_does_not_stop_a_restore_half_way(tf, tmp_path):
+    class Interrupting(tf.Variable):
+        def _restore_from_tensors(self, restored_tensors):
+            super()._restore_from_tensors(restored_tensors)
+            signal.raise_signal(signal.SIGINT)
+
+    path, a, b = saved(tf, tmp_path, a=tf.Variable(1), b=tf.Variable(2)), Interrupting(0), tf.Variable(0)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            tf.train.Checkpoint(a=a, b=b).restore(path)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert (a.numpy(), b.numpy()) == (1, 2)
+
+
+def test_tied_weights_keep_the_first_saved_value(tf, tmp_path):
+    path, tied = saved(tf, tmp_path, embedding=tf.Variable(3), head=tf.Variable(4)), tf.Variable(0)
+    tf.train.Checkpoint(embedding=tied, head=tied).restore(path)
+    assert tied.numpy() == 3
 
 
 def test_the_assertions_name_what_did_not_match(tf, tmp_path):

@@ -1,6 +1,12 @@
 """`tf.io.gfile`, and the ops on whole files."""
 
+import ntpath
+import os
+import sys
+
 import pytest
+
+from tf2jax_ctrl._library.io import paths
 
 
 def test_gfile_takes_text_and_bytes_and_counts_bytes(tf, tmp_path):
@@ -92,6 +98,7 @@ def test_v1_names(tf, tmp_path):
         ("io.gfile.rename('a', 'b')", "AlreadyExistsError"),
         ("io.gfile.copy('none', 'b', overwrite=True)", "NotFoundError"),
         ("io.gfile.listdir('a')", "NotFoundError"),
+        ("io.gfile.makedirs('a')", "FailedPreconditionError"),
         ("io.gfile.mkdir('x/y')", "NotFoundError"),
         ("io.gfile.rmtree('none')", "NotFoundError"),
         ("io.gfile.exists('remote://bucket/a')", "UnimplementedError"),
@@ -117,3 +124,62 @@ def test_a_function_reads_and_writes_in_order_on_each_call(tf, tmp_path):
         return tf.io.read_file(path)
 
     assert [append(tf.constant(x)).numpy() for x in (b"\xff", b"\0")] == [b"\xff", b"\xff\0"]
+
+
+def test_a_file_to_which_nothing_is_written_is_made_or_emptied(tf, tmp_path):
+    for name in ("emptied", "kept"):
+        (tmp_path / name).write_text("old")
+    for name, mode in (("emptied", "w"), ("kept", "a"), ("made", "wb")):
+        tf.io.gfile.GFile(tmp_path / name, mode).close()
+
+    assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"emptied": "", "kept": "old", "made": ""}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_dropped_file_is_closed_with_no_python_that_could_swallow_ctrl_c(tf, tmp_path):
+    files = [tf.io.gfile.GFile(tmp_path / "text", "w"), tf.io.TFRecordWriter(tmp_path / "records")]
+    files[0].write("abc"), files[1].write("abc")
+    events = []
+    sys.setprofile(lambda frame, event, argument: events.append(event))
+    files.clear()
+    sys.setprofile(None)
+
+    assert "call" not in events
+    assert [(tmp_path / name).stat().st_size for name in ("text", "records")] == [3, 19]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such permissions")
+def test_a_copy_keeps_a_file_private_and_survives_being_its_own_source(tf, tmp_path):
+    (tmp_path / "a").write_text("a")
+    (tmp_path / "a").chmod(0o600)
+    tf.io.gfile.copy(tmp_path / "a", tmp_path / "b")
+    tf.io.gfile.copy(tmp_path / "b", f"{tmp_path}/./b", overwrite=True)
+
+    assert ((tmp_path / "b").stat().st_mode & 0o777, (tmp_path / "b").read_text()) == (0o600, "a")
+
+
+def test_a_url_keeps_its_scheme(tf, tmp_path):
+    url = f"file://{tmp_path.as_posix()}"
+    assert tf.train.Checkpoint().save(f"{url}/c") == tf.train.latest_checkpoint(url) == f"{url}/c-1"
+    assert tf.io.gfile.glob(f"{url}/*.index") == [f"{url}/c-1.index"]
+
+
+def test_on_windows_a_backslash_separates_in_a_pattern(tf, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tf.io.write_file("data/a.txt", "")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "sep", "\\")
+        found = tf.io.gfile.glob(["data\\*.txt", "data/a.*"])
+    assert found == ["data\\a.txt"] * 2
+
+
+def test_paths_of_windows(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "path", ntpath)
+        patch.setattr(os, "sep", "\\")
+        found = [
+            *map(paths.local, ["C://run", "file:///C:/run"]),
+            *(paths.join(start, "c") for start in ["C:\\run", "file:///C:/run"]),
+            *(paths.relative(f"{drive}:\\run\\old\\c", "c:/RUN") for drive in "CD"),
+        ]
+    assert found == ["C://run", "C:/run", "C:\\run\\c", "file:///C:/run/c", "old/c", "D:/run/old/c"]

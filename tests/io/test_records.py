@@ -184,3 +184,28 @@ def test_a_mangled_string_is_parsed_or_refused_with_a_class_of_tf_errors(tf):
             except (tf.errors.InvalidArgumentError, tf.errors.DataLossError):
                 refused += 1
         assert 0 < refused < 150
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_an_iterator_follows_a_file_that_grows_a_byte_at_a_time(tf, tmp_path, kind):
+    path, found, faults = tmp_path / "log", [], 0
+    path.touch()
+    records = tf.compat.v1.io.tf_record_iterator(path, kind)
+    for byte in bytes.fromhex(FILES[kind]):
+        with path.open("ab") as file:
+            file.write(bytes([byte]))
+        try:
+            found.extend(records)
+        except tf.errors.DataLossError:
+            faults += 1
+
+    assert found == RECORDS
+    assert kind or faults == 6 + 4  # only while a whole header lacks its record or its checksum
+
+
+def test_a_tensor_proto_has_an_enum_for_its_dtype_and_holds_float8(tf):
+    proto = tf.make_tensor_proto(np.ones(1, ml_dtypes.float8_e5m2))
+
+    assert str(proto).startswith("dtype: DT_FLOAT8_E5M2")
+    assert proto.SerializeToString().hex() == "08181204120208019201013c"  # as TensorFlow 2.22 has it
+    assert tf.make_ndarray(proto).astype(float).tolist() == [1]

@@ -134,3 +134,21 @@ def test_profiler_writes_a_profile(tf, tmp_path):
     assert list(tmp_path.glob("plugins/profile/*/*.xplane.pb"))
     with pytest.raises(tf.errors.UnavailableError):
         profiler.stop()
+
+
+def test_an_iterator_gives_events_that_are_written_after_its_end(tf, tmp_path):
+    writer, steps = tf.summary.create_file_writer(tmp_path), []
+    events = tf.compat.v1.train.summary_iterator(next(tmp_path.iterdir()))
+    for step in (1, 2):
+        with writer.as_default():
+            tf.summary.scalar("x", 0.0, step=step)
+        steps.append([event.step for event in events])
+
+    assert steps == [[0, 1], [2]]
+
+
+def test_events_of_version_1_have_their_fields(tf):
+    session, sound = map(bytes.fromhex, ["10033a020801", "2a0c0a0a0a016132050d00000041"])
+
+    assert tf.compat.v1.Event.FromString(session).session_log.status == tf.compat.v1.SessionLog.START == 1
+    assert tf.compat.v1.Event.FromString(sound).summary.value[0].audio.sample_rate == 8

@@ -104,3 +104,74 @@ def test_a_wav_file_of_another_kind_or_length_is_refused(tf, at, form, value, re
 
     with pytest.raises(tf.errors.InvalidArgumentError, match=reason):
         tf.audio.decode_wav(patched(data, at, form, value))
+
+
+def test_a_wav_file_may_have_a_careless_total_size_and_odd_chunks(tf):
+    data = tf.audio.encode_wav([[0.5], [-0.25]], 8000).numpy()
+    odd = [data[:36] + b"LIST\3\0\0\0abc" + padding + data[36:] for padding in (b"", b"\0")]
+
+    for file in (patched(data, 4, "<I", 0), patched(data, 4, "<I", 4), *odd):
+        assert tf.audio.decode_wav(file).audio.numpy().tolist() == [[0.5], [-0.25]]
+    with pytest.raises(tf.errors.InvalidArgumentError):  # and not an empty sound
+        tf.audio.decode_wav(patched(data, 40, "<I", 0))
+
+
+def with_chunk(data, kind, content, error=0):
+    checksum = zlib.crc32(kind + content) ^ error
+    return data[:33] + struct.pack(f">I4s{len(content)}sI", len(content), kind, content, checksum) + data[33:]
+
+
+# From here on, the expected pixels are those of TensorFlow 2.22.
+@pytest.mark.parametrize(
+    ("chunk", "grey", "deep_grey"),
+    [
+        ((b"sRGB", b"\0"), [147, 95, 99], [36824, 23761, 24750]),
+        ((b"gAMA", struct.pack(">I", 70_000)), [109, 56, 99], [27380, 13946, 24750]),
+        ((b"sRGB", b"\0", 1), [76, 29, 99], [19060, 7270, 24750]),
+        ((b"zTXt", b"log\0\0" + zlib.compress(bytes(2_000_000))), [76, 29, 99], [19060, 7270, 24750]),
+    ],
+    ids=["sRGB", "gamma", "a damaged note", "a long note"],
+)
+def test_grey_from_a_png_follows_its_gamma(tf, chunk, grey, deep_grey):
+    colours = np.uint8([[[255, 0, 0], [0, 0, 255], [99, 99, 99]]])
+    for pixels, expected in ((colours, grey), (colours * np.uint16(250), deep_grey)):
+        data = with_chunk(tf.io.encode_png(pixels).numpy(), *chunk)
+        assert tf.io.decode_png(data, 1, tf.as_dtype(pixels.dtype)).numpy().ravel().tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "row"),
+    [
+        ({}, [144, 77, 130, 120, 97, 117, 101, 162, 120]),
+        (
+            {"fancy_upscaling": False, "dct_method": "INTEGER_ACCURATE"},
+            [152, 72, 131, 157, 77, 136, 71, 182, 105],
+        ),
+    ],
+)
+def test_a_jpeg_gives_tensorflows_pixels_also_past_a_careless_header(tf, options, row):
+    data = tf.io.encode_jpeg(PIXELS[..., :3]).numpy()
+
+    for file in (data, data[:20] + b"junk" + data[20:], data[:-2] + bytes(20) + data[-2:]):
+        assert tf.io.decode_jpeg(file, **options).numpy()[2, :3].ravel().tolist() == row
+
+
+def test_a_jpeg_that_is_cut_short_can_be_recovered(tf):
+    data = tf.io.encode_jpeg(np.tile(PIXELS[..., :1], (12, 4, 1))).numpy()
+
+    recovered = tf.io.decode_jpeg(data[: len(data) // 2], try_recover_truncated=True).numpy()
+
+    np.testing.assert_array_equal(recovered[:8], tf.io.decode_jpeg(data)[:8])
+    assert (recovered[-8:] == 128).all()
+
+
+def test_gif_frames_are_never_cleared_and_whole_ones_survive_a_cut(tf, caplog):
+    frames = [Image.fromarray(np.uint8([row])) for row in ([1, 0, 0], [0, 2, 0], [0, 0, 1])]
+    for frame in frames:
+        frame.putpalette([9, 9, 9, 50, 0, 0, 70, 0, 0])
+    data = saved(frames[0], "gif", save_all=True, append_images=frames[1:], disposal=2, transparency=0)
+
+    whole, cut = (tf.io.decode_gif(file).numpy()[:, 0, :, 0].tolist() for file in (data, data[:-3]))
+
+    assert whole == [[50, 0, 0], [50, 70, 0], [50, 70, 50]]
+    assert cut == whole[:2] and "cut short" in caplog.text

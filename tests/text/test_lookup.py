@@ -1,6 +1,8 @@
 """Tables from files, and tables that change."""
 
 import copy
+import sys
+import threading
 
 import numpy as np
 import pytest
@@ -89,3 +91,35 @@ def test_a_checkpoint_replaces_the_entries(tf, tmp_path, kind, extra):
     tf.train.Checkpoint(table=restored).read(path).assert_consumed()
 
     np.testing.assert_array_equal(restored[["a", "b", "c"]], [1, 2, -1])
+
+
+def test_an_export_is_of_one_moment_while_a_thread_writes(tf):
+    table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, -1)
+    keys, done = tf.range(2000, dtype=tf.int64), threading.Event()
+    table.insert(keys, keys)
+
+    def renew():
+        while not done.is_set():
+            for half in tf.split(keys, 2):
+                table.remove(half)
+                table.insert(half, half)
+
+    writer, interval = threading.Thread(target=renew), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    writer.start()
+    try:
+        exports = [[x.numpy().tolist() for x in table.export()] for _ in range(100)]
+    finally:
+        done.set()
+        writer.join()
+        sys.setswitchinterval(interval)
+    assert all(found == values and len(found) in (1000, 2000) for found, values in exports)
+
+
+def test_a_dense_table_exports_the_buckets_in_which_tensorflow_seeks_its_keys(tf):
+    table = tf.lookup.experimental.DenseHashTable(tf.int64, tf.int64, -1, 0, -1, initial_num_buckets=8)
+    table.insert([1, 9, 17, -2], [10, 20, 30, 40])  # three keys start at bucket 1, and step by 1 and 2
+
+    keys, values = (x.numpy()[:, 0].tolist() for x in table.export())
+
+    assert (keys, values) == ([0, 1, 9, 0, 17, 0, -2, 0], [0, 10, 20, 0, 30, 0, 40, 0])

@@ -189,6 +189,13 @@ class DataFiles:
             return io.BytesIO(kept)
         if entry.shard_id not in self._files:
             path = bundle.data_file(reader._prefix, entry.shard_id, reader._shards)
+            if not filesystem.exists(path):
+                raise _errors.NotFoundError(
+                    None,
+                    None,
+                    f"The checkpoint's file {path} is missing. Keep it beside the index until every object "
+                    "that waits for a value has been built.",
+                )
             self._files[entry.shard_id] = filesystem.open_file(path)
         file = self._files[entry.shard_id]
         if file.seek(0, io.SEEK_END) < entry.offset + entry.size:

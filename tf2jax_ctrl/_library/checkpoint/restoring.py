@@ -192,6 +192,9 @@ class Restoration:
             raise _errors.NotFoundError(None, None, f"{where}: it has no value named {error}.") from error
         except ValueError as error:
             raise ValueError(f"{where}: the saved value is incompatible. {error}") from error
+        if any(not isinstance(tensor._value, np.ndarray) for tensor in tensors.values()):
+            # The old value may have come from NumPy, and JAX frees such an array only at its next transfer.
+            runtime().to_device(np.zeros((), np.uint8))
 
 
 def _unescaped(name: str) -> str:

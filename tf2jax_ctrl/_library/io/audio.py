@@ -3,6 +3,7 @@
 import io
 import struct
 import wave
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from tf2jax_ctrl._library.io.pictures import refusal
 from tf2jax_ctrl._ops.image.arguments import require_rank
 from tf2jax_ctrl._ops.image.sampling import floats
 
-_FULL_SCALE = 2**15
+_FULL_SCALE, _PCM = 2**15, 1
 
 
 class DecodeWav(NamedTuple):
@@ -26,18 +27,40 @@ class DecodeWav(NamedTuple):
     sample_rate: Tensor
 
 
+def _chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """Each chunk's kind, start and size. Writers often get the total size wrong, so it is not read."""
+    at = 12
+    while at < len(data):
+        if at + 8 > len(data) or (size := int.from_bytes(data[at + 4 : at + 8], "little")) >= 2**31:
+            raise refusal(f"The WAV data has no chunk at offset {at}, where its header claims one.")
+        kind = data[at : at + 4]
+        yield kind, at + 8, size
+        at += 8 + size
+        if size % 2 and data[at : at + 1] == b"\0":  # not every writer pads to an even size
+            at += 1
+
+
 def _samples(data: bytes) -> tuple[np.ndarray, int]:
-    try:
-        with wave.open(io.BytesIO(data)) as file:
-            channels, width, rate, count, *_ = file.getparams()
-            if width != 2:
-                raise refusal(f"decode_wav reads samples of 16 bits, and these have {8 * width}.")
-            size = 2 * count * channels
-            if size > len(data) or len(stored := file.readframes(count)) < size:
+    if data[:4] + data[8:12] != b"RIFFWAVE":
+        raise refusal(f"The data is no WAV file: it starts with {data[:12]!r}.")
+    samples, channels, rate = None, 0, 0
+    for kind, start, size in _chunks(data):
+        if kind == b"fmt " and not channels and 16 <= size <= len(data) - start:
+            code, channels, rate, bits = struct.unpack_from("<HHI6xH", data, start)
+            if code != _PCM or not channels:
+                raise refusal(f"decode_wav reads PCM, and this has format {code} and {channels} channels.")
+            if bits != 16:
+                raise refusal(f"decode_wav reads samples of 16 bits, and these have {bits}.")
+        elif kind == b"data" and channels:
+            count = size // (2 * channels) * channels
+            if start + 2 * count > len(data):
                 raise refusal(f"The WAV data has {len(data)} bytes, and its header claims {size} of samples.")
-    except (wave.Error, EOFError, RuntimeError, struct.error) as error:
-        raise refusal(f"The data is no WAV file of 16-bit PCM: {str(error) or 'it ends too soon'}.") from None
-    return np.frombuffer(stored, np.int16).reshape(count, channels), rate
+            if samples is not None:
+                raise refusal("The WAV data has more than one chunk of samples.")
+            samples = np.frombuffer(data, "<i2", count, start).reshape(-1, channels)
+    if samples is None:
+        raise refusal("The WAV data ends before its format and its samples.")
+    return samples, rate
 
 
 def decode_wav(

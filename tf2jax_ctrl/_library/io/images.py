@@ -11,8 +11,8 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
-from tf2jax_ctrl._library.io import pictures
-from tf2jax_ctrl._library.io.pictures import JpegOptions, refusal
+from tf2jax_ctrl._library.io import gif, jpeg, pictures, png
+from tf2jax_ctrl._library.io.pictures import refusal
 from tf2jax_ctrl._ops.image import augmentation
 from tf2jax_ctrl._ops.image.arguments import as_images, require, require_rank
 from tf2jax_ctrl._ops.image.colour import convert_image_dtype
@@ -20,7 +20,7 @@ from tf2jax_ctrl._ops.math._common import INDEX, operand, result_dtype
 
 _STRING, _UINT8 = frozenset({"string"}), frozenset({"uint8"})
 _PNG_DTYPES = frozenset({"uint8", "uint16"})
-_USUAL = JpegOptions()
+_USUAL = jpeg.Options()
 _FILE = TensorSpec([], dtypes.string)
 
 
@@ -47,18 +47,19 @@ def _channels(op: str, channels: int | None, allowed: Sequence[int] = (0, 1, 3, 
 
 
 def _decode(
-    data: bytes, channels: int, dtype: dtypes.DType, every: bool, options: JpegOptions = _USUAL
+    data: bytes, channels: int, dtype: dtypes.DType, every: bool, options: jpeg.Options = _USUAL
 ) -> np.ndarray:
     """A file of any format. Only where `every` frame is wanted has an animation an axis for them."""
     match kind := pictures.kind_of(data):
         case "Jpeg":
-            pixels = pictures.decode_jpeg(data, channels, options)
+            pixels = jpeg.decode(data, channels, options)
         case "Png":
-            pixels = pictures.decode_png(data, channels, dtype is not dtypes.uint8)
+            pixels = png.decode(data, channels, dtype is not dtypes.uint8)
         case "Bmp":
             pixels = pictures.decode_bmp(data, channels)
         case _:
-            pixels = pictures.decode_frames(data, kind, channels, every)[slice(None) if every else 0]
+            decode = gif.decode if kind == "Gif" else pictures.decode_webp
+            pixels = decode(data, channels, every)[slice(None) if every else 0]
     if dtype is dtypes.uint8:
         return pixels
     if pixels.dtype == np.uint8 and (kind == "Png" or dtype is dtypes.uint16):
@@ -68,7 +69,7 @@ def _decode(
 
 
 def _still(
-    op: str, contents: TensorLike, channels: int, dtype: dtypes.DType, options: JpegOptions = _USUAL
+    op: str, contents: TensorLike, channels: int, dtype: dtypes.DType, options: jpeg.Options = _USUAL
 ) -> Tensor:
     """As in TensorFlow, an op for one format also takes a single image in another."""
     channels = _channels(op, channels)
@@ -82,14 +83,12 @@ def _still(
     return _read(op, read, contents, [None, None, channels or None], dtype)
 
 
-def _jpeg_options(op: str, ratio: int, fancy: bool, recover: bool, dct_method: str) -> JpegOptions:
-    if recover:
-        raise NotImplementedError(f"{op} cannot recover a truncated file. Leave out try_recover_truncated.")
+def _jpeg_options(op: str, ratio: int, fancy: bool, recover: bool, dct_method: str) -> jpeg.Options:
     if ratio not in (1, 2, 4, 8):
         raise refusal(f"{op}: the ratio must be 1, 2, 4 or 8, not {ratio}.")
     if dct_method not in ("", "INTEGER_FAST", "INTEGER_ACCURATE"):
         raise refusal(f'{op}: dct_method must be "INTEGER_FAST" or "INTEGER_ACCURATE", not {dct_method!r}.')
-    return JpegOptions(ratio, bool(fancy), dct_method != "INTEGER_ACCURATE")
+    return jpeg.Options(ratio, bool(fancy), dct_method != "INTEGER_ACCURATE", bool(recover))
 
 
 def decode_jpeg(
@@ -102,7 +101,10 @@ def decode_jpeg(
     dct_method: str = "",
     name: str | None = None,
 ) -> Tensor:
-    """A uint8 image, `ratio` times smaller. 0 channels stands for those of the file."""
+    """A uint8 image, `ratio` times smaller. 0 channels stands for those of the file.
+
+    The missing part of a recovered file is grey. As in TensorFlow, `acceptable_fraction` has no effect.
+    """
     options = _jpeg_options("decode_jpeg", ratio, fancy_upscaling, try_recover_truncated, dct_method)
     return _still("decode_jpeg", contents, channels, dtypes.uint8, options)
 
@@ -123,7 +125,7 @@ def decode_and_crop_jpeg(
     options = _jpeg_options(op, ratio, fancy_upscaling, try_recover_truncated, dct_method)
 
     def read(data: bytes, window: np.ndarray) -> np.ndarray:
-        pixels = pictures.decode_jpeg(data, channels, options)
+        pixels = jpeg.decode(data, channels, options)
         start, size = window[:2], window[2:]
         if window.shape != (4,) or min(*start, *size - 1, *pixels.shape[:2] - (start + size)) < 0:
             raise refusal(f"{op}: the window {window} is not inside an image of shape {pixels.shape}.")
@@ -188,7 +190,7 @@ def extract_jpeg_shape(
 ) -> Tensor:
     """`[height, width, channels]`, from the header alone."""
     op = "extract_jpeg_shape"
-    return _read(op, pictures.jpeg_shape, contents, [3], result_dtype(op, output_type, INDEX))
+    return _read(op, jpeg.shape, contents, [3], result_dtype(op, output_type, INDEX))
 
 
 def is_jpeg(contents: TensorLike, name: str | None = None) -> Tensor:
@@ -203,7 +205,7 @@ def encode_png(image: TensorLike, compression: int = -1, name: str | None = None
     image = operand("encode_png", as_images("encode_png", image, None), _PNG_DTYPES)
 
     def write(pixels: np.ndarray) -> list[np.ndarray]:
-        files = [pictures.encode_png(each, compression) for each in pixels.reshape(-1, *pixels.shape[-3:])]
+        files = [png.encode(each, compression) for each in pixels.reshape(-1, *pixels.shape[-3:])]
         return [text.from_items(files, pixels.shape[:-3])]
 
     return on_host("encode_png", write, [image], [TensorSpec(image.shape[:-3], dtypes.string)])[0]
@@ -239,7 +241,7 @@ def encode_jpeg(
     def write(pixels: np.ndarray) -> list[bytes]:
         if format not in ("", "grayscale" if pixels.shape[-1] == 1 else "rgb"):
             raise refusal(f"{op}: the format {format!r} does not fit an image of shape {pixels.shape}.")
-        return [pictures.encode_jpeg(pixels, quality, density_unit == "cm", **options)]
+        return [jpeg.encode(pixels, quality, density_unit == "cm", **options)]
 
     return on_host(op, write, [image], [_FILE])[0]
 
@@ -253,7 +255,7 @@ def adjust_jpeg_quality(
     options = _jpeg_options(op, 1, True, False, dct_method)
 
     def round_trip(pixels: np.ndarray, quality: np.ndarray) -> list[np.ndarray]:
-        return [pictures.decode_jpeg(pictures.encode_jpeg(pixels, int(quality)), 0, options)]
+        return [jpeg.decode(jpeg.encode(pixels, int(quality)), 0, options)]
 
     inputs = [convert_image_dtype(image, dtypes.uint8, True), convert_to_tensor(jpeg_quality, dtypes.int32)]
     (result,) = on_host(op, round_trip, inputs, [TensorSpec(image.shape, dtypes.uint8)])

@@ -209,13 +209,14 @@ class TFRecordWriter:
         file, length = self._open_file(), _LENGTH.pack(len(data))
         framed = b"".join([length, _CRC.pack(masked_crc32c(length)), data, _CRC.pack(masked_crc32c(data))])
         with translated(self._path):
-            file.write(self._compressor.compress(framed) if self._compressor else framed)
+            # Through `map`, no Python runs between the two steps, so Ctrl-C cannot drop compressed bytes.
+            file.writelines(map(self._compressor.compress, [framed]) if self._compressor else [framed])
 
     def flush(self) -> None:
         file = self._open_file()
         with translated(self._path):
             if self._compressor:
-                file.write(self._compressor.flush(zlib.Z_SYNC_FLUSH))
+                file.writelines(map(self._compressor.flush, [zlib.Z_SYNC_FLUSH]))
             file.flush()
 
     def close(self) -> None:

@@ -27,7 +27,7 @@ def farmhash() -> Hash:
     return getattr(module, "Fingerprint64", None) or module.fingerprint64
 
 
-def _murmur(item: bytes) -> int:
+def murmur(item: bytes) -> int:
     """MurmurHash64A. The libraries that have it take no seed of more than 32 bits."""
 
     def scaled(word: int) -> int:
@@ -54,7 +54,7 @@ def _buckets(op: str, hash_of: Hash, input: TensorLike, num_buckets: int) -> Ten
 @on_each_element
 def to_hash_bucket(input: TensorLike, num_buckets: int, name: str | None = None) -> Tensor:
     """Each string's bucket, by TensorFlow's oldest hash."""
-    return _buckets("to_hash_bucket", _murmur, input, num_buckets)
+    return _buckets("to_hash_bucket", murmur, input, num_buckets)
 
 
 @on_each_element

@@ -1,6 +1,8 @@
 """Tables. Each use of one is a host node, so a graph sees what the table holds when the graph runs."""
 
 import itertools
+import math
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +17,15 @@ from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.tracking.trackable import Trackable
 from tf2jax_ctrl._graph.host import Handle, on_host
+from tf2jax_ctrl._library.io.lookup import probing
 from tf2jax_ctrl._library.io.lookup.initializers import fixed
 from tf2jax_ctrl._ops.strings.common import bad_value, computed, items, shaped
 from tf2jax_ctrl._ops.strings.hashes import farmhash
 
 _KEY_DTYPES = (dtypes.int32, dtypes.int64, dtypes.string)
+# Held while a table's entries are read or changed, so that each op acts at one moment. One lock serves all
+# tables: the work under it is Python's, which takes turns anyway, and tables can still be pickled.
+_LOCK = threading.RLock()
 
 
 def _typed(what: str, value: TensorLike, dtype: DType) -> Tensor:
@@ -52,24 +58,28 @@ class LookupInterface(Trackable):
         return self.lookup(keys)
 
     def _count(self) -> int:
-        return len(self._entries)
+        with _LOCK:
+            return len(self._entries)
 
     def size(self, name: str | None = None) -> Tensor:
         return computed("size", self._count, shape=[], dtype=dtypes.int64, stateful=True)
 
-    def _exported(self, key_shape: tuple[int, ...], value_shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-        def export() -> list[np.ndarray]:
-            count = len(self._entries)
-            return [
-                np.array([*self._entries], self.key_dtype._numpy).reshape(count, *key_shape),
-                np.array([*self._entries.values()], self.value_dtype._numpy).reshape(count, *value_shape),
-            ]
+    def _arrays(self, key_shape: tuple[int, ...], value_shape: tuple[int, ...]) -> list[np.ndarray]:
+        with _LOCK:
+            keys, values = [*self._entries], [*self._entries.values()]
+        return [
+            np.array(keys, self.key_dtype._numpy).reshape(len(keys), *key_shape),
+            np.array(values, self.value_dtype._numpy).reshape(len(keys), *value_shape),
+        ]
 
+    def _exported(self, key_shape: tuple[int, ...], value_shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
         specs = [
             TensorSpec([None, *key_shape], self.key_dtype),
             TensorSpec([None, *value_shape], self.value_dtype),
         ]
-        keys, values = on_host("export", export, [], specs, stateful=True)
+        keys, values = on_host(
+            "export", lambda: self._arrays(key_shape, value_shape), [], specs, stateful=True
+        )
         return keys, values
 
 
@@ -236,8 +246,10 @@ class MutableHashTable(LookupInterface):
                 raise bad_value(
                     f"The default must have shape {self._value_shape} or {shape}, not {default.shape}."
                 )
-            found = map(self._entries.get, keys, self._rows(np.broadcast_to(default, shape)))
-            return np.array([*found], default.dtype).reshape(shape)
+            defaults = self._rows(np.broadcast_to(default, shape))
+            with _LOCK:
+                found = [*map(self._entries.get, keys, defaults)]
+            return np.array(found, default.dtype).reshape(shape)
 
         keys = convert_to_tensor(keys, self.key_dtype)
         default = self._default_value if dynamic_default_values is None else dynamic_default_values
@@ -260,7 +272,9 @@ class MutableHashTable(LookupInterface):
         """Sets each key's value."""
 
         def update(*arrays: np.ndarray) -> list[Any]:
-            self._entries.update(self._pairs(*arrays))
+            pairs = self._pairs(*arrays)
+            with _LOCK:
+                self._entries.update(pairs)
             return []
 
         inputs = [convert_to_tensor(keys, self.key_dtype), convert_to_tensor(values, self.value_dtype)]
@@ -270,8 +284,10 @@ class MutableHashTable(LookupInterface):
         """Removes those of the keys that the table has."""
 
         def drop(array: np.ndarray) -> list[Any]:
-            for key in self._keys(array)[0]:
-                self._entries.pop(key, None)
+            keys = self._keys(array)[0]
+            with _LOCK:
+                for key in keys:
+                    self._entries.pop(key, None)
             return []
 
         on_host("remove", drop, [_typed("keys", keys, self.key_dtype)], [], stateful=True)
@@ -290,8 +306,10 @@ class MutableHashTable(LookupInterface):
 class DenseHashTable(MutableHashTable):
     """A table that changes, and whose keys have the shape of `empty_key`. That and `deleted_key` are no keys.
 
-    `export` gives the entries alone, without TensorFlow's empty buckets. `initial_num_buckets` is a hint.
+    `export` gives TensorFlow's buckets, as two matrices. The free ones have the key `empty_key`.
     """
+
+    _least_buckets = 2**17
 
     def __init__(
         self,
@@ -312,6 +330,9 @@ class DenseHashTable(MutableHashTable):
         if empty.ndim > 1 or empty.shape != deleted.shape or np.array_equal(empty, deleted):
             raise bad_value("empty_key and deleted_key must be different scalars, or vectors of one length.")
         self._key_shape, self._reserved = empty.shape, np.stack([empty, deleted])
+        self._least_buckets = count = initial_num_buckets or self._least_buckets
+        if count < 4 or count & (count - 1):
+            raise bad_value(f"initial_num_buckets must be a power of 2, and at least 4, not {count}.")
 
     def _keys(self, array: np.ndarray) -> tuple[list[Any], tuple[int, ...]]:
         keys, shape = super()._keys(array)
@@ -323,6 +344,19 @@ class DenseHashTable(MutableHashTable):
         return super().lookup(keys)
 
     insert_or_assign, erase = MutableHashTable.insert, MutableHashTable.remove
+
+    def export(self, name: str | None = None) -> tuple[Tensor, Tensor]:
+        """The key and the value in each bucket. TensorFlow finds a restored key only in its own bucket."""
+        return self._exported((math.prod(self._key_shape),), (math.prod(self._value_shape),))
+
+    def _arrays(self, key_shape: tuple[int, ...], value_shape: tuple[int, ...]) -> list[np.ndarray]:
+        keys, values = super()._arrays(key_shape, value_shape)
+        count = probing.bucket_count(len(keys), self._least_buckets)
+        all_keys = np.tile(self._reserved[:1].reshape(key_shape), (count, 1))
+        all_values = np.full((count, *value_shape), b"" if values.dtype.hasobject else 0, values.dtype)
+        places = probing.places(keys.tolist(), count)
+        all_keys[places], all_values[places] = keys, values
+        return [all_keys, all_values]
 
     def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> None:
         """TensorFlow saves a matrix of buckets, among which the reserved keys mark the free ones."""

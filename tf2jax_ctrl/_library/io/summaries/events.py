@@ -57,7 +57,7 @@ class EventFile:
     """A new event file in a directory. Each event is flushed, so that none is lost if the program dies."""
 
     def __init__(self, logdir: Any, suffix: str) -> None:
-        self._event, self._lock = EVENTS["Event"], threading.Lock()
+        self._event, self._lock = EVENTS["Event"], threading.RLock()
         name = f"events.out.tfevents.{int(time.time())}.{socket.gethostname()}.{os.getpid()}.{next(_serials)}"
         filesystem.makedirs(logdir)
         self._records = TFRecordWriter(paths.join(logdir, name + suffix))
