@@ -12,6 +12,7 @@ import pytest
 
 from tests.ops.texts import TEXTS, example
 from tf2jax_ctrl._base._wire.crc import masked_crc32c
+from tf2jax_ctrl._library.io.records import RecordReader
 
 RECORDS = [b"a\0", b""]
 # As TensorFlow 2.22 writes those two.
@@ -209,3 +210,21 @@ def test_a_tensor_proto_has_an_enum_for_its_dtype_and_holds_float8(tf):
     assert str(proto).startswith("dtype: DT_FLOAT8_E5M2")
     assert proto.SerializeToString().hex() == "08181204120208019201013c"  # as TensorFlow 2.22 has it
     assert tf.make_ndarray(proto).astype(float).tolist() == [1]
+
+
+def test_snappy_records_are_read_from_any_offset_and_damage_is_reported(tf, tmp_path):
+    path, records = tmp_path / "data", [b"a", bytes(200_000), b"bc"]
+    with tf.io.TFRecordWriter(path, "SNAPPY") as writer:
+        for record in records:
+            writer.write(record)
+    assert [*RecordReader(path, "SNAPPY")] == records
+    assert [*RecordReader(path, "SNAPPY", offset=17)] == records[1:]
+
+    # One block, in which the bytes are a single literal.
+    block = bytes([len(PLAIN), len(PLAIN) - 1 << 2]) + PLAIN
+    path.write_bytes(whole := struct.pack(">I", len(block)) + block)
+    assert [*RecordReader(path, "SNAPPY")] == RECORDS
+    for damaged in (whole[:-1], whole[:4] + b"\xff\xff\xff\xff\x07" + whole[9:], PLAIN):
+        path.write_bytes(damaged)
+        with pytest.raises(tf.errors.DataLossError):
+            next(RecordReader(path, "SNAPPY"))

@@ -21,7 +21,7 @@ _DTYPE_NAMES = {number: name.removeprefix("q") for name, number in DATA_TYPES.it
 _KEPT = 1 << 22  # how many bytes of the values that wait for their objects stay in memory
 _ALIGNMENT = 64  # XLA uses an array that starts at a multiple of this, and copies any other
 
-Place = tuple[slice, ...]
+Place = tuple[Any, ...]  # a slice for each axis
 
 
 def _shape(entry: Any) -> list[int]:

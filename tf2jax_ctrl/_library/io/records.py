@@ -32,12 +32,12 @@ class RecordReader:
         if self._ended:
             raise StopIteration
         try:
-            with translated(self._path):
-                return self._read(self._file or self._open())
+            return self._read(self._file or self._open())
         except BaseException as error:
             self._ended = isinstance(error, Exception)  # after Ctrl-C it opens the file again, at `offset`
             self.close()
-            raise
+            with translated(self._path):
+                raise
 
     def close(self) -> None:
         file, self._file = self._file, None
