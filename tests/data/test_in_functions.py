@@ -242,3 +242,28 @@ def test_a_tape_sees_into_a_loop_over_a_dataset(tf):
         return tape.gradient(loss, weight)
 
     assert slope(tf.data.Dataset.from_tensor_slices([1.0, 3.0])).numpy() == 40
+
+
+@pytest.mark.parametrize("length", [3, None])
+@pytest.mark.parametrize("given", [lambda dataset: dataset, iter])
+def test_a_for_that_is_not_converted_is_refused(tf, given, length):
+    @tf.function(autograph=False)
+    def last(items):
+        for item in items:  # noqa: B007
+            pass
+        return item
+
+    with pytest.raises(ValueError, match="AutoGraph"):
+        last(given(tf.data.Dataset.range(1).repeat(length)))
+
+
+def test_a_function_without_autograph_reads_one_iterator_in_many_calls_and_iterations(tf):
+    iterator = iter(tf.data.Dataset.counter())
+    read = tf.function(lambda: next(iterator), autograph=False)
+
+    @tf.function(autograph=False)
+    def skip_past(limit):
+        return tf.while_loop(lambda x: x < limit, lambda _: [next(iterator)], [np.int64(0)])[0]
+
+    assert [int(read()) for _ in range(40)] == list(range(40))
+    assert int(skip_past(100)) == 100

@@ -1,4 +1,4 @@
-"""What a dataset keeps: caches, saved elements, positions in checkpoints, and options."""
+"""What a dataset keeps: caches, saved elements, and options."""
 
 import gc
 import os
@@ -65,22 +65,64 @@ def test_a_dataset_that_tensorflow_saved_is_loaded(tf):
     assert found == [(list(range(i)), i, b"text") for i in range(4)]
 
 
-@pytest.mark.parametrize("start", [iter, lambda dataset: dataset.as_numpy_iterator()])
-def test_a_checkpoint_restores_an_iterator_in_this_run_or_the_next(tf, tmp_path, start):
-    def make():
-        return start(tf.data.Dataset.range(5).shuffle(5, seed=1).repeat())
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_cache_never_commits_a_pass_that_failed(tf, tmp_path, in_file):
+    breaks_at = [2]
 
-    def read(iterator, count):
-        return [int(next(iterator)) for _ in range(count)]
+    def generator():
+        for n in range(4):
+            yield n // (n not in breaks_at)
 
-    first, second = make(), make()
-    read(first, 7)
-    path = tf.train.Checkpoint(iterator=first).save(tmp_path / "checkpoint")
-    rest = read(first, 9)
+    source = tf.data.Dataset.from_generator(generator, output_signature=tf.TensorSpec([], tf.int32))
+    data = source.cache(tmp_path / "cache" if in_file else "")
 
-    for iterator in (first, second):
-        tf.train.Checkpoint(iterator=iterator).restore(path).assert_consumed()
-        assert read(iterator, 9) == rest
+    assert values(data.ignore_errors()) == [0, 1]
+    assert os.listdir(tmp_path) == []
+    breaks_at.clear()
+    assert values(data) == [0, 1, 2, 3]
+
+
+def test_a_cache_does_not_trust_an_asserted_length(tf):
+    data = counted(tf, []).apply(tf.data.experimental.assert_cardinality(2)).cache()
+
+    for _ in range(2):
+        with pytest.raises(tf.errors.FailedPreconditionError):
+            values(data)
+
+
+def test_zip_completes_the_cache_of_each_side(tf):
+    passes = []
+    data = tf.data.Dataset.zip(counted(tf, passes).cache(), counted(tf, passes).cache())
+
+    assert list(data.as_numpy_iterator()) == list(data.as_numpy_iterator())
+    assert len(passes) == 2
+
+
+def test_a_complete_cache_removes_what_killed_runs_left(tf, tmp_path):
+    for name in ("cache.elements.0123abcd.partial", "other.elements.0123abcd.partial"):
+        (tmp_path / name).write_bytes(b"left")
+
+    values(tf.data.Dataset.range(3).cache(tmp_path / "cache"))
+
+    assert sorted(os.listdir(tmp_path)) == ["cache.elements", "other.elements.0123abcd.partial"]
+
+
+def test_a_long_chain_of_concatenations_is_read(tf):
+    one = whole = tf.data.Dataset.range(1)
+    for _ in range(1100):
+        whole = whole.concatenate(one)
+
+    assert len(values(whole)) == 1101
+
+
+def test_a_shuffled_dataset_repeats_past_an_empty_pass_but_not_for_ever(tf):
+    lengths = iter([2, 0, 3])
+    source = tf.data.Dataset.from_generator(lambda: range(next(lengths, 0)), tf.int64)
+    iterator = source.shuffle(4).repeat().as_numpy_iterator()
+
+    assert sorted(next(iterator) for _ in range(5)) == [0, 0, 1, 1, 2]
+    with pytest.raises(tf.errors.FailedPreconditionError, match="starts anew"):
+        next(iterator)
 
 
 def test_a_dataset_does_not_see_later_changes_to_its_array(tf):

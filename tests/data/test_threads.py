@@ -3,6 +3,7 @@
 import gc
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -132,3 +133,68 @@ def test_a_program_ends_while_a_pipeline_is_running(backend_name):
     )
 
     assert (done.returncode, done.stdout) == (0, "9\n")
+
+
+def interrupted(read, at):
+    """Runs `read` with Ctrl-C at its `at`-th call. Returns whether that was sent, and arrived."""
+    calls, arrived = itertools.count(), False
+
+    def hook(frame, event, argument):
+        if event in ("call", "c_return") and next(calls) == at:
+            signal.raise_signal(signal.SIGINT)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        try:
+            sys.setprofile(hook)
+            read()
+        finally:
+            sys.setprofile(None)
+    except KeyboardInterrupt:
+        arrived = True
+    signal.signal(signal.SIGINT, previous)
+    return next(calls) > at, arrived
+
+
+@pytest.mark.parametrize("stage", ["prefetch", "map", "chained"])
+def test_ctrl_c_arrives_and_leaves_the_iterator_readable(tf, stage):
+    iterator = THREADED[stage](tf, tf.data.Dataset.counter()).as_numpy_iterator()
+    next(iterator)
+    for at in itertools.count():
+        was_sent, arrived = interrupted(lambda: next(iterator), at)
+        assert was_sent == arrived
+        if not was_sent:
+            break
+    other = threading.Thread(target=lambda: [iterator.save(), *itertools.islice(iterator, 50)], daemon=True)
+    other.start()
+    other.join(PATIENCE)
+
+    assert at > 5 and not other.is_alive()
+
+
+def test_dropping_an_iterator_runs_no_code_that_could_swallow_ctrl_c(tf, tmp_path):
+    (tmp_path / "lines").write_text("a\nb\nc\n")
+    lines = tf.data.TextLineDataset(tmp_path / "lines").repeat()
+    held = [iter(lines.shuffle(2)), iter(lines.prefetch(1))]
+    next(held[0]), next(held[1])
+    calls = []
+
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    held.clear()
+    sys.setprofile(None)
+
+    assert calls == []
+
+
+def test_an_interrupted_zip_refuses_to_pair_the_wrong_elements(tf):
+    def generator():
+        yield 0
+        raise KeyboardInterrupt
+
+    iterator = iter(tf.data.Dataset.zip(tf.data.Dataset.range(5), numbers(tf, generator)))
+    next(iterator)
+    with pytest.raises(KeyboardInterrupt):
+        next(iterator)
+
+    with pytest.raises(tf.errors.FailedPreconditionError, match="interrupted"):
+        next(iterator)

@@ -1,13 +1,13 @@
 """What every dataset is made of, and the one way in which a new one is built."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
@@ -15,36 +15,19 @@ from tf2jax_ctrl._core.structure.composites import CompositeTensor
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tracking.trackable import Trackable
 from tf2jax_ctrl._graph.host import HANDLE, on_host
-from tf2jax_ctrl._library.data.elements import Element, ElementsSpec, Layout, Stream
+from tf2jax_ctrl._library.data.elements import ElementsSpec, Layout
+from tf2jax_ctrl._library.data.evaluation import running
 from tf2jax_ctrl._library.data.options import Options
+from tf2jax_ctrl._library.data.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from tf2jax_ctrl._library.data.dataset import DatasetV2
 
 AUTOTUNE = -1
-INFINITE = -1
-UNKNOWN = -2
-
-
-@dataclasses.dataclass(frozen=True)
-class Pipeline:
-    """The host's side of a dataset. `open` starts a pass over it."""
-
-    open: Callable[[], Stream]
-    size: int = UNKNOWN  # the cardinality
-
-    @classmethod
-    def of(cls, elements: Sequence[Element]) -> "Pipeline":
-        return cls(lambda: iter(elements), len(elements))
-
-
-def stream(step: Callable[[], Element]) -> Stream:
-    """The results of calling `step`, until it raises StopIteration."""
-    return iter(step, None)
 
 
 class DatasetSpec(ElementsSpec):
-    """The spec of a dataset."""
+    """The spec of a dataset, or of a batch of them, whose handle is on a `DatasetBatch`."""
 
     value_type: ClassVar[type["DatasetV2"]]  # set where that class is made, above all its transformations
 
@@ -56,7 +39,17 @@ class DatasetSpec(ElementsSpec):
         return self._element_spec, self._dataset_shape
 
     def _from_components(self, components: Tensor) -> "DatasetV2":
-        return _new("_VariantDataset", components, Layout(self._element_spec))
+        dataset = _new("_VariantDataset", components, Layout(self._element_spec))
+        dataset._dataset_shape = self._dataset_shape
+        return dataset
+
+    def _batch(self, batch_size: int | None) -> "DatasetSpec":
+        return DatasetSpec(self._element_spec, [batch_size, *self._dataset_shape])
+
+    def _unbatch(self) -> "DatasetSpec":
+        if not self._dataset_shape.rank:
+            raise ValueError("A single dataset cannot be sliced or unbatched. Use flat_map.")
+        return DatasetSpec(self._element_spec, self._dataset_shape[1:])
 
 
 class DatasetBase(CompositeTensor, Trackable):
@@ -66,6 +59,7 @@ class DatasetBase(CompositeTensor, Trackable):
     _layout: Layout
     _kind: str | None = None  # the class that TensorFlow would print
     _options: Options | None = None
+    _dataset_shape = TensorShape([])
 
     @property
     def element_spec(self) -> Any:
@@ -74,7 +68,7 @@ class DatasetBase(CompositeTensor, Trackable):
 
     @property
     def _type_spec(self) -> DatasetSpec:
-        return DatasetSpec(self._layout.spec)
+        return DatasetSpec(self._layout.spec, self._dataset_shape)
 
     def _become(self, other: "DatasetBase") -> None:
         self._handle, self._layout, self._options = other._handle, other._layout, other._options
@@ -89,10 +83,24 @@ def _new(kind: str, handle: Tensor, layout: Layout) -> "DatasetV2":
     return dataset
 
 
+def _varies(tensor: Tensor) -> bool:
+    return tensor.dtype is not dtypes.resource and static_value(tensor) is None
+
+
 def build(kind: str, layout: Layout, make: Callable[..., Pipeline], *inputs: Any) -> "DatasetV2":
     """The dataset whose pipeline is `make(*inputs)`, where each input is given in the host's form."""
     tensors = [x._handle if isinstance(x, DatasetBase) else x for x in inputs]
-    [handle] = on_host(f"{kind}Dataset", lambda *given: [make(*given)], tensors, [HANDLE], stateful=True)
+    # In a function of elements, these may follow from chance or from a Variable. A checkpoint holds them.
+    varying = [at for at, x in enumerate(tensors) if context.recording is not None and _varies(x)]
+
+    def made(*given: Any) -> list[Pipeline]:
+        values = list(given)
+        if varying and (evaluation := running.get()):
+            for at, value in zip(varying, evaluation.logged("inputs", lambda: [given[k] for k in varying])):
+                values[at] = value
+        return [make(*values)]
+
+    [handle] = on_host(f"{kind}Dataset", made, tensors, [HANDLE], stateful=True)
     dataset = _new(f"_{kind}Dataset", handle, layout)
     for source in inputs:
         if isinstance(source, DatasetBase) and source._options is not None:

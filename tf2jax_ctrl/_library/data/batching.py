@@ -1,8 +1,10 @@
 """The transformations that add or remove the first axis."""
 
+import contextlib
+import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,21 +16,12 @@ from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._library.data import stacking
-from tf2jax_ctrl._library.data.base import (
-    UNKNOWN,
-    DatasetBase,
-    Pipeline,
-    build,
-    constant,
-    flag,
-    integer,
-    invalid,
-    positive,
-    stream,
-)
-from tf2jax_ctrl._library.data.elements import Element, Layout, Stream
-from tf2jax_ctrl._library.data.mapping import flattened
+from tf2jax_ctrl._library.data import elements, stacking
+from tf2jax_ctrl._library.data.applying import Plain, mapped
+from tf2jax_ctrl._library.data.base import DatasetBase, build, constant, flag, integer, invalid, positive
+from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.flattening import flattened
+from tf2jax_ctrl._library.data.pipeline import UNKNOWN, Pipeline, Stream
 from tf2jax_ctrl._ops.ragged.spec import RaggedTensorSpec
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensorSpec
@@ -37,22 +30,41 @@ if TYPE_CHECKING:
     from tf2jax_ctrl._library.data.dataset import DatasetV2
 
 
-def _batches(source: Stream, sizes: Iterator[int], drop: bool, stack: stacking.Stack) -> Stream:
-    def step() -> Element:
-        size = next(sizes)
-        rows = list(itertools.islice(source, size))
-        if not rows or (drop and len(rows) < size):
+@dataclasses.dataclass(eq=False)
+class _Batched(Stream):
+    size: int
+    drops: bool
+    stack: stacking.Stack
+    fails_whole: bool  # an error takes the rest of its batch with it, so that later batches are unchanged
+
+    def __next__(self) -> Element:
+        rows: list[Element] = []
+        try:
+            rows.extend(itertools.islice(self.source, self.size))
+        except _errors.OpError:
+            for _ in range(self.size - len(rows) - 1 if self.fails_whole else 0):
+                with contextlib.suppress(_errors.OpError):
+                    if next(self.source, None) is None:
+                        break
+            raise
+        if not rows or (self.drops and len(rows) < self.size):
             raise StopIteration
-        return stack(rows)
+        return self.stack(rows)
 
-    return stream(step)
+    def at(self, index: int) -> Element:
+        end = min((index + 1) * self.size, self.place.pipeline.sources[0].size)
+        return self.stack(list(map(self.source_at, range(index * self.size, end))))
 
 
-def in_batches(op: str, source: Pipeline, size: Any, drop: Any, stack: stacking.Stack) -> Pipeline:
+def in_batches(
+    op: str, source: Pipeline, size: Any, drop: Any, stack: stacking.Stack, fuses: bool = False
+) -> Pipeline:
     size, count = positive(op, "batch_size", size), source.size
     if count >= 0:
         count = count // size if drop else -(-count // size)
-    return Pipeline(lambda: _batches(source.open(), itertools.repeat(size), bool(drop), stack), count)
+    # TensorFlow fuses a plain `batch` with a `map` just before it.
+    fails_whole = fuses and source.name in ("map", "parallel map")
+    return source.then(op, lambda: _Batched(size, bool(drop), stack, fails_whole), count)
 
 
 def sizing(op: str, batch_size: Any, drop_remainder: Any) -> tuple[Tensor, Tensor, int | None]:
@@ -74,7 +86,8 @@ def batch(
     layout = stacking.batched("batch", self._layout, known)
     stack = stacking.stacker(self._layout, layout)
     kind = "Batch" if num_parallel_calls is None else "ParallelBatch"
-    return build(kind, layout, functools.partial(in_batches, "batch", stack=stack), self, size, drop)
+    make = functools.partial(in_batches, "batch", stack=stack, fuses=num_parallel_calls is None)
+    return build(kind, layout, make, self, size, drop)
 
 
 def _as_ragged(spec: Any, splits: Any) -> Any:
@@ -110,7 +123,7 @@ def ragged_batch(
             )
 
     def make(source: Pipeline) -> Pipeline:
-        return Pipeline(lambda: map(convert, source.open()), source.size) if any(ranks) else source
+        return mapped(source, Plain(convert)) if any(ranks) else source
 
     return batch(build("DenseToRagged", ragged, make, self), batch_size, drop_remainder)
 
@@ -127,7 +140,7 @@ def sparse_batch(self: DatasetBase, batch_size: Any, row_shape: Any, name: str |
     """Batches of single dense tensors, as sparse tensors whose rows have `row_shape`."""
     if not isinstance(spec := self.element_spec, TensorSpec):
         raise TypeError(f"sparse_batch needs elements that are single dense tensors, not {spec}.")
-    vector, shape = _target(TensorSpec(None), row_shape)
+    vector, shape = _target(TensorSpec(None), row_shape if _is_tensor(row_shape) else TensorShape(row_shape))
 
     def make(source: Pipeline, size: np.ndarray, row_shape: np.ndarray) -> Pipeline:
         return in_batches("sparse_batch", source, size, False, lambda rows: _sparse(rows, row_shape))
@@ -138,11 +151,9 @@ def sparse_batch(self: DatasetBase, batch_size: Any, row_shape: Any, name: str |
     )
 
 
-def _rows(source: Pipeline, batch: Layout, row: Layout) -> Stream:
-    def slices(element: Element) -> Stream:
-        return stacking.rows_of(batch, row, element).open()
-
-    return flattened(map(slices, source.open()))
+def _rows(source: Pipeline, batch: Layout, row: Layout, size: int = UNKNOWN) -> Pipeline:
+    slices = Plain(lambda element: [stacking.rows_of(batch, row, element)])
+    return flattened(mapped(source, slices, makes_datasets=True), size)
 
 
 def unbatch(self: DatasetBase, name: str | None = None) -> "DatasetV2":
@@ -151,10 +162,31 @@ def unbatch(self: DatasetBase, name: str | None = None) -> "DatasetV2":
     row, each = stacking.unbatched("unbatch", layout), stacking.leading_size(layout)
 
     def make(source: Pipeline) -> Pipeline:
-        size = source.size if source.size < 0 else UNKNOWN if each is None else source.size * each
-        return Pipeline(lambda: _rows(source, layout, row), size)
+        size = source.size if source.size < 0 else UNKNOWN if not each else source.size * each
+        return _rows(source, layout, row, size)
 
     return build("Unbatch", row, make, self)
+
+
+@dataclasses.dataclass(eq=False)
+class _Rebatched(Stream):
+    saved = ("source", "turn", "has_ended")
+    sizes: list[int]
+    drops: bool
+    stack: stacking.Stack
+    layout: Layout
+    turn: int = 0
+    has_ended: bool = False
+
+    def __next__(self) -> Element:
+        if self.has_ended:
+            raise StopIteration
+        size = self.sizes[self.turn % len(self.sizes)]
+        rows = list(itertools.islice(self.source, size))
+        self.turn, self.has_ended = self.turn + 1, len(rows) < size
+        if self.has_ended and (self.drops or not rows):
+            raise StopIteration
+        return self.stack(rows) if rows else stacking.no_rows(self.layout)
 
 
 def rebatch(
@@ -167,15 +199,16 @@ def rebatch(
     row, each = stacking.unbatched("rebatch", before), stacking.leading_size(before)
     found, known = static_value(sizes), None
     if found is not None and len(set(found.flat)) == 1:
-        size = positive("rebatch", "batch_size", found.flat[0])
-        known = size if constant(drop) or (each is not None and each % size == 0) else None
+        size = positive("rebatch", "batch_size", found.flat[0], 0)
+        known = size if constant(drop) or (each is not None and (not size or each % size == 0)) else None
     layout = stacking.batched("rebatch", row, known)
     stack = stacking.stacker(row, layout)
 
     def make(source: Pipeline, sizes: np.ndarray, drop: np.ndarray) -> Pipeline:
-        turns = [positive("rebatch", "batch_size", size) for size in sizes.flat]
-        return Pipeline(
-            lambda: _batches(_rows(source, before, row), itertools.cycle(turns), bool(drop), stack)
+        if not (turns := [positive("rebatch", "batch_size", size, 0) for size in sizes.flat]):
+            raise invalid("rebatch needs at least one batch size.")
+        return _rows(source, before, row).then(
+            "rebatch", lambda: _Rebatched(turns, bool(drop), stack, layout)
         )
 
     return build("Rebatch", layout, make, self, sizes, drop)
@@ -190,18 +223,34 @@ def _for_each_leaf(layout: Layout, what: str, value: Any) -> list[Any]:
         ) from None
 
 
+def _with_default_padding(spec: Any, values: Any) -> Any:
+    """`values`, where a None that stands for a whole tuple or dict becomes one for each of its tensors."""
+    if values is None:
+        leaves, structure = elements.flatten(spec)
+        return structure.unflatten([None] * len(leaves))
+    if isinstance(spec, Mapping) and isinstance(values, Mapping) and spec.keys() == values.keys():
+        return {key: _with_default_padding(spec[key], values[key]) for key in spec}
+    if isinstance(spec, tuple) and isinstance(values, tuple) and len(spec) == len(values):
+        items = map(_with_default_padding, spec, values)
+        return values._make(items) if hasattr(values, "_make") else tuple(items)
+    return values
+
+
 def _target(spec: TensorSpec, wanted: Any) -> tuple[Tensor, TensorShape]:
     """A padded shape as a vector with -1 for the longest in the batch, and what is known of it."""
     if isinstance(wanted, Tensor) or (isinstance(wanted, list | tuple) and any(map(_is_tensor, wanted))):
         listed = wanted if isinstance(wanted, Tensor) else [-1 if n is None else n for n in wanted]
         vector = convert_to_tensor(listed, dtype_hint=dtypes.int64)
         if vector.shape.rank != 1 or not vector.dtype.is_integer:
-            raise ValueError(f"padded_batch: a padded shape is a vector of integers, not {wanted!r}.")
+            kind = ValueError if vector.shape.rank != 1 else TypeError
+            raise kind(f"padded_batch: a padded shape is a vector of integers, not {wanted!r}.")
         found = static_value(vector)
         sizes = [-1] * vector.shape[0] if found is None else found.tolist()
     else:
         if wanted is None or (isinstance(wanted, TensorShape) and wanted.rank is None):
             raise ValueError("padded_batch needs the rank of each tensor. Pass padded_shapes that give it.")
+        if any(isinstance(n, list | tuple) for n in (wanted if isinstance(wanted, list | tuple) else ())):
+            raise ValueError(f"padded_batch: a padded shape is a vector of integers, not {wanted!r}.")
         sizes = [-1 if n is None else int(n) for n in ([wanted] if np.ndim(wanted) == 0 else wanted)]
         vector = convert_to_tensor(sizes, dtypes.int64)
     shape = TensorShape([None if size < 0 else size for size in sizes])
@@ -266,6 +315,7 @@ def padded_batch(
         padded_shapes = row.structure.unflatten([spec.shape for spec in row.specs])
     if not _nest.is_nested(padding_values):
         padding_values = row.structure.unflatten([padding_values] * len(row.specs))
+    padding_values = _with_default_padding(row.spec, padding_values)
     targets = list(map(_target, row.specs, _for_each_leaf(row, "padded_shapes", padded_shapes)))
     fillers = list(map(_filler, row.specs, _for_each_leaf(row, "padding_values", padding_values)))
     specs = [TensorSpec([known, *shape], spec.dtype) for spec, (_, shape) in zip(row.specs, targets)]

@@ -3,60 +3,49 @@
 import contextvars
 import itertools
 import threading
-import weakref
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Iterator
+
+import numpy as np
 
 from tf2jax_ctrl._base import _errors
-from tf2jax_ctrl._library.data.base import Pipeline
-from tf2jax_ctrl._library.data.elements import Element, Stream
+from tf2jax_ctrl._library.data import states
+from tf2jax_ctrl._library.data.elements import Element
 from tf2jax_ctrl._library.data.evaluation import Evaluation, running
-
-T = TypeVar("T")
-
-_memory: contextvars.ContextVar[weakref.WeakKeyDictionary[Any, Any]] = contextvars.ContextVar("memory")
-# Set while a cursor goes back to its start: the memory of its first pass.
-_earlier: contextvars.ContextVar[weakref.WeakKeyDictionary[Any, Any]] = contextvars.ContextVar("earlier")
+from tf2jax_ctrl._library.data.pipeline import Pipeline, Place, Stream
 
 
 def is_reading() -> bool:
-    return _memory.get(None) is not None
+    return running.get() is not None
 
 
-def remembered(owner: Any, make: Callable[[Any], T]) -> T:
-    """What `owner` keeps for as long as the iterator that is being read, however often `repeat` opens it.
-
-    `make` gets None, or what was kept before a checkpoint sent the iterator back to its start.
-    """
-    memory = _memory.get()
-    if owner not in memory:
-        memory[owner] = make(_earlier.get().get(owner))
-    return memory[owner]
+def _own_context() -> contextvars.Context:
+    """A pass is no part of the call of a function of elements that started it."""
+    own = contextvars.copy_context()
+    own.run(running.set, Evaluation({}))
+    return own
 
 
-def evaluation(owner: Any) -> Evaluation:
-    """The call of a function of elements that is under way."""
-    return running.get() or remembered(owner, lambda _: Evaluation({}))
+def element_at(pipeline: Pipeline, index: int) -> Element:
+    return _own_context().run(lambda: Place(pipeline, {}, None, None).stream().at(index))
 
 
 class Cursor:
     """One pass over a pipeline, which threads may share."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._lock = pipeline, threading.RLock()
-        self._start(weakref.WeakKeyDictionary())
+        self._pipeline, self._lock, self._context = pipeline, threading.RLock(), _own_context()
+        self._shared_at_first = [(x.shared, x.shared.save()) for x in pipeline.stages() if x.shared]
+        self._start()
 
-    def _start(self, earlier: weakref.WeakKeyDictionary[Any, Any]) -> None:
-        self._context, self.position = contextvars.copy_context(), 0
-        self._context.run(_memory.set, weakref.WeakKeyDictionary())
-        self._context.run(_earlier.set, earlier)
-        self._stream = self._context.run(self._pipeline.open)
+    def _start(self) -> None:
+        self._root, self.position = Place(self._pipeline, {}, None, None), 0
+        self._stream: Stream | None = self._context.run(self._root.open)
 
     def next_or_none(self) -> Element | None:
         with self._lock:
-            element = self._context.run(next, self._stream, None)
+            element = self._stream and self._context.run(next, self._stream, None)
             if element is None:
-                self._stream = iter(())  # frees the stages, and ends their threads
+                self._stream = None  # frees the stages, and ends their threads
             else:
                 self.position += 1
             return element
@@ -67,13 +56,27 @@ class Cursor:
             raise _errors.OutOfRangeError(None, None, "End of sequence")
         return element
 
-    def __iter__(self) -> Stream:
+    def __iter__(self) -> Iterator[Element]:
         return iter(self.next_or_none, None)
 
+    def save(self, types: str) -> np.ndarray:
+        """The state of every stage, as a vector of strings. `types` describes the elements."""
+        with self._lock:
+            return states.encoded(self._root, self._stream, self.position, types)
+
+    def restore(self, state: np.ndarray, types: str) -> None:
+        """Goes on from what `save` gave. If that does not fit, nothing changes."""
+        with self._lock:
+            self._root, self._stream, self.position = self._context.run(
+                states.decoded, state, self._pipeline, types
+            )
+
     def seek(self, position: int) -> None:
-        """Moves to a position, by making and dropping the elements before it."""
+        """Makes and drops the elements before a position, which is all that older checkpoints hold."""
         with self._lock:
             if position < self.position:
-                self._start(self._context[_memory])
+                for shared, state in self._shared_at_first:
+                    shared.restore(state)
+                self._start()
             for _ in itertools.islice(self, position - self.position):
                 pass

@@ -20,19 +20,12 @@ from tf2jax_ctrl._library.data import (
     shuffling,
     sources,
 )
-from tf2jax_ctrl._library.data.base import (
-    INFINITE,
-    DatasetBase,
-    DatasetSpec,
-    Pipeline,
-    build,
-    check_dataset,
-    invalid,
-)
+from tf2jax_ctrl._library.data.base import DatasetBase, DatasetSpec, build, check_dataset, invalid
 from tf2jax_ctrl._library.data.cursor import Cursor
 from tf2jax_ctrl._library.data.elements import Element
 from tf2jax_ctrl._library.data.iterator import Iterator, NumpyIterator
 from tf2jax_ctrl._library.data.options import Options
+from tf2jax_ctrl._library.data.pipeline import INFINITE, Pipeline
 
 
 def _only_element(source: Pipeline) -> Element:

@@ -4,9 +4,8 @@ import collections
 import csv
 import io
 import itertools
-import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -15,71 +14,59 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._library.data import files
+from tf2jax_ctrl._library.data.applying import Plain, mapped
 from tf2jax_ctrl._library.data.base import AUTOTUNE, flag, invalid
 from tf2jax_ctrl._library.data.dataset import DatasetV2
-from tf2jax_ctrl._library.data.elements import Element, Layout, Stream
+from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.pipeline import Pipeline
+from tf2jax_ctrl._library.data.reading import FileStream
 from tf2jax_ctrl._library.io import compression, gfile
-from tf2jax_ctrl._library.io.paths import translated
+from tf2jax_ctrl._library.io.csv import Scanner
 from tf2jax_ctrl._ops.strings.numbers import parse_numbers
 
 # From the narrowest to the widest, which is the order in which a column's type is tried.
 _TYPES = (dtypes.int32, dtypes.int64, dtypes.float32, dtypes.float64, dtypes.string)
-
-# A record: its number in the file, and its fields or else what is wrong with its quotes.
-Record = tuple[int, list[str] | str]
+_CHUNK = 1 << 16
 
 
-def _quoted_record(line: str, lines: Iterator[str], delimiter: str) -> list[str] | str:
-    """The record that begins with `line`. It takes more lines while a quote is open."""
-    ends = re.escape(delimiter) + "\r\n"
-    plain, inside = re.compile(f"[^{ends}]*"), re.compile(f'(?:[^"]++|""|"(?=[^{ends}]))*+')
-    fields, fault, at = [], None, 0
-    while True:
-        if line.startswith('"', at):
-            parts, at = [], at + 1
-            while (found := inside.match(line, at)) and found.end() == len(line):
-                parts.append(found[0])
-                line, at = next(lines, ""), 0
-                if not line:
-                    return "a quote is never closed"
-            assert found
-            text, at = "".join([*parts, found[0]]), found.end() + 1
-            if '"' in text.replace('""', ""):
-                fault = "a quote inside a quoted field must be doubled"
-            fields.append(text.replace('""', '"'))
-        else:
-            found = plain.match(line, at)
-            assert found
-            if '"' in found[0]:
-                fault = "a field with a quote in it must begin with one"
-            fields.append(found[0])
-            at = found.end()
-        if not line.startswith(delimiter, at):
-            return fault or fields
-        at += 1
+class _Rows(FileStream):
+    """For each row, its number in the file, its fields, and what is wrong with its quotes."""
+
+    saved = (*FileStream.saved, "number")
+
+    def __init__(self, path: str, kind: str, scanner: Scanner, has_header: bool) -> None:
+        super().__init__(path, kind)
+        self._scanner, self._has_header, self.number = scanner, has_header, 0
+
+    def opened(self, file: BinaryIO) -> None:
+        self._data, self._at, self._is_all = b"", 0, False
+
+    def read(self, file: BinaryIO) -> Element:
+        while True:
+            fields, end, fault = self._scanner.row(self._data, self._at)
+            if end == len(self._data) and not self._is_all:  # the row may go on
+                rest = self._data[self._at :]
+                more = file.read1(_CHUNK) if len(rest) < _CHUNK else file.read(len(rest))  # type: ignore[attr-defined]
+                self._data, self._at, self._is_all = rest + more, 0, not more
+                continue
+            if end == self._at:
+                if self._has_header and not self.number:
+                    raise invalid(f"{self.path} is empty, so it has no header.")
+                raise StopIteration
+            self.offset, self._at, self.number = self.offset + end - self._at, end, self.number + 1
+            if self.number > 1 or not self._has_header or fault:
+                return [self.number, fields, fault]
 
 
-def _records(path: str, kind: str, delimiter: str, quotes: bool) -> Iterator[Record]:
-    # Latin-1 keeps each byte, and text mode splits at all three kinds of line ending.
-    lines = io.TextIOWrapper(compression.open_for_reading(path, kind), "latin-1", newline="")
-    with lines, translated(path):
-        for number, line in enumerate(lines, 1):
-            if quotes and '"' in line:
-                yield number, _quoted_record(line, lines, delimiter)
-            else:
-                yield number, line.rstrip("\r\n").split(delimiter)
-
-
-def _value(field: str, default: np.ndarray, dtype: dtypes.DType, missing: str, where: str) -> np.ndarray:
-    if field in ("", missing):
+def _value(field: bytes, default: np.ndarray, dtype: dtypes.DType, missing: bytes, where: str) -> np.ndarray:
+    if field in (b"", missing):
         if not default.size:
             raise invalid(f"{where} is required, but is missing. Give the column a default.")
         return default.reshape(())
-    data = field.encode("latin-1")
-    return np.array(data, object) if dtype is dtypes.string else parse_numbers([data], dtype, where)[0, ...]
+    return np.array(field, object) if dtype is dtypes.string else parse_numbers([field], dtype, where)[0, ...]
 
 
-def _chooser(select: list[int], exclude: list[int], count: int) -> Callable[[list[str]], list[str]]:
+def _chooser(select: list[int], exclude: list[int], count: int) -> Callable[[list[bytes]], list[bytes]]:
     """The function that picks a record's wanted fields."""
     if select and exclude:
         raise invalid("CsvDataset: pass select_cols or exclude_cols, not both.")
@@ -131,8 +118,8 @@ class CsvDataset(DatasetV2):
         self._become(files.reading("CsvDataset", layout, _reader, filenames, None, *options))
 
 
-def _reader(*options: np.ndarray) -> Callable[[str], Stream]:
-    kind, delimiter, missing = (option.item().decode("latin-1") for option in options[:3])
+def _reader(*options: np.ndarray) -> Callable[[str], Pipeline]:
+    kind, delimiter, missing = (option.item() for option in options[:3])
     (header, quotes, select, exclude), defaults = (option.tolist() for option in options[3:7]), options[7:]
     kind, choose = compression.checked(kind), _chooser(select, exclude, len(defaults))
     types = [dtypes.as_dtype(default.dtype) for default in defaults]
@@ -140,28 +127,22 @@ def _reader(*options: np.ndarray) -> Callable[[str], Stream]:
         raise invalid(f"CsvDataset: field_delim must be one byte, not {delimiter!r}.")
     if any(default.size > 1 or default.ndim > 1 for default in defaults):
         raise invalid("CsvDataset: each column can have one default, or none.")
+    scanner = Scanner(delimiter, quotes)
 
-    def read(path: str) -> Stream:
-        def row(record: Record) -> Element:
-            number, fields = record
-            if isinstance(fields, str):
-                raise invalid(f"{path}, record {number}: {fields}.")
+    def read(path: str) -> Pipeline:
+        def converted(row: Element) -> Element:
+            number, fields, fault = row
+            where = f"{path}, record {number}"
+            if fault:
+                raise invalid(f"{where}: {fault}.")
             if len(fields := choose(fields)) != len(defaults):
-                raise invalid(
-                    f"{path}, record {number}: expect {len(defaults)} fields but have {len(fields)}."
-                )
+                raise invalid(f"{where}: expect {len(defaults)} fields but have {len(fields)}.")
             return [
-                _value(*column, missing, f"{path}, record {number}: field {at}")
+                _value(*column, missing, f"{where}: field {at}")
                 for at, column in enumerate(zip(fields, defaults, types))
             ]
 
-        def is_data(record: Record) -> bool:
-            return record[0] > 1 or not header or isinstance(record[1], str)
-
-        records = _records(path, kind, delimiter, quotes)
-        if (first := next(records, None)) is None and header:
-            raise invalid(f"{path} is empty, so it has no header.")
-        return map(row, filter(is_data, itertools.chain([first] if first else [], records)))
+        return mapped(Pipeline("rows of CSV", lambda: _Rows(path, kind, scanner, header)), Plain(converted))
 
     return read
 

@@ -1,7 +1,7 @@
 """An element in its two forms: the nest of tensors that a program sees, and the flat list of a pipeline."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,12 @@ from tf2jax_ctrl._core.structure.specs import BatchableTypeSpec, TensorSpec, Typ
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.host import HANDLE, Handle
 from tf2jax_ctrl._ops.array import IndexedSlices
+from tf2jax_ctrl._ops.sparse.tensor import SparseTensor, SparseTensorValue
 from tf2jax_ctrl._program.control.graph_array import Lineage, in_graph
 from tf2jax_ctrl._program.control.tensor_array import TensorArray, TensorArraySpec
 
 # An array for each component, or the object behind a handle. Stages share these, so none writes to one.
 Element = list[Any]
-# Stages are not generators, which an exception would end: after an error comes the next element.
-Stream = Iterator[Element]
 
 
 class NoneTensorSpec(BatchableTypeSpec):
@@ -70,7 +69,9 @@ class ArraySpec(TensorArraySpec):
 
 
 def _split(value: Any, depth: int) -> _nest.Level | None:
-    return None if isinstance(value, list | range | TypeSpec) else _nest.split(value, depth)
+    return (
+        None if isinstance(value, list | range | TypeSpec | SparseTensorValue) else _nest.split(value, depth)
+    )
 
 
 def flatten(value: Any) -> tuple[list[Any], _nest.Structure]:
@@ -79,6 +80,8 @@ def flatten(value: Any) -> tuple[list[Any], _nest.Structure]:
 
 
 def _as_leaf(value: Any) -> Any:
+    if isinstance(value, SparseTensorValue):
+        return SparseTensor(*value)
     is_composite = composites.is_composite(value) and not isinstance(value, Operand | IndexedSlices)
     return (
         value if value is None or is_composite or isinstance(value, TensorArray) else convert_to_tensor(value)
@@ -112,7 +115,7 @@ class Layout:
         self.specs: list[TensorSpec] = [part for parts, _ in self._parts for part in parts]
         ends = itertools.accumulate((len(parts) for parts, _ in self._parts), initial=0)
         self.spans = [slice(start, end) for start, end in itertools.pairwise(ends)]  # one for each leaf
-        self._has_handles = any(part.dtype is dtypes.resource for part in self.specs)
+        self.has_handles = any(part.dtype is dtypes.resource for part in self.specs)
 
     def with_leaves(self, leaves: Sequence[Any]) -> "Layout":
         return Layout(self.structure.unflatten(leaves))
@@ -134,7 +137,7 @@ class Layout:
         return self.structure.unflatten(self.rebuild_leaves(tensors))
 
     def tensors(self, element: Element) -> list[Tensor]:
-        if not self._has_handles:
+        if not self.has_handles:
             return list(map(Tensor, element))
         pairs = zip(self.specs, element)
         return [Handle(part) if spec.dtype is dtypes.resource else Tensor(part) for spec, part in pairs]

@@ -11,12 +11,13 @@ from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._library.data import grouping, sequencing
-from tf2jax_ctrl._library.data.base import AUTOTUNE, Pipeline, integer
-from tf2jax_ctrl._library.data.cursor import Cursor
+from tf2jax_ctrl._library.data.base import AUTOTUNE, integer
+from tf2jax_ctrl._library.data.cursor import element_at
 from tf2jax_ctrl._library.data.dataset import DatasetV2
 from tf2jax_ctrl._library.data.elements import Element
 from tf2jax_ctrl._library.data.iterator import Iterator
 from tf2jax_ctrl._library.data.optional import Optional
+from tf2jax_ctrl._library.data.pipeline import UNKNOWN, Pipeline
 
 Function = Callable[..., Any]
 Transformation = Callable[[DatasetV2], DatasetV2]
@@ -66,14 +67,15 @@ def get_structure(dataset_or_iterator: Any) -> Any:
 
 
 def at(dataset: DatasetV2, index: Any) -> Any:
-    """The element at `index` of a dataset of known length. It goes through those before it."""
+    """The element at `index` of a dataset of known length. A shuffle keeps one order for all such calls."""
 
     def find(source: Pipeline, index: np.ndarray) -> Element:
         if source.size < 0:
-            raise _errors.FailedPreconditionError(None, None, "at needs a dataset of known, finite length.")
+            kind = _errors.UnimplementedError if source.size == UNKNOWN else _errors.FailedPreconditionError
+            raise kind(None, None, "at needs a dataset of known, finite length.")
         if not 0 <= index < source.size:
             raise _errors.OutOfRangeError(None, None, f"at: index {index} is not in [0, {source.size}).")
-        return next(element for place, element in enumerate(Cursor(source)) if place == index)
+        return element_at(source, int(index))
 
     layout, inputs = dataset._layout, [dataset._handle, integer("at", "index", index)]
     return layout.rebuild(on_host("tf.data.experimental.at", find, inputs, layout.specs, True))

@@ -1,26 +1,27 @@
 """Datasets of the lines and records in files."""
 
-import functools
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.host import on_host
-from tf2jax_ctrl._library.data import mapping, threads
-from tf2jax_ctrl._library.data.base import AUTOTUNE, DatasetBase, Pipeline, build, integer, invalid, positive
+from tf2jax_ctrl._library.data import threads
+from tf2jax_ctrl._library.data.applying import Plain, mapped
+from tf2jax_ctrl._library.data.base import AUTOTUNE, DatasetBase, build, integer, positive
 from tf2jax_ctrl._library.data.cursor import Cursor
 from tf2jax_ctrl._library.data.dataset import DatasetV2
-from tf2jax_ctrl._library.data.elements import Layout, Stream
+from tf2jax_ctrl._library.data.elements import Layout
+from tf2jax_ctrl._library.data.flattening import flattened, interleaved
+from tf2jax_ctrl._library.data.pipeline import Pipeline
+from tf2jax_ctrl._library.data.reading import FixedRecords, Lines, Records
 from tf2jax_ctrl._library.data.sources import paths
 from tf2jax_ctrl._library.io import compression, records
-from tf2jax_ctrl._library.io.paths import local, translated
+from tf2jax_ctrl._library.io.paths import as_text
 from tf2jax_ctrl._ops import array
 
 STRING = TensorSpec([], dtypes.string)
@@ -40,7 +41,7 @@ def reading(
 ) -> DatasetV2:
     """The elements of each file, or of `parallel_reads` files in turn.
 
-    `reader(*options)` checks the options, and gives the function from a path to its stream.
+    `reader(*options)` checks the options, and gives the function from a path to its pipeline.
     """
     if not isinstance(filenames, DatasetBase):
         filenames = DatasetV2.from_tensor_slices(array.reshape(paths(filenames), [-1]))
@@ -49,28 +50,23 @@ def reading(
     def make(names: Pipeline, cycle: Any, *given: Any) -> Pipeline:
         read, cycle = reader(*given), positive(op, "num_parallel_reads", cycle, AUTOTUNE)
 
-        def of_file(name: list[np.ndarray]) -> Stream:
-            return read(local(name[0].item()))
-
+        files = mapped(names, Plain(lambda name: [read(as_text(name[0].item()))]), makes_datasets=True)
         if cycle == 1:
-            return Pipeline(lambda: mapping.flattened(map(of_file, names.open())))
-        width = threads.cores() if cycle == AUTOTUNE else cycle
-        return Pipeline(lambda: mapping.interleaved(map(of_file, names.open()), width, 1))
+            return flattened(files)
+        return interleaved(files, threads.cores() if cycle == AUTOTUNE else cycle, 1, is_parallel=True)
 
     cycle = integer(op, "num_parallel_reads", 1 if parallel_reads is None else parallel_reads)
     return build(op, layout, make, filenames, cycle, *options)
 
 
-def _of_strings(read: Callable[..., Iterator[bytes]], kind: np.ndarray, *options: int) -> Any:
+def _text_reader(kind: np.ndarray) -> Callable[[str], Pipeline]:
     checked = compression.checked(kind.item())
-    return lambda path: ([np.array(item, object)] for item in read(path, checked, *options))
+    return lambda path: Pipeline("lines", lambda: Lines(path, checked))
 
 
-def _lines(path: str, kind: str) -> Iterator[bytes]:
-    with compression.open_for_reading(path, kind) as file, translated(path):
-        for line in file:
-            if line := line.replace(b"\r", b""):
-                yield line.removesuffix(b"\n")
+def _record_reader(kind: np.ndarray) -> Callable[[str], Pipeline]:
+    checked = compression.of_records(kind.item())
+    return lambda path: Pipeline("records", lambda: Records(path, checked))
 
 
 class TextLineDataset(DatasetV2):
@@ -84,7 +80,7 @@ class TextLineDataset(DatasetV2):
         num_parallel_reads: Any = None,
         name: str | None = None,
     ) -> None:
-        reader, kind = functools.partial(_of_strings, _lines), text_option(compression_type)
+        reader, kind = _text_reader, text_option(compression_type)
         self._become(reading("TextLineDataset", Layout(STRING), reader, filenames, num_parallel_reads, kind))
 
 
@@ -99,23 +95,8 @@ class TFRecordDataset(DatasetV2):
         num_parallel_reads: Any = None,
         name: str | None = None,
     ) -> None:
-        reader, kind = functools.partial(_of_strings, records.read_records), text_option(compression_type)
+        reader, kind = _record_reader, text_option(compression_type)
         self._become(reading("TFRecordDataset", Layout(STRING), reader, filenames, num_parallel_reads, kind))
-
-
-def _fixed_records(path: str, kind: str, size: int, header: int, footer: int) -> Iterator[bytes]:
-    with compression.open_for_reading(path, kind) as file, translated(path):
-        misfit = f"{path} is not a header of {header} bytes, records of {size} and a footer of {footer}."
-        if not kind and ((body := os.path.getsize(path) - header - footer) < 0 or body % size):
-            raise invalid(misfit)
-        compression.read_up_to(file, header)
-        ahead = compression.read_up_to(file, footer)
-        while more := compression.read_up_to(file, size):
-            if len(more) < size:
-                raise _errors.DataLossError(None, None, misfit)
-            ahead += more
-            yield ahead[:size]
-            ahead = ahead[size:]
 
 
 class FixedLengthRecordDataset(DatasetV2):
@@ -137,7 +118,10 @@ class FixedLengthRecordDataset(DatasetV2):
 
         def reader(kind: np.ndarray, size: np.ndarray, *ends: np.ndarray) -> Any:
             sizes = [positive(op, what, value, 0) for what, value in zip(named, ends)]
-            return _of_strings(_fixed_records, kind, positive(op, "record_bytes", size), *sizes)
+            checked, length = compression.checked(kind.item()), positive(op, "record_bytes", size)
+            return lambda path: Pipeline(
+                f"records of {length} bytes", lambda: FixedRecords(path, checked, length, *sizes)
+            )
 
         options = [text_option(compression_type), integer(op, "record_bytes", record_bytes)]
         options += [integer(op, what, 0 if value is None else value) for what, value in named.items()]

@@ -1,32 +1,24 @@
 """The transformations that make datasets of neighbouring elements, or of those that share a key."""
 
-import collections
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tf2jax_ctrl._base import _nest
+from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._library.data.base import (
-    DatasetBase,
-    DatasetSpec,
-    Pipeline,
-    build,
-    flag,
-    integer,
-    positive,
-    stream,
-)
-from tf2jax_ctrl._library.data.elements import Element, Layout, Stream
+from tf2jax_ctrl._library.data.applying import Use, mapped
+from tf2jax_ctrl._library.data.base import DatasetBase, DatasetSpec, build, flag, integer, positive
+from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.flattening import flattened
 from tf2jax_ctrl._library.data.functions import ElementFunction, with_state
-from tf2jax_ctrl._library.data.mapping import flattened, opened
+from tf2jax_ctrl._library.data.pipeline import INFINITE, UNKNOWN, Listed, Pipeline, Stream
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.debugging.values import assert_less
 
@@ -37,26 +29,46 @@ Function = Callable[..., Any]
 _KEY = TensorSpec([], dtypes.int64)
 
 
-def _windows(source: Stream, row: Layout, span: int, shift: int, stride: int, drop: bool) -> Stream:
-    held: collections.deque[Element] = collections.deque()
-    to_skip = 0
+@dataclasses.dataclass(eq=False)
+class _Windows(Stream):
+    """An element that fails keeps its place, and every window that has it raises its error."""
 
-    def step() -> Element:
-        nonlocal to_skip
-        while len(held) < span and (element := next(source, None)) is not None:
-            if to_skip:
-                to_skip -= 1
+    saved = ("source", "held", "to_skip")
+    row: Layout
+    span: int
+    shift: int
+    stride: int
+    drops: bool
+    held: list[Any] = dataclasses.field(default_factory=list)
+    to_skip: int = 0
+
+    def __next__(self) -> Element:
+        held = self.held
+        while len(held) < self.span:
+            item: Any
+            try:
+                item = next(self.source)
+            except StopIteration:
+                break
+            except _errors.OpError as error:
+                item = _without_traceback(error)
+            if self.to_skip:
+                self.to_skip -= 1
             else:
-                held.append(element)
-        if not held or (drop and len(held) < span):
+                held.append(item)
+        if not held or (self.drops and len(held) < self.span):
             raise StopIteration
-        window = list(itertools.islice(held, 0, None, stride))
-        to_skip = max(shift - len(held), 0)
-        for _ in range(shift - to_skip):
-            held.popleft()
-        return [Pipeline.of([element[part] for element in window]) for part in row.spans]
+        window, self.to_skip = held[:: self.stride], max(self.shift - len(held), 0)
+        del held[: self.shift]
+        for item in window:
+            if isinstance(item, _errors.OpError):
+                raise _without_traceback(item)
+        return [Listed([element[part] for element in window]) for part in self.row.spans]
 
-    return stream(step)
+
+def _without_traceback(error: _errors.OpError) -> Exception:
+    """A copy. A stage that held an error which was raised through it would be in a cycle, threads and all."""
+    return type(error)(None, None, error.message)
 
 
 def window(
@@ -76,7 +88,7 @@ def window(
         span, count = (size - 1) * stride + 1, source.size
         if count >= 0:
             count = len(range(0, count - span + 1 if drop else count, shift))
-        return Pipeline(lambda: _windows(source.open(), row, span, shift, stride, bool(drop)), count)
+        return source.then("window", lambda: _Windows(row, span, shift, stride, bool(drop)), count)
 
     layout = row.with_leaves([DatasetSpec(leaf) for leaf in row.leaves])
     arguments = [integer("window", what, value) for what, value in named.items()]
@@ -90,16 +102,25 @@ def _int64_function(op: str, fn: Function, given: Layout) -> Tensor:
     return ElementFunction(op, converted, given).returning_scalar(dtypes.int64)
 
 
-def _groups(source: Stream, key_of: Function, size_of: Function) -> Stream:
+class _Groups(Stream):
     """A key and the pipeline of its elements: each group as it fills, and then the rest by key."""
-    groups: dict[int, list[Element]] = {}
-    sizes: dict[int, int] = {}
 
-    def step() -> Element:
-        for element in source:
-            key = int(key_of(element)[0])
+    saved = ("source", "groups", "sizes")
+
+    def __init__(self, key_of: Any, size_of: Any) -> None:
+        self._functions = key_of, size_of
+        self.groups: dict[int, list[Element]] = {}
+        self.sizes: dict[int, int] = {}
+
+    def prepare(self) -> None:
+        self._key_of, self._size_of = _calls(self, self._functions)
+
+    def __next__(self) -> Element:
+        groups, sizes = self.groups, self.sizes
+        for element in self.source:
+            key = int(self._key_of(element)[0])
             if key not in sizes:
-                sizes[key] = positive("group_by_window", "a window's size", size_of([_scalar(key)])[0])
+                sizes[key] = positive("group_by_window", "a window's size", self._size_of([_scalar(key)])[0])
             groups.setdefault(key, []).append(element)
             if len(groups[key]) == sizes[key]:
                 break
@@ -107,9 +128,11 @@ def _groups(source: Stream, key_of: Function, size_of: Function) -> Stream:
             if not groups:
                 raise StopIteration
             key = min(groups)
-        return [_scalar(key), Pipeline.of(groups.pop(key))]
+        return [_scalar(key), Listed(groups.pop(key))]
 
-    return stream(step)
+
+def _calls(stream: Stream, functions: Sequence[Any]) -> list[Function]:
+    return [Use(fn, stream.place, role=f"draws {at}").call for at, fn in enumerate(functions)]
 
 
 def _scalar(key: int) -> np.ndarray:
@@ -133,10 +156,9 @@ def group_by_window(
     reducer = ElementFunction(op, reduce_func, Layout((_KEY, self._type_spec)))
 
     def make(source: Pipeline, key_of: Any, size_of: Any, reducer: Any) -> Pipeline:
-        def open() -> Stream:
-            return flattened(opened(_groups(source.open(), key_of.start(), size_of.start()), reducer))
-
-        return Pipeline(open)
+        groups = Pipeline(op, lambda: _Groups(key_of, size_of), [source], draws=key_of.draws or size_of.draws)
+        size = INFINITE if source.size == INFINITE else UNKNOWN
+        return flattened(mapped(groups, reducer, makes_datasets=True), size)
 
     return build("GroupByWindow", reducer.inner_layout(), make, self, key_of, size_of, reducer.handle)
 
@@ -196,22 +218,44 @@ class Reducer:
         self.init_func, self.reduce_func, self.finalize_func = init_func, reduce_func, finalize_func
 
 
+class _States(Stream):
+    """The last state for each key, in the keys' order."""
+
+    saved = ("source", "states", "left")
+
+    def __init__(self, *functions: Any) -> None:
+        self._functions = functions
+        self.states: dict[int, Element] = {}
+        self.left: list[Element] = []
+
+    def prepare(self) -> None:
+        self._key_of, self._begin, self._update = _calls(self, self._functions)
+
+    def __next__(self) -> Element:
+        states = self.states
+        for element in self.source:
+            key = int(self._key_of(element)[0])
+            states[key] = self._update(
+                (states[key] if key in states else self._begin([_scalar(key)])) + element
+            )
+        if states:
+            self.left, self.states = [states[key] for key in sorted(states, reverse=True)], {}
+        if not self.left:
+            raise StopIteration
+        return self.left.pop()
+
+
 def group_by_reducer(dataset: DatasetBase, key_func: Function, reducer: Reducer) -> "DatasetV2":
     op = "group_by_reducer"
     key_of = ElementFunction(op, key_func, dataset._layout).returning_scalar(dtypes.int64)
     begin = ElementFunction(op, reducer.init_func, Layout(_KEY))
     update, state = with_state(op, reducer.reduce_func, begin.result, dataset._layout, lambda new: new)
     finish = ElementFunction(op, reducer.finalize_func, state)
+    makes_datasets = finish.result.has_handles
 
-    def results(source: Stream, key_of: Any, begin: Any, update: Any, finish: Any) -> Iterator[Element]:
-        states: dict[int, Element] = {}
-        for element in source:
-            key = int(key_of(element)[0])
-            states[key] = update((states[key] if key in states else begin([_scalar(key)])) + element)
-        yield from (finish(states[key]) for key in sorted(states))
+    def make(source: Pipeline, finish: Any, *functions: Any) -> Pipeline:
+        states = Pipeline(op, lambda: _States(*functions), [source], draws=any(fn.draws for fn in functions))
+        return mapped(states, finish, makes_datasets)
 
-    def make(source: Pipeline, *functions: Any) -> Pipeline:
-        return Pipeline(lambda: results(source.open(), *(fn.start() for fn in functions)))
-
-    handles = key_of, begin.handle, update.handle, finish.handle
+    handles = finish.handle, key_of, begin.handle, update.handle
     return build("GroupByReducer", finish.result, make, dataset, *handles)

@@ -1,19 +1,20 @@
 """The transformations that call a function on each element."""
 
-import builtins
 import functools
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._library.data import elements, threads
-from tf2jax_ctrl._library.data.base import AUTOTUNE, DatasetBase, Pipeline, build, integer, positive, stream
+from tf2jax_ctrl._library.data.applying import Applying, Plain, mapped
+from tf2jax_ctrl._library.data.base import AUTOTUNE, DatasetBase, build, integer, invalid, positive
 from tf2jax_ctrl._library.data.cursor import Cursor
-from tf2jax_ctrl._library.data.elements import Element, Layout, Stream
+from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.flattening import flattened, interleaved
 from tf2jax_ctrl._library.data.functions import ElementFunction, with_state
+from tf2jax_ctrl._library.data.pipeline import Pipeline, with_origins
 
 if TYPE_CHECKING:
     from tf2jax_ctrl._library.data.dataset import DatasetV2
@@ -38,24 +39,44 @@ def map(
     if synchronous and num_parallel_calls is not None:
         raise ValueError("map: synchronous=True rules out num_parallel_calls. Pass only one of them.")
     traced = ElementFunction("map", map_func, self._layout)
+    makes_datasets = traced.result.has_handles
 
     def make(source: Pipeline, fn: Any, calls: Any) -> Pipeline:
         workers = positive("map", "num_parallel_calls", calls, AUTOTUNE)
-        if workers == 1 or fn.draws:  # threads would draw in an order of their own
-            return Pipeline(lambda: builtins.map(fn.start(), source.open()), source.size)
-        return Pipeline(lambda: threads.mapped(fn.start(), source.open(), workers), source.size)
+        return mapped(source, fn, makes_datasets, workers)
 
     kind = "Map" if num_parallel_calls is None else "ParallelMap"
     return build(kind, traced.result, make, self, traced.handle, _calls("map", num_parallel_calls))
 
 
-def _tested(kind: str, op: str, dataset: DatasetBase, predicate: Function, keep: Function) -> "DatasetV2":
-    def make(source: Pipeline, fn: Any) -> Pipeline:
-        def open() -> Stream:
-            test = fn.start()
-            return keep(lambda element: test(element)[0], source.open())
+def _is_true(result: Any) -> bool:
+    if result.size != 1:
+        raise invalid(f"A dataset's predicate must return a scalar, not a tensor of shape {result.shape}.")
+    return bool(result)
 
-        return Pipeline(open)
+
+class _Filtered(Applying):
+    def __next__(self) -> Element:
+        for element in self.source:
+            if _is_true(self.call(element)[0]):
+                return element
+        raise StopIteration
+
+
+class _TakenWhile(Applying):
+    saved = ("source", "has_ended")
+    has_ended = False
+
+    def __next__(self) -> Element:
+        if not self.has_ended and _is_true(self.call(element := next(self.source))[0]):
+            return element
+        self.has_ended = True
+        raise StopIteration
+
+
+def _tested(kind: str, op: str, dataset: DatasetBase, predicate: Function, stream: Function) -> "DatasetV2":
+    def make(source: Pipeline, fn: Any) -> Pipeline:
+        return Pipeline(op, lambda: stream(fn), [source], draws=fn.draws)
 
     handle = ElementFunction(op, predicate, dataset._layout).returning_scalar(dtypes.bool)
     return build(kind, dataset._layout, make, dataset, handle)
@@ -63,34 +84,12 @@ def _tested(kind: str, op: str, dataset: DatasetBase, predicate: Function, keep:
 
 def filter(self: DatasetBase, predicate: Function, name: str | None = None) -> "DatasetV2":
     """The elements for which `predicate` is true."""
-    return _tested("Filter", "filter", self, predicate, builtins.filter)
+    return _tested("Filter", "filter", self, predicate, _Filtered)
 
 
 def take_while(self: DatasetBase, predicate: Function, name: str | None = None) -> "DatasetV2":
     """The elements before the first for which `predicate` is false."""
-    return _tested("TakeWhile", "take_while", self, predicate, itertools.takewhile)
-
-
-def flattened(streams: Iterator[Stream]) -> Stream:
-    """The elements of each of an iterator's streams in turn."""
-    current: Stream = iter(())
-
-    def step() -> Element:
-        nonlocal current
-        while (element := next(current, None)) is None:
-            current = next(streams)
-        return element
-
-    return stream(step)
-
-
-def _open(result: Element) -> Stream:
-    return result[0].open()
-
-
-def opened(source: Stream, fn: Any) -> Iterator[Stream]:
-    """A pass over each of the datasets that a function makes of the elements."""
-    return builtins.map(_open, builtins.map(fn.start(), source))
+    return _tested("TakeWhile", "take_while", self, predicate, _TakenWhile)
 
 
 def flat_map(self: DatasetBase, map_func: Function, name: str | None = None) -> "DatasetV2":
@@ -98,34 +97,15 @@ def flat_map(self: DatasetBase, map_func: Function, name: str | None = None) -> 
     traced = ElementFunction("flat_map", map_func, self._layout)
 
     def make(source: Pipeline, fn: Any) -> Pipeline:
-        return Pipeline(lambda: flattened(opened(source.open(), fn)))
+        return flattened(mapped(source, fn, makes_datasets=True))
 
     return build("FlatMap", traced.inner_layout(), make, self, traced.handle)
 
 
-def interleaved(streams: Iterator[Stream], cycle_length: int, block_length: int) -> Stream:
-    """Blocks from `cycle_length` of an iterator's streams in turn. The next stream replaces a spent one."""
-    cycle: list[Stream | None] = [None] * cycle_length
-    turn = taken = 0
-    more = True
-
-    def step() -> Element:
-        nonlocal turn, taken, more
-        while more or any(inner is not None for inner in cycle):
-            if cycle[turn] is None and more:
-                cycle[turn] = next(streams, None)
-                more = cycle[turn] is not None
-            element = next(cycle[turn] or iter(()), None)
-            taken += 1
-            if element is None:
-                cycle[turn] = None
-            if element is None or taken == block_length:
-                turn, taken = (turn + 1) % cycle_length, 0
-            if element is not None:
-                return element
-        raise StopIteration
-
-    return stream(step)
+def _with_a_thread(made: Element, capacity: int) -> Element:
+    """The inner datasets of a stage share their random streams, so those that draw must take turns."""
+    [inner] = made
+    return made if inner.draws else [threads.prefetched(inner, capacity, at_once=True)]
 
 
 def interleave(
@@ -149,16 +129,12 @@ def interleave(
         calls = positive("interleave", "num_parallel_calls", calls, AUTOTUNE)
         if cycle == AUTOTUNE:
             cycle = calls if calls > 0 and num_parallel_calls is not None else threads.cores()
-
-        def open() -> Stream:
-            streams = opened(source.open(), fn)
-            if calls != 1:
-                streams = builtins.map(
-                    functools.partial(threads.prefetched, capacity=2 * block, at_once=True), streams
-                )
-            return interleaved(streams, cycle, block)
-
-        return Pipeline(open)
+        if calls > cycle:
+            raise invalid(f"interleave: num_parallel_calls is {calls}, above the cycle_length of {cycle}.")
+        datasets = mapped(source, fn, makes_datasets=True)
+        if calls != 1:
+            datasets = mapped(datasets, Plain(lambda made: _with_a_thread(made, 2 * block)), True)
+        return interleaved(datasets, cycle, block, num_parallel_calls is not None)
 
     return build(
         "Interleave" if num_parallel_calls is None else "ParallelInterleave",
@@ -178,25 +154,42 @@ def _state_of_pair(result: Layout) -> Layout:
     return Layout(result.spec[0])
 
 
+class _Scanned(Applying):
+    saved = ("source", "state")
+
+    def __init__(self, fn: Any, makes_datasets: bool, initial: Element) -> None:
+        super().__init__(fn, makes_datasets)
+        self._initial = initial
+
+    def start(self) -> None:
+        super().start()
+        self.state = self.remake(None)
+
+    def __next__(self) -> Element:
+        result, count = self.call(self.state + next(self.source)), len(self._initial)
+        self.state = result[:count]
+        return result[count:]
+
+    def remake(self, clue: Any) -> Element:
+        return with_origins(self._initial, self.place, None) if clue is None else super().remake(clue)
+
+
 def scan(self: DatasetBase, initial_state: Any, scan_func: Function, name: str | None = None) -> "DatasetV2":
     """The outputs of `state, output = scan_func(state, element)`."""
     layout, leaves = elements.describe(initial_state)
     traced, layout = with_state("scan", scan_func, layout, self._layout, _state_of_pair)
+    makes_datasets = traced.result.has_handles
 
     def make(source: Pipeline, fn: Any, *initial: Any) -> Pipeline:
-        def open() -> Stream:
-            call, state = fn.start(), list(initial)
-
-            def step(element: Element) -> Element:
-                result = call(state + element)
-                state[:] = result[: len(state)]
-                return result[len(state) :]
-
-            return builtins.map(step, source.open())
-
-        return Pipeline(open, source.size)
+        new_stream = functools.partial(_Scanned, fn, makes_datasets, list(initial))
+        return Pipeline("scan", new_stream, [source], source.size, draws=fn.draws)
 
     return build("Scan", Layout(traced.result.spec[1]), make, self, traced.handle, *layout.components(leaves))
+
+
+class _Reduced(_Scanned):
+    def __next__(self) -> Element:
+        return functools.reduce(lambda state, element: self.call(state + element), self.source, self.state)
 
 
 def reduce(self: DatasetBase, initial_state: Any, reduce_func: Function, name: str | None = None) -> Any:
@@ -205,11 +198,7 @@ def reduce(self: DatasetBase, initial_state: Any, reduce_func: Function, name: s
     traced, layout = with_state("reduce", reduce_func, layout, self._layout, lambda result: result)
 
     def fold(source: Pipeline, fn: Any, *initial: Any) -> Element:
-        def open() -> Stream:
-            call = fn.start()
-            return iter([functools.reduce(lambda state, x: call(state + x), source.open(), list(initial))])
-
-        return Cursor(Pipeline(open)).next()
+        return Cursor(source.then("reduce", lambda: _Reduced(fn, False, list(initial)))).next()
 
     inputs = [self._handle, traced.handle, *layout.components(leaves)]
     return layout.rebuild(on_host("Dataset.reduce", fold, inputs, layout.specs, stateful=True))

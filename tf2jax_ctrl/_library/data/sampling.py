@@ -1,5 +1,6 @@
 """Datasets that draw each element from one of several others."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,17 +13,9 @@ from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._library.data import sequencing, shuffling
-from tf2jax_ctrl._library.data.base import (
-    INFINITE,
-    UNKNOWN,
-    DatasetBase,
-    Pipeline,
-    build,
-    check_dataset,
-    invalid,
-    stream,
-)
-from tf2jax_ctrl._library.data.elements import Element, Stream
+from tf2jax_ctrl._library.data.base import DatasetBase, build, check_dataset, invalid
+from tf2jax_ctrl._library.data.elements import Element
+from tf2jax_ctrl._library.data.pipeline import INFINITE, UNKNOWN, Pipeline, Stream
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.random.stateful import uniform
 from tf2jax_ctrl._ops.random.stateless import stateless_categorical
@@ -33,22 +26,30 @@ if TYPE_CHECKING:
 _ESTIMATED_AT_ONCE = 32  # elements, between two estimates of the classes' shares
 
 
-def _chosen(choices: Stream, sources: list[Stream], stop_on_empty: bool) -> Stream:
-    live = set(range(len(sources)))
+@dataclasses.dataclass(eq=False)
+class _Chosen(Stream):
+    """The first source gives the choices. Each of the others is None once it has ended."""
 
-    def step() -> Element:
-        while live:
-            choice = int(next(choices)[0])
-            if not 0 <= choice < len(sources):
-                raise invalid(f"choose_from_datasets: the choice {choice} is not in [0, {len(sources)}).")
-            if choice in live and (element := next(sources[choice], None)) is not None:
+    saved = ("source", "others")
+    stops_on_empty: bool
+
+    def start(self) -> None:
+        super().start()
+        count = len(self.place.pipeline.sources)
+        self.others: list[Stream | None] = [self.place.source(index).open() for index in range(1, count)]
+
+    def __next__(self) -> Element:
+        others = self.others
+        while any(others):
+            choice = int(next(self.source)[0])
+            if not 0 <= choice < len(others):
+                raise invalid(f"choose_from_datasets: the choice {choice} is not in [0, {len(others)}).")
+            if (chosen := others[choice]) and (element := next(chosen, None)) is not None:
                 return element
-            if stop_on_empty:
-                break
-            live.discard(choice)
+            others[choice] = None
+            if self.stops_on_empty:
+                others.clear()
         raise StopIteration
-
-    return stream(step)
 
 
 def choose_from_datasets(
@@ -70,10 +71,9 @@ def choose_from_datasets(
         layout = joined
 
     def make(choices: Pipeline, *sources: Pipeline) -> Pipeline:
-        def open() -> Stream:
-            return _chosen(choices.open(), [source.open() for source in sources], stop_on_empty_dataset)
-
-        return Pipeline(open, INFINITE if any(source.size == INFINITE for source in sources) else UNKNOWN)
+        size = INFINITE if any(source.size == INFINITE for source in sources) else UNKNOWN
+        name = f"choice of {len(sources)}"
+        return Pipeline(name, lambda: _Chosen(stop_on_empty_dataset), [choices, *sources], size)
 
     return build("DirectedInterleave", layout, make, choice_dataset, *datasets)
 
@@ -105,7 +105,8 @@ def sample_from_datasets(
         raise TypeError(f"sample_from_datasets: weights must be float32 or float64, not {given.dtype!r}.")
     # A dataset that is never drawn never ends, and the sampling would wait for that for ever.
     if (known := static_value(given)) is not None:
-        kept = np.flatnonzero(known > 0).tolist() or [0]
+        if not (kept := np.flatnonzero(known > 0).tolist()):
+            return datasets[0].take(0)
         datasets, given = [datasets[at] for at in kept], convert_to_tensor(known[kept])
     if len(datasets) == 1:
         return datasets[0]

@@ -6,7 +6,6 @@ save. That has a folder for each shard, with a TFRecord file of one tensor for e
 
 import collections
 import contextlib
-import functools
 import os
 import secrets
 import shutil
@@ -22,11 +21,15 @@ from tf2jax_ctrl._base._wire.tensors import SHAPES
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._graph.host import on_host
-from tf2jax_ctrl._library.data import caching, mapping
-from tf2jax_ctrl._library.data.base import DatasetBase, DatasetSpec, Pipeline, build
+from tf2jax_ctrl._library.data import caching
+from tf2jax_ctrl._library.data.applying import Applying
+from tf2jax_ctrl._library.data.base import DatasetBase, DatasetSpec, build
 from tf2jax_ctrl._library.data.cursor import Cursor
-from tf2jax_ctrl._library.data.elements import Layout, Stream
+from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.flattening import flattened
 from tf2jax_ctrl._library.data.functions import ElementFunction
+from tf2jax_ctrl._library.data.pipeline import Listed, Pipeline, Stream
+from tf2jax_ctrl._library.data.reading import StoredElements
 from tf2jax_ctrl._library.data.sequencing import assert_cardinality
 from tf2jax_ctrl._library.io import gfile, records
 from tf2jax_ctrl._library.io.filesystem import write_whole
@@ -89,19 +92,22 @@ def _decoded(message: Any) -> Any:
 
 
 def _kind(compression: str | None) -> str:
-    if compression not in (None, "", "NONE", "GZIP"):
-        raise ValueError(f'The compression of a saved dataset is None or "GZIP", not {compression!r}.')
-    return "GZIP" if compression == "GZIP" else ""
+    if compression not in (None, "", "NONE", "GZIP", "SNAPPY"):
+        raise ValueError(
+            f'A saved dataset has the compression None, "GZIP" or "SNAPPY", not {compression!r}.'
+        )
+    return compression if compression in ("GZIP", "SNAPPY") else ""
+
+
+class _WithShards(Applying):
+    def __next__(self) -> Element:
+        element = next(self.source)
+        return [int(self.call(element)[0]), *element]
 
 
 def _write_shards(run: str, source: Pipeline, shard_of: Any, kind: str) -> int:
     writers: dict[int, records.TFRecordWriter] = {}
-
-    def with_shards() -> Stream:
-        call = shard_of.start()
-        return ([int(call(element)[0]), *element] for element in source.open())
-
-    cursor = Cursor(Pipeline(with_shards))
+    cursor = Cursor(source.then("save", lambda: _WithShards(shard_of)))
     with contextlib.ExitStack() as files:
         for shard, *element in cursor:
             if shard not in writers:
@@ -155,6 +161,11 @@ def _message(name: str, path: str) -> Any:
             raise _errors.DataLossError(None, None, f"{path} is damaged.") from None
 
 
+class _Unchanged(Stream):
+    def __next__(self) -> Element:
+        return next(self.source)
+
+
 def load(
     path: Any,
     element_spec: Any = None,
@@ -175,14 +186,19 @@ def load(
     def paths(parent: str) -> list[str]:
         return [os.path.join(parent, name) for name in sorted(gfile.listdir(parent))]
 
-    def read(shard: str) -> Any:
-        return mapping.flattened(caching.read_elements(file, specs, kind) for file in paths(shard))
+    def of_file(file: str) -> Pipeline:
+        return Pipeline("stored elements", lambda: StoredElements(file, kind, specs))
+
+    def of_shard(shard: str) -> Pipeline:
+        return flattened(Listed([[of_file(file)] for file in paths(shard)]))
 
     found = paths(os.path.join(folder, metadata.run_id)) if metadata.num_elements else []
-    pipeline = Pipeline.of([[Pipeline(functools.partial(read, shard))] for shard in found])
+    pipeline = Listed([[of_shard(shard)] for shard in found])
     shards = build("Load", Layout(DatasetSpec(element_spec)), lambda: pipeline)
     if reader_func is None:
         merged = shards.interleave(lambda shard: shard, max(len(found), 1))
         return assert_cardinality(merged, metadata.num_elements)
     merged = reader_func(shards)
-    return build("Load", merged._layout, lambda source: Pipeline(source.open, metadata.num_elements), merged)
+    return build(
+        "Load", merged._layout, lambda source: source.then("load", _Unchanged, metadata.num_elements), merged
+    )

@@ -1,27 +1,16 @@
 """Random order, drawn word for word as TensorFlow draws it."""
 
-import dataclasses
-import itertools
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+import threading
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._library.data.base import (
-    INFINITE,
-    UNKNOWN,
-    DatasetBase,
-    Pipeline,
-    build,
-    integer,
-    positive,
-    stream,
-)
-from tf2jax_ctrl._library.data.cursor import remembered
-from tf2jax_ctrl._library.data.elements import Element, Layout, Stream
+from tf2jax_ctrl._library.data.base import DatasetBase, build, integer, positive
+from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.pipeline import INFINITE, UNKNOWN, Pipeline, Stream
 from tf2jax_ctrl._ops.random import philox, state
 
 if TYPE_CHECKING:
@@ -30,17 +19,32 @@ if TYPE_CHECKING:
 _MODULUS = 2**31 - 1
 
 
-def _chunks(start: np.ndarray) -> Iterator[list[int]]:
-    done, count = 0, 64
-    while True:
-        yield np.stack(philox.blocks(start, np.arange(count, dtype=np.uint32)), -1).ravel().tolist()
-        done, count = done + count, min(4 * count, 4096)
-        start = np.array([done % 2**32, done >> 32, *start[2:]], np.uint32)
+class _Drawing(Stream):
+    """A stage that draws the uint32 words of the Philox stream `seeds`, of which it has made `made`."""
+
+    saved: ClassVar[tuple[str, ...]] = ("seeds", "made")
+
+    def __init__(self, passes: "_Passes") -> None:
+        self._passes, self.made = passes, 0
+        self._words: list[int] = []  # those that are made and not drawn, the next one last
+
+    def start(self) -> None:
+        self.seeds = self._passes.next_seeds()
+
+    def _more_words(self) -> list[int]:
+        count = min(max(256, 3 * self.made), 16384)
+        self._words, self.made = _words(self.seeds, self.made, count)[::-1], self.made + count
+        return self._words
+
+    def save(self) -> dict[str, Any]:
+        return {**super().save(), "made": self.made - len(self._words)}
 
 
-def _words(start: np.ndarray) -> Iterator[int]:
-    """The uint32 words of a Philox stream."""
-    return itertools.chain.from_iterable(_chunks(start))
+def _words(seeds: np.ndarray, first: int, count: int) -> list[int]:
+    block, skipped = divmod(first, 4)
+    start = np.array([block % 2**32, block >> 32, *seeds[2:]], np.uint32)
+    blocks = philox.blocks(start, np.arange(count // 4 + 2, dtype=np.uint32))
+    return np.stack(blocks, -1).ravel()[skipped : skipped + count].tolist()
 
 
 def _seeds(op: str, seed: Any) -> tuple[Tensor, Tensor]:
@@ -50,59 +54,75 @@ def _seeds(op: str, seed: Any) -> tuple[Tensor, Tensor]:
 
 
 class _Passes:
-    """The random words for each pass over a dataset: the same every time, unless they `vary`."""
+    """The seeds of each pass over a dataset: the same every time, unless they `vary`."""
 
     def __init__(self, start: np.ndarray, seed: np.ndarray | None, vary: bool) -> None:
         if seed is not None:
             own = int(seed) % _MODULUS
             start = np.array([0, 0, own if own or start[4] else _MODULUS, *start[3:]], np.uint32)
-        self._start, self._vary, self._numbers = start, vary, itertools.count()
+        self._start, self._vary, self._count = start, vary, 0
+        self._counting, self._order = threading.Lock(), np.zeros(0, np.int64)
 
-    def _first_number(self, earlier: int | None) -> int:
-        """Notes the number of an iterator's first pass, to which a checkpoint may send it back."""
-        first = next(self._numbers) if earlier is None else earlier
-        self._numbers = itertools.count(first)
-        return first
-
-    def __call__(self) -> Iterator[int]:
+    def next_seeds(self) -> np.ndarray:
         if not self._vary:
-            return _words(self._start)
-        remembered(self, self._first_number)
-        block, half = divmod(next(self._numbers), 2)
-        words = philox.blocks(self._start, np.array([block], np.uint32))
-        return _words(np.array([0, 0, words[2 * half + 1][0], 0, words[2 * half][0], 0], np.uint32))
+            return self._start
+        with self._counting:
+            number, self._count = self._count, self._count + 1
+        key, counter = _words(self._start, 2 * number, 2)
+        return np.array([0, 0, counter, 0, key, 0], np.uint32)
+
+    def order(self, size: int) -> np.ndarray:
+        """The one permutation that random access sees, whatever the size of the buffer."""
+        if len(self._order) != size:
+            order = np.arange(size)
+            for at, word in enumerate(_words(self._start, 0, size)):
+                other = at + word % (size - at)
+                order[at], order[other] = order[other], order[at]
+            self._order = order
+        return self._order
+
+    def save(self) -> Any:
+        return self._start, self._count
+
+    def restore(self, state: Any) -> None:
+        (self._start, self._count), self._order = state, self._order[:0]
 
 
-def _shuffled(source: Stream, capacity: float, words: Iterator[int]) -> Stream:
+class _Shuffled(_Drawing):
     """Draws one of the buffered elements, and moves the oldest into its place."""
-    buffer: list[Any] = []
-    oldest, more = 0, True
 
-    def step() -> Element:
-        nonlocal oldest, more
-        while more and len(buffer) - oldest < capacity:
-            if (element := next(source, None)) is None:
-                more = False
+    saved = (*_Drawing.saved, "input", "has_more", "buffer", "oldest")
+
+    def __init__(self, passes: _Passes, capacity: float) -> None:
+        super().__init__(passes)
+        self._capacity = capacity
+        self.input: Stream | None = None  # opened by the first read
+        self.buffer: list[Any] = []
+        self.oldest, self.has_more = 0, True
+
+    def __next__(self) -> Element:
+        buffer, oldest = self.buffer, self.oldest
+        while self.has_more and len(buffer) - oldest < self._capacity:
+            if self.input is None:
+                self.input = self.place.source(0).open()
+            if (element := next(self.input, None)) is None:
+                self.has_more, self.input = False, None
             else:
                 buffer.append(element)
         held = len(buffer) - oldest
         if not held:
             raise StopIteration
-        chosen = oldest + next(words) % held
+        chosen = oldest + (self._words or self._more_words()).pop() % held
         element, buffer[chosen] = buffer[chosen], buffer[oldest]
         buffer[oldest] = None
-        oldest += 1
+        self.oldest = oldest = oldest + 1
         if oldest > held:
             del buffer[:oldest]
-            oldest = 0
+            self.oldest = 0
         return element
 
-    return stream(step)
-
-
-@dataclasses.dataclass(frozen=True)
-class Shuffled(Pipeline):
-    """A pipeline whose last stage shuffles."""
+    def at(self, index: int) -> Element:
+        return self.source_at(int(self._passes.order(self.place.pipeline.size)[index]))
 
 
 def shuffle(
@@ -117,15 +137,16 @@ def shuffle(
     def make(source: Pipeline, size: Any, start: np.ndarray, own: np.ndarray) -> Pipeline:
         size = positive("shuffle", "buffer_size", size, UNKNOWN)
         capacity = np.inf if size == UNKNOWN else size
-        words = _Passes(start, None if seed is None else own, reshuffle_each_iteration is not False)
-        return Shuffled(lambda: _shuffled(_on_first_read(source), capacity, words()), source.size)
+        passes = _Passes(start, None if seed is None else own, reshuffle_each_iteration is not False)
+        return Pipeline("shuffle", lambda: _Shuffled(passes, capacity), [source], source.size, passes)
 
     size = integer("shuffle", "buffer_size", buffer_size)
     return build("Shuffle", self._layout, make, self, size, *_seeds("shuffle", seed))
 
 
-def _on_first_read(source: Pipeline) -> Stream:
-    return itertools.chain.from_iterable(each.open() for each in [source])
+class _Random(_Drawing):
+    def __next__(self) -> Element:
+        return [np.array((self._words or self._more_words()).pop(), np.int64)]
 
 
 def random(
@@ -135,7 +156,7 @@ def random(
     layout = Layout(TensorSpec([], dtypes.int64))
 
     def make(start: np.ndarray, own: np.ndarray) -> Pipeline:
-        words = _Passes(start, None if seed is None else own, bool(rerandomize_each_iteration))
-        return Pipeline(lambda: ([np.array(word, np.int64)] for word in words()), INFINITE)
+        passes = _Passes(start, None if seed is None else own, bool(rerandomize_each_iteration))
+        return Pipeline("random", lambda: _Random(passes), [], INFINITE, passes)
 
     return build("Random", layout, make, *_seeds("random", seed))

@@ -1,10 +1,10 @@
 """Datasets that are made from tensors, numbers and Python's generators."""
 
 import builtins
-import functools
+import dataclasses
 import itertools
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,17 +15,18 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._library.data import elements, stacking
-from tf2jax_ctrl._library.data.base import (
+from tf2jax_ctrl._library.data.base import DatasetBase, build, integer, invalid
+from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.pipeline import (
     INFINITE,
     UNKNOWN,
-    DatasetBase,
+    DatasetBatch,
+    Indexed,
+    Listed,
     Pipeline,
-    build,
-    integer,
-    invalid,
-    stream,
+    Stream,
 )
-from tf2jax_ctrl._library.data.elements import Element, Layout, Stream
+from tf2jax_ctrl._library.data.states import cannot_save
 from tf2jax_ctrl._library.io import gfile
 from tf2jax_ctrl._ops.python_calls import _as_an_op
 
@@ -33,25 +34,39 @@ if TYPE_CHECKING:
     from tf2jax_ctrl._library.data.dataset import DatasetV2
 
 
+def _stacked_datasets(leaf: Any) -> Any:
+    """A list of datasets, or of such lists, as a batch of them. Any other leaf stays as it is."""
+    first = leaf
+    while isinstance(first, list) and first:
+        first = first[0]
+    if first is leaf or not isinstance(first, DatasetBase):
+        return leaf
+    datasets = list(map(_stacked_datasets, leaf))
+    specs = [getattr(dataset, "_type_spec", None) for dataset in datasets]
+    spec = specs[0].most_specific_common_supertype(specs[1:]) if all(specs) else None
+    if spec is None:
+        raise ValueError(f"The datasets in a list must have elements of one type, unlike {datasets}.")
+    batch = build("Stack", datasets[0]._layout, lambda *pipelines: DatasetBatch(pipelines), *datasets)
+    return spec._batch(len(datasets))._from_components(batch._handle)
+
+
 def _described(value: Any) -> tuple[Layout, list[Tensor]]:
     """The layout and the components of `value`. NumPy's arrays do not make the trip to a device."""
     leaves, structure = elements.flatten(value)
     with _config.use_backend("numpy"):
         leaves = [convert_to_tensor(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
-    layout, converted = elements.describe(structure.unflatten(leaves))
+    layout, converted = elements.describe(structure.unflatten(map(_stacked_datasets, leaves)))
     return layout, layout.components(converted)
 
 
 def from_tensors(tensors: Any, name: str | None = None) -> "DatasetV2":
     """A dataset whose one element is `tensors`."""
     layout, components = _described(tensors)
-    return build("Tensor", layout, lambda *element: Pipeline.of([list(element)]), *components)
+    return build("Tensor", layout, lambda *element: Listed([list(element)]), *components)
 
 
 def from_tensor_slices(tensors: Any, name: str | None = None) -> "DatasetV2":
     """The slices of a nest of tensors along their first axis. A list is one tensor, and a tuple a nest."""
-    if isinstance(tensors, list) and tensors and all(isinstance(x, DatasetBase) for x in tensors):
-        return from_list(tensors)
     whole, components = _described(tensors)
     row = stacking.unbatched("from_tensor_slices", whole)
     return build(
@@ -67,14 +82,14 @@ def from_list(elements: Sequence[Any], name: str | None = None) -> "DatasetV2":
     layout = layouts[0]
     for other in layouts[1:]:
         if (joined := layout.joined(other)) is None:
-            raise TypeError(
+            raise ValueError(
                 f"from_list: items of {layout.spec} and of {other.spec} cannot be in one dataset."
             )
         layout = joined
 
     def make(*flat: Any) -> Pipeline:
         parts = iter(flat)
-        return Pipeline.of([list(itertools.islice(parts, len(each))) for each in components])
+        return Listed([list(itertools.islice(parts, len(each))) for each in components])
 
     return build("List", layout, make, *itertools.chain(*components))
 
@@ -94,16 +109,24 @@ def list_files(
         found = sorted(map(os.fsencode, gfile.glob(patterns.ravel().tolist())))
         if not found:
             raise invalid(f"No files matched pattern: {', '.join(map(os.fsdecode, patterns.flat))}")
-        return Pipeline.of([[np.array(path, object)] for path in found])
+        return Listed([[np.array(path, object)] for path in found])
 
     dataset = build("TensorSlice", Layout(TensorSpec([], dtypes.string)), make, paths(file_pattern))
     return dataset.shuffle(UNKNOWN, seed) if shuffle is None or shuffle else dataset
 
 
-def _numbers(values: Iterable[int], dtype: dtypes.DType) -> Stream:
-    if dtype is dtypes.int64:
-        return ([np.array(value, np.int64)] for value in values)
-    return ([np.array(value).astype(dtype._numpy)] for value in values)
+@dataclasses.dataclass(eq=False)
+class _Numbers(Indexed):
+    values: builtins.range
+    dtype: dtypes.DType
+
+    def prepare(self) -> None:
+        # Also a range that counts as endless has an end, and it may be too long for `len`.
+        self._size = max(0, -((self.values.start - self.values.stop) // self.values.step))
+
+    def at(self, index: int) -> Element:
+        number = np.array(self.values[index], np.int64)
+        return [number if self.dtype is dtypes.int64 else number.astype(self.dtype._numpy)]
 
 
 def _number_type(dtype: Any) -> dtypes.DType:
@@ -123,22 +146,30 @@ def range(*args: Any, **kwargs: Any) -> "DatasetV2":
             raise invalid("Dataset.range: the step must not be zero.")
         values = builtins.range(*bounds)
         is_endless = values.stop == (2**63 - 1 if values.step > 0 else -(2**63))
-        return Pipeline(lambda: _numbers(values, dtype), INFINITE if is_endless else len(values))
+        name = f"range from {values.start} by {values.step}"
+        return Pipeline(name, lambda: _Numbers(values, dtype), [], INFINITE if is_endless else len(values))
 
     bounds = [integer("Dataset.range", "a bound", bound) for bound in args]
     return build("Range", Layout(TensorSpec([], dtype)), make, *bounds)
+
+
+@dataclasses.dataclass(eq=False)
+class _Counter(Stream):
+    saved = ("value",)
+    value: np.ndarray
+    step: np.ndarray
+
+    def __next__(self) -> Element:
+        value, self.value = self.value, np.asarray(np.add(self.value, self.step))
+        return [value]
 
 
 def counter(start: Any = 0, step: Any = 1, dtype: Any = dtypes.int64, name: str | None = None) -> "DatasetV2":
     """`start`, `start + step` and so on, without end."""
     first = convert_to_tensor(start, dtype)
 
-    def open(start: np.ndarray, step: np.ndarray) -> Stream:
-        values = itertools.accumulate(itertools.repeat(step), np.add, initial=start)
-        return ([np.asarray(value)] for value in values)
-
     def make(*given: np.ndarray) -> Pipeline:
-        return Pipeline(functools.partial(open, *given), INFINITE)
+        return Pipeline("counter", lambda: _Counter(*given), [], INFINITE)
 
     layout = Layout(TensorSpec(first.shape, first.dtype))
     return build("Scan", layout, make, first, convert_to_tensor(step, dtype))
@@ -174,6 +205,35 @@ def _conformed(layout: Layout, value: Any) -> Element:
     return layout.element(leaves)
 
 
+@dataclasses.dataclass(eq=False)
+class _Generated(Stream):
+    saved = ("has_ended",)
+    generator: Callable[..., Iterable[Any]]
+    args: Sequence[np.ndarray]
+    layout: Layout
+    values: Iterator[Any] | None = None
+    has_ended: bool = False
+
+    def __next__(self) -> Element:
+        if not self.has_ended:
+            with _as_an_op("from_generator"):
+                if self.values is None:
+                    self.values = iter(())  # a function that fails is not called again
+                    self.values = iter(self.generator(*(array.copy()[()] for array in self.args)))
+                for value in self.values:
+                    return _conformed(self.layout, value)
+        self.values, self.has_ended = None, True
+        raise StopIteration
+
+    def save(self) -> dict[str, Any]:
+        if self.values is not None:
+            raise cannot_save(
+                "in the middle of from_generator, whose state only Python has",
+                "Leave it out of the Checkpoint, or map a numpy_function over Dataset.range.",
+            )
+        return super().save()
+
+
 def from_generator(
     generator: Callable[..., Iterable[Any]],
     output_types: Any = None,
@@ -191,22 +251,7 @@ def from_generator(
         output_signature if output_types is None else _legacy_signature(output_types, output_shapes)
     )
 
-    def open(*given: np.ndarray) -> Stream:
-        values: Any = None
-
-        def step() -> Element:
-            nonlocal values
-            with _as_an_op("from_generator"):
-                if values is None:
-                    values = iter(())  # a function that fails is not called again
-                    values = iter(generator(*(array.copy()[()] for array in given)))
-                for value in values:
-                    return _conformed(layout, value)
-            raise StopIteration
-
-        return stream(step)
-
     def make(*given: np.ndarray) -> Pipeline:
-        return Pipeline(functools.partial(open, *given))
+        return Pipeline("from_generator", lambda: _Generated(generator, given, layout))
 
     return build("FlatMap", layout, make, *map(convert_to_tensor, () if args is None else args))

@@ -1,5 +1,6 @@
 """Many elements into one, and one into many, on the host."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
@@ -9,10 +10,12 @@ import numpy as np
 
 from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._core.structure.specs import BatchableTypeSpec, TensorSpec, TypeSpec
-from tf2jax_ctrl._library.data.base import Pipeline, invalid
+from tf2jax_ctrl._library.data.base import DatasetSpec, invalid
 from tf2jax_ctrl._library.data.elements import Element, Layout, NoneTensorSpec
+from tf2jax_ctrl._library.data.pipeline import DatasetBatch, Indexed, Listed, Pipeline
 from tf2jax_ctrl._ops import batching
 from tf2jax_ctrl._ops.ragged.spec import RaggedTensorSpec
+from tf2jax_ctrl._ops.sparse.tensor import SparseTensorSpec
 
 Stack = Callable[[Sequence[Element]], Element]
 
@@ -92,6 +95,8 @@ def _stack_ragged(rows: Sequence[Element], dtype: Any) -> Element:
 def _stack_leaf(one: Layout, many: Layout, rows: Sequence[Element]) -> Element:
     if one.is_dense or not one.specs:
         return _stack_dense(rows)
+    if isinstance(one.spec, DatasetSpec):
+        return [DatasetBatch([dataset for [dataset] in rows])]
     if isinstance(one.spec, RaggedTensorSpec):
         return _stack_ragged(rows, many.specs[1].dtype._numpy)
     with _config.use_backend("numpy"):
@@ -115,6 +120,8 @@ def _slicer(many: TypeSpec, one: TypeSpec, parts: Element) -> tuple[list[Any], C
     """The sizes of a leaf's first axes, and the function that gives one of its rows."""
     if isinstance(many, TensorSpec | NoneTensorSpec):
         return [len(array) if array.ndim else None for array in parts], functools.partial(_dense_row, parts)
+    if isinstance(many, DatasetSpec):
+        return [parts[0].size], parts[0].elements.__getitem__
     if isinstance(many, RaggedTensorSpec) and many.ragged_rank > 0:
         return [len(parts[1]) - 1], functools.partial(_ragged_row, parts)
     value, row = Layout(many).value(parts), Layout(one)
@@ -126,6 +133,39 @@ def _slicer(many: TypeSpec, one: TypeSpec, parts: Element) -> tuple[list[Any], C
     return [int(batching.count(value))], row_at
 
 
+@dataclasses.dataclass(eq=False)
+class _DenseRows(Indexed):
+    arrays: Element
+
+    def at(self, index: int) -> Element:
+        return [array[index, ...] for array in self.arrays]
+
+
+@dataclasses.dataclass(eq=False)
+class _Rows(Indexed):
+    getters: list[Callable[[int], Element]]
+
+    def at(self, index: int) -> Element:
+        return [part for get in self.getters for part in get(index)]
+
+
+def no_rows(batch: Layout) -> Element:
+    """A batch of size 0. Its other unknown sizes are 0 too."""
+    parts: Element = []
+    for leaf, span in zip(batch.leaves, batch.spans):
+        if isinstance(leaf, DatasetSpec):
+            parts.append(DatasetBatch([]))
+            continue
+        shapes = [[0] if x.shape.rank is None else [n or 0 for n in x.shape] for x in batch.specs[span]]
+        arrays = [np.zeros([0, *shape[1:]], x.dtype._numpy) for shape, x in zip(shapes, batch.specs[span])]
+        if isinstance(leaf, RaggedTensorSpec):
+            arrays[1:] = [np.zeros(1, splits.dtype) for splits in arrays[1:]]
+        elif isinstance(leaf, SparseTensorSpec):
+            arrays[2] = np.array([0, *(n or 0 for n in leaf.shape[1:])], arrays[2].dtype)
+        parts += arrays
+    return parts
+
+
 def rows_of(batch: Layout, row: Layout, element: Element) -> Pipeline:
     """The slices of an element along its first axis."""
     slicers = [
@@ -135,5 +175,8 @@ def rows_of(batch: Layout, row: Layout, element: Element) -> Pipeline:
     if count is None or any(size != count for size in others):
         raise invalid(f"Tensors that are sliced need first axes of one size, not of {sizes}.")
     if batch.is_dense:
-        return Pipeline(lambda: ([array[at, ...] for array in element] for at in range(count)), count)
-    return Pipeline(lambda: ([part for _, get in slicers for part in get(at)] for at in range(count)), count)
+        return Pipeline(f"{count} slices", lambda: _DenseRows(element), [], count)
+    getters = [get for _, get in slicers]
+    if batch.has_handles:
+        return Listed(list(map(_Rows(getters).at, range(count))))
+    return Pipeline(f"{count} slices", lambda: _Rows(getters), [], count)

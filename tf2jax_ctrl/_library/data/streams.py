@@ -19,6 +19,7 @@ from tf2jax_ctrl._core.context import can_run_op_by_op, context
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._library.data import cursor
+from tf2jax_ctrl._library.data.evaluation import running
 from tf2jax_ctrl._ops.random import philox, state
 
 
@@ -73,7 +74,8 @@ class Streams:
 
     def next(self, step: Hashable, draw: Draw) -> np.ndarray:
         """The six words of a Philox stream, for this run of a step."""
-        evaluation = cursor.evaluation(self)
+        evaluation = running.get()
+        assert evaluation is not None
         if draw.seed is None and not self._is_seeded:
             return evaluation.logged("draws", evaluation.unseeded)
 

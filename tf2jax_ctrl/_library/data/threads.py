@@ -1,31 +1,35 @@
 """The threads behind `prefetch` and `num_parallel_calls`.
 
-Workers take elements from the source in turn, each reserving the next place in a bounded queue, so the
-order never depends on timing. An error takes the place of its element. Workers refer to the queue and not
+Workers take elements from the source in turn, each reserving the next slot in a bounded queue, so the
+order never depends on timing. An error takes the slot of its element. Workers refer to the queue and not
 to the stream that reads it, so dropping that stream ends them, and then frees the stages upstream.
+
+Ctrl-C can stop the reader between any two calls. So it uses only locks and queues that are written in C,
+which cannot be left half entered, and a wake-up means no more than "look again".
 """
 
 import atexit
 import collections
 import contextvars
+import dataclasses
 import os
 import threading
 import time
 import weakref
 from collections.abc import Callable
+from queue import SimpleQueue
 from typing import Any
 
 from tf2jax_ctrl._base import _config
-from tf2jax_ctrl._library.data.base import AUTOTUNE, stream
-from tf2jax_ctrl._library.data.elements import Element, Stream
+from tf2jax_ctrl._library.data.base import AUTOTUNE
+from tf2jax_ctrl._library.data.elements import Element
+from tf2jax_ctrl._library.data.pipeline import Pipeline, Stream
 
 Transform = Callable[[Element], Element]
 
 # With AUTOTUNE, prefetching stops at either limit.
 MOST_ELEMENTS = 32
 MOST_BYTES = 64 << 20
-# Seconds. A quicker function loses more to the interpreter's lock than it gains from threads.
-WORTH_A_THREAD = 1e-3
 _PENDING = object()
 
 
@@ -33,134 +37,145 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _wake(waiter: SimpleQueue[Any]) -> None:
+    if waiter.empty():
+        waiter.put(None)
+
+
 class _Queue:
-    """Results in order, each in a list of one item: `_PENDING`, an element or an exception."""
+    """Results in order, in lists of one item: `_PENDING`, an element, an error, or None at the end."""
 
-    def __init__(self, source: Stream, transform: Transform | None, capacity: int) -> None:
-        self._source, self._transform = source, transform
-        self._capacity, self._tuned = (2, True) if capacity == AUTOTUNE else (capacity, False)
-        self._places: collections.deque[list[Any]] = collections.deque()
-        self._changed, self._turn = threading.Condition(), threading.Lock()
-        self._closed = False
-        self.workers: list[threading.Thread] = []
+    def __init__(self, reader: "Ahead") -> None:
+        self._source, self._transform, self._slots = reader.source, reader.transform, reader.slots
+        self._is_tuned = reader.capacity == AUTOTUNE
+        self._capacity = 2 if self._is_tuned else reader.capacity
+        self._turn, self._reserving = threading.Lock(), threading.Lock()
+        self._for_workers: SimpleQueue[Any] = SimpleQueue()
+        self._for_reader: SimpleQueue[Any] = SimpleQueue()
+        # Python drops a KeyboardInterrupt that is raised in a callback, so this one is a C method.
+        self._reader = weakref.ref(reader, self._for_workers.put)
+        self._is_closed = self._is_paused = False
 
-    def start(self, workers: int) -> None:
-        _running.add(self)
-        backend = "jax" if _config.on_jax() else "numpy"
-        for _ in range(workers):
-            worker = threading.Thread(
-                None, contextvars.copy_context().run, "tf.data", [self._work, backend], daemon=True
-            )
-            worker.start()
-            self.workers.append(worker)
-
-    def _work(self, backend: str) -> None:
+    def work(self, backend: str) -> None:
         with _config.use_backend(backend):
-            while self._fill_a_place():
-                pass
+            while self._fill_a_slot():
+                _wake(self._for_reader)
+        if self._reader() is None:
+            self._slots.clear()  # an error's traceback refers back to this queue
 
-    def _fill_a_place(self) -> bool:
-        place: list[Any] = [_PENDING]
+    def _reserve(self) -> list[Any] | None:
+        while not self._is_closed and self._reader() is not None:
+            with self._reserving:
+                if len(self._slots) < self._capacity and not self._is_paused:
+                    self._slots.append(slot := [_PENDING])
+                    return slot
+            self._for_workers.get()
+        return None
+
+    def _fill_a_slot(self) -> bool:
+        slot: Any = None
         try:
             with self._turn:
-                with self._changed:
-                    while len(self._places) >= self._capacity and not self._closed:
-                        self._changed.wait()
-                    if self._closed:
-                        return False
-                    self._places.append(place)
-                element = next(self._source)
-            place[0] = element if self._transform is None else self._transform(element)
-            if self._tuned:
+                if (slot := self._reserve()) is None:
+                    return False
+                element = next(self._source, None)
+                self._is_closed |= element is None
+            if element is not None and self._is_tuned:
                 size = sum(getattr(part, "nbytes", 0) for part in element)
                 self._capacity = max(2, min(MOST_ELEMENTS, MOST_BYTES // max(size, 1)))
-        except StopIteration:
-            place[0] = None
-            self.close()
+            slot[0] = element if element is None or self._transform is None else self._transform(element)
         except BaseException as error:
-            place[0] = error
-        with self._changed:
-            self._changed.notify_all()
+            slot[0] = error
+            del slot  # or the error's traceback would hold it, through this frame
         return True
 
     def take(self) -> Element:
-        with self._changed:
-            while not self._places or self._places[0][0] is _PENDING:
-                if self._closed and not self._places:
-                    raise StopIteration
-                self._changed.wait()
-            place = self._places.popleft()
-            self._changed.notify_all()
-        if place[0] is None:
+        slots, self._is_paused = self._slots, False
+        while not slots or slots[0][0] is _PENDING:
+            if self._is_closed and not slots:
+                raise StopIteration
+            _wake(self._for_workers)
+            self._for_reader.get()
+        if slots[0][0] is None:
             raise StopIteration
-        if isinstance(place[0], BaseException):
-            raise place.pop()  # a variable that held it would make a cycle with its traceback
-        return place[0]
+        slot = slots.popleft()
+        _wake(self._for_workers)
+        if isinstance(slot[0], BaseException):
+            raise slot.pop()  # a variable that held it would make a cycle with its traceback
+        return slot[0]
+
+    def pause(self) -> None:
+        """Waits for the elements that are under way. No other is begun until the next `take`."""
+        with self._reserving:
+            self._is_paused = True
+        while any(slot[0] is _PENDING for slot in self._slots):
+            self._for_reader.get()
 
     def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()
+        self._is_closed = True
+        self._for_workers.put(None)
 
 
-_running: weakref.WeakSet[_Queue] = weakref.WeakSet()
+class _Worker(threading.Thread):
+    def __init__(self, queue: _Queue) -> None:
+        backend = "jax" if _config.on_jax() else "numpy"
+        super().__init__(None, contextvars.copy_context().run, "tf.data", [queue.work, backend], daemon=True)
+        self.queue = weakref.ref(queue)
 
 
 @atexit.register
 def _finish() -> None:
     """A thread that is inside compiled code when the interpreter shuts down would abort the process."""
-    queues, deadline = list(_running), time.monotonic() + 5
-    for queue in queues:
-        queue.close()
-    for queue in queues:
-        for worker in queue.workers:
-            worker.join(max(0, deadline - time.monotonic()))
+    workers = [thread for thread in threading.enumerate() if isinstance(thread, _Worker)]
+    deadline = time.monotonic() + 5
+    for worker in workers:
+        if queue := worker.queue():
+            queue.close()
+    for worker in filter(_Worker.is_alive, workers):
+        worker.join(max(0, deadline - time.monotonic()))
 
 
-class _Ahead:
-    """The reading end of a queue. Its workers start with the first read."""
+@dataclasses.dataclass(eq=False)
+class Ahead(Stream):
+    """The source, read by threads that keep up to `capacity` elements ready from the first read on."""
 
-    def __init__(self, queue: _Queue, workers: int) -> None:
-        self._queue, self._unstarted = queue, workers
-        weakref.finalize(self, queue.close).atexit = False
+    capacity: int
+    workers: int = 1
+    starts_at_once: bool = False
+    transform: Transform | None = None
 
-    def start(self) -> "_Ahead":
-        workers, self._unstarted = self._unstarted, 0
-        self._queue.start(workers)
-        return self
+    def prepare(self) -> None:
+        self.slots: collections.deque[list[Any]] = collections.deque()
+        self._queue: _Queue | None = None
+        self._started = 0
 
-    def __iter__(self) -> Stream:
-        return self
+    def start(self) -> None:
+        super().start()
+        if self.starts_at_once:
+            self._running_queue()
+
+    def _running_queue(self) -> _Queue:
+        self._queue = self._queue or _Queue(self)
+        while self._started < self.workers:
+            _Worker(self._queue).start()
+            self._started += 1
+        return self._queue
 
     def __next__(self) -> Element:
-        if self._unstarted:
-            self.start()
-        return self._queue.take()
+        return self._running_queue().take()
+
+    def save(self) -> dict[str, Any]:
+        if self._queue:
+            self._queue.pause()
+        return {"source": self.source, "ready": [result for [result] in self.slots]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.source = state["source"]
+        self.slots.extend([result] for result in state["ready"])
+
+    def at(self, index: int) -> Element:
+        return self.source_at(index)
 
 
-def prefetched(source: Stream, capacity: int, at_once: bool = False) -> Stream:
-    """`source`, read by a thread that keeps up to `capacity` elements ready."""
-    ahead = _Ahead(_Queue(source, None, capacity), 1)
-    return ahead.start() if at_once else ahead
-
-
-def mapped(transform: Transform, source: Stream, workers: int) -> Stream:
-    """`map(transform, source)` on that many threads. AUTOTUNE starts them once calls prove slow."""
-    if workers != AUTOTUNE:
-        return _Ahead(_Queue(source, transform, 2 * workers), workers)
-    parallel: Stream | None = None
-    slow_calls = 0
-
-    def step() -> Element:
-        nonlocal parallel, slow_calls
-        if parallel is not None:
-            return next(parallel)
-        element = next(source)
-        start = time.perf_counter()
-        result = transform(element)
-        slow_calls = slow_calls + 1 if time.perf_counter() - start > WORTH_A_THREAD else 0
-        if slow_calls == 4:
-            parallel = mapped(transform, source, max(2, min(cores(), 16)))
-        return result
-
-    return stream(step)
+def prefetched(source: Pipeline, capacity: int, at_once: bool = False) -> Pipeline:
+    return source.then("prefetch", lambda: Ahead(capacity, 1, at_once), source.size)

@@ -1,4 +1,4 @@
-"""Records of CSV."""
+"""CSV as TensorFlow reads it: the one scanner, and `decode_csv`."""
 
 import operator
 import re
@@ -20,30 +20,60 @@ from tf2jax_ctrl._ops.strings.common import (
 )
 from tf2jax_ctrl._ops.strings.numbers import parse_numbers
 
-_QUOTED = re.compile(rb'"((?:[^"]|"")*+)"')
+_LINE = re.compile(rb"[^\r\n]*")
 _CSV_DTYPES = ("float32", "float64", "int32", "int64", "string")
 
 
-def _fields(record: bytes, delimiter: bytes, quotes: bool) -> Iterator[bytes]:
+class Scanner:
+    """Splits bytes into fields. Outside quotes, a field ends at the delimiter, a CR or an LF."""
+
+    def __init__(self, delimiter: bytes, quotes: bool) -> None:
+        self.delimiter, self._quotes = delimiter, quotes
+        ends = re.escape(delimiter) + b"\r\n"
+        self._plain = re.compile(b"[^%b]*" % ends)
+        self._quoted = re.compile(b'"((?:[^"]++|""|"(?=[^%b]))*+)("?)' % ends)
+
+    def field(self, data: bytes, at: int) -> tuple[bytes, int, str | None]:
+        """The field that begins at `at`, where it ends, and what is wrong with its quotes."""
+        if self._quotes and (match := self._quoted.match(data, at)):
+            fault = None if match[2] else "a quote is never closed"
+            if match[2] and b'"' in match[1].replace(b'""', b""):
+                fault = "a quote inside a quoted field must be doubled"
+            return match[1].replace(b'""', b'"'), match.end(), fault
+        match = self._plain.match(data, at)
+        assert match
+        is_stray = self._quotes and b'"' in match[0]
+        return match[0], match.end(), "a field with a quote in it must begin with one" if is_stray else None
+
+    def row(self, data: bytes, at: int) -> tuple[list[bytes], int, str | None]:
+        """The same for the fields up to the end of a line. The row ends after its LF, CRLF or CR."""
+        line, fault = _LINE.match(data, at), None
+        assert line
+        if self._quotes and b'"' in line[0]:
+            fields: list[bytes] = []
+            while not fields or data.startswith(self.delimiter, at):
+                field, at, own_fault = self.field(data, at + bool(fields))
+                fields.append(field)
+                fault = own_fault or fault
+        else:
+            fields, at = line[0].split(self.delimiter), line.end()
+        return fields, min(at + 1 + data.startswith(b"\r\n", at), len(data)), fault
+
+
+def _fields(record: bytes, scanner: Scanner) -> Iterator[bytes]:
     """The fields of one record. Line breaks before a field are skipped, and in one they must be quoted."""
-    at, open_ended = 0, bool(record) and record.endswith(delimiter)
+    at = 0
     while at < len(record):
         if record[at] in b"\r\n":
             at += 1
             continue
-        if quotes and record[at] == ord('"'):
-            match = _QUOTED.match(record, at)
-            if not match or record[match.end() : match.end() + 1] not in (b"", delimiter):
-                raise bad_value(f"decode_csv: a quote is not closed, or not doubled, in {record[:200]!r}.")
-            field, end = match[1].replace(b'""', b'"'), match.end()
-        else:
-            end = record.find(delimiter, at)
-            field = record[at : (end := len(record) if end < 0 else end)]
-            if b"\r" in field or b"\n" in field or (quotes and b'"' in field):
-                raise bad_value(f"decode_csv: the field {field[:200]!r} needs quotes around it.")
+        field, end, fault = scanner.field(record, at)
+        if fault or record[end : end + 1] not in (b"", scanner.delimiter):
+            fault = fault or "a line break must be inside quotes"
+            raise bad_value(f"decode_csv: {fault}, in {record[:200]!r}.")
         yield field
         at = end + 1
-    if open_ended:
+    if record.endswith(scanner.delimiter):
         yield b""
 
 
@@ -97,9 +127,10 @@ def decode_csv(
     missing = as_bytes("decode_csv", "na_value", na_value)
     if len(delimiter) != 1:
         raise invalid_argument(f"decode_csv: field_delim must be one byte, not {field_delim!r}.")
+    scanner = Scanner(delimiter, use_quote_delim)
 
     def chosen(number: int, record: bytes) -> list[bytes]:
-        found = _fields(record, delimiter, use_quote_delim)
+        found = _fields(record, scanner)
         if columns:
             found = (field for i, field in zip(range(columns[-1] + 1), found) if i in columns)
         if len(row := list(found)) != len(defaults):

@@ -1,8 +1,6 @@
 """`tf.data.experimental`."""
 
 from tf2jax_ctrl._library.data.base import AUTOTUNE
-from tf2jax_ctrl._library.data.base import INFINITE as INFINITE_CARDINALITY
-from tf2jax_ctrl._library.data.base import UNKNOWN as UNKNOWN_CARDINALITY
 from tf2jax_ctrl._library.data.delimited import CsvDataset, make_csv_dataset
 from tf2jax_ctrl._library.data.examples import make_batched_features_dataset, parse_example_dataset
 from tf2jax_ctrl._library.data.experimental import (
@@ -50,6 +48,8 @@ from tf2jax_ctrl._library.data.options import (
     ServiceOptions,
     ThreadingOptions,
 )
+from tf2jax_ctrl._library.data.pipeline import INFINITE as INFINITE_CARDINALITY
+from tf2jax_ctrl._library.data.pipeline import UNKNOWN as UNKNOWN_CARDINALITY
 from tf2jax_ctrl._library.data.sources import from_list
 from tf2jax_ctrl._library.data.tables import DatasetInitializer, index_table_from_dataset, table_from_dataset
 
