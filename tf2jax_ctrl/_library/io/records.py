@@ -83,9 +83,6 @@ class RecordReader:
         return record
 
 
-read_records = RecordReader
-
-
 class RecordIterator(RecordReader):
     """Follows a file that may still be growing: after the end or an error, `next` tries that offset again.
 
