@@ -82,3 +82,8 @@ def test_a_module_that_loads_on_first_use_may_be_imported_first():
 def test_private_package_that_a_pickle_loads_first_still_finds_its_submodules():
     code = "import tf2jax_ctrl.tf.__internal__.pickled; tf2jax_ctrl.tf.__internal__.types.Tensor"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_compat_v2_can_enable_what_is_always_on(tf):
+    tf.compat.v2.enable_v2_behavior()
+    assert tf.executing_eagerly()

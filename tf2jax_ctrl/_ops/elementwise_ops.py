@@ -36,7 +36,6 @@ _OPS = [
         fresnel_sin lgamma ndtri spence""",
     ),
     (UNARY, activations, "elu gelu leaky_relu relu relu6 selu silu"),
-    (UNARY, values, "check_numerics"),
     (
         BINARY,
         math,

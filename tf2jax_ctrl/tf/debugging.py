@@ -1,5 +1,6 @@
 """`tf.debugging`."""
 
+from tf2jax_ctrl._compat.numerics import assert_all_finite, check_numerics
 from tf2jax_ctrl._core.tracebacks import (
     disable_traceback_filtering,
     enable_traceback_filtering,
@@ -25,7 +26,6 @@ from tf2jax_ctrl._ops.debugging.switches import (
 )
 from tf2jax_ctrl._ops.debugging.values import (
     Assert,
-    assert_all_finite,
     assert_equal,
     assert_greater,
     assert_greater_equal,
@@ -37,7 +37,6 @@ from tf2jax_ctrl._ops.debugging.values import (
     assert_non_positive,
     assert_none_equal,
     assert_positive,
-    check_numerics,
 )
 
 __all__ = [

@@ -4,6 +4,7 @@ import functools
 import inspect
 from typing import Any
 
+from tf2jax_ctrl._compat import numerics
 from tf2jax_ctrl._compat.v1.respelling import Function, respelled
 from tf2jax_ctrl._ops.debugging import shapes, values
 from tf2jax_ctrl._ops.debugging.messages import with_data
@@ -28,7 +29,7 @@ def _taking_data(assertion: Function, operands: str) -> Function:
     return respelled(check, f"{operands} data summarize message name")
 
 
-assert_all_finite = respelled(values.assert_all_finite, "t>x msg>message name x message")
+assert_all_finite = respelled(numerics.assert_all_finite, "t>x msg>message name x message")
 assert_equal = _taking_data(values.assert_equal, "x y")
 assert_greater = _taking_data(values.assert_greater, "x y")
 assert_greater_equal = _taking_data(values.assert_greater_equal, "x y")

@@ -17,7 +17,7 @@ from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor, filled
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.registry import Effects, F, composed, operation
+from tf2jax_ctrl._core.registry import Effects, F, operation
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
@@ -268,27 +268,11 @@ def _finiteness(xp: Namespace, x: Array) -> tuple[Array, Array]:
     return ~xp.any(xp.isnan(x)), ~xp.any(xp.isinf(x))
 
 
-@composed("debugging.check_numerics")
-def check_numerics(tensor: TensorLike, message: str, name: str | None = None) -> Tensor:
-    """Returns `tensor`, having asserted that it is finite. TensorFlow checks its gradient too."""
-    tensor = convert_to_tensor(tensor)
-    if not tensor.dtype.is_floating:
-        raise invalid_dtype(f"check_numerics: the tensor must be floating, not {tensor.dtype.name}.")
-    _require_finite(tensor, message)
-    return apply(kernels.identity, tensor)
-
-
 @operation("debugging.require_finite", shape=no_result, effects=Effects.CHECKS)
-def _require_finite(tensor: Tensor, message: Any) -> None:
+def require_finite(tensor: Tensor, message: Any) -> None:
     no_nan, no_inf = apply_many(_finiteness, tensor)
     head = f"{show(message, None)} : Tensor had"
     if no_nan._known and no_inf._known and not (static_value(no_nan) or static_value(no_inf)):
         check(no_nan, f"{head} Inf and NaN values")
     check(no_nan, f"{head} NaN values")
     check(no_inf, f"{head} Inf values")
-
-
-@composed("debugging.assert_all_finite")
-def assert_all_finite(x: TensorLike, message: str, name: str | None = None) -> Tensor:
-    """Returns `x`, having asserted that it holds no NaN or infinity."""
-    return check_numerics(x, message)

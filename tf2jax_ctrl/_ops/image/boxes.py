@@ -180,9 +180,10 @@ def _distorted(
     return SampleDistortedBoundingBox(*on_host(op, functools.partial(_sample, options), inputs, specs))
 
 
-@operation("image.next_stream", shape=lambda seed, attempts: STREAM, effects=Effects.RANDOM)
-def _next_stream(seed: int | None, attempts: int) -> Tensor:
-    return source(seed, "sample_distorted_bounding_box")(-(-attempts // philox.BLOCKS_PER_ELEMENT))
+@operation("image.next_stream", shape=lambda *_: STREAM, effects=Effects.RANDOM)
+def _next_stream(seed: int | None, attempts: int, options: str) -> Tensor:
+    """As in TensorFlow, each set of options has a stream, which moves on by one block for each attempt."""
+    return source(seed, "sample_distorted_bounding_box", options)(attempts / philox.BLOCKS_PER_ELEMENT)
 
 
 @operation("image.stream_of", shape=lambda seed: STREAM)
@@ -204,7 +205,8 @@ def sample_distorted_bounding_box(
     """A random crop that covers enough of one of the boxes, for `tf.slice`; or else the whole image."""
     op = "sample_distorted_bounding_box"
     options = _Options(op, aspect_ratio_range, area_range, max_attempts, use_image_if_no_bounding_boxes)
-    stream = _next_stream(seed or None, max(options.attempts, 1))
+    described = [each.tolist() for each in options.ranges()], options.attempts, bool(options.use_image)
+    stream = _next_stream(seed or None, options.attempts, repr(described))
     return _distorted(options, stream, image_size, bounding_boxes, min_object_covered)
 
 

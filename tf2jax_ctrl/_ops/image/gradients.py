@@ -1,10 +1,10 @@
-"""Rules for the kernels on colours."""
+"""Rules for the kernels on images."""
 
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import array, math
-from tf2jax_ctrl._ops.gradient_rules.table import restated
+from tf2jax_ctrl._ops.gradient_rules.table import restated, slopes
 from tf2jax_ctrl._ops.gradient_rules.tools import one_if, only
-from tf2jax_ctrl._ops.image import colour
+from tf2jax_ctrl._ops.image import colour, sampling
 
 
 def _ratio(x: Tensor, positive: Tensor) -> Tensor:
@@ -39,3 +39,6 @@ def _turn_hue(rgb: Tensor, delta: Tensor) -> Tensor:
 def _scale_saturation(rgb: Tensor, factor: Tensor) -> Tensor:
     hue, low, high = _hue_and_range(rgb)
     return _shade(hue, high * (1 - math.clip_by_value(_ratio(high - low, high) * factor, 0, 1)), high)
+
+
+slopes(sampling.with_slope_of, lambda g, *_: g, lambda g, *_: g)

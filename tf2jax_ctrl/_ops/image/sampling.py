@@ -7,7 +7,7 @@ import numpy as np
 from tf2jax_ctrl._base._errors import OutOfRangeError
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.checks import check_indices
-from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.registry import Effects, operation
@@ -18,7 +18,7 @@ from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array.arguments import dims_of, static_shape
 from tf2jax_ctrl._ops.array.gathering import take
 from tf2jax_ctrl._ops.image.arguments import known_size, positive_size, require_rank
-from tf2jax_ctrl._ops.math._common import REAL, operand
+from tf2jax_ctrl._ops.math._common import REAL, operand, partials
 from tf2jax_ctrl._ops.random.stateful import normal, uniform
 from tf2jax_ctrl._ops.shape_rules import same_size
 
@@ -50,6 +50,25 @@ def _grid(start: Tensor, end: Tensor, size: int, count: int) -> Tensor:
     if count == 1:
         return 0.5 * (start + end) * (size - 1)
     return start * (size - 1) + (end - start) * (size - 1) / (count - 1) * np.arange(count, dtype=np.float32)
+
+
+def _pixels(image: Tensor, which: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    return math.cast(_read(image, which, array.stop_gradient(rows), array.stop_gradient(columns)), "float32")
+
+
+def _interpolated(image: Tensor, which: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    def across(down: Tensor) -> Tensor:
+        left, right = (_pixels(image, which, down, side(columns)) for side in (math.floor, math.ceil))
+        return left + (right - left) * (columns - array.stop_gradient(math.floor(columns)))[:, None, :, None]
+
+    top, bottom = across(math.floor(rows)), across(math.ceil(rows))
+    return top + (bottom - top) * (rows - array.stop_gradient(math.floor(rows)))[:, :, None, None]
+
+
+@partials(lambda xp, t, *_: t, lambda xp, t, *_: t)
+def with_slope_of(xp: Namespace, x: Array, other: Array) -> Array:
+    """`x`, with the derivative of `x + other`."""
+    return x
 
 
 def _crops_shape(
@@ -86,20 +105,14 @@ def crop_and_resize(
     check_indices(op, which, dims_of(image)[0], error=OutOfRangeError)
     rows, columns = (_grid(boxes[:, i], boxes[:, i + 2], dims_of(image)[i + 1], size[i]) for i in (0, 1))
 
-    def read(down: Tensor, across: Tensor) -> Tensor:
-        return math.cast(
-            _read(image, which, array.stop_gradient(down), array.stop_gradient(across)), "float32"
-        )
-
-    def across(down: Tensor) -> Tensor:
-        left, right = read(down, math.floor(columns)), read(down, math.ceil(columns))
-        return left + (right - left) * (columns - array.stop_gradient(math.floor(columns)))[:, None, :, None]
-
-    if method == "nearest":
-        crops = read(math.floor(rows + 0.5), math.floor(columns + 0.5))
+    if method == "bilinear":
+        crops = _interpolated(image, which, rows, columns)
     else:
-        top, bottom = across(math.floor(rows)), across(math.ceil(rows))
-        crops = top + (bottom - top) * (rows - array.stop_gradient(math.floor(rows)))[:, :, None, None]
+        crops = _pixels(image, which, math.floor(rows + 0.5), math.floor(columns + 0.5))
+        if context.recorders or boxes._traced:  # TensorFlow gives the boxes the gradient of "bilinear"
+            crops = apply(
+                with_slope_of, crops, _interpolated(array.stop_gradient(image), which, rows, columns)
+            )
     return array.where(_inside(image, rows, columns), crops, float(extrapolation_value))
 
 

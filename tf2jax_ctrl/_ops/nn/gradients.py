@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.kernel import kernel
 from tf2jax_ctrl._core.tensor import Tensor
@@ -45,14 +46,25 @@ def _selu(g: Tensor, z: Tensor, x: Tensor) -> Tensor:
     return g * array.where(x < 0, z + scale * activations._SELU_ALPHA, scale)
 
 
-slopes(activations._relu, lambda g, z, x: only(z > 0, g))
-slopes(activations._relu6, lambda g, z, x: only((z > 0) & (z < 6), g))
+@kernel(cost=0)
+def _piecewise_constant(xp: Namespace, gradient: Array, x: Array) -> Array:
+    return gradient
+
+
+def _flat_in(x: Tensor, gradient: Tensor) -> Tensor:
+    """A gradient that `x` only switches. As in TensorFlow, its derivative for `x` is then zeros, not None."""
+    return apply(_piecewise_constant, gradient, x) if context.recorders else gradient
+
+
+slopes(_piecewise_constant, lambda g, z, gradient, x: _flat_in(x, g), None)
+slopes(activations._relu, lambda g, z, x: _flat_in(z, only(z > 0, g)))
+slopes(activations._relu6, lambda g, z, x: _flat_in(z, only((z > 0) & (z < 6), g)))
 slopes(activations._elu, lambda g, z, x: g * one_if(z > 0, z + 1))
 slopes(activations._selu, _selu)
 slopes(activations._gelu, _gelu)
 slopes(
     activations._leaky_relu,
-    lambda g, z, x, alpha: g * one_if(x > 0, alpha),
+    lambda g, z, x, alpha: _flat_in(x, g * one_if(x > 0, alpha)),
     lambda g, z, x, alpha: unless(x > 0, g * x),
 )
 each(
@@ -154,10 +166,10 @@ def _one_batch_axis(x: Tensor, slide: Slide) -> Tensor:
     return reshaped(x, (pymath.prod(dims_of(x)[: -len(image)]), *image))
 
 
-def _for_image(g: Tensor, image: Tensor, filters: Tensor, slide: Slide) -> Tensor | None:
+def _for_image(g: Tensor, image: Tensor, filters: Tensor, slide: Slide) -> Tensor:
     """The gradient of a convolution's input."""
     if not (g._value.size and image._value.size):
-        return None
+        return _flat_in(filters, array.zeros_like(image))
     g, shape, taps = (
         _one_batch_axis(g, slide),
         dims_of(_one_batch_axis(image, slide)),
@@ -175,10 +187,10 @@ def _for_image(g: Tensor, image: Tensor, filters: Tensor, slide: Slide) -> Tenso
     return reshaped(apply(_overlaid, patches, slide=slide, shape=shape), dims_of(image))
 
 
-def _for_filters(g: Tensor, image: Tensor, filters: Tensor, slide: Slide) -> Tensor | None:
+def _for_filters(g: Tensor, image: Tensor, filters: Tensor, slide: Slide) -> Tensor:
     """The gradient of a convolution's filters."""
     if not (g._value.size and image._value.size):
-        return None
+        return _flat_in(image, array.zeros_like(filters))
     patches, taps = apply(_patches, _one_batch_axis(image, slide), slide=slide), pymath.prod(slide.window)
     *_, inputs, outputs = dims_of(filters)
     if (groups := dims_of(image)[-1] // inputs) == 1:
@@ -215,7 +227,7 @@ def _winners(xp: Namespace, x: Array, largest: Array, *, slide: Slide) -> Array:
 
 
 def _max_pool(g: Tensor, z: Tensor, x: Tensor, *, slide: Slide, **_: Any) -> Tensor:
-    return sent_back(g, apply(_winners, x, z, slide=slide), x)
+    return _flat_in(x, sent_back(g, apply(_winners, x, z, slide=slide), x))
 
 
 def _avg_pool(g: Tensor, z: Tensor, x: Tensor, *, slide: Slide) -> Tensor:

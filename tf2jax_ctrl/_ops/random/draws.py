@@ -186,7 +186,9 @@ def categorical(op: str, source: Source, logits: TensorLike, num_samples: Tensor
             f"shape {logits.shape} and {count}."
         )
     shape = (dims_of(logits)[0], count)
-    return _draw(op, source, samplers.categorical, shape, dtype, logits)
+    # TensorFlow sets aside two words for each sample, with each row's rounded up to a multiple of four.
+    reserved = 2 * shape[0] * -(-count // 4) * 4
+    return _draw(op, lambda _: source(reserved), samplers.categorical, shape, dtype, logits)
 
 
 def shuffle(source: Source, value: TensorLike) -> Tensor:

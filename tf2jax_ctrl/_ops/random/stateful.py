@@ -140,7 +140,9 @@ def categorical(
     name: str | None = None,
 ) -> Tensor:
     """`num_samples` classes for each row of `logits`, as int64 by default."""
-    return draws.categorical("random.categorical", source(seed, "categorical"), logits, num_samples, dtype)
+    op, logits = "random.categorical", convert_to_tensor(logits)
+    streams = source(seed, "categorical", logits.dtype, draws.class_dtype(op, dtype))
+    return draws.categorical(op, streams, logits, num_samples, dtype)
 
 
 @operation(

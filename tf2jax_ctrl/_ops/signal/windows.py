@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.kernel import ShapeRule
 from tf2jax_ctrl._core.registry import operation
-from tf2jax_ctrl._core.static import require_static, static_int
+from tf2jax_ctrl._core.static import require_static, static_int, static_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import math
@@ -139,7 +140,7 @@ def _mel_shape(
     return TensorSpec(shape_from(op, [num_spectrogram_bins, num_mel_bins]), convert_to_tensor(0, dtype).dtype)
 
 
-@operation("signal.linear_to_mel_weight_matrix", shape=_mel_shape, no_gradient=True)
+@operation("signal.linear_to_mel_weight_matrix", shape=_mel_shape)
 def linear_to_mel_weight_matrix(
     num_mel_bins: TensorLike = 20,
     num_spectrogram_bins: TensorLike = 129,
@@ -153,13 +154,17 @@ def linear_to_mel_weight_matrix(
     op = "linear_to_mel_weight_matrix"
     _require_floats(op, dtype)
     bands, bins = (static_int(op, "the number of bins", n) for n in (num_mel_bins, num_spectrogram_bins))
-    nyquist = float(require_static(op, "sample_rate", sample_rate)) / 2
-    if bands < 1 or not 0 <= lower_edge_hertz < upper_edge_hertz <= nyquist:
-        raise ValueError(
-            f"{op} needs num_mel_bins > 0 and 0 <= lower_edge_hertz < upper_edge_hertz <= sample_rate / 2."
-        )
+    given = (
+        convert_to_tensor(x, None, dtypes.float64) for x in (lower_edge_hertz, upper_edge_hertz, sample_rate)
+    )
+    lower, upper, rate = (math.cast(x, dtypes.float64) for x in given)
+    in_order = (lower >= 0) & (lower < upper) & (upper <= rate / 2)
+    message = f"{op} needs num_mel_bins > 0 and 0 <= lower_edge_hertz < upper_edge_hertz <= sample_rate / 2."
+    if bands < 1 or static_value(in_order) == np.False_:
+        raise ValueError(message)
+    check(in_order, message)
     # The mel scale's factor cancels, so it is left out.
-    pitches = np.log1p(np.linspace(0, nyquist, bins) / 700)[:, None]
-    low, high = np.log1p(lower_edge_hertz / 700), np.log1p(upper_edge_hertz / 700)
-    edges, width = np.linspace(low, high, bands + 2, retstep=True)
-    return convert_to_tensor(np.maximum(1 - np.abs(pitches - edges[1:-1]) / width, 0), dtype)
+    pitches = math.log1p(np.linspace(0, 0.5, bins)[:, None] * rate / 700)
+    low, high = math.log1p(lower / 700), math.log1p(upper / 700)
+    distances = abs((pitches - low) / (high - low) * (bands + 1) - np.arange(1.0, bands + 1))
+    return math.cast(math.maximum(1 - distances, 0), dtype)

@@ -20,6 +20,7 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array.allocation import build
+from tf2jax_ctrl._ops.array.arguments import index_tensor
 from tf2jax_ctrl._ops.array.gathering import take
 from tf2jax_ctrl._ops.math import segments
 from tf2jax_ctrl._ops.math._common import NUMERIC, is_half, operand
@@ -307,7 +308,11 @@ def _segment_op(op: str, how: Callable[..., Tensor], what: str) -> Callable[...,
         require(ids >= 0, f"sparse.{op}: segment ids must not be negative.")
         require(ids[1:] >= ids[:-1], f"sparse.{op}: segment ids are not increasing. Sort them.")
         data = convert_to_tensor(data)
-        rows = array.gather(data if sparse_gradient else array.reshape(data, array.shape(data)), indices)
+        if sparse_gradient:  # it has one row for each distinct index, in order
+            distinct, places = grouped(op, index_tensor(op, indices)[:, None])
+            rows = array.gather(array.gather(data, distinct[:, 0]), places)
+        else:
+            rows = array.gather(array.reshape(data, array.shape(data)), indices)
         return how(rows, ids, longest(ids + 1) if num_segments is None else num_segments)
 
     function.__name__ = function.__qualname__ = op
