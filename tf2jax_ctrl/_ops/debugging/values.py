@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._base import _errors, _nest
+from tf2jax_ctrl._base import _errors, _moved, _nest
 from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.checks import check
 from tf2jax_ctrl._core.context import context, invalid_argument, invalid_dtype
@@ -276,3 +276,8 @@ def require_finite(tensor: Tensor, message: Any) -> None:
         check(no_nan, f"{head} Inf and NaN values")
     check(no_nan, f"{head} NaN values")
     check(no_inf, f"{head} Inf values")
+
+
+__getattr__ = _moved.forwarding(
+    __name__, "tf2jax_ctrl._compat.numerics", "assert_all_finite", "check_numerics"
+)

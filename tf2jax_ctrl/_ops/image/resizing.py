@@ -170,7 +170,7 @@ def _fit_and_pad(
     margins = [max(math.floor(margin), 0) for margin in (np.array(new, _f32) - inner) / 2]
     size = [math.floor(each) for each in inner]
     if not (keep_if_same and size == old.tolist()):
-        image = resample(*resize_arguments(image, size), method, **options)
+        image = resample(image, convert_to_tensor(size, dtypes.int32), method, **options)
     return pad_to_bounding_box(image, *margins, *new)
 
 

@@ -101,11 +101,13 @@ def _convolve(layout: Layout, input: TensorLike, filters: TensorLike, *motion: A
     return layout.leave(apply(_convolution, x, filters, slide=slide))
 
 
-def _convolved(layout: Layout, input: TensorLike, filters: TensorLike, *motion: Any) -> TensorSpec:
+def _convolved(
+    layout: Layout, input: TensorLike, filters: TensorLike, strides: Any, padding: Any, dilations: Any
+) -> TensorSpec:
     x, filters = _operands(layout, input, filters)
     _require_groups(layout.op, channels_of(layout, x), filters)
     *window, _, outputs = filters.shape.with_rank(layout.rank + 2)
-    return slid(layout, x, window, outputs, *motion, one_batch_axis=False)
+    return slid(layout, x, window, outputs, strides, padding, dilations, one_batch_axis=False)
 
 
 def _convolution_shape(op: str, rank: int | None = None) -> ShapeRule:

@@ -46,7 +46,7 @@ def _with_defaults(
 
     An id in row -1 is left out. Its place, like that of a default that is not needed, is 0.
     """
-    kept, empty = np.flatnonzero(rows >= 0), np.setdiff1d(np.arange(count), rows)
+    kept, empty = np.flatnonzero(rows >= 0), np.setdiff1d(np.arange(int(count)), rows)
     order = np.argsort(np.concatenate([rows[kept], empty]), kind="stable")
     distinct, sorted_places = _in_order_of_appearance(
         np.append(ids[kept], np.full(len(empty), default))[order]

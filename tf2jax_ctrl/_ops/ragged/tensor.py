@@ -300,6 +300,8 @@ class RaggedTensor(RaggedOperators, CompositeTensor):
         default = convert_to_tensor(default, self.dtype)
         result = pads.padded(flat, self.nested_row_splits, default, as_tensor(wanted))
         result.set_shape([known(size) for size in wanted] + flat.shape[1:])
+        if isinstance(shape, list | tuple | TensorShape) and shape:
+            result.set_shape([size if type(size) is int and size >= 0 else None for size in shape])
         return result
 
     def to_sparse(self, name: Name = None) -> SparseTensor:
