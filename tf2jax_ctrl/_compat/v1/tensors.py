@@ -124,6 +124,8 @@ def div(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 
 def batch_gather(params: TensorLike, indices: TensorLike, name: str | None = None) -> Tensor:
     """`gather`, with all but the last dimension of `indices` as batch dimensions."""
+    if convert.convert_to_tensor(indices).ndim is None:
+        raise ValueError("batch_gather must know the rank of its indices. Use tf.ensure_shape first.")
     indices = convert.convert_to_tensor(indices)
     return array.gather(params, indices, batch_dims=indices.ndim - 1)
 
