@@ -106,6 +106,18 @@ def test_a_checkpoint_holds_the_pass_that_an_iterator_is_in(tf, tmp_path, start)
         assert (rest(iterator), rest(dataset)) == (left, next_pass)
 
 
+def test_an_iterator_goes_back_while_its_threads_run_ahead(tf):
+    data = tf.data.Dataset.range(3).shuffle(3).map(tf.abs, 2).repeat().prefetch(50)
+    iterator = data.as_numpy_iterator()
+    state = iterator.save()
+    runs = set()
+    for _ in range(20):
+        runs.add(tuple(next(iterator) for _ in range(12)))
+        iterator.restore(state)
+
+    assert len(runs) == 1
+
+
 def test_a_restore_runs_no_map_again(tf):
     calls = tf.Variable(0)
     data = tf.data.Dataset.range(9).map(lambda _: calls.assign_add(1)).batch(2).unbatch().shuffle(3)

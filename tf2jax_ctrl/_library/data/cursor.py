@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tf2jax_ctrl._base import _errors
-from tf2jax_ctrl._library.data import states
+from tf2jax_ctrl._library.data import states, threads
 from tf2jax_ctrl._library.data.elements import Element
 from tf2jax_ctrl._library.data.evaluation import Evaluation, running
 from tf2jax_ctrl._library.data.pipeline import Pipeline, Place, Stream
@@ -43,7 +43,7 @@ class Cursor:
 
     def next_or_none(self) -> Element | None:
         with self._lock:
-            element = self._stream and self._context.run(next, self._stream, None)
+            element = None if self._stream is None else self._context.run(next, self._stream, None)
             if element is None:
                 self._stream = None  # frees the stages, and ends their threads
             else:
@@ -64,9 +64,15 @@ class Cursor:
         with self._lock:
             return states.encoded(self._root, self._stream, self.position, types)
 
+    def _pause(self) -> None:
+        """Or a thread of the old pass could change what the dataset shares, after that is restored."""
+        if self._stream is not None:
+            threads.pause_all(self._stream)
+
     def restore(self, state: np.ndarray, types: str) -> None:
         """Goes on from what `save` gave. If that does not fit, nothing changes."""
         with self._lock:
+            self._pause()
             self._root, self._stream, self.position = self._context.run(
                 states.decoded, state, self._pipeline, types
             )
@@ -75,6 +81,7 @@ class Cursor:
         """Makes and drops the elements before a position, which is all that older checkpoints hold."""
         with self._lock:
             if position < self.position:
+                self._pause()
                 for shared, state in self._shared_at_first:
                     shared.restore(state)
                 self._start()

@@ -14,7 +14,7 @@ class _Flattened(Stream):
     inner: Stream | None = None
 
     def __next__(self) -> Element:
-        while (element := self.inner and next(self.inner, None)) is None:
+        while self.inner is None or (element := next(self.inner, None)) is None:
             self.inner = None
             self.inner = self.place.inner(next(self.source)[0]).open()
         return element

@@ -231,8 +231,9 @@ class _Zipped(Stream):
                 "a new iterator. With prefetch after zip, an interrupt leaves it in step."
             )
             raise _errors.FailedPreconditionError(None, None, message)
-        element, failures, has_ended = [], [], not self.sources
-        self.is_in_step = False
+        element: Element = []
+        failures: list[Exception] = []
+        has_ended, self.is_in_step = not self.sources, False
         # Each source moves on whatever the others do, to stay in step and so that a cache sees its end.
         for source in self.sources:
             try:

@@ -42,7 +42,7 @@ def _stacked_datasets(leaf: Any) -> Any:
     if first is leaf or not isinstance(first, DatasetBase):
         return leaf
     datasets = list(map(_stacked_datasets, leaf))
-    specs = [getattr(dataset, "_type_spec", None) for dataset in datasets]
+    specs: list[Any] = [getattr(dataset, "_type_spec", None) for dataset in datasets]
     spec = specs[0].most_specific_common_supertype(specs[1:]) if all(specs) else None
     if spec is None:
         raise ValueError(f"The datasets in a list must have elements of one type, unlike {datasets}.")

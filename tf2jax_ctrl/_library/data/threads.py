@@ -21,6 +21,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from tf2jax_ctrl._base import _config
+from tf2jax_ctrl._core.ownership import uninterrupted
 from tf2jax_ctrl._library.data.base import AUTOTUNE
 from tf2jax_ctrl._library.data.elements import Element
 from tf2jax_ctrl._library.data.pipeline import Pipeline, Stream
@@ -157,16 +158,20 @@ class Ahead(Stream):
     def _running_queue(self) -> _Queue:
         self._queue = self._queue or _Queue(self)
         while self._started < self.workers:
-            _Worker(self._queue).start()
-            self._started += 1
+            with uninterrupted():  # `start` waits on a lock that is written in Python
+                _Worker(self._queue).start()
+                self._started += 1
         return self._queue
 
     def __next__(self) -> Element:
         return self._running_queue().take()
 
-    def save(self) -> dict[str, Any]:
+    def pause(self) -> None:
         if self._queue:
             self._queue.pause()
+
+    def save(self) -> dict[str, Any]:
+        self.pause()
         return {"source": self.source, "ready": [result for [result] in self.slots]}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -175,6 +180,17 @@ class Ahead(Stream):
 
     def at(self, index: int) -> Element:
         return self.source_at(index)
+
+
+def pause_all(last: Stream) -> None:
+    """Stops the threads of a stream and of all that it reads, until it is read again."""
+    streams = [last]
+    for stream in streams:  # readers first, since a read would start its source again
+        if isinstance(stream, Ahead):
+            stream.pause()
+        for name in stream.saved:
+            value = getattr(stream, name)
+            streams += [x for x in (value if isinstance(value, list) else [value]) if isinstance(x, Stream)]
 
 
 def prefetched(source: Pipeline, capacity: int, at_once: bool = False) -> Pipeline:
