@@ -143,8 +143,11 @@ def faults_with_an_unknown(row):
     *arrays, value = (np.asarray(x) for x in row.inputs.values())
     if not (runs := eager_runs(row, [[*arrays, value]])):
         return
+    specs = [*map(tf.TensorSpec.from_tensor, row.tensors(tf))]
+    if kind := draws_for(row).choice([None, *static_shapes.KINDS]):
+        specs[:-1] = static_shapes.specs(tf, row, kind)[:-1]
     try:
-        concrete, results = static_shapes.traced(tf, row, [*map(tf.TensorSpec.from_tensor, row.tensors(tf))])
+        concrete, results = static_shapes.traced(tf, row, specs)
         assert concrete.graph.name
     except Exception as error:
         if not is_a_refusal(error):
