@@ -139,10 +139,12 @@ def describe(values):
 def agrees(row, values, recorded, gradients=False):
     """Whether results have the recorded dtypes and shapes, and are near enough to the recorded numbers.
 
-    Where TensorFlow's gradient is NaN, ours may be a number.
+    Where TensorFlow's gradient is NaN, ours may be a number. So may it for None in an `extra` row.
     """
 
     def same(value, answer):
+        if gradients and answer == "None" and "extra" in row.options:
+            return True
         (head, dtype, numbers), (expected_head, *expected) = _summary(value), answer.split(" ")
         if head != expected_head or len(numbers) != len(expected):
             return False

@@ -12,7 +12,7 @@ EDGES = {"e", "e1", "e2", "kinks", "ties", "holes", "zeros", "probs", "singular"
 # Rows that work in float32 inside, that mask a NaN, and whose gradient is by design not the derivative.
 SINGLE = ("image.adjust_", "random_contrast", "compute_average_loss")
 MASKED = ("tf.sqrt(x), x)",)
-PARTIAL = ("linalg.cholesky(", "igamma", "zeta", "polygamma", "betainc")
+PARTIAL = ("linalg.cholesky(", "igamma", "polygamma")
 STEP = 1e-6
 
 

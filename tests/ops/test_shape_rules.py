@@ -93,7 +93,7 @@ def faults_under(kind, row, answer, runs):
 
 def gradient_faults(row, recorded):
     """Whether each gradient is None must not depend on what is known of the sizes."""
-    if recorded in (table.NO_GRADIENT, ""):
+    if recorded in (table.NO_GRADIENT, "") or "extra" in row.options:
         return
     missing = []
 

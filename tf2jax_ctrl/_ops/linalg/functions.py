@@ -17,6 +17,7 @@ from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, custom_tangent, lax, 
 from tf2jax_ctrl._ops.linalg import shape_rules
 from tf2jax_ctrl._ops.linalg.common import (
     all_finite,
+    diagonal_of,
     each_matrix,
     hermitian_transpose,
     product,
@@ -46,15 +47,33 @@ def _jacobi(xp: Namespace, a: Array, da: Array, scale: Array, singular: Array, s
     return xp.sum(weights.mT * da, axis=(-2, -1))
 
 
-def _adjugate(xp: Namespace, a: Array) -> Array:
+def _singular_basis(xp: Namespace, a: Array) -> tuple[Array, Array, Array, Array]:
+    """The singular triple, and the determinant's sign or phase in a shape that scales a matrix."""
     s, u, v = singular_triple(xp, a, full=False)
+    return s, u, v, (xp.linalg.det(u) * xp.conj(xp.linalg.det(v)))[..., None, None]
+
+
+def _adjugate_tangent(xp: Namespace, primals: Arrays, tangents: Arrays, result: Array) -> Array:
+    # Between the singular vectors the matrix is diagonal, so each cofactor's slope is a product of values.
+    s, u, v, phase = _singular_basis(xp, primals[0])
+    identity, core = xp.eye(s.shape[-1], dtype=bool), product(xp, hermitian_transpose(xp, u), tangents[0], v)
+    pairs = xp.where(
+        identity, 0, xp.prod(xp.where(identity[:, None] | identity, 1, s[..., None, None, :]), -1)
+    )
+    moved = identity * xp.sum(pairs * diagonal_of(xp, core)[..., None, :], -1, keepdims=True) - pairs * core
+    return phase * product(xp, v, moved, hermitian_transpose(xp, u))
+
+
+@single_precision
+@custom_tangent(_adjugate_tangent)
+def adjugate(xp: Namespace, a: Array) -> Array:
+    s, u, v, phase = _singular_basis(xp, a)
     others = xp.prod(xp.where(xp.eye(a.shape[-1], dtype=bool), 1, s[..., None]), axis=-2, keepdims=True)
-    phase = xp.linalg.det(u) * xp.conj(xp.linalg.det(v))
-    return phase[..., None, None] * product(xp, v * others, hermitian_transpose(xp, u))
+    return phase * product(xp, v * others, hermitian_transpose(xp, u))
 
 
 def _det_tangent(xp: Namespace, primals: Arrays, tangents: Arrays, result: Array) -> Array:
-    return _jacobi(xp, primals[0], tangents[0], result, result == 0, _adjugate)
+    return _jacobi(xp, primals[0], tangents[0], result, result == 0, adjugate)
 
 
 @single_precision

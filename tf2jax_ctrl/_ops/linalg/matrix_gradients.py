@@ -22,6 +22,7 @@ from tf2jax_ctrl._ops.gradient_rules.tools import (
     reshaped,
     spread,
     total,
+    unless,
 )
 from tf2jax_ctrl._ops.linalg import decompositions, diagonals, functions, norms, solvers, tridiagonal
 from tf2jax_ctrl._ops.linalg.diagonals import adjoint, diag, diag_part
@@ -157,7 +158,15 @@ def _pseudo_inverse(a: Tensor, rcond: Any) -> Tensor:
 
 @restated(solvers._least_norm_solution)
 def _least_norm_solution(a: Tensor, b: Tensor) -> Tensor:
-    return _pseudo_inverse(a, min(dims_of(a)[-2:]) * a.dtype.real_dtype._range().eps) @ b
+    return (
+        apply(solvers.moore_penrose, a, rcond=min(dims_of(a)[-2:]) * float(a.dtype.real_dtype._range().eps))
+        @ b
+    )
+
+
+tangent(solvers.moore_penrose)(
+    lambda t, z, a, rcond: solvers.pseudo_inverse_tangent(a, t, z, matmul, adjoint)
+)
 
 
 @restated(solvers._normal_equations)
@@ -314,11 +323,22 @@ def _inverse_or(a: Tensor, singular: Tensor, scale: Any, stand_in: Any) -> Tenso
     return adjoint(found)
 
 
-def _adjugate(a: Tensor) -> Tensor:
+@tangent(functions.adjugate)
+def _adjugate(t: Tensor, z: Tensor, a: Tensor) -> Tensor:
     s, u, v = decompositions.svd(a)
-    others = math.reduce_prod(one_if(_eye(s) == 1, s[..., None]), -2, True)
+    identity, core = _eye(s) == 1, matmul(u, t, adjoint_a=True) @ v
+    pairs = _as(
+        unless(identity, math.reduce_prod(one_if(identity[:, None] | identity, s[..., None, None, :]), -1)), a
+    )
+    moved = diag(total(pairs * diag_part(core)[..., None, :], [a.ndim - 1])) - pairs * core
     phase = functions.det(u) * math.conj(functions.det(v))
-    return phase[..., None, None] * matmul(v * _as(others, v), u, adjoint_b=True)
+    return phase[..., None, None] * matmul(v @ moved, u, adjoint_b=True)
+
+
+def _det(g: Tensor, z: Tensor, a: Tensor) -> Tensor:
+    return g[..., None, None] * _inverse_or(
+        a, z == 0, z[..., None, None], functools.partial(apply, functions.adjugate)
+    )
 
 
 @joint(functions._slogdet, several=True)
@@ -346,8 +366,6 @@ def _sqrtm(t: Tensor, root: Tensor, a: Tensor) -> Tensor:
     return reshaped(_solved(system, reshaped(t, (*batch, size, 1))), dims_of(a))
 
 
-each(
-    functions._det, lambda g, z, a: g[..., None, None] * _inverse_or(a, z == 0, z[..., None, None], _adjugate)
-)
+each(functions._det, _det)
 each(functions._expm, _expm)
 each(functions._logm, lambda g, z, a: functions._logm_tangent(np, [a], [g], z))

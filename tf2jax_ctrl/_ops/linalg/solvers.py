@@ -1,6 +1,7 @@
 """Linear systems, inverses and least squares."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,16 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax, per_backend, scipy, stop_gradient
+from tf2jax_ctrl._core.xp import (
+    Array,
+    Kernel,
+    Namespace,
+    custom_tangent,
+    lax,
+    per_backend,
+    scipy,
+    stop_gradient,
+)
 from tf2jax_ctrl._ops.linalg import shape_rules
 from tf2jax_ctrl._ops.linalg.common import (
     diagonal_of,
@@ -285,6 +295,32 @@ def _pinv(xp: Namespace, a: Array, rcond: Array) -> Array:
     return pseudo_inverse(xp, a, rcond)
 
 
+def pseudo_inverse_tangent(
+    a: Any, da: Any, p: Any, times: Callable[..., Any], adjoint: Callable[..., Any]
+) -> Any:
+    """Golub and Pereyra's formula, on tensors or arrays. It holds also where singular values are equal."""
+    if a.shape[-2] < a.shape[-1]:  # so that no product is larger than `a`
+        return adjoint(pseudo_inverse_tangent(adjoint(a), adjoint(da), adjoint(p), times, adjoint))
+    left, right = times(times(p, adjoint(p)), adjoint(da)), times(times(adjoint(da), adjoint(p)), p)
+    return left + right - times(times(p, da) + times(left, a), p) - times(times(p, a), right)
+
+
+def _moore_penrose_tangent(
+    xp: Namespace, primals: Arrays, tangents: Arrays, p: Array, *, rcond: float
+) -> Array:
+    (a,), (da,) = primals, tangents
+    return pseudo_inverse_tangent(
+        a, da, p, functools.partial(product, xp), functools.partial(hermitian_transpose, xp)
+    )
+
+
+@single_precision
+@custom_tangent(_moore_penrose_tangent)
+def moore_penrose(xp: Namespace, a: Array, *, rcond: float) -> Array:
+    """`pseudo_inverse`, where only rounding errors count as zero."""
+    return pseudo_inverse(xp, a, rcond)
+
+
 def _real_matrix(op: str, a: Tensor) -> Tensor:
     if not a.dtype.is_floating:
         raise TypeError(f"{op} takes floats, not {a.dtype.name}. Use tf.cast.")
@@ -300,7 +336,7 @@ def pinv(
     """The Moore-Penrose inverse. Singular values up to `rcond` times the largest count as zero."""
     a = _real_matrix("pinv", convert_to_tensor(a))
     if rcond is None:
-        rcond = 10 * max(a.shape[-2:]) * float(a.dtype._range().eps)
+        return apply(moore_penrose, a, rcond=10 * max(a.shape[-2:]) * float(a.dtype._range().eps))
     return apply(_pinv, a, convert_to_tensor(rcond, a.dtype))
 
 
@@ -331,7 +367,7 @@ def _normal_equations(xp: Namespace, a: Array, b: Array, penalty: Array) -> Arra
 
 @single_precision
 def _least_norm_solution(xp: Namespace, a: Array, b: Array) -> Array:
-    return product(xp, pseudo_inverse(xp, a, min(a.shape[-2:]) * np.finfo(a.dtype).eps), b)
+    return product(xp, moore_penrose(xp, a, rcond=min(a.shape[-2:]) * float(np.finfo(a.dtype).eps)), b)
 
 
 @operation("linalg.lstsq", shape=shape_rules.lstsq)

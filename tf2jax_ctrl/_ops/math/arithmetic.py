@@ -1,5 +1,6 @@
 """Sums, products, quotients, remainders and powers, element by element."""
 
+import importlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -142,7 +143,12 @@ def reciprocal_no_nan(x: TensorLike, name: str | None = None) -> Tensor:
     return divide_no_nan(1, operand("reciprocal_no_nan", x, INEXACT))
 
 
-@partials(lambda xp, t, z, x, y: zero_where(xp, y == 0, t * y), lambda xp, t, z, x, y: t * x)
+def _no_nan_slope(xp: Namespace, t: Array, z: Array, x: Array, y: Array) -> Array:
+    # A selection would lose the second derivative where `y` is 0.
+    return importlib.import_module("tf2jax_ctrl._ops.math._scaling").scale_tangent(*xp.broadcast_arrays(y, t))
+
+
+@partials(_no_nan_slope, lambda xp, t, z, x, y: t * x)
 def _multiply_no_nan(xp: Namespace, x: Array, y: Array) -> Array:
     return zero_where(xp, y == 0, x * y)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._core.convert import filled
-from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array import gathering
@@ -22,7 +22,6 @@ from tf2jax_ctrl._ops.gradient_rules.tools import (
     rows_added,
     spread,
     total,
-    unless,
 )
 from tf2jax_ctrl._ops.math import clipping, counting, cumulative, reductions, segments
 from tf2jax_ctrl._ops.math.elementwise_gradients import logaddexp
@@ -145,11 +144,13 @@ def _sizes(x: Tensor, ids: Tensor, count: int) -> Tensor:
 
 
 def _segment_product(g: Tensor, z: Tensor, x: Tensor, ids: Tensor, *, count: int) -> Tensor:
-    zero = math.cast(x == 0, "int32")
-    factors = one_if(x == 0, x)
-    others = _of_segment(apply(segments._product, factors, ids, count=count), ids) / factors
-    elsewhere = _of_segment(rows_added(zero, ids, count), ids) > zero
-    return _of_segment(g, ids) * math.conj(unless(elsewhere, others))
+    tail, longest = dims_of(x)[ids.ndim :], int(np.unique_counts(ids._value).counts.max(initial=0))
+    rows = array.concat([reshaped(x, (ids._value.size, *tail)), filled((1, *tail), 1, x.dtype)], 0)
+    before, after = (
+        segments.product_beyond(rows, links, longest, array.gather)
+        for links in apply_many(segments.neighbours, ids)
+    )
+    return _of_segment(g, ids) * math.conj(reshaped((before * after)[:-1], dims_of(x)))
 
 
 def _segment_extreme(g: Tensor, z: Tensor, x: Tensor, ids: Tensor, *, count: int) -> Tensor:

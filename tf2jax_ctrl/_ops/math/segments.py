@@ -2,7 +2,9 @@
 
 import functools
 import math
-from typing import Protocol
+import operator
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -29,7 +31,6 @@ from tf2jax_ctrl._ops.math._common import (
     exact_quotient,
     is_exact,
     named,
-    one_where,
     operand,
     partials,
     widened,
@@ -70,12 +71,35 @@ def _sqrt_n(xp: Namespace, x: Array, ids: Array, *, count: int) -> Array:
     return exact_quotient(xp, segment_total(xp, x, ids, count=count), xp.sqrt(sizes))
 
 
+def neighbours(xp: Namespace, ids: Array) -> tuple[Array, Array]:
+    """For each row, and for one past the end, the row before it in its segment and the row after.
+
+    Where there is none, it is the one past the end.
+    """
+    ids, end = ids.ravel(), xp.full(1, ids.size)
+    order = xp.argsort(ids)
+    joined, places = (ids[order[1:]] == ids[order[:-1]]) & (ids[order[1:]] >= 0), xp.argsort(order)
+    before = xp.concatenate([end, xp.where(joined, order[:-1], end)])
+    after = xp.concatenate([xp.where(joined, order[1:], end), end])
+    return xp.concatenate([before[places], end]), xp.concatenate([after[places], end])
+
+
+def product_beyond(rows: Any, links: Any, longest: int, gather: Callable[[Any, Any], Any]) -> Any:
+    """For each row, the product of those that `links` lead to from it. The last row must be ones.
+
+    Each pass doubles the reach. Nothing is divided, so a derivative of any order is right at zeros.
+    """
+    product = gather(rows, links)
+    for _ in range(max(longest - 2, 0).bit_length()):
+        product, links = product * gather(product, links), gather(links, links)
+    return product
+
+
 def _product_slope(xp: Namespace, t: Array, z: Array, x: Array, ids: Array, *, count: int) -> Array:
-    zero = x == 0
-    zeros = take(xp, segment_total(xp, zero.astype(np.int32), ids, count=count), ids, axis=0)
-    factors = one_where(xp, zero, x)
-    others = take(xp, _product(xp, factors, ids, count=count), ids, axis=0) / factors
-    return segment_total(xp, t * zero_where(xp, zeros > zero, others), ids, count=count)
+    tail = x.shape[ids.ndim :]
+    rows = xp.concatenate([x.reshape(ids.size, *tail), xp.ones((1, *tail), x.dtype)])
+    before, after = (product_beyond(rows, links, ids.size, operator.getitem) for links in neighbours(xp, ids))
+    return segment_total(xp, t * (before * after)[:-1].reshape(x.shape), ids, count=count)
 
 
 @partials(_product_slope)

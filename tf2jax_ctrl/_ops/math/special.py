@@ -2,6 +2,7 @@
 
 import importlib
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from tf2jax_ctrl._core.registry import ELEMENTWISE, operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Kernel, Namespace, lax, per_backend, scipy
-from tf2jax_ctrl._ops.math import shape_rules
+from tf2jax_ctrl._ops.math import series, shape_rules
 from tf2jax_ctrl._ops.math._common import (
     FLOAT,
     FULL_FLOAT,
@@ -30,6 +31,7 @@ from tf2jax_ctrl._ops.math._common import (
     result_dtype,
     unary,
     widened,
+    zero_where,
 )
 
 
@@ -161,7 +163,21 @@ def _(xp: Namespace, x: Array, q: Array) -> Array:
     return xp.where(q < 0, rest + xp.power(-1, x) * (near - far), rest)
 
 
-@partials(None, lambda xp, t, z, x, q: t * (-x * _zeta(xp, x + 1, q)))
+def _zeta_in_q(xp: Namespace, t: Array, z: Array, x: Array, q: Array, *, order: int) -> Array:
+    lower = _zeta(xp, x + 1, q) if order == 1 else _zeta_in_x(xp, x + 1, q, order=order - 1)
+    return t * (-x * _zeta_in_x(xp, x + 1, q, order=order) - order * lower)
+
+
+@partials(lambda xp, t, z, x, q, order: t * _zeta_in_x(xp, x, q, order=order + 1), _zeta_in_q)
+def _zeta_in_x(xp: Namespace, x: Array, q: Array, *, order: int) -> Array:
+    """A derivative of `_zeta`. It is NaN for `q` below 0, where `x` must be whole."""
+    return series.zeta_derivative(xp, x, q, order).astype(x.dtype)
+
+
+@partials(
+    lambda xp, t, z, x, q: t * _zeta_in_x(xp, x, q, order=1),
+    lambda xp, t, z, x, q: t * (-x * _zeta(xp, x + 1, q)),
+)
 @widened
 def _zeta(xp: Namespace, x: Array, q: Array) -> Array:
     found = xp.where(_is_pole(xp, q), xp.where(x % 2 == 0, np.inf, np.nan), _hurwitz(xp, x, q))
@@ -170,9 +186,8 @@ def _zeta(xp: Namespace, x: Array, q: Array) -> Array:
 
 @operation("math.zeta", shape=ELEMENTWISE, tf="Zeta")
 def zeta(x: TensorLike, q: TensorLike, name: str | None = None) -> Tensor:
-    """The Hurwitz zeta function. It has no gradient for `x`."""
-    x, q = operands("zeta", x, q, FULL_FLOAT)
-    return apply(_zeta, constant_input(x), q)
+    """The Hurwitz zeta function. Unlike TensorFlow's, it has a gradient for `x` too."""
+    return apply(_zeta, *operands("zeta", x, q, FULL_FLOAT))
 
 
 @partials(None, lambda xp, t, z, a, x: t * _polygamma(xp, a + 1, x))
@@ -184,7 +199,7 @@ def _polygamma(xp: Namespace, a: Array, x: Array) -> Array:
 
 @operation("math.polygamma", shape=ELEMENTWISE, tf="Polygamma")
 def polygamma(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
-    """Derivative number `a` of `digamma`. It has no gradient for `a`."""
+    """Derivative number `a` of `digamma`. It has no gradient for `a`, which must be whole."""
     a, x = operands("polygamma", a, x, FULL_FLOAT)
     return apply(_polygamma, constant_input(a), x)
 
@@ -195,7 +210,20 @@ def _beta_density(xp: Namespace, a: Array, b: Array, x: Array) -> Array:
     return xp.exp(special.xlog1py(b - 1, -x) + special.xlogy(a - 1, x) - log_beta)
 
 
-@partials(None, None, lambda xp, t, z, a, b, x: t * _beta_density(xp, a, b, x))
+def _betainc_in_parameter(xp: Namespace, a: Array, b: Array, x: Array, in_b: bool) -> Array:
+    """By differences in double precision, which give ten digits and have derivatives themselves."""
+    upper, shifts, weights = series.beta_stencil(xp, a, b, x, in_b=in_b)
+    a, b, x = (series.widest(each)[..., None] for each in (a, b, x))
+    a, b = (a, b + shifts) if in_b else (a + shifts, b)
+    tails = _betainc(xp, xp.where(upper, b, a), xp.where(upper, a, b), xp.where(upper, 1 - x, x))
+    return xp.sum(tails * weights, -1)
+
+
+@partials(
+    lambda xp, t, z, a, b, x: t * _betainc_in_parameter(xp, a, b, x, in_b=False).astype(z.dtype),
+    lambda xp, t, z, a, b, x: t * _betainc_in_parameter(xp, a, b, x, in_b=True).astype(z.dtype),
+    lambda xp, t, z, a, b, x: t * _beta_density(xp, a, b, x),
+)
 @widened
 def _betainc(xp: Namespace, a: Array, b: Array, x: Array) -> Array:
     return scipy(xp, "special").betainc(a, b, x)
@@ -203,18 +231,21 @@ def _betainc(xp: Namespace, a: Array, b: Array, x: Array) -> Array:
 
 @operation("math.betainc", shape=ELEMENTWISE, tf="Betainc")
 def betainc(a: TensorLike, b: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
-    """The regularised incomplete beta function. It has no gradient for `a` and `b`."""
+    """The regularised incomplete beta function. It has gradients for `a` and `b`, which TensorFlow lacks."""
     a, b, x = convert_alike("betainc", a, b, x)
     if len({t.shape for t in (a, b, x) if t.ndim}) > 1:
         raise invalid_argument(
             f"betainc: {a.shape}, {b.shape} and {x.shape} must be one shape or scalars. Use tf.broadcast_to."
         )
-    return apply(_betainc, constant_input(a), constant_input(b), operand("betainc", x, FULL_FLOAT))
+    return apply(_betainc, a, b, operand("betainc", x, FULL_FLOAT))
 
 
-def _over_x(xp: Namespace, value: Array, x: Array, limit: float) -> Array:
-    """`value / x`, and `limit` at 0."""
-    return xp.where(x == 0, limit, value / one_where(xp, x == 0, x))
+def _over_x(xp: Namespace, value: Array, x: Array, coefficients: Sequence[float]) -> Array:
+    """`value / x`, which has this series near 0."""
+    near = xp.abs(x) < series.NEAR
+    return xp.where(
+        near, series.power_series(coefficients, zero_where(xp, ~near, x)), value / one_where(xp, near, x)
+    )
 
 
 def _fresnel(wave: str) -> Kernel:
@@ -223,9 +254,9 @@ def _fresnel(wave: str) -> Kernel:
 
 
 _i0: Kernel = _with_slope(_library("i0"), lambda xp, x, z: _i1(xp, x))
-_i1: Kernel = _with_slope(_library("i1"), lambda xp, x, z: _i0(xp, x) - _over_x(xp, z, x, 0.5))
+_i1: Kernel = _with_slope(_library("i1"), lambda xp, x, z: _i0(xp, x) - _over_x(xp, z, x, series.I1_OVER_X))
 _j0: Kernel = _with_slope(_on_host("j0"), lambda xp, x, z: -_j1(xp, x))
-_j1: Kernel = _with_slope(_on_host("j1"), lambda xp, x, z: _j0(xp, x) - _over_x(xp, z, x, 0.5))
+_j1: Kernel = _with_slope(_on_host("j1"), lambda xp, x, z: _j0(xp, x) - _over_x(xp, z, x, series.J1_OVER_X))
 _k0: Kernel = _with_slope(_on_host("k0", 0), lambda xp, x, z: -_k1(xp, x))
 _k1: Kernel = _with_slope(_on_host("k1", 0), lambda xp, x, z: -_k0(xp, x) - z / x)
 _k0e: Kernel = _with_slope(_on_host("k0e", 0), lambda xp, x, z: z - _k1e(xp, x))
@@ -235,7 +266,7 @@ _y1: Kernel = _with_slope(_on_host("y1", 0), lambda xp, x, z: _y0(xp, x) - z / x
 _dawsn = _with_slope(_library("dawsn"), lambda xp, x, z: 1 - 2 * x * z)
 # `jax.scipy` has these two, but they take seconds to compile.
 _expi = _on_host("expi")
-_spence = _with_slope(_on_host("spence"), lambda xp, x, z: _over_x(xp, xp.log(x), 1 - x, -1))
+_spence = _with_slope(_on_host("spence"), lambda xp, x, z: _over_x(xp, xp.log(x), 1 - x, series.LOG_OVER_X))
 
 
 @partials(lambda xp, t, z, x: t * (xp.exp(x) / x))

@@ -1,20 +1,21 @@
 """Rules for special functions, and for the random draws that are differentiable in their parameters."""
 
+import functools
 import math as pymath
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tf2jax_ctrl._core.dtypes import DType
-from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, per_backend, scipy
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array.arguments import Shape
 from tf2jax_ctrl._ops.gradient_rules.table import each, joint, slopes
 from tf2jax_ctrl._ops.gradient_rules.tools import moves, one_if, only
-from tf2jax_ctrl._ops.math import special
+from tf2jax_ctrl._ops.math import series, special
 from tf2jax_ctrl._ops.random import philox, samplers
 
 _ROOT_PI = pymath.sqrt(pymath.pi)
@@ -25,9 +26,16 @@ def _slope(op: Any, slope: Callable[[Tensor, Tensor], Tensor]) -> None:
     slopes(op, lambda g, z, x: g * slope(x, z))
 
 
-def _over_x(value: Tensor, x: Tensor, limit: float) -> Tensor:
-    """`value / x`, and `limit` at 0."""
-    return array.where(x == 0, limit, value / one_if(x == 0, x))
+def _over_x(value: Tensor, x: Tensor, coefficients: Sequence[float]) -> Tensor:
+    """`value / x`, which has this series near 0."""
+    near = abs(x) < series.NEAR
+    if not np.any(near):
+        return value / x
+    return array.where(near, series.power_series(coefficients, only(near, x)), value / one_if(near, x))
+
+
+def _i1e(x: Tensor, z: Tensor) -> Tensor:
+    return special.bessel_i0e(x) - math.sign(x) * z - array.where(x == 0, 0.5, z / one_if(x == 0, x))
 
 
 _slope(special.erf, lambda x, z: 2 / _ROOT_PI * math.exp(-x * x))
@@ -38,11 +46,11 @@ _slope(special.ndtri, lambda x, z: pymath.sqrt(2) * _ROOT_PI * math.exp(z * z / 
 _slope(special.lgamma, lambda x, z: special.digamma(x))
 _slope(special.digamma, lambda x, z: apply(special._zeta, 2 * array.ones_like(x), x))
 _slope(special.bessel_i0, lambda x, z: special.bessel_i1(x))
-_slope(special.bessel_i1, lambda x, z: special.bessel_i0(x) - _over_x(z, x, 0.5))
+_slope(special.bessel_i1, lambda x, z: special.bessel_i0(x) - _over_x(z, x, series.I1_OVER_X))
 _slope(special.bessel_i0e, lambda x, z: special.bessel_i1e(x) - math.sign(x) * z)
-_slope(special.bessel_i1e, lambda x, z: special.bessel_i0e(x) - math.sign(x) * z - _over_x(z, x, 0.5))
+_slope(special.bessel_i1e, _i1e)
 _slope(special.bessel_j0, lambda x, z: -special.bessel_j1(x))
-_slope(special.bessel_j1, lambda x, z: special.bessel_j0(x) - _over_x(z, x, 0.5))
+_slope(special.bessel_j1, lambda x, z: special.bessel_j0(x) - _over_x(z, x, series.J1_OVER_X))
 _slope(special.bessel_k0, lambda x, z: -special.bessel_k1(x))
 _slope(special.bessel_k1, lambda x, z: -special.bessel_k0(x) - z / x)
 _slope(special.bessel_k0e, lambda x, z: z - special.bessel_k1e(x))
@@ -51,11 +59,23 @@ _slope(special.bessel_y0, lambda x, z: -special.bessel_y1(x))
 _slope(special.bessel_y1, lambda x, z: special.bessel_y0(x) - z / x)
 _slope(special.dawsn, lambda x, z: 1 - 2 * x * z)
 _slope(special.expint, lambda x, z: math.exp(x) / x)
-_slope(special.spence, lambda x, z: _over_x(math.log(x), 1 - x, -1))
+_slope(special.spence, lambda x, z: _over_x(math.log(x), 1 - x, series.LOG_OVER_X))
 _slope(special.fresnel_sin, lambda x, z: math.sin(np.pi / 2 * x * x))
 _slope(special.fresnel_cos, lambda x, z: math.cos(np.pi / 2 * x * x))
-slopes(special._zeta, None, lambda g, z, x, q: g * (-x * apply(special._zeta, x + 1, q)))
 slopes(special._polygamma, None, lambda g, z, a, x: g * apply(special._polygamma, a + 1, x))
+
+
+def _zeta(x: Tensor, q: Tensor, order: int) -> Tensor:
+    return apply(special._zeta_in_x, x, q, order=order) if order else apply(special._zeta, x, q)
+
+
+def _zeta_in_q(g: Tensor, z: Tensor, x: Tensor, q: Tensor, order: int = 0) -> Tensor:
+    slope = -x * _zeta(x + 1, q, order)
+    return g * (slope - order * _zeta(x + 1, q, order - 1) if order else slope)
+
+
+for _kernel in (special._zeta, special._zeta_in_x):
+    slopes(_kernel, lambda g, z, x, q, order=0: g * _zeta(x, q, order + 1), _zeta_in_q)
 
 
 def _lbeta(g: Tensor, z: Tensor, x: Tensor) -> Tensor | None:
@@ -69,10 +89,22 @@ def _betainc(g: Tensor, z: Tensor, a: Tensor, b: Tensor, x: Tensor) -> Tensor:
     return g * math.exp(math.xlog1py(b - 1, -x) + math.xlogy(a - 1, x) - log_beta)
 
 
-each(special._lbeta, _lbeta)
-slopes(special._betainc, None, None, _betainc)
+def _betainc_in_parameter(g: Tensor, z: Tensor, a: Tensor, b: Tensor, x: Tensor, *, in_b: bool) -> Tensor:
+    upper, shifts, weights = apply_many(series.beta_stencil, a, b, x, in_b=in_b)
+    a, b, x = (math.cast(given, shifts.dtype)[..., None] for given in (a, b, x))
+    a, b = (a, b + shifts) if in_b else (a + shifts, b)
+    tails = apply(
+        special._betainc, array.where(upper, b, a), array.where(upper, a, b), array.where(upper, 1 - x, x)
+    )
+    return g * math.cast(math.reduce_sum(tails * weights, -1), g.dtype)
 
-_CENTRAL = {1: 4 / 5, 2: -1 / 5, 3: 4 / 105, 4: -1 / 280}  # weights of differences, to the eighth order
+
+each(special._lbeta, _lbeta)
+slopes(
+    special._betainc,
+    *(functools.partial(_betainc_in_parameter, in_b=in_b) for in_b in (False, True)),
+    _betainc,
+)
 
 
 @per_backend
@@ -88,7 +120,9 @@ def _igamma_in_a(xp: Namespace, a: Array, x: Array, *, of_draw: bool) -> Array:
     def log_tail(a_near: Array) -> Array:
         return np.log(np.where(x < a, functions.gammainc(a_near, x), functions.gammaincc(a_near, x)))
 
-    slope = sum(w * (log_tail(a + k * step) - log_tail(a - k * step)) for k, w in _CENTRAL.items()) / step
+    slope = (
+        sum(w * (log_tail(a + k * step) - log_tail(a - k * step)) for k, w in series.CENTRAL.items()) / step
+    )
     size = log_tail(a) - (functions.xlogy(a - 1, x) - x - functions.gammaln(a) if of_draw else 0)
     found = np.where((x < a) == of_draw, -slope, slope) * np.exp(size)
     return np.where(np.isinf(slope) | (log_tail(a) == -np.inf), 0, found).astype(dtype)

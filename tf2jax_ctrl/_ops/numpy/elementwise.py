@@ -12,6 +12,7 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import no_gradient
 from tf2jax_ctrl._ops import array as ops
 from tf2jax_ctrl._ops import math
+from tf2jax_ctrl._ops.math import series
 from tf2jax_ctrl._ops.math._common import named, shared
 from tf2jax_ctrl._ops.nn.activations import relu
 from tf2jax_ctrl._ops.numpy.promotion import asarray, inexact, promoted, refuse
@@ -61,20 +62,25 @@ def _by_parts(test: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
 
 
 def _sinc(x: Tensor) -> Tensor:
-    angle = np.pi * ops.where(x == 0, ops.ones_like(x), x)
-    return ops.where(x == 0, ops.ones_like(x), math.sin(angle) / angle)
+    angle = np.pi * x
+    near = math.abs(angle) < series.NEAR
+    small, large = ops.where(near, angle, 0), ops.where(near, 1, angle)
+    return ops.where(near, series.power_series(series.SIN_OVER_X, small), math.sin(large) / large)
 
 
 def _hypot(x: Tensor, y: Tensor) -> Tensor:
-    large, small = math.maximum(math.abs(x), math.abs(y)), math.minimum(math.abs(x), math.abs(y))
-    length = large * math.sqrt(1 + math.square(math.divide_no_nan(small, large)))
+    # The scale keeps the squares in range, and cancels, so no gradient need pass through it.
+    scale = ops.stop_gradient(math.maximum(math.abs(x), math.abs(y)))
+    parts = ops.stack([math.divide_no_nan(x, scale), math.divide_no_nan(y, scale)])
+    length = scale * math.reduce_euclidean_norm(parts, 0)
     return ops.where(math.is_inf(x) | math.is_inf(y), asarray(np.inf, x.dtype), length)
 
 
 def _log_sum(x: Tensor, y: Tensor, unit: float = 1) -> Tensor:
     """Where both are the same infinity, their difference is NaN and their sum is the answer."""
-    total = math.maximum(x, y) + math.log1p(math.exp(-math.abs(x - y) * unit)) / unit
-    return ops.where(math.is_nan(x - y), x + y, total)
+    # At a tie, `maximum` and `abs` would send the whole gradient to `x`.
+    large, small = ops.where(x >= y, x, y), ops.where(x >= y, y, x)
+    return ops.where(math.is_nan(x - y), x + y, large + math.log1p(math.exp((small - large) * unit)) / unit)
 
 
 def _heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
