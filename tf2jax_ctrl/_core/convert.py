@@ -1,5 +1,6 @@
 """Python values, arrays and Variables become tensors, by TensorFlow's dtype rules."""
 
+import contextlib
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -187,9 +188,14 @@ def _from_sequence(value: Any, dtype: DType | None, required: bool) -> Tensor:
     arrays = [item for item in items if isinstance(item, AnyTensor) or hasattr(item, "aval")]
     if not arrays:
         return _from_python(value, items[0] if items else None, dtype, required)
-    if not required or dtype is None:
-        dtype = convert_to_tensor(arrays[0], dtype_hint=dtype).dtype
-    return _pack(value, dtype, required)
+    if required and dtype is not None:
+        return _pack(value, dtype, cast=True)
+    own = convert_to_tensor(arrays[0], dtype_hint=dtype).dtype
+    if dtype is not None and dtype is not own and dtypes.string not in (dtype, own):
+        # TensorFlow casts the tensors in a list even to a dtype that is only hinted at, as in `x / [h, w]`.
+        with contextlib.suppress(TypeError):  # a Python number in the list does not fit the hint
+            return _pack(value, dtype, cast=True)
+    return _pack(value, own, cast=False)
 
 
 def _pack(value: Any, dtype: DType, cast: bool) -> Tensor:

@@ -28,7 +28,7 @@ Dim = int | None
 
 def partial(vector: TensorLike) -> list[Dim] | None:
     """The entries of a shape or the like, with None for each unknown one. None if their number is too."""
-    tensor = convert_to_tensor(vector, dtype_hint=dtypes.int32)
+    tensor = convert_to_tensor(vector, dtype_hint=dtypes.int64)
     return entries_of(tensor) if is_static(tensor) and tensor.dtype.is_integer else None
 
 

@@ -25,9 +25,15 @@ def dims_of(tensor: Tensor) -> Shape:
     return tensor._value.shape
 
 
+def alike_sizes(shape: TensorLike) -> TensorLike:
+    """A shape in which a list of int32 and int64 tensors has become one vector."""
+    is_mixed = type(shape) in (list, tuple) and len({x.dtype for x in shape if isinstance(x, Operand)}) > 1
+    return convert_to_tensor(shape, dtypes.int64) if is_mixed else shape
+
+
 def static_shape(op: str, shape: TensorLike, what: str = "the shape") -> Shape:
     """A list of sizes, none of them negative."""
-    dims = static_ints(op, what, shape)
+    dims = static_ints(op, what, alike_sizes(shape))
     if any(dim < 0 for dim in dims):
         raise invalid_argument(f"{op}: {what} must have no negative entry, but is {list(dims)}.")
     return dims

@@ -19,6 +19,7 @@ from tf2jax_ctrl._ops.array import shape_rules
 from tf2jax_ctrl._ops.array.allocation import build
 from tf2jax_ctrl._ops.array.arguments import (
     Shape,
+    alike_sizes,
     convert_all,
     dims_of,
     index_dtype,
@@ -33,7 +34,7 @@ def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> T
     if isinstance(shape, list | tuple) and not context.graph:
         # Eager TensorFlow reads a list as Python numbers, so a float tensor passes in one.
         shape = [int(n) if type(n) is Tensor and n.dtype.is_floating else n for n in shape]
-    tensor, asked = convert_to_tensor(tensor), static_ints("reshape", "the shape", shape)
+    tensor, asked = convert_to_tensor(tensor), static_ints("reshape", "the shape", alike_sizes(shape))
     dims, old = asked, dims_of(tensor)
     if asked.count(-1) == 1:
         # With a zero among the new sizes, any size would do, and the axes that are not empty decide.
