@@ -11,8 +11,9 @@ import zlib
 import numpy as np
 import pytest
 
-from tests.ops import static_shapes, table, trials
+from tests.ops import exports, static_shapes, table, trials
 from tf2jax_ctrl import tf, use_backend
+from tf2jax_ctrl._core.registry import REGISTRY
 
 RECORDED = static_shapes.recorded()
 SEED = int(os.environ.get("SHAPE_RULES_SEED", "0"))
@@ -25,6 +26,10 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 def on_numpy():
     with use_backend("numpy"):
         yield
+
+
+def kinds_for(family):
+    return [kind for kind in static_shapes.KINDS if kind != "rank" or family in ANY_RANK]
 
 
 def draws_for(row):
@@ -116,7 +121,7 @@ def faults_of(row, answer, family):
     arrays = [np.asarray(x) for x in row.inputs.values()]
     runs = eager_runs(row, [arrays, *trials.other_inputs(arrays, draws_for(row))])
     for kind in kinds:
-        if kind != "rank" or family in ANY_RANK:
+        if kind in kinds_for(family):
             faults = [f"[{kind}] {fault}" for fault in faults_under(kind, row, answer[0], runs)]
             yield from faults or (gradient_faults(row, answer[1]) if kind == "sizes" else ())
 
@@ -139,12 +144,12 @@ def is_a_refusal(error):
     return isinstance(error, TypeError | ValueError | NotImplementedError) and "NoneType" not in str(error)
 
 
-def faults_with_an_unknown(row):
+def faults_with_an_unknown(row, family):
     *arrays, value = (np.asarray(x) for x in row.inputs.values())
     if not (runs := eager_runs(row, [[*arrays, value]])):
         return
     specs = [*map(tf.TensorSpec.from_tensor, row.tensors(tf))]
-    if kind := draws_for(row).choice([None, *static_shapes.KINDS]):
+    if kind := draws_for(row).choice([None, *kinds_for(family)]):
         specs[:-1] = static_shapes.specs(tf, row, kind)[:-1]
     try:
         concrete, results = static_shapes.traced(tf, row, specs)
@@ -167,7 +172,7 @@ def test_rows_with_an_integer_argument_that_is_unknown(family):
     rows = [
         trials.with_unknown_literal(row, draws_for(row)) for row in usable if answers[row.text][0][:1] != "!"
     ]
-    report([f"{row.text}: {fault}" for row in rows if row for fault in faults_with_an_unknown(row)])
+    report([f"{row.text}: {fault}" for row in rows if row for fault in faults_with_an_unknown(row, family)])
 
 
 def is_traced(row):
@@ -210,3 +215,9 @@ def test_large_constant_does_not_pass_for_a_static_size(expression, length):
             assert size == 1
         else:
             assert static.is_compatible_with(result.shape)
+
+
+def test_every_op_has_a_shape_rule():
+    assert exports.functions()  # this imports the modules that load on first use
+    assert {"linalg.matmul", "experimental.numpy.kron"} <= set(REGISTRY)
+    assert [name for name, definition in REGISTRY.items() if definition.shape is None] == []

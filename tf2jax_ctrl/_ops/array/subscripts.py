@@ -123,7 +123,9 @@ def strided_spec(input_: Any, begin: Any, end: Any, strides: Any, masks: Sequenc
     if count is None:
         changes_rank = any(masks[3:])
         return TensorSpec(None if changes_rank else of_rank(tensor.ndim), tensor.dtype)
-    bounds = [[_UNKNOWN if x is None else x for x in vector or [None] * count] for vector in vectors]
+    bounds: list[list[Any]] = [
+        [_UNKNOWN if x is None else x for x in vector or [None] * count] for vector in vectors
+    ]
     starts, stops, steps = [*bounds, [1] * count][:3]
     return TensorSpec(_subscripted(tensor.shape, masked_items(starts, stops, steps, masks)), tensor.dtype)
 

@@ -179,7 +179,7 @@ def eigh_tridiagonal(
 def pinv(a: Any, rcond: Any = None, validate_args: Any = False, name: Any = None) -> TensorSpec:
     (a,) = inexact("pinv", a)
     batch, rows, columns = matrices("pinv", a.shape)
-    limits = [] if rcond is None else convert_to_tensor(rcond, a.dtype).shape
+    limits = convert_to_tensor(0 if rcond is None else rcond, a.dtype).shape
     return TensorSpec(broadcast("pinv", batch, limits) + [columns, rows], a.dtype)
 
 

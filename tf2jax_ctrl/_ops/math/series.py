@@ -48,7 +48,7 @@ def zeta_derivative(xp: Namespace, x: Array, q: Array, order: int) -> Array:
     for k in range(order + 1):
         factor = rest * (-1) ** k * math.factorial(k) / (x - 1) ** (k + 1) + (k == 0) / 2
         for j, bernoulli in enumerate(_BERNOULLI, 1):
-            rising = Polynomial.fromroots(-np.arange(2 * j - 1)).deriv(k).coef.tolist()
+            rising = Polynomial.fromroots(-np.arange(2 * j - 1)).deriv(k).coef.astype(float).tolist()
             factor += bernoulli / math.factorial(2 * j) * power_series(rising, x) * rest ** (1.0 - 2 * j)
         total += math.comb(order, k) * (-xp.log(rest)) ** (order - k) * rest**-x * factor
     return xp.where(x > 1, total, np.nan)
