@@ -10,9 +10,9 @@ from tf2jax_ctrl._core.context import context, runtime
 from tf2jax_ctrl._core.tensor import Tensor
 
 def misspelt(t: Tensor) -> None:
-    assert context.frame and context.recording and t._node
-    context.frame.parnet
-    context.recording.stepps
+    assert context.trace and context.graph and t._node
+    context.trace.parnet
+    context.graph.stepps
     t._node.inptus
     runtime().is_tracre
     (t + t).dtpye

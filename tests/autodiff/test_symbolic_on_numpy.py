@@ -26,23 +26,25 @@ def test_a_gradient_after_a_loop_goes_through_it(tf):
     assert [slope(tf.constant(x)).numpy() for x in (1.0, 2.0)] == [4, 32]
 
 
-@pytest.mark.parametrize("cause", ["another branch", "a long history"])
-def test_a_function_that_asks_too_late_runs_again_and_assigns_once(cause, monkeypatch):
+def slope_if_positive(tf, calls):
+    @tf.function
+    def run(x):
+        calls.assign_add(1)
+        return tf.gradients(x * x * x, x)[0] if x > 0 else x
+
+    return run
+
+
+def test_a_function_may_first_ask_on_a_later_call(tf):
+    run = slope_if_positive(tf, calls := tf.Variable(0))
+    assert [run(tf.constant(x)).numpy() for x in (-1.0, 2.0)] == [-1, 12] and calls.numpy() == 2
+
+
+def test_a_history_past_the_limit_is_an_error_and_the_next_call_keeps_it_all(monkeypatch):
     tf = tf2jax_ctrl.tf
+    monkeypatch.setattr(history, "_MOST_BYTES", 1500)
     with tf2jax_ctrl.use_backend("numpy"):
-        calls = tf.Variable(0)
-
-        @tf.function
-        def run(x):
-            calls.assign_add(1)
-            return tf.gradients(x * x * x, x)[0] if x > 0 else x
-
-        if cause == "another branch":
-            run(tf.constant(-1.0))
-            calls.assign(0)
-        else:
-            monkeypatch.setattr(history, "_MOST_BYTES", 1500)
-        with pytest.warns(UserWarning, match="runs again"):
-            found = run(tf.constant(2.0))
-
-        assert (found.numpy(), calls.numpy()) == (12, 1)
+        run = slope_if_positive(tf, calls := tf.Variable(0))
+        with pytest.raises(RuntimeError, match="Use tf.GradientTape"):
+            run(tf.constant(2.0))
+        assert (run(tf.constant(2.0)).numpy(), calls.numpy()) == (12, 2)

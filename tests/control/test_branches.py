@@ -69,7 +69,7 @@ def test_traced_branches_must_agree(tf):
     def pick(other):
         return tf.function(lambda x: tf.cond(x > 0, lambda: {"a": x}, lambda: other(x)))(tf.constant(1.0))
 
-    with pytest.raises(TypeError, match=r"\['a'\] is int32 in one branch and float32"):
+    with pytest.raises(TypeError, match=r"\['a'\] is float32 in one branch and int32"):
         pick(lambda x: {"a": tf.cast(x, tf.int32)})
     with pytest.raises(TypeError, match="one structure"):
         pick(lambda x: {"b": x})

@@ -169,7 +169,7 @@ def test_what_has_seen_the_array_keeps_its_value(tf, wrap, table, keeper):
 
 
 @pytest.mark.parametrize("where", ["before", "after", "on the result", "in Python", "in an inner function"])
-def test_a_failed_call_leaves_every_variable_as_it_was(tf, table, where):
+def test_a_failed_call_makes_the_writes_that_eager_code_would(tf, table, where):
     other, count = tf.Variable(np.ones(SHAPE, "f")), tf.Variable(0)
 
     def refuse(ok):
@@ -180,7 +180,6 @@ def test_a_failed_call_leaves_every_variable_as_it_was(tf, table, where):
     def inner(rows):
         table[rows[0]].assign(table[rows[0]] * 2)
 
-    @tf.function
     def step(rows, ok):
         if where == "before":
             tf.debugging.Assert(ok, [])
@@ -194,32 +193,36 @@ def test_a_failed_call_leaves_every_variable_as_it_was(tf, table, where):
             tf.numpy_function(refuse, [ok], [])
         tf.debugging.Assert(ok & (table[rows[0], 0] > 0) if where == "on the result" else ok, [])
 
-    for _ in range(3):
-        step(tf.constant(ROWS), tf.constant(True))
-    before = [variable.numpy() for variable in (table, other, count)]
-    for rows, ok in [(ROWS + 20, False), ([3, 9, SHAPE[0] - 1], True)]:
+    def after_failing(function, rows, ok):
+        for variable, value in zip(variables, start):
+            variable.assign(value)
         with pytest.raises(tf.errors.InvalidArgumentError):
-            step(tf.constant(rows), tf.constant(ok))
-        for variable, value in zip((table, other, count), before):
-            assert_array_equal(variable, value)
-    step(tf.constant(ROWS), tf.constant(True))
-    assert other[9, 0] == 5
+            function(tf.constant(rows), tf.constant(ok))
+        return [variable.numpy() for variable in variables]
+
+    compiled, variables = tf.function(step), (table, other, count)
+    for _ in range(3):
+        compiled(tf.constant(ROWS), tf.constant(True))
+    start = [variable.numpy() for variable in variables]
+    for rows, ok in [(ROWS + 20, False), ([3, 9, SHAPE[0] - 1], True)]:
+        for value, eager in zip(after_failing(compiled, rows, ok), after_failing(step, rows, ok)):
+            assert_array_equal(value, eager)
+    assert count.numpy() == 4
 
 
-def test_rehearsals_undo_changes_that_are_mixed_with_assignments(tf, table):
+def test_changes_in_place_mix_with_assignments_before_a_failure(tf, table):
+    @tf.function
     def step():
         table.scatter_add(slices(tf, ROWS))
         table.assign(table * 2)
-        table.scatter_add(slices(tf, ROWS))
         tf.debugging.Assert(table[0, 0] < 3, [])
+        table.scatter_add(slices(tf, ROWS))
 
-    function = tf.function(step)
-    function()
-    before = table.numpy()
+    step()
     with pytest.raises(tf.errors.InvalidArgumentError):
-        function()
+        step()
 
-    assert_array_equal(table, before)
+    assert table[:10, 0].numpy()[[0, 9]].tolist() == [4, (2 * 2 + 1 + 1) * 2]
 
 
 def while_taken(monkeypatch, act):

@@ -134,7 +134,7 @@ def test_an_inner_function_may_use_the_callers_tensors_and_constants(tf):
     assert_array_equal(outer(tf.zeros([3])), [2, 2, 2])
 
 
-def test_a_failed_call_leaves_variables_as_they_were(tf):
+def test_a_failed_call_keeps_the_writes_before_the_failure(tf):
     total = tf.Variable(0)
 
     @tf.function
@@ -145,8 +145,8 @@ def test_a_failed_call_leaves_variables_as_they_were(tf):
 
     add(tf.constant([1, 2]))
     with pytest.raises(tf.errors.InvalidArgumentError):
-        add(tf.constant([5, -1]))
-    assert total.numpy() == 3
+        add(tf.constant([5, -1, 100]))
+    assert total.numpy() == 7
 
 
 @jax_only

@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.jax_only, pytest.mark.filterwarnings("error::UserWarni
 
 @pytest.fixture(params=["op by op", "compiled"])
 def tier(request):
-    """Both ways in which the pieces of a graph run."""
+    """Both ways in which the segments of a graph run."""
     if request.param == "op by op":
         yield
     else:
@@ -122,7 +122,7 @@ def test_python_that_asks_which_variable_it_has_gets_a_trace_for_each(tf):
     assert [fn(v).numpy() for fn in (scaled, named) for v in (a, b, a)] == [2, 3, 2, 97, 98, 97]
 
 
-def test_a_handler_in_the_users_code_sees_no_cut(tf):
+def test_a_handler_in_the_users_code_sees_no_graph_break(tf):
     @tf.function
     def total(x):
         try:
@@ -133,7 +133,7 @@ def test_a_handler_in_the_users_code_sees_no_cut(tf):
     assert total(tf.constant([1.0, -2.0, 3.0])).numpy() == 4
 
 
-def test_gradients_cross_cuts_and_no_call_runs_twice(tf, tier):
+def test_gradients_cross_graph_breaks_and_no_call_runs_twice(tf, tier):
     w, calls = tf.Variable([2.0, 3.0]), []
 
     @tf.function(input_signature=rows(tf, 2))
@@ -274,11 +274,15 @@ def test_a_constant_cannot_leave_a_body(tf, where):
         fn(tf.constant(1.0))
 
 
-def test_a_branch_that_cannot_run_need_not_make_sense(tf):
-    def power(x, n):
-        return x * power(x, n - 1) if n > 0 else tf.ones([])
-
-    assert tf.function(lambda x: power(x, tf.constant(3)))(tf.constant(2.0)).numpy() == 8
+def test_a_branch_that_cannot_run_must_still_make_sense(tf):
+    for other, error in [
+        (lambda x: x.no_such_name, AttributeError),
+        (lambda x: tf.cast(x, tf.int32), TypeError),
+    ]:
+        with pytest.raises(error):
+            tf.function(lambda x, other: tf.cond(tf.constant(True), lambda: x, lambda: other(x)))(
+                tf.ones([]), other
+            )
 
 
 def test_an_unused_op_is_dropped_but_an_assertion_is_not(tf):
@@ -308,7 +312,7 @@ def test_each_seeded_op_has_its_own_stream_and_set_seed_acts_once(tf):
     assert fresh() != fresh()
 
 
-def test_a_failure_after_a_cut_undoes_the_assignments_before_it(tf, tier):
+def test_a_failure_after_a_break_keeps_the_assignments_before_it(tf, tier):
     total = tf.Variable(0)
 
     @tf.function
@@ -319,7 +323,7 @@ def test_a_failure_after_a_cut_undoes_the_assignments_before_it(tf, tier):
     add(tf.constant([1, 2]))
     with pytest.raises(tf.errors.InvalidArgumentError):
         add(tf.constant([-5, -1]))
-    assert total.numpy() == 3
+    assert total.numpy() == -3
 
 
 def test_python_may_wait_for_a_thread_that_assigns_and_draws(tf):
@@ -399,16 +403,7 @@ def test_from_jax_calls_its_function_once(tf):
     assert (y.numpy(), tape.gradient(y, x).numpy()) == (12, 12)
 
 
-def test_python_that_needs_a_size_or_a_value_still_runs_after_one_warning(tf):
-    by_size = tf.function(lambda x: tf.reduce_sum(x) / x.shape[0], rows(tf))
-    by_value = tf.function(lambda x: len(tf.boolean_mask(x, x > 0).numpy()))
-    for fn, how, wanted in [(by_size, "for each size", [1, 1]), (by_value, "op by op", [2, 3])]:
-        with pytest.warns(UserWarning, match=how) as caught:
-            assert [fn(tf.ones([n])).numpy() for n in (2, 2, 3)][1:] == wanted
-        assert caught[0].filename == __file__
-
-
-def test_a_false_static_shape_is_found_as_the_graph_runs(tf):
+def test_loop_state_that_changes_its_shape_is_found_as_the_graph_runs(tf):
     @tf.function(input_signature=rows(tf))
     def grow(x):
         state = tf.zeros([1])
@@ -416,19 +411,26 @@ def test_a_false_static_shape_is_found_as_the_graph_runs(tf):
             state = tf.concat([state, x], 0)
         return tf.size(state)
 
-    with pytest.warns(UserWarning, match="where .1. was inferred"):
-        assert grow(tf.ones([2])).numpy() == 5
+    with pytest.raises(ValueError, match="shape_invariants"):
+        grow(tf.ones([2]))
 
 
-def test_explain_lists_each_cut(tf):
+def test_explain_lists_each_graph_break(tf):
     def fn(x):
         kept = tf.boolean_mask(x, x > 0)
         return tf.numpy_function(np.sin, [kept], x.dtype), tf.unique(x)[0]
 
     first = fn.__code__.co_firstlineno
-    cuts = sorted(explain(fn, tf.ones([3])).fallbacks, key=lambda cut: cut.rpartition(":")[2])
-    assert [f":{first + line})" in cut for cut, line in zip(cuts, (1, 2, 2), strict=True)] == [True] * 3
-    assert all(any(op in cut for cut in cuts) for op in ("boolean_mask", "numpy_function", "unique"))
+    graph_breaks = sorted(
+        explain(fn, tf.ones([3])).fallbacks, key=lambda graph_break: graph_break.rpartition(":")[2]
+    )
+    assert [
+        f":{first + line})" in graph_break for graph_break, line in zip(graph_breaks, (1, 2, 2), strict=True)
+    ] == [True] * 3
+    assert all(
+        any(op in graph_break for graph_break in graph_breaks)
+        for op in ("boolean_mask", "numpy_function", "unique")
+    )
 
 
 def test_arguments_are_not_kept_alive_nor_stale(tf):

@@ -1,4 +1,4 @@
-"""Python that fails under a None size runs again for each size, unless it refused on purpose."""
+"""Python that fails under a None size raises, as it does on TensorFlow, and never runs again."""
 
 import pytest
 
@@ -29,11 +29,19 @@ def asserts(tf, x):
 
 
 @pytest.mark.parametrize(
-    "fn", [asserts, lambda tf, x: x / float(x.shape[0]), lambda tf, x: tf.fill([x.shape[0]], 0.5)]
+    ("fn", "error"),
+    [
+        (asserts, AssertionError),
+        (lambda tf, x: x / float(x.shape[0]), TypeError),
+        (lambda tf, x: tf.fill([x.shape[0]], 0.5), ValueError),
+        (lambda tf, x: tf.boolean_mask(x, x > 0).numpy(), AttributeError),
+    ],
 )
-def test_python_that_trips_over_none_still_runs(tf, fn):
-    with pytest.warns(UserWarning, match="could not be recorded"):
-        assert under_none(tf, lambda x: fn(tf, x))(tf.ones([2])).numpy().tolist() == [0.5, 0.5]
+def test_python_that_trips_over_none_raises(tf, fn, error):
+    runs = []
+    with pytest.raises(error):
+        under_none(tf, lambda x: runs.append(1) or fn(tf, x))(tf.ones([2]))
+    assert runs == [1]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +62,7 @@ def test_shape_that_is_an_argument_may_have_to_end_with_static_sizes(tf, op):
     assert concrete(shape, x).shape == [4, 2, 3, 5, 7]
 
 
-def test_the_sizes_that_are_tried_for_a_shape_cause_no_warning(tf, recwarn):
+def test_an_image_of_unknown_rank_is_fitted_with_no_warning(tf, recwarn):
     fit = tf.function(lambda image: tf.image.resize_with_pad(image, 4, 4))
     fitted = fit.get_concrete_function(tf.TensorSpec(None))(tf.ones([2, 4, 3]))
 

@@ -41,7 +41,7 @@ sys.stdout.write(str(isinstance(Dense(1)(tf.ones((1, 1))), tf.Tensor)))
 @pytest.mark.parametrize(
     ("setup", "variables", "advice"),
     [
-        ("sys.modules['keras'] = None", {}, "pip install 'tf2jax_ctrl[keras]'"),
+        ("sys.modules['keras'] = None", {}, 'pip install ".[keras]"'),
         ("sys.modules['keras'] = os", {}, "needs Keras 3"),
         ("sys.modules['tensorflow'] = os", {}, "real TensorFlow is already imported"),
         ("", {"KERAS_BACKEND": "numpy"}, "Set KERAS_BACKEND=tensorflow"),

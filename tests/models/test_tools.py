@@ -9,7 +9,7 @@ import pytest
 import tf2jax_ctrl
 from tests.models.scenarios import X, Y
 from tf2jax_ctrl import tf
-from tf2jax_ctrl._program.function.compiled import Compiled
+from tf2jax_ctrl._runtime.compiled import Compiled
 
 
 @pytest.fixture

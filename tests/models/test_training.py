@@ -22,7 +22,7 @@ def test_a_program_gives_tensorflows_numbers(tf, name):
 
 @pytest.mark.parametrize("name", ["masked_rnns", "mixed_precision_convolution"])
 def test_a_compiled_step_gives_them_too(name, monkeypatch):
-    monkeypatch.setattr("tf2jax_ctrl._program.function.function._TINY", 0)  # a tiny model starts op by op
+    monkeypatch.setattr("tf2jax_ctrl._runtime.policy._TINY", 0)  # a tiny model starts op by op
     test_a_program_gives_tensorflows_numbers(tf, name)
 
 

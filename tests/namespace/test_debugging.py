@@ -44,7 +44,7 @@ def test_an_empty_tensor_passes(run, tf):
     assert run(tf.debugging.assert_positive, np.zeros(0)) is None
 
 
-def test_a_failure_in_a_loop_names_its_line_and_changes_no_variable(tf):
+def test_a_failure_in_a_loop_keeps_the_writes_before_it(tf):
     steps = tf.Variable(0)
 
     @tf.function
@@ -56,7 +56,7 @@ def test_a_failure_in_a_loop_names_its_line_and_changes_no_variable(tf):
     count(tf.constant(3))
     with pytest.raises(tf.errors.InvalidArgumentError, match="too far"):
         count(tf.constant(5))
-    assert steps.numpy() == 3
+    assert steps.numpy() == 3 + 3
 
 
 def test_finished_lanes_and_untaken_branches_do_not_fail(run, tf):

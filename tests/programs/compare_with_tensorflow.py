@@ -4,7 +4,8 @@
     python -m tests.programs.compare_with_tensorflow check answers.pickle
 
 Both run each program under `tf.function`, with gradients. This package runs it as a user's first call would,
-every fourth one also with each piece compiled at once, and on NumPy.
+every fourth one also with each segment compiled at once, and on NumPy. Its graph is also written out as plain
+data, read back and run.
 """
 
 import argparse
@@ -42,12 +43,16 @@ class CallsInOrder:
 
 
 class LanesInTurn(CallsInOrder):
-    """The same, with `vectorized_map` as the Python loop that it is defined to equal."""
+    """The same, with `vectorized_map` and a Jacobian as the Python loops that they are defined to equal."""
 
     def vectorized_map(self, fn, elems):
         nest = self._tf.nest
         rows = [fn(nest.map_structure(lambda x, k=k: x[k], elems)) for k in range(3)]
         return nest.map_structure(lambda *column: self._tf.stack(column), *rows)
+
+    def jacobian_by_rows(self, tape, y, x):
+        seeds = [self._tf.reshape(self._tf.one_hot(k, 3, dtype=y.dtype), self._tf.shape(y)) for k in range(3)]
+        return self._tf.stack([tape.gradient(y, x, seed, "zero") for seed in seeds])
 
 
 def record(file, count, seed, depth):
@@ -70,7 +75,7 @@ def record(file, count, seed, depth):
                         module, program, runner.function(tensorflow, program), gradients=True
                     )
                 except Exception:
-                    if "vectorized_map" in text:
+                    if "vectorized_map" in text or text.count("jacobian(tf") > 1:
                         continue
                 else:
                     pickle.dump((text, how := name, wanted), answers)
@@ -89,6 +94,7 @@ def recorded(file):
 def check(file):
     import jax
 
+    from tests.programs.plain_data import read_back
     from tf2jax_ctrl import tf, use_backend
 
     jax.config.update("jax_disable_most_optimizations", True)  # compiling is most of the time
@@ -103,6 +109,7 @@ def check(file):
             how, wanted["traced"] = "tracing a body twice", [np.array(once, "U20")]
         try:
             runner.assert_agree(runner.outcome(tf, program, wrap, True), wanted, both_graphs)
+            runner.assert_agree(runner.outcome(tf, program, read_back(wrap), True), wanted)
             if number % 4 == 0:
                 with runner.compiling_at_once():
                     runner.assert_agree(runner.outcome(tf, program, wrap, True), wanted)

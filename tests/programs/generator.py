@@ -38,6 +38,10 @@ traced, calls = [], []
 def note(x):
     calls.append(int(x))
     return np.int32(len(calls) % 3)
+def jacobian(tf, tape, y, x):
+    if hasattr(tf, "jacobian_by_rows"):
+        return tf.jacobian_by_rows(tape, y, x)
+    return tape.jacobian(y, x, unconnected_gradients="zero")
 def program(tf, s, v, n, w, acc, count):
 """
 
@@ -179,8 +183,14 @@ class Writer:
         if self.cuts and not self.in_lanes:
             forms += [self.growing_state, self.growing_array]
         if not self.in_tape:
-            forms += [self.inner_gradient]
-        forms += [self.vectorized_map, self.tensor_array, self.python_loop, self.inner_function]
+            forms += [self.inner_gradient, self.inner_jacobian]
+        forms += [
+            self.vectorized_map,
+            self.tensor_array,
+            self.python_loop,
+            self.inner_function,
+            self.passed_variable,
+        ]
         self.random.choice(forms)(depth)
 
     def rows(self):
@@ -250,6 +260,36 @@ class Writer:
 
         fn = self.function(depth, lambda: result(often_a_name), [given])
         self.unpack(kinds, f"tf.function({fn}, autograph=CONVERTS)({self.nest(given)(often_a_name)})")
+
+    def passed_variable(self, depth):
+        """A function that is passed the Variable and names it too. It may take a gradient for it."""
+        fn, passed, x, tape = self.fresh("f"), self.fresh("passed"), self.fresh(), self.fresh("tape")
+        differentiates, outer = not self.in_tape and self.random.random() < 0.6, self.in_tape
+        with self.scope(f"def {fn}({x}, {passed}):", **{x: "scalar"}):
+            self.emit(f"traced.append('{fn}')")
+            self.in_tape = True
+            with self.scope(f"with tf.GradientTape() as {tape}:" if differentiates else "if True:"):
+                self.block(depth - 1)
+                self.emit(f"{tape}_loss = tf.sin({self.value('scalar')} * {passed} + w * w)")
+            self.in_tape = outer
+            self.emit(
+                f"return {tape}.gradient({tape}_loss, {passed})" if differentiates else f"return {tape}_loss"
+            )
+        self.unpack(["scalar"], f"tf.tanh(tf.function({fn}, autograph=CONVERTS)({self.value('scalar')}, w))")
+
+    def inner_jacobian(self, depth):
+        """A Jacobian, of which the program's own gradient is a second derivative."""
+        x, tape = self.fresh(), self.fresh("tape")
+        self.emit(f"{x} = tf.sin({self.value('vector')})")
+        self.in_tape = True
+        with self.scope(f"with tf.GradientTape(persistent=True) as {tape}:", **{x: "vector"}):
+            self.emit(f"{tape}.watch({x})")
+            self.block(depth - 1)
+            self.emit(f"{tape}_y = tf.sin({self.value('vector')} * {x}[::-1] + {self.value('scalar')})")
+        self.in_tape = False
+        source, rows = self.random.choice([(x, "tf.reduce_sum(tf.sin({}) * v, 1)"), ("w", "tf.sin({})")])
+        jacobian = f"jacobian(tf, {tape}, {tape}_y, {source})"
+        self.unpack(["vector"], f"tf.reshape({rows.format(jacobian)}, tf.shape(v))")
 
     def inner_gradient(self, depth):
         """A gradient for a tensor and the Variable, of which the program's own is a second derivative."""

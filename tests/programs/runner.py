@@ -29,10 +29,8 @@ def function(tf, program):
 
 @contextlib.contextmanager
 def compiling_at_once():
-    """A block in which every piece of a graph is compiled the first time that it runs."""
-    with mock.patch.multiple(
-        "tf2jax_ctrl._program.function.pieces", _COMPILE=0, _COMPILE_OP=0, _COMPILE_LOOP=0
-    ):
+    """A block in which every segment of a graph is compiled the first time that it runs."""
+    with mock.patch.multiple("tf2jax_ctrl._runtime.policy", _COMPILE=0, _COMPILE_OP=0, _COMPILE_LOOP=0):
         yield
 
 

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, Phase, given, note, seed, settings
 
 from tests.programs import runner
 from tests.programs.generator import programs
+from tests.programs.plain_data import read_back
 from tf2jax_ctrl import explain, tf, use_backend
 
 
@@ -23,7 +24,7 @@ def test_compiled_eager_and_numpy_agree_and_gradients_match_finite_differences(b
     @given(programs())
     def check(source):
         note(source)
-        program, cuts = runner.load(source), []
+        program, breaks = runner.load(source), []
         run = functools.partial(runner.outcome, tf, program)
 
         def explained(fn):
@@ -31,7 +32,7 @@ def test_compiled_eager_and_numpy_agree_and_gradients_match_finite_differences(b
 
             def call(*args):
                 result = fn(*args)
-                cuts.extend(() if program.__globals__["CUTS"] else explain(fn, *args).fallbacks)
+                breaks.extend(() if program.__globals__["CUTS"] else explain(fn, *args).fallbacks)
                 return result
 
             return call
@@ -39,9 +40,10 @@ def test_compiled_eager_and_numpy_agree_and_gradients_match_finite_differences(b
         with use_backend("jax"):
             with runner.compiling_at_once():
                 compiled = run(explained, gradients=True)
-            assert cuts == [] and len(set(compiled["traced"][0])) == len(compiled["traced"][0])
+            assert breaks == [] and len(set(compiled["traced"][0])) == len(compiled["traced"][0])
             runner.assert_agree(compiled, run(runner.function(tf, program), gradients=True), both_graphs=True)
             runner.assert_agree(compiled, run(gradients=True))
+            runner.assert_agree(compiled, run(read_back(runner.function(tf, program)), gradients=True))
         with use_backend("numpy"):
             runner.assert_agree(compiled, run(tf.function))
             direction = {"s": 0.7, "v": np.array([-0.3, 0.5, 1.1]), "w": -0.9}

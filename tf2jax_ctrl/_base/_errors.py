@@ -7,7 +7,10 @@ import sysconfig
 import threading
 import weakref
 from types import CodeType, FrameType
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+if TYPE_CHECKING:
+    from tf2jax_ctrl._runtime.interpreter import Instruction
 
 E = TypeVar("E", bound=type[BaseException])
 
@@ -43,26 +46,16 @@ def is_plumbing(frame: FrameType) -> bool:
 
 
 class _Running(threading.local):
-    step: Any = None  # the step of a graph that this thread is replaying
+    instruction: "Instruction | None" = None  # for the node of a graph that this thread is running
 
 
 running = _Running()
 
 
-def site_of(error: BaseException) -> Site:
-    """The innermost line of the user's in an error's traceback."""
-    site, entry = Site("<unknown>", 0), error.__traceback__
-    while entry is not None:
-        if not (is_own(entry.tb_frame) or is_plumbing(entry.tb_frame)):
-            site = Site(entry.tb_frame.f_code.co_filename, entry.tb_lineno)
-        entry = entry.tb_next
-    return site if site.line else user_site()
-
-
 def user_site() -> Site:
-    """The line that recorded the running step, or the innermost one on the stack that is the user's."""
-    if running.step is not None:
-        return running.step.site  # type: ignore[no-any-return]
+    """The line that recorded the running node, or the innermost one on the stack that is the user's."""
+    if running.instruction is not None:
+        return running.instruction.site
     frame: Any = sys._getframe(1)
     while frame is not None:
         if not (is_own(frame) or is_plumbing(frame)):
@@ -98,12 +91,13 @@ def shown_as_base(cls: E) -> E:
 
 
 class DynamicShapeError(Exception):
-    """A shape depends on data, so the code cannot be compiled. `tf.function` cuts its graph there.
+    """A shape depends on data, so the code cannot be compiled. `tf.function` has a graph break there.
 
     It is no ValueError or TypeError, which libraries catch and carry on from.
     """
 
     __module__ = "tf2jax_ctrl"
+    iterations = 0  # how many a resumable loop had begun, where compiled code has found this as it ran
 
     def __init__(self, cause: str, site: Site | None = None) -> None:
         super().__init__(cause, site or user_site())
@@ -116,6 +110,10 @@ class DynamicShapeError(Exception):
             "mask, or call it from a tf.function, outside jax.jit. A call into Python also needs "
             "jit_compile off."
         )
+
+
+class BufferFullError(DynamicShapeError):
+    """A compiled loop wrote past the capacity of a growing TensorArray."""
 
 
 class OperatorNotAllowedInGraphError(TypeError):

@@ -25,7 +25,7 @@ def load() -> ModuleType:
     keras = _extras.require("keras", "keras", "tf.keras")
     if not hasattr(keras, "ops"):
         raise KerasUnavailableError(
-            f"tf.keras needs Keras 3, but {keras!r} is not that. Run `pip install -U 'tf2jax_ctrl[keras]'`."
+            f"tf.keras needs Keras 3, but {keras!r} is not that. Run `pip install -U keras`."
         )
     if (backend := keras.config.backend()) != "tensorflow":
         raise KerasUnavailableError(

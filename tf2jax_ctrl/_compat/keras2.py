@@ -17,7 +17,7 @@ from tf2jax_ctrl._ops import initializers
 from tf2jax_ctrl._program.autodiff.tape import GradientTape
 
 _UNSUPPORTED = "Keras 2 (tf_keras) is out of scope for tf2jax_ctrl. Use Keras 3, as `keras` or `tf.keras`."
-_NOT_INSTALLED = 'This needs Keras 3. Install it with pip install "tf2jax_ctrl[keras]".'
+_NOT_INSTALLED = 'This needs Keras 3. Run `pip install ".[keras]"` in your clone of tf2jax_ctrl.'
 
 # What Keras 3 serves. Each has a recorded answer of real Keras 2's in the tests.
 FROM_KERAS_3 = {

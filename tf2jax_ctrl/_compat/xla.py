@@ -14,7 +14,7 @@ def jit_scope(
     compile_ops: Any = True, separate_compiled_gradients: bool = False
 ) -> contextlib.AbstractContextManager[None]:
     """A hint with no effect: every `tf.function` is compiled."""
-    if not context.graph:
+    if not context.in_function:
         raise RuntimeError("jit_scope does not work in eager code. Use it inside a tf.function.")
     return contextlib.nullcontext()
 

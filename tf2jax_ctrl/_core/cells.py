@@ -4,34 +4,34 @@ import contextlib
 import itertools
 import threading
 import warnings
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tf2jax_ctrl._base import _config, _errors
-from tf2jax_ctrl._core import kernels
-from tf2jax_ctrl._core.context import context, runtime
-from tf2jax_ctrl._core.funnel import apply, show
-from tf2jax_ctrl._core.op import IDENTITY, Node
+from tf2jax_ctrl._core.context import context, runtime, setting
+from tf2jax_ctrl._core.funnel import show
+from tf2jax_ctrl._core.op import IDENTITY, Application
 from tf2jax_ctrl._core.tensor import Array, Tensor, resolve
 from tf2jax_ctrl._core.xp import Kernel
 
-Undo = Callable[[Array], Array]  # from an array after an edit to a new one with its value before
-
 
 class _StateLock:
-    """Held from a read to the write that depends on it, so that threads lose no update."""
+    """Held from a read to the write that depends on it, so that threads lose no update.
+
+    `with` gets the lock's own methods. Ctrl-C could come between a Python method's start and its work.
+    """
 
     _lock = threading.RLock()
+    _no_lock = contextlib.nullcontext()
 
     # A trace changes no cell, and must not wait here while it keeps another thread from tracing.
-    def __enter__(self) -> None:
-        if context.frame is None:
-            self._lock.acquire()
+    @property
+    def __enter__(self) -> Callable[[], Any]:
+        return (self._lock if context.trace is None else self._no_lock).__enter__
 
-    def __exit__(self, *exception: object) -> None:
-        if context.frame is None:
-            self._lock.release()
+    @property
+    def __exit__(self) -> Callable[..., None]:
+        return (self._lock if context.trace is None else self._no_lock).__exit__
 
 
 LOCK = _StateLock()
@@ -60,24 +60,24 @@ class Cell:
     # stacked last values. Without it, lanes that write the cell must run one after another.
     merge: Kernel | None = None
     owner: Any = None  # the Variable
-    stands_in: Any = None  # the graph in which it stands for a Variable that is passed in
+    is_gated = True  # compiled code drops a write to it that follows a failed check
     last_passed: Tensor | None = None  # the host value that a compiled call last took from it
 
     def __init__(self, value: Array, label: str) -> None:
         self.value, self.label, self.serial = value, label, next(_serials)
         self.dtype = Tensor(value).dtype
-        self._birth = runtime().trace_state() if _config.on_jax() and context.frame is None else None
+        self._birth = runtime().trace_state() if _config.on_jax() and context.trace is None else None
 
     def read(self) -> Tensor:
         """The value now. A gradient with respect to the cell adds up over every read."""
-        frame = context.frame
-        if frame is not None and frame is context.recording:
+        frame = context.trace
+        if frame is not None and frame is context.graph:
             return frame.read(self)
         if frame is None and self.owner is not None and not self.writable() and runtime().staging():
             self._warn_of_freezing()
         tensor = Tensor(self.value) if frame is None else frame.read(self)
         if self.dtype._differentiable:
-            node = Node(IDENTITY, [self], [tensor])
+            node = Application(IDENTITY, [self], [tensor])
             if frame is None and context.keep_origins:
                 tensor._node = node
             show(node)
@@ -92,29 +92,15 @@ class Cell:
 
     def write(self, tensor: Tensor) -> None:
         """No gradient passes through a write."""
-        frame, tensor = context.frame, resolve(tensor)
-        if not self.writable():
-            raise self.refusal()
-        if frame is not None:
-            frame.write(self, apply(kernels.stop_gradient, tensor) if self.dtype._differentiable else tensor)
-            return
-        value = runtime().jax.lax.stop_gradient(tensor._value) if tensor._traced else tensor._value
-        with LOCK:
-            self.store(context.observer.assigning(self, value) if context.observer else value)
-
-    def store(self, value: Array) -> None:
-        """The write itself, for a caller that holds the lock outside any frame."""
-        if context.journal is not None:
-            context.journal.note(self, self.value, value)
-        self.value = value
+        write_all([self], [tensor])
 
     def writable(self) -> bool:
         """False inside the user's own JAX transformation, which cannot carry the new value out."""
         if not _config.on_jax():
             return True
         state = runtime().trace_state()
-        if context.frame is not None:
-            return bool(state == context.frame.trace_state)
+        if context.trace is not None:
+            return bool(state == context.trace.trace_state)
         return bool(state == runtime().EAGER or state == self._birth)
 
     def refusal(self) -> Exception:
@@ -126,73 +112,53 @@ class Cell:
     _node = None  # `tf.gradients` walks back no further than a cell
 
 
-class _Edits:
-    """An earlier value of a cell that has since been overwritten, as the way back to it."""
-
-    def __init__(self, start: Array) -> None:
-        self.start = weakref.ref(start)  # it lives on if an enclosing journal has it
-        self.undos: list[Undo] = []
-        self.result: Array | None = None  # what the edits led to, once the cell no longer holds it
-
-    def undone(self, present: Array) -> Array:
-        array = present if self.result is None else self.result
-        while self.undos:
-            array = self.undos.pop()(array)
-        self.result = None
-        return array
-
-
-class Journal(dict[Cell, Array | _Edits]):
-    """What each cell held before a block wrote to it.
-
-    No lock is held meanwhile, since the block may wait for another thread. What that writes is never undone.
-    """
-
-    def __init__(self) -> None:
-        self._last: dict[Cell, Array] = {}
-
-    def note(self, cell: Cell, before: Array | _Edits, after: Array) -> None:
-        start = before.start() if isinstance(before, _Edits) else before
-        if start is None or self._last.get(cell) is not start:
-            self[cell] = before
-        elif isinstance(edits := self[cell], _Edits) and edits.result is None:
-            edits.result = start
-        self._last[cell] = after
-
-    def let_go(self, cell: Cell, array: Array) -> None:
-        """Called before the cell's array is overwritten. `note_edit` must follow."""
-        if self._last.pop(cell, None) is not array:
-            self[cell] = _Edits(array)
-
-    def note_edit(self, cell: Cell, undo: Undo | None) -> None:
-        if undo is not None and isinstance(edits := self[cell], _Edits) and edits.result is None:
-            edits.undos.append(undo)
-        self._last[cell] = cell.value
-
-    def put_back(self, cell: Cell) -> None:
+def write_all(cells: Sequence[Cell], tensors: Sequence[Tensor], is_gated: bool = False) -> None:
+    """Writes them together. With `is_gated`, the values already leave out what follows a failed check."""
+    frame = context.trace
+    for cell in cells:
+        if not cell.writable():
+            raise cell.refusal()
+    if frame is None:
+        tensors = [resolve(tensor) for tensor in tensors]
+        values = [runtime().jax.lax.stop_gradient(t._value) if t._traced else t._value for t in tensors]
         with LOCK:
-            if cell.value is self._last[cell]:
-                before = self[cell]
-                cell.value = before.undone(cell.value) if isinstance(before, _Edits) else before
-                self._last[cell] = cell.value
+            store_all(
+                cells, [*map(context.observer.assigning, cells, values)] if context.observer else values
+            )
+        return
+    for cell, tensor in zip(cells, tensors):
+        frame.write(cell, tensor, is_gated)
 
-    def undo(self) -> None:
-        for cell in self:
-            self.put_back(cell)
+
+def store_all(cells: Sequence[Cell], values: Sequence[Array]) -> None:
+    """The writes themselves, for a caller that holds the lock outside any trace."""
+    if (journal := context.journal) is not None:
+        for cell in cells:
+            journal.setdefault(cell, cell.value)
+    # No Python runs between these, so neither does the handler of Ctrl-C.
+    any(map(setattr, cells, itertools.repeat("value"), values))
 
 
 @contextlib.contextmanager
-def journaled(ends_with_data: bool = False) -> Iterator[Journal]:
-    """Undoes the block's writes if it fails. With `ends_with_data`, running out of data is no failure."""
-    outer, journal = context.journal, Journal()
-    context.journal = journal
+def noting_writes() -> Iterator[dict[Cell, Array]]:
+    """Yields a dict that gets each cell that the block writes, with the value that it had before."""
+    outer = context.journal
+    journal: dict[Cell, Array] = {}
     try:
-        yield journal
-    except BaseException as error:
-        if not (ends_with_data and isinstance(error, _errors.OutOfRangeError)):
-            journal.undo()
-        raise
+        with setting(journal=journal):
+            yield journal
     finally:
-        context.journal = outer
-        for cell, value in journal.items() if outer is not None else ():
-            outer.note(cell, value, journal._last[cell])
+        if outer is not None:
+            outer.update(journal | outer)
+
+
+@contextlib.contextmanager
+def dry_run() -> Iterator[dict[Cell, Array]]:
+    """The same, for a block that must leave every cell as it found it."""
+    journal: dict[Cell, Array] = {}
+    try:
+        with setting(journal=journal):
+            yield journal
+    finally:
+        with LOCK, setting(journal=None):
+            store_all(list(journal), list(journal.values()))

@@ -1,4 +1,7 @@
-"""Checks on values. Compiled code notes the first failure in a cell, and raises when the call returns."""
+"""Checks on values. Compiled code notes the first failure in a cell, and raises when the call returns.
+
+It cannot stop at the failing op, so it drops each write that comes after it, and any while loop ends.
+"""
 
 import contextlib
 import threading
@@ -24,8 +27,10 @@ class _Check(NamedTuple):
 
     def fail(self, detail: Any) -> Exception:
         message = self.message.replace("{detail}", str(int(detail)))
-        if self.error is _errors.DynamicShapeError:
-            return _errors.DynamicShapeError(message, self.site)
+        if issubclass(self.error, _errors.DynamicShapeError):
+            error = self.error(message, self.site)
+            error.iterations = int(detail)
+            return error
         message += f" (at {self.site})" if self.site else ""
         return (
             self.error(None, None, message)
@@ -35,6 +40,7 @@ class _Check(NamedTuple):
 
 
 # A check keeps its number for good, so that tracing it again gives the same jaxpr. 0 means no failure.
+# An odd number is no fault of the program: the shapes are not those that the code was compiled for.
 _checks: list[_Check] = []
 _codes: dict[_Check, int] = {}
 _lock = threading.Lock()
@@ -44,14 +50,20 @@ def _code(check: _Check) -> int:
     with _lock:
         if check not in _codes:
             _checks.append(check)
-            _codes[check] = len(_checks)
+            _codes[check] = 2 * len(_checks) + issubclass(check.error, _errors.DynamicShapeError)
         return _codes[check]
 
 
 def raise_if_failed(failure: Array, live: Any = True) -> None:
     code, detail = np.asarray(failure).tolist()
     if code > 0 and live:
-        raise _checks[code - 1].fail(detail)
+        raise _checks[code // 2 - 1].fail(detail)
+
+
+def raise_if_shapes_differ(failure: Array) -> None:
+    """Such a call is run again in another way, so this must come before any of its writes."""
+    if int(np.asarray(failure)[0]) % 2:
+        raise_if_failed(failure)
 
 
 def _first_failure(xp: Namespace, failures: Array) -> Array:
@@ -62,6 +74,7 @@ class _FailureCell(Cell):
     """The number of the first check that failed, or -1 if checks are off, and one integer for its message."""
 
     merge = staticmethod(_first_failure)
+    is_gated = False
 
     def read(self) -> Tensor:
         # Where nothing could raise it, a failure must not be noted either, or it would cut loops short.
@@ -74,7 +87,7 @@ class _FailureCell(Cell):
         return context.runtime_checks or not runtime().staging()
 
     def write(self, tensor: Tensor) -> None:
-        if context.frame is not None and self.writable():
+        if context.trace is not None and self.writable():
             super().write(tensor)
         elif not tensor._traced:
             raise_if_failed(tensor._value)
@@ -96,6 +109,27 @@ def runtime_checks() -> Iterator[None]:
         yield
 
 
+def _is_clean(xp: Namespace, failure: Array) -> Array:
+    return failure[0] <= 0
+
+
+def no_failure_yet() -> Tensor | None:
+    """In compiled code where a check may have failed, whether none has."""
+    if context.trace is None or not context.trace.may_have_failed():
+        return None
+    return apply(_is_clean, FAILURE.read())
+
+
+def _with_iterations(xp: Namespace, failure: Array, count: Array) -> Array:
+    return xp.where(failure[0] % 2 == 1, xp.stack([failure[0], count]), failure)
+
+
+def note_iterations(count: Tensor) -> None:
+    """If a compiled loop has met other shapes, has the error say how many iterations it had begun."""
+    if context.trace is not None and context.trace.has_written(FAILURE):
+        FAILURE.write(apply(_with_iterations, FAILURE.read(), count))
+
+
 def _note(xp: Namespace, failure: Array, ok: Array, detail: Array, *, code: int) -> Array:
     new = xp.stack([xp.asarray(code, np.int32), detail.astype(np.int32)])
     return xp.where(xp.all(ok) | (failure[0] != 0), failure, new)
@@ -111,19 +145,21 @@ def check(
 
     The integer scalar `detail` fills `{detail}` in the message. In compiled code the ops after a failed
     check still run, so they must be safe on bad values. Under the user's own `jax.jit` the check is
-    dropped. With DynamicShapeError as the error, `tf.function` cuts its graph there.
+    dropped. With DynamicShapeError as the error, `tf.function` has a graph break there.
     """
     if ok._known and origins.evaluate(ok).all():
         return
     detail = Tensor(np.zeros((), np.int32)) if detail is None else detail
-    if (graph := context.recording) is not None and graph.is_current():
+    if (graph := context.graph) is not None and graph.is_current():
         if error is _errors.DynamicShapeError:
             raise _errors.DynamicShapeError(message)
-        return graph.check(lambda ok, detail: check(ok, message, detail, error), [ok, detail])
-    if context.frame is None and not ok._traced:
-        raise _Check(error, message, _errors.running.step and _errors.user_site()).fail(detail)
-    if error is _errors.DynamicShapeError and context.doubts is not None:
-        context.doubts.append(_errors.DynamicShapeError(message))
+        return graph.check(ok=ok, message=message, detail=detail, error=error)
+    if context.trace is None and not ok._traced:
+        raise _Check(error, message, _errors.user_site() if _errors.running.instruction else None).fail(
+            detail
+        )
+    if error is _errors.DynamicShapeError and context.shape_checks is not None:
+        context.shape_checks.append(_errors.DynamicShapeError(message))
     code = _code(_Check(error, message, _errors.user_site()))
     FAILURE.write(apply(_note, FAILURE.read(), ok, detail, code=code))
 

@@ -3,38 +3,88 @@
 import contextlib
 import sys
 import threading
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Hashable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict, Unpack
 
 from tf2jax_ctrl._base import _config, _errors
 
 if TYPE_CHECKING:
-    from tf2jax_ctrl._graph.graph import Graph
+    from tf2jax_ctrl._core.cells import Cell
+    from tf2jax_ctrl._core.op import Taped
+    from tf2jax_ctrl._core.tensor import Tensor
+    from tf2jax_ctrl._core.variable import Variable
+    from tf2jax_ctrl._graph.builder import GraphBuilder
+    from tf2jax_ctrl._program.function.directives import Feature
+    from tf2jax_ctrl._runtime.executor import Executor
     from tf2jax_ctrl._runtime.frame import Frame
+    from tf2jax_ctrl._tools.diagnose.observer import Observer
+
+Function = Callable[..., Any]
+# From a random op's kind, its seed and the number of elements that it draws, to its stream.
+StreamSource = Callable[[Hashable, int | None, int], "Tensor"]
+
+
+class Recorder(Protocol):
+    """Whatever sees each op that runs: a tape, a forward accumulator, or a log."""
+
+    _runs_ops: bool  # `_record` runs ops of its own
+
+    def _record(self, node: "Taped", /) -> None: ...
+
+    def _tracks(self, value: Any, /) -> bool: ...
+
+    def _lose(self, tensor: "Tensor", /) -> None:
+        """Notes that a tensor went into plain JAX code."""
 
 
 class Context(threading.local):
-    frame: "Frame | Graph | None" = None  # of the function being traced
-    recording: "Graph | None" = None  # where ops are being recorded
-    recorders: tuple[Any, ...] = ()  # tapes and forward accumulators, outermost first
-    graph = False  # inside tf.function, compiled or not
-    jit_compile = False  # in the Python of a tf.function that has that option, or that such a one calls
-    hosting: Any = None  # runs the bodies and branches of a graph that is running in parts
-    doubts: list[_errors.DynamicShapeError] | None = None  # cuts that compiled code finds only as it runs
-    streams: dict[Any, Any] | None = None  # the positions of the seeded random ops of the running tf.function
-    own_streams: Any = None  # gives the random ops their streams, in a function of a dataset's elements
-    features: tuple[Any, ...] = ()  # AutoGraph's optional conversions
-    room: Any = None  # for growing TensorArrays, where the call being traced can be tried again with more
-    keep_origins = False  # concrete tensors remember their op too, for tf.gradients
-    journal: Any = None  # what each cell held before the running call wrote to it
-    created: list[Any] | None = None  # the Variables made by the running tf.function
-    creators: tuple[Any, ...] = ()  # those of `tf.variable_creator_scope`, outermost first
-    on_mesh = False  # in the lanes of a pfor that is split over devices
-    loose_shapes = False  # TensorFlow would not know every shape here, so loop variables may change theirs
-    convert: Any = None  # AutoGraph's converter for functions, while it is on
-    observer: Any = None  # `explain` or `verify`, which loops report to
-    name_scope = ""  # empty, or ends with a slash
-    runtime_checks = False  # checks raise from callbacks under the user's own jax.jit
+    trace: "Frame | GraphBuilder | None" = None  # of the function being traced
+    graph: "GraphBuilder | None" = None  # where ops are being recorded
+    recorders: tuple[Recorder, ...] = ()  # outermost first
+    in_function: bool = False  # inside tf.function, compiled or not
+    jit_compile: bool = False  # in the Python of a tf.function that has that option, or that such a one calls
+    executor: "Executor | None" = None  # runs the bodies and branches of a graph that is running in segments
+    shape_checks: list[_errors.DynamicShapeError] | None = (
+        None  # graph breaks that compiled code finds as it runs
+    )
+    streams: dict[Hashable, Any] | None = None  # the positions of the seeded random ops that Python runs
+    own_streams: StreamSource | None = None  # in a function of a dataset's elements
+    features: "tuple[Feature, ...]" = ()  # AutoGraph's optional conversions
+    keep_origins: bool = False  # concrete tensors remember their op too, for tf.gradients
+    journal: "dict[Cell, Any] | None" = None  # what each cell held before a block wrote to it
+    created: "list[Variable] | None" = None  # the Variables made by the running tf.function
+    creators: tuple[Function, ...] = ()  # those of `tf.variable_creator_scope`, outermost first
+    on_mesh: bool = False  # in the lanes of a pfor that is split over devices
+    loose_shapes: bool = False  # TensorFlow would not know every shape here, so loop state may change its own
+    convert: Callable[[Function], Function] | None = None  # AutoGraph's converter, while it is on
+    observer: "Observer | None" = None  # `explain` or `verify`, which loops report to
+    name_scope: str = ""  # empty, or ends with a slash
+    runtime_checks: bool = False  # checks raise from callbacks under the user's own jax.jit
+
+
+class Settings(TypedDict, total=False):
+    """The fields of `Context`, for a type checker. A test keeps the two alike."""
+
+    trace: "Frame | GraphBuilder | None"
+    graph: "GraphBuilder | None"
+    recorders: tuple[Recorder, ...]
+    in_function: bool
+    jit_compile: bool
+    executor: "Executor | None"
+    shape_checks: list[_errors.DynamicShapeError] | None
+    streams: dict[Hashable, Any] | None
+    own_streams: StreamSource | None
+    features: "tuple[Feature, ...]"
+    keep_origins: bool
+    journal: "dict[Cell, Any] | None"
+    created: "list[Variable] | None"
+    creators: tuple[Function, ...]
+    on_mesh: bool
+    loose_shapes: bool
+    convert: Callable[[Function], Function] | None
+    observer: "Observer | None"
+    name_scope: str
+    runtime_checks: bool
 
 
 context = Context()
@@ -43,7 +93,7 @@ context = Context()
 class setting:
     """Sets fields of the context for a block. A class costs a third of what a generator does."""
 
-    def __init__(self, **values: Any) -> None:
+    def __init__(self, **values: Unpack[Settings]) -> None:
         self._values = values
 
     def __enter__(self) -> None:
@@ -84,20 +134,20 @@ def runtime() -> Runtime:
         return jax_runtime
 
 
-def graph_being_recorded() -> "Graph":
+def graph_being_recorded() -> "GraphBuilder":
     """For code that is reached only while there is one."""
-    assert context.recording is not None
-    return context.recording
+    assert context.graph is not None
+    return context.graph
 
 
 def tracing() -> bool:
     """Whether ops are being traced, by this package or by one of JAX's transformations."""
-    return _config.on_jax() and (context.frame is not None or runtime().transforming())
+    return _config.on_jax() and (context.trace is not None or runtime().transforming())
 
 
 def can_run_op_by_op() -> bool:
     """Whether code that cannot be compiled may run step by step instead."""
-    return context.frame is None and not (tracing() and runtime().staging())
+    return context.trace is None and not (tracing() and runtime().staging())
 
 
 @_errors.shown_as_base
@@ -121,33 +171,36 @@ class _GraphArgumentError(_errors.InvalidArgumentError, ValueError):
 
 def invalid_argument(message: str) -> Exception:
     """The error for a bad shape or option: TensorFlow raises another class while it builds a graph."""
-    return (_GraphArgumentError if context.graph else _errors.InvalidArgumentError)(None, None, message)
+    return (_GraphArgumentError if context.in_function else _errors.InvalidArgumentError)(None, None, message)
 
 
 def invalid_dtype(message: str) -> Exception:
     """The error for a bad dtype, likewise."""
-    return TypeError(message) if context.graph else _errors.InvalidArgumentError(None, None, message)
+    return TypeError(message) if context.in_function else _errors.InvalidArgumentError(None, None, message)
+
+
+def converted(fn: Function) -> Function:
+    """`fn` as AutoGraph has it, where that is on."""
+    return fn if context.convert is None else context.convert(fn)
 
 
 @contextlib.contextmanager
 def as_users_code() -> Iterator[None]:
-    """A block of the user's own Python, which a step of a graph may have called."""
-    outer, _errors.running.step = _errors.running.step, None
+    """A block of the user's own Python, which a node of a graph may have called."""
+    outer, _errors.running.instruction = _errors.running.instruction, None
     try:
         yield
     finally:
-        _errors.running.step = outer
+        _errors.running.instruction = outer
 
 
 @contextlib.contextmanager
 def outside_traces() -> Iterator[None]:
     """Runs the block eagerly and unrecorded, whatever is being traced."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(setting(frame=None, recording=None, recorders=(), graph=False, hosting=None))
+        stack.enter_context(setting(trace=None, graph=None, recorders=(), in_function=False, executor=None))
         stack.enter_context(as_users_code())
-        stack.enter_context(
-            setting(journal=None, created=None, room=None, keep_origins=False, own_streams=None)
-        )
+        stack.enter_context(setting(journal=None, created=None, keep_origins=False, own_streams=None))
         if _config.on_jax():
             stack.enter_context(runtime().evaluating())
         yield

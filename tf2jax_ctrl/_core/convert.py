@@ -220,7 +220,7 @@ def convert_alike(op: str, *values: TensorLike, dtype_hint: DType | None = None)
         dtype = dtype or tensor.dtype
         if tensor.dtype is not dtype:
             message = f"{op}: cannot mix {dtype.name} and {tensor.dtype.name}. Use tf.cast on one of them."
-            if _is_tensor_like(value) or context.graph:
+            if _is_tensor_like(value) or context.in_function:
                 raise invalid_dtype(message)
             raise _MixedDtypeError(None, None, message)
         tensors.append(tensor)

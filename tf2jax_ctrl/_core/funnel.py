@@ -8,7 +8,7 @@ import numpy as np
 from tf2jax_ctrl._base import _config, _errors
 from tf2jax_ctrl._core import dtypes, origins, ownership, tier
 from tf2jax_ctrl._core.context import context, graph_being_recorded, invalid_argument
-from tf2jax_ctrl._core.op import IDENTITY, Flat, KernelOp, Node, Op, kernel_op
+from tf2jax_ctrl._core.op import IDENTITY, Application, Flat, KernelOp, Op, Taped, kernel_op
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.xp import Kernel
 
@@ -29,13 +29,13 @@ def apply_many(kernel: Kernel, /, *inputs: Tensor, **options: Any) -> list[Tenso
 
 def call(op: Op, inputs: Sequence[Tensor], run: Callable[[Flat], Flat] | None = None) -> list[Tensor]:
     """Runs `op`, or `run` as a quicker way to the same results, and records `op`."""
-    frame, recorders = context.frame, context.recorders
+    frame, recorders = context.trace, context.recorders
     if frame is None:
         if type(op) is KernelOp and (outputs := _at_once(op, inputs)):
             if recorders or context.keep_origins:
-                record(Node(op, [*inputs], outputs))
+                record(Application(op, [*inputs], outputs))
             return outputs
-    elif frame is context.recording:
+    elif frame is context.graph:
         return graph_being_recorded().apply(op, inputs)
     inputs = [t if t._frame is frame else resolve(t) for t in inputs]
     values = [t._value for t in inputs]
@@ -51,7 +51,7 @@ def call(op: Op, inputs: Sequence[Tensor], run: Callable[[Flat], Flat] | None = 
             ownership.lend(value)
     outputs = list(map(Tensor, results))
     if recorders or context.keep_origins or not on_host or frame is not None:
-        node = Node(op, inputs, outputs)
+        node = Application(op, inputs, outputs)
         node.pullback, node.wrt = pullback, wrt
         record(node)
     return outputs
@@ -80,7 +80,7 @@ def alias(tensor: Tensor) -> Tensor:
     """Another tensor for the same array, whose gradient goes to `tensor`."""
     tensor = resolve(tensor)
     twin = Tensor(tensor._value)
-    record(Node(IDENTITY, [tensor], [twin]))
+    record(Application(IDENTITY, [tensor], [twin]))
     return twin
 
 
@@ -92,7 +92,7 @@ def on_numpy(op: KernelOp, arrays: Flat) -> Flat:
         raise refusal(op, _described(arrays), error) from error
 
 
-def record(node: Node) -> None:
+def record(node: Application) -> None:
     """Notes a call that has run on its traced outputs, and shows it to the tapes."""
     for output in node.outputs:
         if output._traced:
@@ -103,7 +103,7 @@ def record(node: Node) -> None:
     show(node)
 
 
-def show(node: Node) -> None:
+def show(node: Taped) -> None:
     """Shows a call to the tapes. A forward accumulator runs ops in turn, which the tapes must see later."""
     recorders = context.recorders
     if len(recorders) > 1:

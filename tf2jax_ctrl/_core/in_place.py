@@ -9,8 +9,9 @@ import numpy as np
 
 from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._core import ownership
-from tf2jax_ctrl._core.cells import LOCK, Cell, Undo
-from tf2jax_ctrl._core.context import context, outside_traces, runtime, setting
+from tf2jax_ctrl._core.cells import LOCK, Cell, write_all
+from tf2jax_ctrl._core.checks import no_failure_yet
+from tf2jax_ctrl._core.context import context, runtime
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import KernelOp, kernel_op
 from tf2jax_ctrl._core.tensor import Tensor, resolve
@@ -24,15 +25,12 @@ class Edit(NamedTuple):
     overwrite: Callable[..., Any]  # takes the same but for `xp`, and makes the change in a NumPy array
     operands: Sequence[Tensor]
     options: dict[str, Any]
-    # From the value before it, the edit that puts the changed part back. None if all of it changes.
-    inverse: Callable[[Tensor], "Edit"] | None = None
+    # For an edit to a part: from the present value and a flag, the edit that changes nothing unless that
+    # holds.
+    only_if: Callable[[Tensor, Tensor], "Edit"] | None = None
 
     def __call__(self, tensor: Tensor) -> Tensor:
         return apply(self.kernel, tensor, *self.operands, **self.options)
-
-    def undo(self, array: Array) -> Array:
-        with outside_traces(), setting(recorders=()):
-            return self(Tensor(array))._value
 
 
 class Taken:
@@ -40,7 +38,6 @@ class Taken:
 
     def __init__(self, arrays: list[Array]) -> None:
         self.arrays = arrays
-        self.undos: Sequence[Undo] = ()  # for each array, once a change that a journal must know of is made
 
     def replace(self, arrays: Sequence[Array]) -> None:
         """Gives the results, which XLA has made in the place of the arrays that it was given."""
@@ -62,7 +59,7 @@ def taken(cells: Sequence[Cell], on_device: bool) -> Iterator[Taken]:
             for k, cell in enumerate(cells):
                 cell.last_passed = None
                 if journal is not None:
-                    journal.let_go(cell, held.arrays[k])
+                    journal.setdefault(cell, held.arrays[k])
                 if not ownership.is_sole(held.arrays, k) or on_device == (type(held.arrays[k]) is np.ndarray):
                     held.arrays[k] = ownership.copy(held.arrays[k], on_device)
                     ownership.keep(held.arrays[k])
@@ -70,19 +67,17 @@ def taken(cells: Sequence[Cell], on_device: bool) -> Iterator[Taken]:
         finally:
             for k, cell in enumerate(cells):
                 cell.value = held.arrays[k]
-                if journal is not None:
-                    journal.note_edit(cell, held.undos[k] if held.undos else None)
 
 
 def is_open(cell: Cell) -> bool:
     """Whether a write to `cell` happens at once, to an array that could be overwritten."""
-    if context.frame is not None or context.observer is not None:
+    if context.trace is not None or context.observer is not None:
         return False
     return not (_config.on_jax() and runtime().transforming()) and ownership.can_hold(cell.value)
 
 
 def _applies(cell: Cell, least: int) -> bool:
-    return context.frame is None and cell.value.nbytes >= least and is_open(cell)
+    return context.trace is None and cell.value.nbytes >= least and is_open(cell)
 
 
 def _belongs_on_device(cell: Cell) -> bool:
@@ -97,12 +92,14 @@ def compiles(cell: Cell) -> bool:
 
 def write(cell: Cell, edit: Edit) -> None:
     """Applies `edit` to the cell's value. The caller holds the lock, and no tensor that it has read."""
-    applies = _applies(cell, ownership.HUGE if edit.inverse is None else ownership.LARGE)
+    if edit.only_if is not None and (is_clean := no_failure_yet()) is not None:
+        # Choosing between the whole arrays would cost a pass over them.
+        before = cell.read()
+        return write_all([cell], [edit.only_if(before, is_clean)(before)], is_gated=True)
+    applies = _applies(cell, ownership.HUGE if edit.only_if is None else ownership.LARGE)
     operands = [resolve(tensor)._value for tensor in edit.operands] if applies else []
-    can_undo = edit.inverse is not None or context.journal is None
-    if not (applies and can_undo and all(map(ownership.can_hold, operands))):
+    if not (applies and all(map(ownership.can_hold, operands))):
         return cell.write(edit(cell.read()))
-    undos = [] if context.journal is None or edit.inverse is None else [edit.inverse(cell.read()).undo]
     on_device = _belongs_on_device(cell)
     with taken([cell], on_device) as held:
         if on_device:
@@ -111,7 +108,6 @@ def write(cell: Cell, edit: Edit) -> None:
         else:
             with np.errstate(all="ignore"):
                 edit.overwrite(*held.arrays, *map(np.asarray, operands), **edit.options)
-        held.undos = undos
 
 
 @functools.lru_cache(maxsize=128)

@@ -38,6 +38,7 @@ class Linearity(enum.Enum):
 class Facts(TypedDict, total=False):
     cost: int
     reads_rows: bool
+    sparse_gradient: bool
     linear: Linearity
     differentiable: bool
     foldable: bool
@@ -52,6 +53,7 @@ class KernelDef:
     # or is never slower than XLA, and at most 32.
     cost: int = 8
     reads_rows: bool = False  # it takes a table and indices, and only the rows that those name count
+    sparse_gradient: bool = False  # it gathers rows, and the gradient of its table is IndexedSlices
     linear: Linearity = Linearity.NONE
     differentiable: bool = True
     foldable: bool = True  # False if it may make much from a few integers, so a trace must not try it

@@ -13,6 +13,7 @@ _OUTSIDE = np.zeros((), np.uint32)
 class _LaneCell(Cell):
     """A uint32 scalar, zero outside `pfor`. Each thread has its own, and only `pfor` sets it."""
 
+    is_gated = False
     _local = threading.local()
 
     @property

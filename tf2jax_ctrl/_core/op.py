@@ -1,12 +1,13 @@
-"""`Op`, a function of arrays that the funnel can run and differentiate, and `Node`, one call of it."""
+"""`Op`, a function of arrays that the funnel can run and differentiate, and `Application`, one call of it."""
 
 import contextvars
 import functools
 import importlib
 import itertools
+import operator
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
 
 import ml_dtypes
 import numpy as np
@@ -36,6 +37,7 @@ class Op:
 
     kernel: Kernel | None = None
     options: dict[str, Any] = {}  # the kernel's
+    has_effects = False  # it is the user's JAX code, and prints or calls back
 
     def __init__(
         self, name: str, run: Callable[[Flat], Flat], reach: Reach | None = None, closed: bool = True
@@ -44,7 +46,7 @@ class Op:
         self.closed = closed  # the inputs alone decide the results
         self._reach = reach
 
-    def reach(self, node: "Node") -> Reach | None:
+    def reach(self, node: "Application") -> Reach | None:
         """None stands for every input, for every output."""
         return self._reach
 
@@ -110,7 +112,7 @@ class CachedOp(Op):
 class _Derivative(CachedOp):
     """The gradient of `x + y` uses neither input, and so the second derivative is None, not zero."""
 
-    def reach(self, node: "Node") -> Reach:
+    def reach(self, node: "Application") -> Reach:
         types = tuple((t._value.shape, t._value.dtype) for t in node.inputs)
         return calculus().data_flow(self._plain, types)
 
@@ -168,7 +170,7 @@ class KernelOp(CachedOp):
             _underflow.seen = False
         return results
 
-    def reach(self, node: "Node") -> Reach | None:
+    def reach(self, node: "Application") -> Reach | None:
         return None if self.facts.differentiable else [frozenset()] * len(node.outputs)
 
 
@@ -184,28 +186,88 @@ def sized_op(kernel: Kernel, result_size: Any, /, **options: Any) -> KernelOp:
 
 
 IDENTITY = kernel_op(kernels.identity)
-_serials = itertools.count()
+next_serial = itertools.count().__next__
 
 
-class Node:
+class Application:
     """One call of an op. A tape keeps these, and so does every traced tensor."""
 
     __slots__ = ("backward", "inputs", "op", "outputs", "pullback", "serial", "wrt")
 
     def __init__(self, op: Op, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         self.op, self.inputs, self.outputs = op, inputs, outputs
-        self.serial = next(_serials)
+        self.serial = next_serial()
         self.pullback: Pullback | None = None  # kept from the forward pass, for the inputs `wrt`
         self.wrt: Indices = ()
         self.backward: Callable[[list[Any]], Sequence[Any]] | None = None  # a custom gradient, on tensors
 
+    @property
+    def reach(self) -> Reach | None:
+        return self.op.reach(self)
+
+    @property
+    def kernel(self) -> Kernel | None:
+        return self.op.kernel
+
     def affected(self, wrt: Indices) -> Indices:
-        """The outputs that have a derivative with respect to any of the inputs `wrt`."""
-        reach = self.op.reach(self)
-        if reach is None and len(self.outputs) == 1:
-            return (0,) if self.outputs[0].dtype._differentiable else ()
-        return tuple(
-            j
-            for j, output in enumerate(self.outputs)
-            if output.dtype._differentiable and (reach is None or not reach[j].isdisjoint(wrt))
-        )
+        return affected_outputs(self.outputs, self.op.reach(self), wrt)
+
+
+class Taped(Protocol):
+    """What a tape sees: an application, or a node of a graph."""
+
+    @property
+    def inputs(self) -> Sequence[Any]: ...
+    @property
+    def outputs(self) -> Sequence[Any]: ...
+    @property
+    def reach(self) -> Reach | None: ...
+    @property
+    def kernel(self) -> Kernel | None: ...
+    @property
+    def serial(self) -> int: ...
+    def affected(self, wrt: Indices) -> Indices: ...
+
+
+def affected_outputs(outputs: Sequence[Any], reach: Reach | None, wrt: Indices) -> Indices:
+    """The outputs that have a derivative with respect to any of the inputs `wrt`."""
+    if reach is None and len(outputs) == 1:
+        return (0,) if outputs[0].dtype._differentiable else ()
+    return tuple(
+        j
+        for j, output in enumerate(outputs)
+        if output.dtype._differentiable and (reach is None or not reach[j].isdisjoint(wrt))
+    )
+
+
+def depends_on(nodes: Iterable[Taped], sources: Sequence[Any], stops: Sequence[Any] = ()) -> dict[int, int]:
+    """By id, each value that has a derivative with respect to some sources, with a bit for each of those.
+
+    `nodes` are in the order in which they ran. No derivative passes through `stops`.
+    """
+    table: dict[int, int] = {}
+    for k, source in enumerate(sources):
+        if hasattr(source, "dtype") and source.dtype._differentiable:
+            table[id(source)] = table.get(id(source), 0) | 1 << k
+    stopped = set(map(id, stops))
+    for node in nodes:
+        bits = 0
+        for value in node.inputs:
+            bits |= table.get(id(value), 0)
+        if bits:
+            reach = node.reach
+            for j, output in enumerate(node.outputs):
+                if reach is not None:
+                    bits = functools.reduce(
+                        operator.or_, [table.get(id(node.inputs[i]), 0) for i in reach[j]], 0
+                    )
+                if bits and output.dtype._differentiable and id(output) not in stopped:
+                    table[id(output)] = table.get(id(output), 0) | bits
+    return table
+
+
+def reach_of(nodes: Iterable[Taped], sources: Sequence[Any], results: Sequence[Any]) -> list[frozenset[int]]:
+    """For each result, the numbers of the sources that it has a derivative with respect to."""
+    table = depends_on(nodes, sources)
+    bits = [table.get(id(result), 0) for result in results]
+    return [frozenset(k for k in range(each.bit_length()) if each >> k & 1) for each in bits]

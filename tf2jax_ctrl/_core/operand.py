@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tf2jax_ctrl._core.context import context
-from tf2jax_ctrl._core.default_graph import get_default_graph
 from tf2jax_ctrl._core.tracebacks import hide_own_frames
 
 if TYPE_CHECKING:
@@ -73,10 +72,10 @@ class AnyTensor:
 
     @property
     def graph(self) -> Any:
-        """The token of the trace that is under way."""
-        if not context.graph:
+        """The graph that is being recorded."""
+        if not context.in_function:
             raise AttributeError(f"{type(self).__name__}.graph is undefined when eager execution is enabled.")
-        return get_default_graph()
+        return OPERATORS["graph"]()
 
 
 AnyTensor.__name__ = "Tensor"

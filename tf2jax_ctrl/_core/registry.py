@@ -8,14 +8,14 @@ import dataclasses
 import enum
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.kernel import Inferred, Kernel, ShapeRule
-from tf2jax_ctrl._core.operation import show
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tracebacks import hide_own_frames
 
@@ -34,6 +34,7 @@ class Effects(enum.Flag):
     WRITES = enum.auto()  # a Variable
     RANDOM = enum.auto()  # it moves the hidden random state on
     CHECKS = enum.auto()  # it is there to raise an error, so it runs even if nothing uses its results
+    GUARDS = enum.auto()  # the same, but only while something uses its first input
     EXTERNAL = enum.auto()  # it prints, or changes a table, an iterator or a file
     HOST = enum.auto()  # it cannot be compiled, so it is a graph break
     PYTHON = enum.auto()  # it calls the user's Python
@@ -110,26 +111,41 @@ def composed(name: str) -> Callable[[F], F]:
 
 def _entry_point(definition: OpDef, is_node: bool) -> Callable[..., Any]:
     fn, overloads = definition.run, definition.overloads
+    is_looked_behind = definition.tf in ("Softmax", "Sigmoid")
 
     @functools.wraps(fn)
     def op(*args: Any, **kwargs: Any) -> Any:
         try:
             if overloads and (result := _dispatched(overloads, args, kwargs)) is not NotImplemented:
                 return result
-            graph = context.recording
-            result = (
-                fn(*args, **kwargs) if graph is None or not is_node else graph.call(definition, args, kwargs)
-            )
-            shown = context.graph and definition.tf in ("Softmax", "Sigmoid") and args
-            if shown and (definition.kernel_applies is None or definition.kernel_applies(*args, **kwargs)):
-                show(definition.tf, args[0], result)
-            return result
+            if not context.in_function:
+                return fn(*args, **kwargs)
+            if (builder := context.graph) is None:
+                return _with_op(definition, args, kwargs) if is_looked_behind else fn(*args, **kwargs)
+            if is_node:
+                return builder.call(definition, args, kwargs)
+            return builder.named(fn(*args, **kwargs), kwargs.get("name"))
         except Exception as error:
             hide_own_frames(error)
             raise
 
     _by_function[op] = register(definition)
     return op
+
+
+class _Producer(NamedTuple):
+    type: str | None
+    inputs: tuple[Tensor, ...]
+    streams: Any  # stands for the function: as in TensorFlow, an op is not seen from another
+
+
+def _with_op(definition: OpDef, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """On NumPy a function has no nodes, yet a loss must find the logits behind a softmax."""
+    result = definition.run(*args, **kwargs)
+    applies = definition.kernel_applies is None or definition.kernel_applies(*args, **kwargs)
+    if applies and args and isinstance(args[0], Tensor) and not _errors.running.instruction:
+        result._op = _Producer(definition.tf, args[:1], context.streams)
+    return result
 
 
 def dispatch(op: Callable[..., Any], *classes: type) -> Callable[[F], F]:

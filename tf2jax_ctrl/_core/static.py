@@ -23,8 +23,8 @@ def static_value(value: TensorLike) -> np.ndarray | None:
 def require_static(op: str, what: str, value: TensorLike) -> np.ndarray:
     """The value of an argument that decides a shape. Without one, `tf.function` cuts its graph."""
     if (
-        context.graph
-        and not (context.frame or _config.on_jax())
+        context.in_function
+        and not (context.trace or _config.on_jax())
         and any(isinstance(x, AnyTensor) for x in _nest.leaves(value))
     ):
         context.loose_shapes = True  # NumPy cannot tell whether TensorFlow would know this shape

@@ -15,8 +15,8 @@ from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.shapes import TensorShape, shape_of
 
 if TYPE_CHECKING:
-    from tf2jax_ctrl._core.op import Node
-    from tf2jax_ctrl._graph.graph import Graph
+    from tf2jax_ctrl._core.op import Application
+    from tf2jax_ctrl._graph.builder import GraphBuilder
     from tf2jax_ctrl._runtime.frame import Frame
 
 Array = Any  # a NumPy array, a JAX array or a tracer
@@ -45,21 +45,22 @@ class Tensor(Operand):
 
     _traced = False  # `_value` is a tracer
     _known = True  # the value is concrete, or follows from constants alone
-    _frame: "Frame | Graph | None" = None  # the trace that made it
-    _node: "Node | None" = None  # the op that made it, when it is traced
+    _frame: "Frame | GraphBuilder | None" = None  # the trace that made it
+    _node: "Application | None" = None  # the op that made it, when it is traced
     _memo: Any = None  # a traced tensor's value, once `origins` has worked it out
     _frame_input = False  # it differs from step to step or call to call; `_node` gives only its first value
     _passes = 0  # how often its value has gone from the host into a compiled call
     _copy: Any = None  # that value on the device
-    _op: Any = None  # see `operation`
+    _op: Any = None
+    _name: str | None = None  # what a constant is called once it joins a graph
     dtype: DType
     device = "/job:localhost/replica:0/task:0/device:CPU:0"  # the one that `tf.config` lists
 
     def __init__(self, value: Array) -> None:
         self._value = value
         self.dtype = BY_NUMPY[value.dtype]
-        if context.frame is not None:
-            self._frame = context.frame
+        if context.trace is not None:
+            self._frame = context.trace
         if type(value) not in _CONCRETE:
             if type(value) is Abstract:
                 value.__array__()
@@ -78,20 +79,17 @@ class Tensor(Operand):
 
     @property
     def name(self) -> str:
-        if not context.graph:
+        if not context.in_function:
             raise AttributeError("Tensor.name is undefined when eager execution is enabled.")
-        return f"{context.name_scope}Tensor:0"
-
-    @staticmethod
-    def _graph_now() -> Any:
-        """What stands for the function that is being recorded, or whose Python is running."""
-        return context.journal if context.frame is None else context.frame
+        return f"{context.name_scope}Tensor:0" if context.graph is None else f"{self.op.name}:0"
 
     @property
     def op(self) -> Any:
-        """The type and the inputs of the softmax or sigmoid that made this tensor, in the same function."""
-        if self._op is None or not context.graph or self._op.graph() is not self._graph_now():
-            raise AttributeError("Tensor.op is only given inside tf.function, for a softmax or a sigmoid.")
+        """The node that gives this tensor in the graph that is being recorded."""
+        if context.graph is not None:
+            return context.graph.capture(self).op
+        if self._op is None or not context.in_function or self._op.streams is not context.streams:
+            raise AttributeError("Tensor.op is undefined when eager execution is enabled, and on NumPy.")
         return self._op
 
     def set_shape(self, shape: Any) -> None:
@@ -163,7 +161,7 @@ _nest.register_leaf(Operand)
 
 def resolve(tensor: Tensor) -> Tensor:
     """The tensor that stands for `tensor` in the code that is now running or being traced."""
-    frame = context.frame
+    frame = context.trace
     if tensor._frame is frame or tensor.dtype._numpy.hasobject:  # a string is never traced
         return tensor
     owner = tensor._frame

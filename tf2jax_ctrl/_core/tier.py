@@ -20,22 +20,7 @@ from tf2jax_ctrl._core.op import Flat, KernelOp
 _LIGHT = 1 << 20
 _ONE_COMPILE = 1 << 25
 
-# NumPy's work for each element, by the kernel's name. Those that cost nothing make a view or read a few rows,
-# or are never slower than XLA.
-_COSTS = {
-    0: "sparse_product identity stop_gradient reshape row slice between unstack split",
-    1: """add subtract multiply divide negative add_n cast square squared_difference abs sign sqrt exp log
-        tanh relu larger smaller where equal not_equal less less_equal greater greater_equal logical_and
-        logical_or logical_not isnan isfinite sum mean max min all any stack concatenate broadcast_to
-        transpose matrix_transpose bias_add matmul matvec tensordot in_range range padded tile
-        only_where zero_where one_where scaled patches overlaid""",
-    4: "max_pool avg_pool winners segment_total softmax log_probabilities",
-    16: "convolution conv_transpose",
-    32: "max_and_place dilation gelu erf erfc gamma",
-}
-_USUAL_COST, _MOST_COST, _HALF_PRECISION = 8, 32, 8
-_COST_OF = {name: cost for cost, names in _COSTS.items() for name in names.split()}
-_GATHERS = {"gather_rows", "take", "gather_nd", "rows"}
+_MOST_COST, _HALF_PRECISION = 32, 8  # of a kernel for each element, and how many times that for 16-bit floats
 TINY = _LIGHT // _MOST_COST // _HALF_PRECISION  # on so few elements, any op is light
 
 _pinned = False
@@ -54,7 +39,7 @@ def is_pinned() -> bool:
 
 def is_open() -> bool:
     """Whether ops run at once and on a CPU, where NumPy may take them."""
-    return not _config.on_jax() or (context.frame is None and runtime().eager_on_cpu())
+    return not _config.on_jax() or (context.trace is None and runtime().eager_on_cpu())
 
 
 def keeps(array: np.ndarray) -> bool:
@@ -65,7 +50,7 @@ def keeps(array: np.ndarray) -> bool:
 def host_arrays(op: KernelOp, values: Flat) -> Flat | None:
     """The inputs as NumPy arrays if `op` is to run on them, or None if it goes to XLA."""
     global on_cpu
-    if context.frame is not None or not runtime().eager_on_cpu():
+    if context.trace is not None or not runtime().eager_on_cpu():
         return None
     largest, on_host, on_cpu = op.result_size, True, True
     for value in values:
@@ -75,18 +60,18 @@ def host_arrays(op: KernelOp, values: Flat) -> Flat | None:
             on_host = False
         if value.size > largest:
             largest = value.size
-    if largest > TINY and _repays_a_compile(op, values, largest):
+    if largest > TINY and _is_worth_compiling(op, values, largest):
         return None
     return values if on_host else [np.asarray(value) for value in values]
 
 
 def _work(op: KernelOp, values: Flat, largest: int) -> int:
-    if op.name in _GATHERS and values[0].size:
+    if op.facts.reads_rows and values[0].size:
         table, indices = values
         axis = op.options.get("axis", 0)
         return indices.size * table.size // math.prod(table.shape[axis : axis + op.options.get("depth", 1)])
     halves = any(value.dtype.itemsize == 2 and value.dtype.kind in "fV" for value in values)
-    return largest * _COST_OF.get(op.name, _USUAL_COST) * (_HALF_PRECISION if halves else 1)
+    return largest * op.facts.cost * (_HALF_PRECISION if halves else 1)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -94,7 +79,7 @@ def _account(op: KernelOp, shapes: tuple[tuple[int, ...], ...]) -> list[int]:
     return [0]
 
 
-def _repays_a_compile(op: KernelOp, values: Flat, largest: int) -> bool:
+def _is_worth_compiling(op: KernelOp, values: Flat, largest: int) -> bool:
     work = _work(op, values, largest)
     if work <= _LIGHT or _pinned:
         return work > _LIGHT

@@ -38,11 +38,16 @@ class VariableAggregation(enum.Enum):
     ONLY_FIRST_REPLICA = 3
 
 
+_OWN_ATTRIBUTES = frozenset(
+    ["_name", "_shape", "_constraint", "_shows_its_shape", "_synchronization", "_aggregation", "_cell"]
+)
+
+
 def _initial_array(initial_value: Any, dtype: Any) -> Array:
     with setting(recorders=()):
         tensor = convert_to_tensor(initial_value() if callable(initial_value) else initial_value, dtype)
-    if context.frame is not None:
-        return context.frame.lift(tensor)
+    if context.trace is not None:
+        return context.trace.lift(tensor)
     return tensor._concrete("start a Variable") if tensor._traced and tensor._known else tensor._value
 
 
@@ -146,12 +151,30 @@ class Variable(Operand, Trackable, metaclass=_Created):
 
     @property
     def name(self) -> str:
+        self._note_question()
         return self._name
+
+    def _note_question(self) -> None:
+        """Python that asks which Variable it was passed ties the function's trace to this one."""
+        trace = context.trace
+        while trace is not None:
+            trace.asked_about.add(self._cell)
+            trace = trace.parent
+
+    def _is_plain(self) -> bool:
+        """Whether it has none of the user's own attributes, by which Python could tell it from another."""
+        return self._constraint is None and _OWN_ATTRIBUTES.issuperset(vars(self))
+
+    def ref(self) -> Reference:
+        self._note_question()
+        return Reference(self)
+
+    experimental_ref = ref
 
     @property
     def shape(self) -> TensorShape:  # type: ignore[override]
         return (
-            shape_of(self._cell.value.shape) if self._shows_its_shape and not context.frame else self._shape
+            shape_of(self._cell.value.shape) if self._shows_its_shape and not context.trace else self._shape
         )
 
     @property
@@ -168,10 +191,12 @@ class Variable(Operand, Trackable, metaclass=_Created):
 
     @property
     def synchronization(self) -> VariableSynchronization:
+        self._note_question()
         return self._synchronization
 
     @property
     def aggregation(self) -> VariableAggregation:
+        self._note_question()
         return self._aggregation
 
     def read_value(self) -> Tensor:
@@ -282,7 +307,7 @@ class Variable(Operand, Trackable, metaclass=_Created):
 
     @property
     def _shared_name(self) -> str:
-        return self._name.removesuffix(":0")
+        return self.name.removesuffix(":0")
 
     @property
     def _unique_id(self) -> str:
@@ -307,12 +332,18 @@ class Variable(Operand, Trackable, metaclass=_Created):
 
     def __repr__(self) -> str:
         head = f"<tf.Variable {self._name!r} shape={self._shape} dtype={self.dtype.name}"
-        if context.frame is not None or Tensor(self._cell.value)._traced:
+        if context.trace is not None or Tensor(self._cell.value)._traced:
             return f"{head}>"
         return f"{head}, numpy={repr(self.numpy()) if self._shape.rank else self.numpy()}>"
 
 
-@operation("variable.assign", effects=Effects.WRITES, resource="variable")
+def no_results(*args: Any, **kwargs: Any) -> None:
+    """The shape rule of an op that only changes a Variable."""
+
+
+@operation(
+    "variable.assign", shape=no_results, tf="AssignVariableOp", effects=Effects.WRITES, resource="variable"
+)
 def _assign(variable: Variable, tensor: Tensor) -> None:
     if not variable._shape.is_compatible_with(tensor.shape):
         raise ValueError(
@@ -325,7 +356,7 @@ def _assign(variable: Variable, tensor: Tensor) -> None:
 _OVERWRITES = {kernels.add: operator.iadd, kernels.subtract: operator.isub}
 
 
-@operation("variable.update", effects=Effects.WRITES, resource="variable")
+@operation("variable.update", shape=no_results, effects=Effects.WRITES, resource="variable")
 def _update(variable: Variable, op: str, kernel: Kernel, delta: Tensor) -> None:
     with LOCK, setting(recorders=()):
         if (shape := variable._cell.read().shape)._dims != delta.shape._dims or not variable.dtype.is_numeric:

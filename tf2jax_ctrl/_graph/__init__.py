@@ -1,1 +1,1 @@
-"""The graph of a `tf.function`: recording, static shapes and replay."""
+"""The graph of a `tf.function`, as data: nodes, recording, passes and printing. It runs nothing."""

@@ -11,10 +11,10 @@ from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._core import dtypes, origins
 from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._core.dtypes import BY_NUMPY, DType
-from tf2jax_ctrl._core.funnel import refusal
+from tf2jax_ctrl._core.funnel import SMALL, on_numpy, refusal
 from tf2jax_ctrl._core.op import KernelOp, Op
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._graph.tensors import is_small
+from tf2jax_ctrl._graph.tensors import GraphTensor, is_small
 
 Type = tuple[tuple[int, ...], DType]
 _MOST_ON_NUMPY = 1 << 15  # elements; past that, tracing the kernel is quicker than running it
@@ -48,7 +48,8 @@ def _of_kernel(op: KernelOp, given: tuple[Type, ...]) -> list[Type]:
 
 def _stand_in(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
     value = b"" if dtype is dtypes.string else 0.5 if dtype._differentiable else 0
-    return np.broadcast_to(np.asarray(value, dtype._numpy), shape)
+    array = np.broadcast_to(np.asarray(value, dtype._numpy), shape)
+    return array.copy() if array.size <= SMALL else array  # a kernel may view a small state as other words
 
 
 def _type_of(array: Any) -> Type:
@@ -87,3 +88,25 @@ def entries_of(tensor: Tensor) -> list[Any]:
     if tensor._known:
         return list(origins.evaluate(tensor).ravel().tolist())
     return list(getattr(tensor, "_entries", None) or [None] * math.prod(tensor.shape))
+
+
+def with_entries(tensor: GraphTensor, entries: Sequence[int | None]) -> Tensor:
+    """An integer tensor of which these elements are known: a constant, if all are."""
+    if None not in entries:
+        return Tensor(np.array(entries, tensor.dtype._numpy).reshape(tensor.shape.as_list()))
+    tensor._entries = tuple(entries)
+    return tensor
+
+
+def folded(op: KernelOp, inputs: Sequence[Tensor]) -> list[Tensor] | None:
+    """The results at once, for strings that are constants and for arithmetic on small integers."""
+    if not all(t._known for t in inputs):
+        return None
+    if not any(t.dtype is dtypes.string for t in inputs):
+        small = all(not (t._traced or t.dtype._differentiable) and is_small(t) for t in inputs)
+        if not (small and op.result_size <= SMALL and op.facts.foldable):
+            return None
+    results = on_numpy(op, [origins.evaluate(t) for t in inputs])
+    if all(x.size <= SMALL or x.dtype.hasobject for x in results):
+        return [Tensor(result) for result in results]
+    return None

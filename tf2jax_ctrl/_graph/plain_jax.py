@@ -1,7 +1,7 @@
 """Plain JAX calls on a graph's tensors.
 
 A graph is recorded under a JAX trace that is otherwise empty. A tensor that goes into JAX code becomes a
-tracer there, and a tracer that comes back becomes a step. When the trace ends, each such step gets the
+tracer there, and a tracer that comes back becomes a node. When the trace ends, each such node gets the
 equations that lead to its tracer.
 """
 
@@ -13,50 +13,50 @@ import jax.extend.core
 import jax.numpy as jnp
 
 from tf2jax_ctrl._base import _errors
-from tf2jax_ctrl._core import funnel, jax_runtime, origins, pytrees
+from tf2jax_ctrl._core import jax_runtime, origins, pytrees
 from tf2jax_ctrl._core.context import context, setting
 from tf2jax_ctrl._core.dtypes import BY_NUMPY
 from tf2jax_ctrl._core.op import Flat, Op
+from tf2jax_ctrl._core.registry import Effects
 from tf2jax_ctrl._core.shapes import shape_of
 from tf2jax_ctrl._core.tensor import Array, Tensor
-from tf2jax_ctrl._graph.steps import Step
+from tf2jax_ctrl._graph.node import Input, Node
 from tf2jax_ctrl._graph.tensors import GraphTensor
 from tf2jax_ctrl.backend._jax import primitives
 
 if TYPE_CHECKING:
-    from tf2jax_ctrl._graph.graph import Graph
+    from tf2jax_ctrl._graph.builder import GraphBuilder
 
 
 pytrees.register(GraphTensor)
 
 
 class PlainJax:
-    def __init__(self, graph: "Graph") -> None:
-        self._graph, self._parent = graph, context.recording
+    def __init__(self, builder: "GraphBuilder") -> None:
+        self._builder, self._parent = builder, context.graph
         self._outer_trace: Any = None
         self._given: dict[int, tuple[Tensor, Array]] = {}  # by the tensor's id
-        self._taken: list[tuple[Array, Step]] = []
-        graph.plain_jax = self
+        self._taken: list[tuple[Array, Node]] = []
+        builder.plain_jax = self
 
     def tracer_for(self, tensor: GraphTensor) -> Array:
         if tensor._known and not tensor.dtype._differentiable:
             return origins.evaluate(tensor)
-        self._graph.has_unknowns = True  # should JAX refuse it, tracing the Python itself may work
         if id(tensor) not in self._given:
             with jax.extend.core.set_current_trace(self._outer_trace):
                 tracer = jax.lax.optimization_barrier(jnp.zeros(tensor._value.shape, tensor._value.dtype))
             self._given[id(tensor)] = tensor, tracer
         return self._given[id(tensor)][1]
 
-    def tensor_for(self, tracer: Array) -> Tensor:
-        given, types = (
-            [tensor for tensor, _ in self._given.values()],
-            [(shape_of(tracer.shape), BY_NUMPY[tracer.dtype])],
-        )
+    def tensor_for(self, tracer: Array) -> GraphTensor:
+        given = [tensor for tensor, _ in self._given.values()]
+        node = self._unfilled(given, [(shape_of(tracer.shape), BY_NUMPY[tracer.dtype])])
+        self._taken.append((tracer, node))
+        return node.outputs[0]
+
+    def _unfilled(self, inputs: list[Tensor], types: list[Any]) -> Node:
         with setting(recorders=()):
-            step = self._graph.add(Op("jax", _too_early, closed=False), _too_early, given, types)
-        self._taken.append((tracer, step))
-        return step.outputs[0]
+            return self._builder.add_jax(Op("jax", _too_early, closed=False), inputs, types)
 
     def around(self, record: Callable[[], None]) -> None:
         def inner() -> Flat:
@@ -68,7 +68,6 @@ class PlainJax:
                 self._outer_trace = trace
             traced = jax.make_jaxpr(inner)()
             if self._taken or primitives.opened(traced).effects:
-                self._graph.has_unknowns = True
                 finish.append(traced)
 
         finish: list[Any] = []
@@ -80,25 +79,24 @@ class PlainJax:
         values = dict(zip(jaxpr.constvars, consts))
         effects = {id(eqn) for eqn in jaxpr.eqns if eqn.effects}
         left = set(effects)
-        for (_, step), var in zip(self._taken, jaxpr.outvars):
+        for (_, node), var in zip(self._taken, jaxpr.outvars):
             eqns = _leading_to(jaxpr, [var], set())
             own = effects.intersection(map(id, eqns))
             if not own <= left:
                 raise _errors.DynamicShapeError(
-                    "a JAX call with a side effect gives several tensors", step.site
+                    "a JAX call with a side effect gives several tensors", node.site
                 )
             left -= own
-            self._fill(step, jaxpr, eqns, [var], values)
+            self._fill(node, jaxpr, eqns, [var], values)
         if left:
             eqns = _leading_to(jaxpr, [], left)
             if effects.intersection(map(id, eqns)) - left:
                 raise _errors.DynamicShapeError("JAX calls with side effects depend on one another")
-            with setting(recorders=()):
-                step = self._graph.add(Op("jax", _too_early, closed=False), _too_early, ())
-            self._fill(step, jaxpr, eqns, [], values)
+            node = self._unfilled([], [])
+            self._fill(node, jaxpr, eqns, [], values)
 
     def _fill(
-        self, step: Step, jaxpr: Any, eqns: list[Any], outvars: list[Any], values: dict[Any, Any]
+        self, node: Node, jaxpr: Any, eqns: list[Any], outvars: list[Any], values: dict[Any, Any]
     ) -> None:
         read = {id(var) for eqn in eqns for var in eqn.invars} | set(map(id, outvars))
         constvars = [var for var in jaxpr.constvars if id(var) in read]
@@ -111,9 +109,13 @@ class PlainJax:
             filled = [x[1](next(given)) if isinstance(x, tuple) else x for x in consts]
             return list(jax.core.eval_jaxpr(part, filled))
 
-        step.op, step.stateful = Op("jax", run, closed=self._graph.closed), bool(effects)
-        step.uses = step.inputs = [x[0] for x in consts if isinstance(x, tuple)]
-        step.run, step.weight = lambda tensors: funnel.call(step.op, tensors), len(eqns)
+        inputs = tuple(self._builder.capture(x[0]) for x in consts if isinstance(x, tuple))
+        attrs = {
+            "fn": Op("jax", run, closed=self._builder.closed),
+            "inputs": [*map(Input, range(len(inputs)))],
+        }
+        node_effects = Effects.EXTERNAL if effects else Effects.NONE
+        self._builder.replace(node, inputs=inputs, attrs=attrs, effects=node_effects, cost=len(eqns))
 
     def _source(self, const: Any) -> Any:
         """A constant of the jaxpr as it is, or the tensor that it comes from and how."""
@@ -124,7 +126,7 @@ class PlainJax:
                 return tensor, _same
         outer = self._parent.plain_jax if self._parent is not None and self._parent.is_current() else None
         if outer is None:
-            self._graph.closed = False
+            self._builder.closed = False
             return const
         if jax.dtypes.issubdtype(const.dtype, jax.dtypes.prng_key):
             impl = jax.random.key_impl(const)

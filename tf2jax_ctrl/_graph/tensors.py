@@ -14,30 +14,50 @@ from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import SMALL
 from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.structure import composites
 from tf2jax_ctrl._core.tensor import Abstract, Array, SymbolicValueError, Tensor
 
 if TYPE_CHECKING:
-    from tf2jax_ctrl._graph.graph import Graph
+    from tf2jax_ctrl._core.cells import Cell
+    from tf2jax_ctrl._core.op import Application
+    from tf2jax_ctrl._graph.builder import GraphBuilder
+    from tf2jax_ctrl._graph.node import Node
 
-# The dtypes of flows, the tensors that stand for TensorArrays. A tape follows those of floats.
-FLOW, FLOAT_FLOW = object.__new__(DType), object.__new__(DType)
-vars(FLOW).update(vars(dtypes.variant))
-vars(FLOAT_FLOW).update(vars(dtypes.variant), _differentiable=True)
+Type = tuple[TensorShape, DType]
+
+
+def _special(like: DType, differentiable: bool = False) -> DType:
+    dtype = object.__new__(DType)
+    vars(dtype).update(vars(like), _differentiable=differentiable)
+    return dtype
+
+
+# Some values of a graph are no arrays, and have dtypes of their own. A tape follows those that hold floats.
+FLOW, FLOAT_FLOW = _special(dtypes.variant), _special(dtypes.variant, True)  # a TensorArray
+CELL, FLOAT_CELL = _special(dtypes.resource), _special(dtypes.resource, True)  # a Variable
+LOG = _special(dtypes.variant)  # the kernels that a node ran, for a derivative to walk back through
 
 
 class GraphTensor(Tensor):
-    """The result of a step, or a placeholder. An op sees its `_value` only where the whole shape is known."""
+    """An output of a node. An op sees its `_value` only where the whole shape is known.
+
+    `_op` is that node. `_node` is the last kernel inside it, by which a constant is worked out.
+    """
 
     _traced, _known = True, False
     device = ""
-    _frame: "Graph"
+    _frame: "GraphBuilder"
+    _op: "Node"
     _from_shapes = False  # it follows from constants and from sizes, so it is known once the sizes are
     _entries: tuple[int | None, ...] | None = None  # of a shape or a part of one, with None for the unknown
-    _stands_for: Any = None  # a flow's TensorArray
-    _start: Any = None  # a placeholder's value the first time, if there is one
+    _start: Tensor | None = None  # a placeholder's value the first time, if there is one
+    _link: "Application | None" = None  # for a capture, the identity from the value outside the graph
+    _is_external = False  # it is a capture of one and the same tensor on every call
+    _cell: "Cell"  # for a Variable, the one that was there while the graph was recorded
 
-    def __init__(self, graph: "Graph", shape: TensorShape, dtype: DType, name: str = "Tensor") -> None:
-        self._frame, self._shape, self.dtype, self._name = graph, shape, dtype, context.name_scope + name
+    def __init__(self, builder: Any, shape: TensorShape, dtype: DType) -> None:
+        self._frame, self.dtype = builder, dtype
+        self._shape = self._inferred = shape  # `set_shape` changes only the first
 
     @property
     def _value(self) -> Array:  # type: ignore[override]
@@ -55,16 +75,37 @@ class GraphTensor(Tensor):
         return self._shape.rank
 
     @property
+    def op(self) -> "Node":
+        return self._op
+
+    @property
+    def graph(self) -> Any:
+        return self._frame.graph
+
+    @property
+    def value_index(self) -> int:
+        outputs = self._op.outputs
+        return next((k for k, output in enumerate(outputs) if output is self), len(outputs))
+
+    @property
     def name(self) -> str:
-        return f"{self._name}:0"
+        return f"{self._op.name}:{'log' if self.dtype is LOG else self.value_index}"
+
+    def __str__(self) -> str:
+        name = f'"{self.name}", ' if self._op else ""
+        shape = "" if self._shape.rank is None else f"shape={self._shape}, "
+        return f"Tensor({name}{shape}dtype={self.dtype.name})"
+
+    def __repr__(self) -> str:
+        name = f"'{self.name}' " if self._op else ""
+        return f"<tf.Tensor {name}shape={self._shape} dtype={self.dtype.name}>"
 
     def set_shape(self, shape: Any) -> None:
         """Adds to what is known of the shape. That is checked when the graph runs."""
         super().set_shape(shape)
         merged = self._shape.merge_with(shape)
         if merged != self._shape:
-            self._frame.expect(self, merged)
-            self._shape = merged
+            (context.graph or self._frame).refine(self, merged)
 
     def _peek(self) -> None:
         return None
@@ -100,6 +141,10 @@ def is_flow(value: Any) -> bool:
     return type(value) is GraphTensor and (value.dtype is FLOW or value.dtype is FLOAT_FLOW)
 
 
+def is_cell(value: Any) -> bool:
+    return value.dtype is CELL or value.dtype is FLOAT_CELL
+
+
 def stays_on_host(value: Any) -> bool:
     """Whether a tensor or cell holds strings or a Python object."""
     dtype = getattr(value, "dtype", None)
@@ -115,6 +160,12 @@ def frameless(tensor: Tensor) -> Tensor:
     twin = Tensor(tensor._value)
     twin._frame = None
     return twin
+
+
+def tensors_in(result: Any) -> list[Tensor]:
+    if isinstance(result, Tensor):
+        return [result]
+    return [leaf for leaf in composites.flatten(result)[0] if isinstance(leaf, Tensor)]
 
 
 def snapshot(value: Any) -> Any:

@@ -31,7 +31,7 @@ def _part(shape: TensorLike, options: dict[str, Any]) -> TensorLike:
 
 
 def constant_shape(op: str, shape: TensorLike) -> tuple[int, ...]:
-    if context.recording is not None and static_value(shape) is None:
+    if context.graph is not None and static_value(shape) is None:
         raise TypeError(f"{op}: the shape must be a constant, and this one is computed by the graph.")
     return static_ints(op, "the shape", shape)
 

@@ -17,9 +17,10 @@ from tf2jax_ctrl._core.context import context, runtime, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.op import calculus
 from tf2jax_ctrl._core.operand import AnyTensor
+from tf2jax_ctrl._core.registry import Effects, OpDef, register
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, resolve
-from tf2jax_ctrl._graph.nested import recording
+from tf2jax_ctrl._graph.builder import recording
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor
 from tf2jax_ctrl._ops.strings import joining, ragged_forms  # noqa: F401 (formats ragged tensors)
@@ -148,7 +149,7 @@ def print(*inputs: Any, **kwargs: Any) -> None:
 
 def _write(line: _Line, tensors: Sequence[Tensor]) -> list[Tensor]:
     if (graph := recording()) is not None:
-        graph.add("print", functools.partial(_write, line), tensors, inputs=(), stateful=True)
+        graph.add(_PRINT, {"line": line, "tensors": list(tensors)}, sources=())
     elif tracing():
         # JAX cannot order effects over several devices.
         values = [resolve(t)._array() for t in (FAILURE.read(), *tensors)]
@@ -156,3 +157,6 @@ def _write(line: _Line, tensors: Sequence[Tensor]) -> list[Tensor]:
     else:
         line.write([resolve(t)._value for t in tensors])
     return []
+
+
+_PRINT = register(OpDef("print", _write, effects=Effects.EXTERNAL, tf="PrintV2"))

@@ -1,4 +1,4 @@
-"""Ops that call back into Python. They are never compiled, so each is a cut in the graph of a `tf.function`.
+"""Ops that call back into Python. They are never compiled, so each is a graph break in a `tf.function`.
 
 A callback from compiled code would need its results' shapes beforehand, and would see stale Variables.
 """
@@ -15,11 +15,12 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import can_run_op_by_op, context, graph_being_recorded, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import SMALL
+from tf2jax_ctrl._core.registry import Effects, OpDef, register
 from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.structure import composites
 from tf2jax_ctrl._core.structure.specs import DenseSpec, TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._graph.nested import recording
+from tf2jax_ctrl._graph.builder import recording
 
 Function = Callable[..., Any]
 
@@ -33,13 +34,13 @@ _OP_ERRORS = {
 }
 
 
-def _cut(op: str) -> _errors.DynamicShapeError:
+def _graph_break(op: str) -> _errors.DynamicShapeError:
     return _errors.DynamicShapeError(f"{op} runs Python, whose results can have any shape")
 
 
 def _require_python(op: str) -> None:
     if not can_run_op_by_op():
-        raise _cut(op)
+        raise _graph_break(op)
 
 
 def _specs(Tout: Any) -> list[TensorSpec]:
@@ -47,20 +48,16 @@ def _specs(Tout: Any) -> list[TensorSpec]:
     return [t if isinstance(t, TensorSpec) else TensorSpec(None, t) for t in given]
 
 
-def _as_step(op: str, run: Function, inp: Sequence[Any], Tout: Any, **fields: Any) -> Any:
-    """The call as a step of the graph that is being recorded. `run` takes the inputs and a list for Tout."""
+def _add_node(
+    op: OpDef, inp: Sequence[Any], Tout: Any, name: str | None, stateful: bool = True, **arguments: Any
+) -> Any:
+    """The call as a node of the graph that is being recorded."""
     specs = _specs(Tout)
     types = [(spec.shape, spec.dtype if dtypes.X64 else dtypes.narrowed(spec.dtype)) for spec in specs]
-    step = graph_being_recorded().add(
-        op,
-        lambda values: run(values, specs),
-        [convert_to_tensor(x) for x in inp],
-        types,
-        cut=_cut(op),
-        calls_python=True,
-        **{"stateful": True, **fields},
-    )
-    return list(step.outputs) if isinstance(Tout, list | tuple) else step.outputs[0]
+    arguments |= {"inp": [convert_to_tensor(x) for x in inp], "Tout": specs} if arguments else {}
+    effects, sources = Effects.EXTERNAL if stateful else Effects.NONE, () if op.no_gradient else None
+    outputs = graph_being_recorded().add(op, arguments, types, name, effects, sources=sources)
+    return outputs if isinstance(Tout, list | tuple) else outputs[0]
 
 
 class _as_an_op:
@@ -68,15 +65,15 @@ class _as_an_op:
 
     def __init__(self, op: str) -> None:
         self._op = op
-        self._eager = setting(graph=False, hosting=None, convert=None, created=None, streams=None)
+        self._eager = setting(in_function=False, executor=None, convert=None, created=None, streams=None)
 
     def __enter__(self) -> None:
-        self._step, _errors.running.step = _errors.running.step, None
+        self._step, _errors.running.instruction = _errors.running.instruction, None
         self._eager.__enter__()
 
     def __exit__(self, cls: Any, error: BaseException | None, traceback: Any) -> None:
         self._eager.__exit__()
-        _errors.running.step = self._step
+        _errors.running.instruction = self._step
         if isinstance(error, Exception) and not isinstance(
             error, _errors.OpError | _errors.DynamicShapeError
         ):
@@ -152,7 +149,7 @@ def py_function(
     if any(map(_is_composite, _nest.leaves([list(inp), Tout]))):
         return _on_components(func, inp, Tout)
     if recording() is not None:
-        return _as_step("py_function", functools.partial(py_function, func), inp, Tout)
+        return _add_node(_PY_FUNCTION, inp, Tout, name, func=func)
     _require_python("py_function")
     args = [convert_to_tensor(x) for x in inp]
     with _as_an_op("py_function"):
@@ -186,10 +183,9 @@ def numpy_function(
     if func is None or inp is None:
         return _decorated(numpy_function, func, Tout)
     if recording() is not None:
-        run = functools.partial(numpy_function, func, stateful=stateful)
-        return _as_step("numpy_function", run, inp, Tout, stateful=stateful, inputs=())
+        return _add_node(_NUMPY_FUNCTION, inp, Tout, name, stateful, func=func)
     _require_python("numpy_function")
-    if context.graph:
+    if context.in_function:
         args = [_array(x)[()] for x in inp]
         with _as_an_op("numpy_function"):
             return _typed(func(*args), Tout, _exactly)
@@ -201,6 +197,14 @@ def numpy_function(
 def timestamp(name: str | None = None) -> Tensor:
     """The seconds since the epoch."""
     if recording() is not None:
-        return _as_step("timestamp", lambda *_: [timestamp()], (), TensorSpec([], dtypes.float64))
+        return _add_node(_TIMESTAMP, (), TensorSpec([], dtypes.float64), name)
     _require_python("timestamp")
     return convert_to_tensor(time.time(), dtypes.float64)
+
+
+_CALLS_PYTHON = Effects.HOST | Effects.PYTHON
+_PY_FUNCTION = register(OpDef("py_function", py_function, effects=_CALLS_PYTHON, tf="EagerPyFunc"))
+_NUMPY_FUNCTION = register(
+    OpDef("numpy_function", numpy_function, effects=_CALLS_PYTHON, tf="PyFunc", no_gradient=True)
+)
+_TIMESTAMP = register(OpDef("timestamp", timestamp, effects=_CALLS_PYTHON, tf="Timestamp"))

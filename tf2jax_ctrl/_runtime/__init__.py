@@ -1,1 +1,1 @@
-"""Frames, traced programs and closures: all that knows of jaxprs above `backend`. It imports jax."""
+"""How a graph runs: the interpreter, segments and their policy, resumable loops, and staging into JAX."""

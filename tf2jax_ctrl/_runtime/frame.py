@@ -9,12 +9,15 @@ import jax.numpy as jnp
 from tf2jax_ctrl._base._errors import DynamicShapeError
 from tf2jax_ctrl._core import jax_runtime, kernels, origins
 from tf2jax_ctrl._core.cells import Cell
+from tf2jax_ctrl._core.checks import FAILURE, no_failure_yet
 from tf2jax_ctrl._core.context import outside_traces, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.funnel import SMALL, apply
-from tf2jax_ctrl._core.op import IDENTITY, Node, kernel_op
-from tf2jax_ctrl._core.tensor import Array, Tensor
+from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.op import IDENTITY, Application, kernel_op
+from tf2jax_ctrl._core.tensor import Array, Tensor, resolve
 from tf2jax_ctrl._core.xp import Namespace, custom_tangent
+from tf2jax_ctrl._graph.graph import Graph
+from tf2jax_ctrl._runtime.interpreter import is_small_integer
 
 _NO_GRADIENT = kernel_op(kernels.stop_gradient)
 
@@ -34,8 +37,10 @@ class Frame:
 
     is_body = False
 
-    def __init__(self, parent: Any, outer_trace: Any) -> None:
-        self.parent, self._outer_trace = parent, outer_trace
+    def __init__(self, parent: Any, outer_trace: Any, follows_itself: bool) -> None:
+        """With `follows_itself`, the code runs again even after one of its own checks has failed."""
+        self.parent, self._outer_trace, self._follows_itself = parent, outer_trace, follows_itself
+        self.graph, self.asked_about = Graph("trace"), set[Cell]()
         self.trace_state = jax_runtime.trace_state()
         self.captures: dict[int, tuple[Tensor, Tensor]] = {}  # by id: the outside tensor and its stand-in
         self.entries: dict[Cell, Tensor] = {}  # each cell's value as this step or call begins
@@ -52,7 +57,7 @@ class Frame:
         tensor = Tensor(tracer)
         tensor._frame, tensor._frame_input = self, True
         if start is not None:
-            tensor._node = Node(_NO_GRADIENT, [start], [tensor])
+            tensor._node = Application(_NO_GRADIENT, [start], [tensor])
         return tensor
 
     def _placeholder(self, like: Tensor) -> Array:
@@ -67,7 +72,7 @@ class Frame:
             else:
                 # Two tensors can share one buffer and still need separate gradients, so each has its own.
                 inside = Tensor(self._placeholder(outside))
-                inside._node, inside._known = Node(IDENTITY, [outside], [inside]), outside._known
+                inside._node, inside._known = Application(IDENTITY, [outside], [inside]), outside._known
             inside._frame = self
             self.captures[id(outside)] = outside, inside
         return self.captures[id(outside)][1]
@@ -96,9 +101,22 @@ class Frame:
         with setting(recorders=()):
             return apply(_read, value, self.handles[cell])
 
-    def write(self, cell: Cell, tensor: Tensor) -> None:
+    def write(self, cell: Cell, tensor: Tensor, is_gated: bool = False) -> None:
         self._enter(cell)
-        self.writes[cell] = tensor
+        with setting(recorders=()):
+            if cell.dtype._differentiable:
+                tensor = apply(kernels.stop_gradient, tensor)
+            if cell.is_gated and not is_gated and (is_clean := no_failure_yet()) is not None:
+                tensor = apply(kernels.either, is_clean, tensor, self.writes.get(cell, self.entries[cell]))
+        self.writes[cell] = resolve(tensor)
+
+    def may_have_failed(self) -> bool:
+        """Whether a check may have failed by the time that the code being traced here runs."""
+        return (
+            self._follows_itself
+            or FAILURE in self.writes
+            or bool(self.parent and self.parent.may_have_failed())
+        )
 
     def has_written(self, cell: Cell) -> bool:
         return cell in self.writes or (self.parent is not None and self.parent.has_written(cell))
@@ -116,7 +134,3 @@ class Frame:
                 cell.value = state
         with outside_traces():
             return convert_to_tensor(value)._value
-
-
-def is_small_integer(tensor: Tensor) -> bool:
-    return not tensor.dtype._differentiable and tensor._value.size <= SMALL

@@ -7,11 +7,11 @@ import jax
 import jax.extend.core
 
 from tf2jax_ctrl._core import jax_runtime, origins
-from tf2jax_ctrl._core.cells import Cell
-from tf2jax_ctrl._core.checks import FAILURE
+from tf2jax_ctrl._core.cells import Cell, write_all
+from tf2jax_ctrl._core.checks import FAILURE, raise_if_shapes_differ
 from tf2jax_ctrl._core.context import context, setting
 from tf2jax_ctrl._core.funnel import call
-from tf2jax_ctrl._core.op import Flat, Op, Reach
+from tf2jax_ctrl._core.op import Flat, Op, Reach, reach_of
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._runtime.frame import Frame
 from tf2jax_ctrl.backend._jax import gate, primitives
@@ -62,37 +62,33 @@ class Program:
 
 
 def _sources(frame: Frame, args: list[Tensor], results: list[Tensor]) -> list[set[Any]]:
-    found: dict[int, set[Any]] = {id(t): {i} for i, t in enumerate(args)}
-    found |= {id(inside): {("capture", key)} for key, (_, inside) in frame.captures.items()}
-    found |= {id(t): {cell} for cell, t in frame.handles.items()}
-    everything = set().union(*found.values())
-    found |= {id(t): set() for t in frame.entries.values()}
-
-    def of(tensor: Tensor) -> set[Any]:
-        if not (tensor.dtype._differentiable and tensor._traced):
-            return set()
-        # A tracer with no history comes from plain JAX code, which may have used anything.
-        return found.get(id(tensor), everything)
-
-    for node in origins.ancestry(results, lambda t: id(t) in found or not t.dtype._differentiable):
-        reach, inputs = node.op.reach(node), [of(t) for t in node.inputs]
-        for j, output in enumerate(node.outputs):
-            used = inputs if reach is None else [inputs[i] for i in reach[j]]
-            found[id(output)] = set().union(*used) if node.op.closed else everything
-    return [of(t) for t in results]
+    keys: list[Any] = [*range(len(args)), *(("capture", key) for key in frame.captures), *frame.handles]
+    starts = [*args, *(inside for _, inside in frame.captures.values()), *frame.handles.values()]
+    ends = set(map(id, (*starts, *frame.entries.values())))
+    nodes = origins.ancestry(results, lambda t: id(t) in ends or not t.dtype._differentiable)
+    # A tracer with no history, or from an op that is not closed, comes from plain JAX. It may use anything.
+    opaque = [t for node in nodes if not node.op.closed for t in node.outputs]
+    opaque += [t for t in (*results, *(t for node in nodes for t in node.inputs)) if t._node is None]
+    opaque = [t for t in {id(t): t for t in opaque}.values() if t._traced and id(t) not in ends]
+    return [
+        set(keys) if max(numbers, default=-1) >= len(keys) else {keys[k] for k in numbers}
+        for numbers in reach_of(nodes, [*starts, *opaque], results)
+    ]
 
 
-def stage(fn: Callable[[list[Tensor]], Sequence[Tensor]], arguments: Sequence[Argument]) -> Program:
+def stage(
+    fn: Callable[[list[Tensor]], Sequence[Tensor]],
+    arguments: Sequence[Argument],
+    follows_itself: bool = False,
+) -> Program:
     """Traces `fn` once. Tapes outside do not see its ops, and its assignments do not happen yet."""
-    parent = context.frame
-    # Under the user's own transformation, a full buffer would go unreported.
-    room = context.room if FAILURE.writable() else None
+    parent = context.trace
     made: list[Any] = []
 
     def inner(live: Any, *tracers: Any) -> Flat:
-        frame = Frame(parent, made.pop())
+        frame = Frame(parent, made.pop(), follows_itself)
         with (
-            setting(frame=frame, recorders=(), recording=None, hosting=None, keep_origins=True, room=room),
+            setting(trace=frame, recorders=(), graph=None, executor=None, keep_origins=True),
             gate.scope(live),
         ):
             args = [frame.adopt(tracer, argument.start) for tracer, argument in zip(tracers, arguments)]
@@ -164,7 +160,7 @@ class Closure:
         return Op(name, run, [*reach, *[frozenset()] * len(self.written)], self.closed)
 
     def call(self, op: Op, inputs: Sequence[Tensor], instead: Mapping[Cell, Cell] = SAME) -> list[Tensor]:
-        """Runs `op` and makes its assignments, unless one of its checks failed. `instead` swaps cells."""
+        """Runs `op` and makes its assignments, which stop at a failed check. `instead` swaps cells."""
         outputs = call(
             op, [*inputs, *self.captures, *[instead.get(cell, cell).read() for cell in self.cells]]
         )
@@ -172,10 +168,12 @@ class Closure:
             return outputs
         count = len(outputs) - len(self.written)
         writes = dict(zip(self.written, outputs[count:]))
-        if FAILURE in writes:
-            FAILURE.write(writes.pop(FAILURE))
-        for cell, tensor in writes.items():
-            instead.get(cell, cell).write(tensor)
+        failure = writes.pop(FAILURE, None)
+        if failure is not None and not failure._traced:
+            raise_if_shapes_differ(failure._value)
+        write_all([instead.get(cell, cell) for cell in writes], list(writes.values()), is_gated=True)
+        if failure is not None:
+            FAILURE.write(failure)
         return outputs[:count]
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl._base import _extras
+
 Block = tuple[tuple[int, int], ...]  # a start and a stop for each dimension
 
 _BACKGROUNDS = ("#393b79", "#637939", "#8c6d31", "#843c39", "#7b4173", "#31688e", "#2a7f62")
@@ -23,10 +25,7 @@ def show_sharding(x: Any, *, color: bool | None = None) -> None:
         x: What to show.
         color: Whether to colour the blocks. By default, only on a terminal.
     """
-    try:
-        import rich  # noqa: F401
-    except ImportError:
-        raise ImportError("show_sharding draws with rich. Run: pip install 'tf2jax_ctrl[display]'") from None
+    _extras.require("rich", "display", "show_sharding")
     array, jax = _array_of(x), sys.modules.get("jax")
     shape, title = array.shape, f"{array.dtype}{list(array.shape)}"
 

@@ -1,8 +1,11 @@
 """Varints: numbers written seven bits to a byte, the lowest first. A high bit says that more follow."""
 
+from tf2jax_ctrl._base import _errors
+
 LONGEST = 10  # the bytes that 64 bits take
 
 
+@_errors.shown_as_base
 class Corrupt(ValueError):
     """The bytes are not what was written."""
 

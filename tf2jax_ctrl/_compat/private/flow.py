@@ -17,7 +17,7 @@ from tf2jax_ctrl._program.function.vectorized import vectorized_map
 
 def GraphOrParentsInXlaContext(graph: Any) -> bool:
     """Whether the running code is under `jit_compile=True`, where libraries keep to fixed shapes."""
-    return context.graph and context.jit_compile
+    return context.in_function and context.jit_compile
 
 
 def case_helper(

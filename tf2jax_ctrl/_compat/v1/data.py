@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl._library.data.dataset import DatasetV2
-from tf2jax_ctrl._library.data.elements import Layout
+from tf2jax_ctrl._library.data.elements import ElementLayout
 from tf2jax_ctrl._library.data.iterator import Iterator
 
 
@@ -13,7 +13,7 @@ def make_one_shot_iterator(dataset: DatasetV2) -> Iterator:
 
 
 def _of_each_spec(source: Any, read: Callable[[Any], Any]) -> Any:
-    layout = Layout(source.element_spec)
+    layout = ElementLayout(source.element_spec)
     return layout.structure.unflatten(map(read, layout.leaves))
 
 

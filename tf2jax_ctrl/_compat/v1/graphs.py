@@ -59,12 +59,12 @@ class variable_scope(contextlib.ContextDecorator):
 
 def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
     """A tensor with no value, in a graph that is recorded only for its shapes, as Keras's are."""
-    if context.recording is None:
+    if context.graph is None:
         raise NotImplementedError(
             "tf.compat.v1.placeholder: the v1 graph and session API is out of scope for tf2jax_ctrl. Put the "
             "code in a tf.function, and pass the value as an argument."
         )
-    return context.recording.placeholder(shape, dtype, name=name)
+    return context.graph.placeholder(shape, dtype, name=name)
 
 
 def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Any:
@@ -101,6 +101,6 @@ def control_flow_v2_enabled() -> bool:
 @contextlib.contextmanager
 def eager_mode() -> Iterator[None]:
     """A block of eager code, outside any `tf.function`."""
-    if context.graph:
+    if context.in_function:
         raise NotImplementedError("eager_mode() cannot leave a tf.function. Use tf.init_scope().")
     yield

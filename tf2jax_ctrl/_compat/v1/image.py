@@ -83,7 +83,7 @@ def resize_image_with_pad(
     align_corners: bool = False,
 ) -> Tensor:
     # In a graph, TensorFlow cannot tell that the image has the size already.
-    options = {"keep_if_same": not context.graph, "half_pixel": False, "align_corners": align_corners}
+    options = {"keep_if_same": not context.in_function, "half_pixel": False, "align_corners": align_corners}
     return resizing.resized_with_pad(image, target_height, target_width, _name_of(method), **options)
 
 

@@ -31,6 +31,14 @@ class Carried:
     def _decompose(self) -> tuple[Form, list[Tensor]]:
         raise NotImplementedError
 
+    def _summary(self) -> Any:
+        """All that compiled code which takes it depends on, at less cost than taking it apart."""
+        raise NotImplementedError
+
+    def _settled(self) -> Any:
+        """As the host keeps it, after compiled code has given it."""
+        return self
+
 
 class _TensorForm:
     rebuild = staticmethod(next)

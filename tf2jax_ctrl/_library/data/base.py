@@ -15,7 +15,7 @@ from tf2jax_ctrl._core.structure.composites import CompositeTensor
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tracking.trackable import Trackable
 from tf2jax_ctrl._graph.host import HANDLE, on_host
-from tf2jax_ctrl._library.data.elements import ElementsSpec, Layout
+from tf2jax_ctrl._library.data.elements import ElementLayout, ElementsSpec
 from tf2jax_ctrl._library.data.evaluation import running
 from tf2jax_ctrl._library.data.options import Options
 from tf2jax_ctrl._library.data.pipeline import Pipeline
@@ -39,7 +39,7 @@ class DatasetSpec(ElementsSpec):
         return self._element_spec, self._dataset_shape
 
     def _from_components(self, components: Tensor) -> "DatasetV2":
-        dataset = _new("_VariantDataset", components, Layout(self._element_spec))
+        dataset = _new("_VariantDataset", components, ElementLayout(self._element_spec))
         dataset._dataset_shape = self._dataset_shape
         return dataset
 
@@ -56,7 +56,7 @@ class DatasetBase(CompositeTensor, Trackable):
     """A handle on a Pipeline, with the layout of its elements."""
 
     _handle: Tensor
-    _layout: Layout
+    _layout: ElementLayout
     _kind: str | None = None  # the class that TensorFlow would print
     _options: Options | None = None
     _dataset_shape = TensorShape([])
@@ -77,7 +77,7 @@ class DatasetBase(CompositeTensor, Trackable):
         return f"<{self._kind or type(self).__name__} element_spec={self.element_spec!r}>"
 
 
-def _new(kind: str, handle: Tensor, layout: Layout) -> "DatasetV2":
+def _new(kind: str, handle: Tensor, layout: ElementLayout) -> "DatasetV2":
     dataset = object.__new__(DatasetSpec.value_type)
     dataset._kind, dataset._handle, dataset._layout = kind, handle, layout
     return dataset
@@ -87,11 +87,11 @@ def _varies(tensor: Tensor) -> bool:
     return tensor.dtype is not dtypes.resource and static_value(tensor) is None
 
 
-def build(kind: str, layout: Layout, make: Callable[..., Pipeline], *inputs: Any) -> "DatasetV2":
+def build(kind: str, layout: ElementLayout, make: Callable[..., Pipeline], *inputs: Any) -> "DatasetV2":
     """The dataset whose pipeline is `make(*inputs)`, where each input is given in the host's form."""
     tensors = [x._handle if isinstance(x, DatasetBase) else x for x in inputs]
     # In a function of elements, these may follow from chance or from a Variable. A checkpoint holds them.
-    varying = [at for at, x in enumerate(tensors) if context.recording is not None and _varies(x)]
+    varying = [at for at, x in enumerate(tensors) if context.graph is not None and _varies(x)]
 
     def made(*given: Any) -> list[Pipeline]:
         values = list(given)

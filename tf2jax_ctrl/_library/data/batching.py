@@ -19,7 +19,7 @@ from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._library.data import elements, stacking
 from tf2jax_ctrl._library.data.applying import Plain, mapped
 from tf2jax_ctrl._library.data.base import DatasetBase, build, constant, flag, integer, invalid, positive
-from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.elements import Element, ElementLayout
 from tf2jax_ctrl._library.data.flattening import flattened
 from tf2jax_ctrl._library.data.pipeline import UNKNOWN, Pipeline, Stream
 from tf2jax_ctrl._ops.ragged.spec import RaggedTensorSpec
@@ -145,13 +145,13 @@ def sparse_batch(self: DatasetBase, batch_size: Any, row_shape: Any, name: str |
     def make(source: Pipeline, size: np.ndarray, row_shape: np.ndarray) -> Pipeline:
         return in_batches("sparse_batch", source, size, False, lambda rows: _sparse(rows, row_shape))
 
-    layout = Layout(SparseTensorSpec([None, *shape], spec.dtype))
+    layout = ElementLayout(SparseTensorSpec([None, *shape], spec.dtype))
     return build(
         "DenseToSparseBatch", layout, make, self, integer("sparse_batch", "batch_size", batch_size), vector
     )
 
 
-def _rows(source: Pipeline, batch: Layout, row: Layout, size: int = UNKNOWN) -> Pipeline:
+def _rows(source: Pipeline, batch: ElementLayout, row: ElementLayout, size: int = UNKNOWN) -> Pipeline:
     slices = Plain(lambda element: [stacking.rows_of(batch, row, element)])
     return flattened(mapped(source, slices, makes_datasets=True), size)
 
@@ -174,7 +174,7 @@ class _Rebatched(Stream):
     sizes: list[int]
     drops: bool
     stack: stacking.Stack
-    layout: Layout
+    layout: ElementLayout
     turn: int = 0
     has_ended: bool = False
 
@@ -214,7 +214,7 @@ def rebatch(
     return build("Rebatch", layout, make, self, sizes, drop)
 
 
-def _for_each_leaf(layout: Layout, what: str, value: Any) -> list[Any]:
+def _for_each_leaf(layout: ElementLayout, what: str, value: Any) -> list[Any]:
     try:
         return layout.structure.match(value, shallow=True)
     except _nest.Mismatch as mismatch:

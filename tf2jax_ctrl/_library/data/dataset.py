@@ -110,7 +110,7 @@ class DatasetV2(DatasetBase):
 
     def as_numpy_iterator(self) -> NumpyIterator:
         """A pass over the elements, as read-only NumPy arrays."""
-        if context.graph:
+        if context.in_function:
             raise RuntimeError("as_numpy_iterator works only eagerly. In tf.function, loop over the dataset.")
         for leaf in self._layout.leaves:
             if isinstance(leaf, DatasetSpec):
@@ -123,7 +123,7 @@ class DatasetV2(DatasetBase):
         return on_host("Dataset.cardinality", lambda source: [source.size], [self._handle], [spec])[0]
 
     def __len__(self) -> int:
-        if context.graph:
+        if context.in_function:
             raise TypeError("len(dataset) works only eagerly. Use dataset.cardinality().")
         size = int(self.cardinality())
         if size < 0:

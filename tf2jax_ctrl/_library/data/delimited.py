@@ -17,7 +17,7 @@ from tf2jax_ctrl._library.data import files
 from tf2jax_ctrl._library.data.applying import Plain, mapped
 from tf2jax_ctrl._library.data.base import AUTOTUNE, flag, invalid
 from tf2jax_ctrl._library.data.dataset import DatasetV2
-from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.elements import Element, ElementLayout
 from tf2jax_ctrl._library.data.pipeline import Pipeline
 from tf2jax_ctrl._library.data.reading import FileStream
 from tf2jax_ctrl._library.io import compression, gfile
@@ -109,7 +109,7 @@ class CsvDataset(DatasetV2):
         exclude_cols: Any = None,
     ) -> None:
         defaults = list(map(_default, record_defaults))
-        layout = Layout(tuple(TensorSpec([], default.dtype) for default in defaults))
+        layout = ElementLayout(tuple(TensorSpec([], default.dtype) for default in defaults))
         columns = [
             convert_to_tensor([] if x is None else x, dtypes.int64) for x in (select_cols, exclude_cols)
         ]

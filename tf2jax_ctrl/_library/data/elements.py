@@ -11,6 +11,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.registry import Effects, OpDef, register
 from tf2jax_ctrl._core.structure import composites
 from tf2jax_ctrl._core.structure.specs import BatchableTypeSpec, TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
@@ -53,19 +54,23 @@ class ArraySpec(TensorArraySpec):
     _component_specs = HANDLE
 
     def _to_components(self, value: TensorArray) -> Tensor:
-        if (graph := context.recording) is None:
+        if (builder := context.graph) is None:
             return Handle(value)
-        flow, types = in_graph(value).flow, [(HANDLE.shape, HANDLE.dtype)]
-        return graph.add("Handle", lambda given: [self._to_components(*given)], [flow], types).outputs[0]
+        return builder.add(_TO_HANDLE, {"target": in_graph(value).flow}, [(HANDLE.shape, HANDLE.dtype)])[0]
 
     def _from_components(self, components: Any) -> TensorArray:
-        if (graph := context.recording) is None:
+        if (builder := context.graph) is None:
             return components.target
         lineage = Lineage(self.dtype, None, self.dynamic_size, self.infer_shape, self.shape)
-        step = graph.add(
-            "TensorArray", lambda given: [self._from_components(*given)], [components], [lineage.flow_type]
-        )
-        return lineage.rebuild(iter(step.outputs))
+        return lineage.rebuild(iter(builder.add(_FROM_HANDLE, {"handle": components}, [lineage.flow_type])))
+
+
+def _target(handle: Handle) -> Any:
+    return handle.target
+
+
+_TO_HANDLE = register(OpDef("TensorArray.to_handle", Handle, effects=Effects.HOST))
+_FROM_HANDLE = register(OpDef("TensorArray.from_handle", _target, effects=Effects.HOST))
 
 
 def _split(value: Any, depth: int) -> _nest.Level | None:
@@ -99,7 +104,7 @@ def on_the_host(tensor: Tensor) -> Any:
     return tensor.target if isinstance(tensor, Handle) else np.asarray(tensor._value)
 
 
-class Layout:
+class ElementLayout:
     """A nest of specs, and the way between the values that fit it and their flat components."""
 
     def __init__(self, spec: Any) -> None:
@@ -117,8 +122,8 @@ class Layout:
         self.spans = [slice(start, end) for start, end in itertools.pairwise(ends)]  # one for each leaf
         self.has_handles = any(part.dtype is dtypes.resource for part in self.specs)
 
-    def with_leaves(self, leaves: Sequence[Any]) -> "Layout":
-        return Layout(self.structure.unflatten(leaves))
+    def with_leaves(self, leaves: Sequence[Any]) -> "ElementLayout":
+        return ElementLayout(self.structure.unflatten(leaves))
 
     def components(self, leaves: Sequence[Any]) -> list[Tensor]:
         """The tensors in the leaves of a value that fits."""
@@ -148,7 +153,7 @@ class Layout:
     def element(self, leaves: Sequence[Any]) -> Element:
         return list(map(on_the_host, self.components(leaves)))
 
-    def joined(self, other: "Layout") -> "Layout | None":
+    def joined(self, other: "ElementLayout") -> "ElementLayout | None":
         """The narrowest layout that covers both, if there is one."""
         try:
             theirs = self.structure.match(other.spec)
@@ -158,11 +163,11 @@ class Layout:
         return None if any(leaf is None for leaf in leaves) else self.with_leaves(leaves)
 
 
-def describe(value: Any) -> tuple[Layout, Sequence[Any]]:
+def describe(value: Any) -> tuple[ElementLayout, Sequence[Any]]:
     """The layout of `value`, and its leaves as tensors, composites and Nones."""
     leaves, structure = flatten(value)
     leaves = [_as_leaf(leaf) for leaf in leaves]
-    return Layout(structure.unflatten(map(_spec_of, leaves))), leaves
+    return ElementLayout(structure.unflatten(map(_spec_of, leaves))), leaves
 
 
 class ElementsSpec(TypeSpec):

@@ -15,7 +15,7 @@ from tf2jax_ctrl._library.data.applying import Plain, mapped
 from tf2jax_ctrl._library.data.base import AUTOTUNE, DatasetBase, build, integer, positive
 from tf2jax_ctrl._library.data.cursor import Cursor
 from tf2jax_ctrl._library.data.dataset import DatasetV2
-from tf2jax_ctrl._library.data.elements import Layout
+from tf2jax_ctrl._library.data.elements import ElementLayout
 from tf2jax_ctrl._library.data.flattening import flattened, interleaved
 from tf2jax_ctrl._library.data.pipeline import Pipeline
 from tf2jax_ctrl._library.data.reading import FixedRecords, Lines, Records
@@ -37,7 +37,12 @@ def text_option(value: Any) -> Tensor:
 
 
 def reading(
-    op: str, layout: Layout, reader: Callable[..., Any], filenames: Any, parallel_reads: Any, *options: Tensor
+    op: str,
+    layout: ElementLayout,
+    reader: Callable[..., Any],
+    filenames: Any,
+    parallel_reads: Any,
+    *options: Tensor,
 ) -> DatasetV2:
     """The elements of each file, or of `parallel_reads` files in turn.
 
@@ -81,7 +86,9 @@ class TextLineDataset(DatasetV2):
         name: str | None = None,
     ) -> None:
         reader, kind = _text_reader, text_option(compression_type)
-        self._become(reading("TextLineDataset", Layout(STRING), reader, filenames, num_parallel_reads, kind))
+        self._become(
+            reading("TextLineDataset", ElementLayout(STRING), reader, filenames, num_parallel_reads, kind)
+        )
 
 
 class TFRecordDataset(DatasetV2):
@@ -96,7 +103,9 @@ class TFRecordDataset(DatasetV2):
         name: str | None = None,
     ) -> None:
         reader, kind = _record_reader, text_option(compression_type)
-        self._become(reading("TFRecordDataset", Layout(STRING), reader, filenames, num_parallel_reads, kind))
+        self._become(
+            reading("TFRecordDataset", ElementLayout(STRING), reader, filenames, num_parallel_reads, kind)
+        )
 
 
 class FixedLengthRecordDataset(DatasetV2):
@@ -125,7 +134,7 @@ class FixedLengthRecordDataset(DatasetV2):
 
         options = [text_option(compression_type), integer(op, "record_bytes", record_bytes)]
         options += [integer(op, what, 0 if value is None else value) for what, value in named.items()]
-        self._become(reading(op, Layout(STRING), reader, filenames, num_parallel_reads, *options))
+        self._become(reading(op, ElementLayout(STRING), reader, filenames, num_parallel_reads, *options))
 
 
 class TFRecordWriter:

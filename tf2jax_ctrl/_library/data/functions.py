@@ -1,38 +1,33 @@
 """The user's functions of elements: recorded once as graphs, and bound to what they close over."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tf2jax_ctrl._base._errors import DynamicShapeError
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import as_users_code, context, setting
-from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.registry import Effects, OpDef, register
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._graph.graph import Graph
-from tf2jax_ctrl._graph.host import Handle
+from tf2jax_ctrl._graph.host import HANDLE, Handle
 from tf2jax_ctrl._library.data import elements
 from tf2jax_ctrl._library.data.base import DatasetSpec
 from tf2jax_ctrl._library.data.calls import Recorded
-from tf2jax_ctrl._library.data.elements import Layout
+from tf2jax_ctrl._library.data.elements import ElementLayout
 from tf2jax_ctrl._library.data.streams import Streams
-from tf2jax_ctrl._program.function.forms import Form
+from tf2jax_ctrl._program.function.forms import CallForm
 from tf2jax_ctrl._program.function.modes import call_in_graph
 from tf2jax_ctrl._program.function.trace import Trace
 
 
-def _handle(recorded: Recorded, borrowed: Sequence[Any], values: Sequence[Any]) -> list[Tensor]:
+def _handle(function: Recorded, borrowed: Sequence[Any]) -> Tensor:
     """A handle on the function, with the values that the graphs around it have for what it borrows."""
-    if (graph := context.recording) is None:
-        return [Handle(recorded.given(dict(zip(map(id, borrowed), values))))]
-    again, cut = (
-        functools.partial(_handle, recorded, borrowed),
-        DynamicShapeError("a dataset runs on the host"),
-    )
-    return list(
-        graph.add("Function", again, values, [(TensorShape([]), dtypes.resource)], inputs=(), cut=cut).outputs
-    )
+    if (builder := context.graph) is None:
+        return Handle(function.given(borrowed))
+    arguments = {"function": function, "borrowed": list(borrowed)}
+    return builder.add(_FUNCTION, arguments, [(HANDLE.shape, HANDLE.dtype)], sources=())[0]
+
+
+_FUNCTION = register(OpDef("data.function", _handle, effects=Effects.HOST))
 
 
 class ElementFunction:
@@ -41,9 +36,9 @@ class ElementFunction:
     A pipeline is given `handle`, and calls `start` on the object behind it for each pass.
     """
 
-    result: Layout
+    result: ElementLayout
 
-    def __init__(self, op: str, fn: Callable[..., Any], given: Layout) -> None:
+    def __init__(self, op: str, fn: Callable[..., Any], given: ElementLayout) -> None:
         if not callable(fn):
             raise TypeError(f"{op} needs a function, not a {type(fn).__name__}.")
         self._op = op
@@ -60,9 +55,9 @@ class ElementFunction:
         arguments: Any = tuple(TensorSpec(spec.shape, spec.dtype) for spec in given.specs), {}
         streams = Streams()
         with as_users_code(), setting(created=[], loose_shapes=False, observer=None, own_streams=streams):
-            trace = Trace(Graph(op), flat, Form.of(arguments), arguments, ())
-        borrowed = trace._borrowed
-        [self.handle] = _handle(Recorded(trace, given, streams), borrowed, borrowed)
+            trace = Trace(op, flat, CallForm.of(arguments), arguments, ())
+        function = Recorded(trace, given, streams)
+        self.handle = _handle(function, function.borrowed)
 
     def returning_scalar(self, dtype: dtypes.DType) -> Tensor:
         """`handle`, for a function that must return one scalar."""
@@ -71,20 +66,24 @@ class ElementFunction:
             raise ValueError(f"{self._op}: the function must return a scalar {dtype!r} tensor, not {spec}.")
         return self.handle
 
-    def inner_layout(self) -> Layout:
+    def inner_layout(self) -> ElementLayout:
         """The layout of the elements of the dataset that the function must return."""
         spec = self.result.spec
         if not isinstance(spec, DatasetSpec):
             raise TypeError(f"{self._op}: the function must return a Dataset, not {spec}.")
-        return Layout(spec.element_spec)
+        return ElementLayout(spec.element_spec)
 
 
 def with_state(
-    op: str, fn: Callable[..., Any], state: Layout, given: Layout, new_state: Callable[[Layout], Layout]
-) -> tuple[ElementFunction, Layout]:
+    op: str,
+    fn: Callable[..., Any],
+    state: ElementLayout,
+    given: ElementLayout,
+    new_state: Callable[[ElementLayout], ElementLayout],
+) -> tuple[ElementFunction, ElementLayout]:
     """`fn(state, element)`, traced until the layout of the state covers that of `new_state(its result)`."""
     while True:
-        traced = ElementFunction(op, fn, Layout((state.spec, given.spec)))
+        traced = ElementFunction(op, fn, ElementLayout((state.spec, given.spec)))
         returned = new_state(traced.result)
         joined = state.joined(returned)
         if joined is None:

@@ -8,14 +8,14 @@ import numpy as np
 
 from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.context import context
+from tf2jax_ctrl._core.context import converted
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._library.data.applying import Use, mapped
 from tf2jax_ctrl._library.data.base import DatasetBase, DatasetSpec, build, flag, integer, positive
-from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.elements import Element, ElementLayout
 from tf2jax_ctrl._library.data.flattening import flattened
 from tf2jax_ctrl._library.data.functions import ElementFunction, with_state
 from tf2jax_ctrl._library.data.pipeline import INFINITE, UNKNOWN, Listed, Pipeline, Stream
@@ -34,7 +34,7 @@ class _Windows(Stream):
     """An element that fails keeps its place, and every window that has it raises its error."""
 
     saved = ("source", "held", "to_skip")
-    row: Layout
+    row: ElementLayout
     span: int
     shift: int
     stride: int
@@ -95,9 +95,9 @@ def window(
     return build("Window", layout, make, self, flag(drop_remainder), *arguments)
 
 
-def _int64_function(op: str, fn: Function, given: Layout) -> Tensor:
+def _int64_function(op: str, fn: Function, given: ElementLayout) -> Tensor:
     def converted(*args: Any) -> Tensor:
-        return convert_to_tensor(context.convert(fn)(*args), dtypes.int64)
+        return convert_to_tensor(converted(fn)(*args), dtypes.int64)
 
     return ElementFunction(op, converted, given).returning_scalar(dtypes.int64)
 
@@ -152,8 +152,8 @@ def group_by_window(
     if (window_size is None) == (window_size_func is None):
         raise ValueError(f"{op}: pass either window_size or window_size_func.")
     key_of = _int64_function(op, key_func, self._layout)
-    size_of = _int64_function(op, window_size_func or (lambda key: window_size), Layout(_KEY))
-    reducer = ElementFunction(op, reduce_func, Layout((_KEY, self._type_spec)))
+    size_of = _int64_function(op, window_size_func or (lambda key: window_size), ElementLayout(_KEY))
+    reducer = ElementFunction(op, reduce_func, ElementLayout((_KEY, self._type_spec)))
 
     def make(source: Pipeline, key_of: Any, size_of: Any, reducer: Any) -> Pipeline:
         groups = Pipeline(op, lambda: _Groups(key_of, size_of), [source], draws=key_of.draws or size_of.draws)
@@ -185,7 +185,7 @@ def bucket_by_sequence_length(
     row = self._layout
 
     def bucket_of(*element: Any) -> Tensor:
-        length = math.cast(context.convert(element_length_func)(*element), dtypes.int64)
+        length = math.cast(converted(element_length_func)(*element), dtypes.int64)
         return math.reduce_sum(math.cast(length >= boundaries, dtypes.int64))
 
     def size_of(bucket: Tensor) -> Tensor:
@@ -248,7 +248,7 @@ class _States(Stream):
 def group_by_reducer(dataset: DatasetBase, key_func: Function, reducer: Reducer) -> "DatasetV2":
     op = "group_by_reducer"
     key_of = ElementFunction(op, key_func, dataset._layout).returning_scalar(dtypes.int64)
-    begin = ElementFunction(op, reducer.init_func, Layout(_KEY))
+    begin = ElementFunction(op, reducer.init_func, ElementLayout(_KEY))
     update, state = with_state(op, reducer.reduce_func, begin.result, dataset._layout, lambda new: new)
     finish = ElementFunction(op, reducer.finalize_func, state)
     makes_datasets = finish.result.has_handles

@@ -19,7 +19,7 @@ from tf2jax_ctrl._core.tracking.trackable import Trackable
 from tf2jax_ctrl._graph.host import HANDLE, on_host
 from tf2jax_ctrl._library.data.base import DatasetBase, build
 from tf2jax_ctrl._library.data.cursor import Cursor
-from tf2jax_ctrl._library.data.elements import Element, ElementsSpec, Layout
+from tf2jax_ctrl._library.data.elements import Element, ElementLayout, ElementsSpec
 from tf2jax_ctrl._library.data.optional import BOOL, Optional
 from tf2jax_ctrl._library.data.pipeline import Pipeline, Stream
 from tf2jax_ctrl._library.data.states import cannot_save
@@ -42,13 +42,13 @@ def _is_called_by_a_for(depth: int) -> bool:
 
 
 def _is_plainly_eager() -> bool:
-    return not (context.graph or context.recorders or context.recording) and can_run_op_by_op()
+    return not (context.in_function or context.recorders or context.graph) and can_run_op_by_op()
 
 
 class Iterator(CompositeTensor, Trackable):
     """One pass over a dataset: the result of `iter(dataset)`. A checkpoint holds the state of its stages."""
 
-    def __init__(self, handle: Any, layout: Layout) -> None:
+    def __init__(self, handle: Any, layout: ElementLayout) -> None:
         self._handle, self._layout = handle, layout
         self._unrolled = 0
         self._unrolled_in: Callable[[], Any] = lambda: None
@@ -77,7 +77,7 @@ class Iterator(CompositeTensor, Trackable):
                 raise StopIteration
             return self._layout.value(element)
         # With no graph being recorded, the body of a while_loop runs many times, so only a `for` counts.
-        is_loop = context.graph and context.recording is None and _is_called_by_a_for(1)
+        is_loop = context.in_function and context.graph is None and _is_called_by_a_for(1)
         if is_loop:
             self._count_unrolled()
         try:
@@ -85,7 +85,7 @@ class Iterator(CompositeTensor, Trackable):
         except _errors.OutOfRangeError:
             if is_loop:
                 raise ValueError(_UNCONVERTED) from None
-            if context.graph:
+            if context.in_function:
                 raise
             raise StopIteration from None
 
@@ -98,7 +98,7 @@ class Iterator(CompositeTensor, Trackable):
 
     def get_next(self) -> Any:
         """The next element. At the end it raises OutOfRangeError."""
-        if (graph := context.recording) is not None:
+        if (graph := context.graph) is not None:
             if self._unrolled_in() is not graph:
                 self._unrolled, self._unrolled_in = 0, weakref.ref(graph)
             self._count_unrolled()
@@ -178,7 +178,7 @@ class IteratorSpec(ElementsSpec):
     value_type = Iterator
 
     def _from_components(self, components: Tensor) -> Iterator:
-        return Iterator(components, Layout(self._element_spec))
+        return Iterator(components, ElementLayout(self._element_spec))
 
 
 def _dense(value: SparseTensor) -> Tensor:

@@ -11,7 +11,7 @@ from tf2jax_ctrl._library.data import elements, threads
 from tf2jax_ctrl._library.data.applying import Applying, Plain, mapped
 from tf2jax_ctrl._library.data.base import AUTOTUNE, DatasetBase, build, integer, invalid, positive
 from tf2jax_ctrl._library.data.cursor import Cursor
-from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.elements import Element, ElementLayout
 from tf2jax_ctrl._library.data.flattening import flattened, interleaved
 from tf2jax_ctrl._library.data.functions import ElementFunction, with_state
 from tf2jax_ctrl._library.data.pipeline import Pipeline, with_origins
@@ -148,10 +148,10 @@ def interleave(
     )
 
 
-def _state_of_pair(result: Layout) -> Layout:
+def _state_of_pair(result: ElementLayout) -> ElementLayout:
     if not (isinstance(result.spec, tuple) and len(result.spec) == 2):
         raise TypeError(f"scan: the function must return the new state and an output, not {result.spec}.")
-    return Layout(result.spec[0])
+    return ElementLayout(result.spec[0])
 
 
 class _Scanned(Applying):
@@ -184,7 +184,9 @@ def scan(self: DatasetBase, initial_state: Any, scan_func: Function, name: str |
         new_stream = functools.partial(_Scanned, fn, makes_datasets, list(initial))
         return Pipeline("scan", new_stream, [source], source.size, draws=fn.draws)
 
-    return build("Scan", Layout(traced.result.spec[1]), make, self, traced.handle, *layout.components(leaves))
+    return build(
+        "Scan", ElementLayout(traced.result.spec[1]), make, self, traced.handle, *layout.components(leaves)
+    )
 
 
 class _Reduced(_Scanned):

@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.host import HANDLE, Handle, on_host
 from tf2jax_ctrl._library.data import elements
 from tf2jax_ctrl._library.data.base import invalid
-from tf2jax_ctrl._library.data.elements import Element, ElementsSpec, Layout
+from tf2jax_ctrl._library.data.elements import Element, ElementLayout, ElementsSpec
 
 BOOL = TensorSpec([], dtypes.bool)
 
@@ -24,7 +24,7 @@ def _present(element: Element | None) -> Element:
 class Optional(CompositeTensor):
     """An element, or none. Make one with `from_value`, `empty` or an iterator's `get_next_as_optional`."""
 
-    def __init__(self, handle: Tensor, element_spec: Any, layout: Layout | None = None) -> None:
+    def __init__(self, handle: Tensor, element_spec: Any, layout: ElementLayout | None = None) -> None:
         self._handle, self._element_spec, self._layout = handle, element_spec, layout
 
     @staticmethod
@@ -48,7 +48,7 @@ class Optional(CompositeTensor):
         """The element. Without one it raises InvalidArgumentError."""
         layout = self._layout
         if layout is None or layout.spec is not self._element_spec:  # Keras sets the spec afterwards
-            layout = Layout(self._element_spec)
+            layout = ElementLayout(self._element_spec)
         if isinstance(self._handle, Handle) and self._handle.target is not None:
             return layout.value(self._handle.target)
         return layout.rebuild(on_host("Optional.get_value", _present, [self._handle], layout.specs, True))

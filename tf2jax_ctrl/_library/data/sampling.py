@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.context import context
+from tf2jax_ctrl._core.context import converted
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec
@@ -141,7 +141,7 @@ def rejection_resample(
     target = math.cast(convert_to_tensor(target_dist), dtypes.float32)
 
     def labelled(*element: Any) -> tuple[Any, Any]:
-        return context.convert(class_func)(*element), element[0] if len(element) == 1 else element
+        return converted(class_func)(*element), element[0] if len(element) == 1 else element
 
     def estimate(counts: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         counts += math.reduce_sum(array.one_hot(classes, array.size(target), dtype=dtypes.int64), 0)

@@ -25,7 +25,7 @@ from tf2jax_ctrl._library.data import caching
 from tf2jax_ctrl._library.data.applying import Applying
 from tf2jax_ctrl._library.data.base import DatasetBase, DatasetSpec, build
 from tf2jax_ctrl._library.data.cursor import Cursor
-from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.elements import Element, ElementLayout
 from tf2jax_ctrl._library.data.flattening import flattened
 from tf2jax_ctrl._library.data.functions import ElementFunction
 from tf2jax_ctrl._library.data.pipeline import Listed, Pipeline, Stream
@@ -181,7 +181,7 @@ def load(
     if element_spec is None:
         element_spec = _decoded(_message("StructuredValue", os.path.join(folder, _SPEC)))
     _encoded(element_spec)
-    specs = Layout(element_spec).specs
+    specs = ElementLayout(element_spec).specs
 
     def paths(parent: str) -> list[str]:
         return [os.path.join(parent, name) for name in sorted(gfile.listdir(parent))]
@@ -194,7 +194,7 @@ def load(
 
     found = paths(os.path.join(folder, metadata.run_id)) if metadata.num_elements else []
     pipeline = Listed([[of_shard(shard)] for shard in found])
-    shards = build("Load", Layout(DatasetSpec(element_spec)), lambda: pipeline)
+    shards = build("Load", ElementLayout(DatasetSpec(element_spec)), lambda: pipeline)
     if reader_func is None:
         merged = shards.interleave(lambda shard: shard, max(len(found), 1))
         return assert_cardinality(merged, metadata.num_elements)

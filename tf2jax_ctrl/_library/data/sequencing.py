@@ -20,7 +20,7 @@ from tf2jax_ctrl._library.data.base import (
     invalid,
     positive,
 )
-from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.elements import Element, ElementLayout
 from tf2jax_ctrl._library.data.pipeline import INFINITE, UNKNOWN, Listed, Pipeline, Stream
 
 if TYPE_CHECKING:
@@ -270,7 +270,9 @@ def zip(*args: Any, datasets: Any = None, name: str | None = None) -> "DatasetV2
         size = min((each.size for each in pipelines if each.size != INFINITE), default=INFINITE)
         return Pipeline(f"zip of {len(pipelines)}", _Zipped, pipelines, size)
 
-    return build("Zip", Layout(structure.unflatten([each.element_spec for each in sources])), make, *sources)
+    return build(
+        "Zip", ElementLayout(structure.unflatten([each.element_spec for each in sources])), make, *sources
+    )
 
 
 @dataclasses.dataclass(eq=False)
@@ -297,7 +299,7 @@ def enumerate(self: DatasetBase, start: Any = 0, name: str | None = None) -> "Da
         return source.then("enumerate", lambda: _Enumerated(start), source.size)
 
     first = integer("enumerate", "start", start)
-    return build("Zip", Layout((TensorSpec([], first.dtype), self.element_spec)), make, self, first)
+    return build("Zip", ElementLayout((TensorSpec([], first.dtype), self.element_spec)), make, self, first)
 
 
 def prefetch(self: DatasetBase, buffer_size: Any, name: str | None = None) -> "DatasetV2":

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._library.data.base import DatasetBase, build, integer, positive
-from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.elements import Element, ElementLayout
 from tf2jax_ctrl._library.data.pipeline import INFINITE, UNKNOWN, Pipeline, Stream
 from tf2jax_ctrl._ops.random import philox, state
 
@@ -50,7 +51,12 @@ def _words(seeds: np.ndarray, first: int, count: int) -> list[int]:
 def _seeds(op: str, seed: Any) -> tuple[Tensor, Tensor]:
     """What `_Passes` needs. Without a seed, this takes the next one that follows from the global seed."""
     own = integer(op, "seed", 0 if seed is None else seed)
-    return state.source(None if seed is None else 1, "Dataset")(0), own
+    return _next_stream(seed is not None), own
+
+
+@operation("data.seeds", shape=lambda has_seed: TensorSpec([6], dtypes.uint32), effects=Effects.RANDOM)
+def _next_stream(has_seed: bool) -> Tensor:
+    return state.source(1 if has_seed else None, "Dataset")(0)
 
 
 class _Passes:
@@ -153,7 +159,7 @@ def random(
     seed: Any = None, rerandomize_each_iteration: bool | None = None, name: str | None = None
 ) -> "DatasetV2":
     """Random int64 scalars below 2**32, without end."""
-    layout = Layout(TensorSpec([], dtypes.int64))
+    layout = ElementLayout(TensorSpec([], dtypes.int64))
 
     def make(start: np.ndarray, own: np.ndarray) -> Pipeline:
         passes = _Passes(start, None if seed is None else own, bool(rerandomize_each_iteration))

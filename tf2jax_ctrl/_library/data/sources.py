@@ -16,7 +16,7 @@ from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._library.data import elements, stacking
 from tf2jax_ctrl._library.data.base import DatasetBase, build, integer, invalid
-from tf2jax_ctrl._library.data.elements import Element, Layout
+from tf2jax_ctrl._library.data.elements import Element, ElementLayout
 from tf2jax_ctrl._library.data.pipeline import (
     INFINITE,
     UNKNOWN,
@@ -50,7 +50,7 @@ def _stacked_datasets(leaf: Any) -> Any:
     return spec._batch(len(datasets))._from_components(batch._handle)
 
 
-def _described(value: Any) -> tuple[Layout, list[Tensor]]:
+def _described(value: Any) -> tuple[ElementLayout, list[Tensor]]:
     """The layout and the components of `value`. NumPy's arrays do not make the trip to a device."""
     leaves, structure = elements.flatten(value)
     with _config.use_backend("numpy"):
@@ -111,7 +111,7 @@ def list_files(
             raise invalid(f"No files matched pattern: {', '.join(map(os.fsdecode, patterns.flat))}")
         return Listed([[np.array(path, object)] for path in found])
 
-    dataset = build("TensorSlice", Layout(TensorSpec([], dtypes.string)), make, paths(file_pattern))
+    dataset = build("TensorSlice", ElementLayout(TensorSpec([], dtypes.string)), make, paths(file_pattern))
     return dataset.shuffle(UNKNOWN, seed) if shuffle is None or shuffle else dataset
 
 
@@ -150,7 +150,7 @@ def range(*args: Any, **kwargs: Any) -> "DatasetV2":
         return Pipeline(name, lambda: _Numbers(values, dtype), [], INFINITE if is_endless else len(values))
 
     bounds = [integer("Dataset.range", "a bound", bound) for bound in args]
-    return build("Range", Layout(TensorSpec([], dtype)), make, *bounds)
+    return build("Range", ElementLayout(TensorSpec([], dtype)), make, *bounds)
 
 
 @dataclasses.dataclass(eq=False)
@@ -171,7 +171,7 @@ def counter(start: Any = 0, step: Any = 1, dtype: Any = dtypes.int64, name: str 
     def make(*given: np.ndarray) -> Pipeline:
         return Pipeline("counter", lambda: _Counter(*given), [], INFINITE)
 
-    layout = Layout(TensorSpec(first.shape, first.dtype))
+    layout = ElementLayout(TensorSpec(first.shape, first.dtype))
     return build("Scan", layout, make, first, convert_to_tensor(step, dtype))
 
 
@@ -184,7 +184,7 @@ def _legacy_signature(types: Any, shapes: Any) -> Any:
     return structure.unflatten(map(TensorSpec, shapes, leaves))
 
 
-def _conformed(layout: Layout, value: Any) -> Element:
+def _conformed(layout: ElementLayout, value: Any) -> Element:
     """What a generator yielded, as an element. Numbers are cast to the dtypes of the layout."""
     try:
         leaves = layout.structure.match(value, shallow=True)
@@ -210,7 +210,7 @@ class _Generated(Stream):
     saved = ("has_ended",)
     generator: Callable[..., Iterable[Any]]
     args: Sequence[np.ndarray]
-    layout: Layout
+    layout: ElementLayout
     values: Iterator[Any] | None = None
     has_ended: bool = False
 
@@ -247,7 +247,7 @@ def from_generator(
         raise TypeError("from_generator needs a function that returns an iterable, not the iterable itself.")
     if (output_signature is None) == (output_types is None) or (output_signature and output_shapes):
         raise TypeError("from_generator: pass either output_signature, or output_types and output_shapes.")
-    layout = Layout(
+    layout = ElementLayout(
         output_signature if output_types is None else _legacy_signature(output_types, output_shapes)
     )
 

@@ -11,7 +11,7 @@ import numpy as np
 from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._core.structure.specs import BatchableTypeSpec, TensorSpec, TypeSpec
 from tf2jax_ctrl._library.data.base import DatasetSpec, invalid
-from tf2jax_ctrl._library.data.elements import Element, Layout, NoneTensorSpec
+from tf2jax_ctrl._library.data.elements import Element, ElementLayout, NoneTensorSpec
 from tf2jax_ctrl._library.data.pipeline import DatasetBatch, Indexed, Listed, Pipeline
 from tf2jax_ctrl._ops import batching
 from tf2jax_ctrl._ops.ragged.spec import RaggedTensorSpec
@@ -20,18 +20,18 @@ from tf2jax_ctrl._ops.sparse.tensor import SparseTensorSpec
 Stack = Callable[[Sequence[Element]], Element]
 
 
-def _batchable(op: str, layout: Layout) -> list[BatchableTypeSpec]:
+def _batchable(op: str, layout: ElementLayout) -> list[BatchableTypeSpec]:
     for leaf in layout.leaves:
         if not hasattr(leaf, "_batch"):
             raise TypeError(f"{op} cannot take elements that hold a {leaf}. Map them to tensors first.")
     return layout.leaves
 
 
-def batched(op: str, layout: Layout, size: int | None) -> Layout:
+def batched(op: str, layout: ElementLayout, size: int | None) -> ElementLayout:
     return layout.with_leaves([leaf._batch(size) for leaf in _batchable(op, layout)])
 
 
-def unbatched(op: str, layout: Layout) -> Layout:
+def unbatched(op: str, layout: ElementLayout) -> ElementLayout:
     row = layout.with_leaves([leaf._unbatch() for leaf in _batchable(op, layout)])
     if not row.specs:
         raise ValueError(f"{op} needs at least one tensor, and {layout.spec} has none.")
@@ -40,12 +40,12 @@ def unbatched(op: str, layout: Layout) -> Layout:
     return row
 
 
-def _leading_sizes(layout: Layout) -> set[int]:
+def _leading_sizes(layout: ElementLayout) -> set[int]:
     shapes = [leaf.shape for leaf in layout.leaves if hasattr(leaf, "shape")]
     return {shape[0] for shape in shapes if shape.rank and shape[0] is not None}
 
 
-def leading_size(layout: Layout) -> int | None:
+def leading_size(layout: ElementLayout) -> int | None:
     """The size of the first axis, where the specs tell it."""
     return next(iter(_leading_sizes(layout)), None)
 
@@ -65,11 +65,11 @@ def _stack_dense(rows: Sequence[Element]) -> Element:
     return [stack_arrays(column) for column in zip(*rows)]
 
 
-def stacker(row: Layout, batch: Layout) -> Stack:
+def stacker(row: ElementLayout, batch: ElementLayout) -> Stack:
     """The function that makes one element of `batch` from several of `row`."""
     if row.is_dense:
         return _stack_dense
-    pairs = [(Layout(one), Layout(many)) for one, many in zip(row.leaves, batch.leaves)]
+    pairs = [(ElementLayout(one), ElementLayout(many)) for one, many in zip(row.leaves, batch.leaves)]
 
     def stack(rows: Sequence[Element]) -> Element:
         leaves = [_stack_leaf(*pair, [x[span] for x in rows]) for pair, span in zip(pairs, row.spans)]
@@ -92,7 +92,7 @@ def _stack_ragged(rows: Sequence[Element], dtype: Any) -> Element:
     return [np.concatenate(values), *(_splits(lengths, dtype) for lengths in (counts, *inner))]
 
 
-def _stack_leaf(one: Layout, many: Layout, rows: Sequence[Element]) -> Element:
+def _stack_leaf(one: ElementLayout, many: ElementLayout, rows: Sequence[Element]) -> Element:
     if one.is_dense or not one.specs:
         return _stack_dense(rows)
     if isinstance(one.spec, DatasetSpec):
@@ -124,7 +124,7 @@ def _slicer(many: TypeSpec, one: TypeSpec, parts: Element) -> tuple[list[Any], C
         return [parts[0].size], parts[0].elements.__getitem__
     if isinstance(many, RaggedTensorSpec) and many.ragged_rank > 0:
         return [len(parts[1]) - 1], functools.partial(_ragged_row, parts)
-    value, row = Layout(many).value(parts), Layout(one)
+    value, row = ElementLayout(many).value(parts), ElementLayout(one)
 
     def row_at(at: int) -> Element:
         with _config.use_backend("numpy"):
@@ -149,7 +149,7 @@ class _Rows(Indexed):
         return [part for get in self.getters for part in get(index)]
 
 
-def no_rows(batch: Layout) -> Element:
+def no_rows(batch: ElementLayout) -> Element:
     """A batch of size 0. Its other unknown sizes are 0 too."""
     parts: Element = []
     for leaf, span in zip(batch.leaves, batch.spans):
@@ -166,7 +166,7 @@ def no_rows(batch: Layout) -> Element:
     return parts
 
 
-def rows_of(batch: Layout, row: Layout, element: Element) -> Pipeline:
+def rows_of(batch: ElementLayout, row: ElementLayout, element: Element) -> Pipeline:
     """The slices of an element along its first axis."""
     slicers = [
         _slicer(many, one, element[span]) for many, one, span in zip(batch.leaves, row.leaves, batch.spans)

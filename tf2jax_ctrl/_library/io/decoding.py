@@ -13,7 +13,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._library.io import compression
-from tf2jax_ctrl._ops.array.allocation import require_room
+from tf2jax_ctrl._ops.array.allocation import check_allocation
 from tf2jax_ctrl._ops.strings.common import (
     bad_value,
     computed,
@@ -48,7 +48,7 @@ def decode_raw(
         if length < len(fixed) or length % dtype.size:
             raise bad_value(f"decode_raw: {length} bytes are no whole number of {dtype.name}s.")
         if fixed:
-            require_room("decode_raw", (*array.shape, length), dtypes.uint8)
+            check_allocation("decode_raw", (*array.shape, length), dtypes.uint8)
             rows = [row[:length].ljust(length, b"\0") for row in rows]
         if len(lengths := set(map(len, rows))) > 1:
             raise bad_value(

@@ -8,6 +8,7 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes, text
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
@@ -133,7 +134,9 @@ def decode_and_crop_jpeg(
 
     window = convert_to_tensor(crop_window, dtypes.int32)
     require_rank(op, "crop_window", window, 1)
-    return _read(op, read, contents, [None, None, channels or None], dtypes.uint8, window)
+    known = static_value(window) if window.shape == [4] else None
+    size = [None, None] if known is None or known.min() < 0 else known[2:].tolist()
+    return _read(op, read, contents, [*size, channels or None], dtypes.uint8, window)
 
 
 def decode_png(

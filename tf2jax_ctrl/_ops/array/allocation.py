@@ -12,7 +12,7 @@ from tf2jax_ctrl._core.xp import Kernel
 from tf2jax_ctrl.backend import _memory
 
 
-def require_room(op: str, shape: Sequence[int], dtype: DType) -> None:
+def check_allocation(op: str, shape: Sequence[int], dtype: DType) -> None:
     """Refuses a tensor that cannot fit, before the system starts to swap or ends the process."""
     needed = math.prod(shape) * dtype.size
     if not _memory.fits(needed):
@@ -26,5 +26,5 @@ def build(
     """`apply`, for a result of this shape and dtype, whose size then counts in the choice of NumPy or XLA."""
     if isinstance(size := math.prod(shape), int) and size <= SMALL:
         return apply(kernel, *inputs, **options)
-    require_room(op, shape, dtype)
+    check_allocation(op, shape, dtype)
     return call(sized_op(kernel, size, **options), inputs)[0]

@@ -9,12 +9,12 @@ from tf2jax_ctrl._core.kernel import kernel
 from tf2jax_ctrl._core.registry import ELEMENTWISE
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace, dynamic_update_slice, per_backend
-from tf2jax_ctrl._ops.array.allocation import require_room
+from tf2jax_ctrl._ops.array.allocation import check_allocation
 
 
-def empty(room: int, shape: tuple[int, ...], dtype: DType) -> Tensor:
-    require_room("TensorArray", (room, *shape), dtype)
-    return filled((room, *shape), 0, dtype)
+def empty(capacity: int, shape: tuple[int, ...], dtype: DType) -> Tensor:
+    check_allocation("TensorArray", (capacity, *shape), dtype)
+    return filled((capacity, *shape), 0, dtype)
 
 
 def with_row(xp: Namespace, buffer: Array, row: Array, index: Array) -> Array:
@@ -51,15 +51,15 @@ def between(xp: Namespace, buffer: Array, *, start: int, stop: int) -> Array:
 
 
 @kernel(cost=1)
-def _padded(xp: Namespace, buffer: Array, *, room: int) -> Array:
-    return xp.concatenate([buffer, xp.zeros((room - len(buffer), *buffer.shape[1:]), buffer.dtype)])
+def _padded(xp: Namespace, buffer: Array, *, capacity: int) -> Array:
+    return xp.concatenate([buffer, xp.zeros((capacity - len(buffer), *buffer.shape[1:]), buffer.dtype)])
 
 
-def resized(buffer: Tensor, room: int) -> Tensor:
-    if room > len(buffer):
-        require_room("TensorArray", (room, *buffer.shape[1:]), buffer.dtype)
-        return apply(_padded, buffer, room=room)
-    return buffer if room == len(buffer) else apply(between, buffer, start=0, stop=room)
+def resized(buffer: Tensor, capacity: int) -> Tensor:
+    if capacity > len(buffer):
+        check_allocation("TensorArray", (capacity, *buffer.shape[1:]), buffer.dtype)
+        return apply(_padded, buffer, capacity=capacity)
+    return buffer if capacity == len(buffer) else apply(between, buffer, start=0, stop=capacity)
 
 
 @kernel(shape=ELEMENTWISE)

@@ -32,7 +32,7 @@ def take(xp: Namespace, x: Array, indices: Array, *, axis: int) -> Array:
     return dynamic_slice(xp, x, starts, (*before, 1, *after)).reshape((*before, *indices.shape, *after))
 
 
-@kernel(reads_rows=True, linear=Linearity.JOINT, moves=1)
+@kernel(reads_rows=True, linear=Linearity.JOINT, moves=1, sparse_gradient=True)
 def gather_rows(xp: Namespace, x: Array, indices: Array) -> Array:
     """A kernel of its own, since a tape gives its gradient for a Variable as IndexedSlices."""
     return take(xp, x, indices, axis=0)

@@ -187,7 +187,7 @@ def _between(g: Tensor, z: Tensor, x: Tensor, *, start: int, stop: int) -> Tenso
 
 
 each(buffers.between, _between)
-each(buffers._padded, lambda g, z, x, room: piece(g, 0, 0, len(x)))
+each(buffers._padded, lambda g, z, x, capacity: piece(g, 0, 0, len(x)))
 each(
     buffers.with_row,
     lambda g, z, buffer, row, index: apply(buffers.with_row, g, zeros_like(row), index),

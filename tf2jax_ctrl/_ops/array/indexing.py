@@ -24,7 +24,7 @@ from tf2jax_ctrl._ops.array import shape_rules, subscripts, windows
 from tf2jax_ctrl._ops.array.arguments import INDEX_DTYPES, Shape, dims_of, entries, index_tensor, widened
 from tf2jax_ctrl._ops.array.selection import boolean_mask
 from tf2jax_ctrl._ops.array.subscripts import checked_items, integer_index, is_mask, masked_items, spare_axes
-from tf2jax_ctrl._ops.array.windows import Cut, Window
+from tf2jax_ctrl._ops.array.windows import Extent, Window
 
 newaxis = None
 
@@ -54,23 +54,23 @@ def _position(index: int | Tensor, size: int, axis: int) -> int | Tensor:
     return position
 
 
-def _place(xp: Namespace, start: Array, stop: Array, *, size: int, cut: Cut) -> tuple[Array, Array]:
-    """The lowest position of Python's slice, and whether that slice has as many entries as `cut`."""
-    first = 0 if cut.step > 0 else -1
+def _place(xp: Namespace, start: Array, stop: Array, *, size: int, extent: Extent) -> tuple[Array, Array]:
+    """The lowest position of Python's slice, and whether that slice has as many entries as `extent`."""
+    first = 0 if extent.step > 0 else -1
     start, stop = (
         xp.clip(xp.where(i < 0, i + size, i), first, first + size) for i in map(widened, (start, stop))
     )
-    reach = stop - start if cut.step > 0 else start - stop
-    if not cut.length:
+    reach = stop - start if extent.step > 0 else start - stop
+    if not extent.length:
         return xp.zeros_like(start), reach <= 0
     # The ends of the axis can only bring the bounds closer, unless one alone counts from the end.
-    return (start if cut.step > 0 else start - (cut.span - 1)), (reach >= cut.span) & (
-        reach < cut.span + abs(cut.step)
+    return (start if extent.step > 0 else start - (extent.span - 1)), (reach >= extent.span) & (
+        reach < extent.span + abs(extent.step)
     )
 
 
-def _range_cut(item: builtins.slice, size: int, fits: list[Tensor]) -> Cut:
-    """The cut for `start:stop:step`. For traced bounds, adds to `fits` whether its length is right."""
+def _range_extent(item: builtins.slice, size: int, fits: list[Tensor]) -> Extent:
+    """The extent for `start:stop:step`. For traced bounds, adds to `fits` whether its length is right."""
     start, stop, step = (
         i if i is None else _settled(integer_index(i)) for i in (item.start, item.stop, item.step)
     )
@@ -79,39 +79,39 @@ def _range_cut(item: builtins.slice, size: int, fits: list[Tensor]) -> Cut:
         raise invalid_argument("strided_slice: the step of a slice must not be 0.")
     if not isinstance(start, Tensor) and not isinstance(stop, Tensor):
         picked = range(size)[start:stop:step]
-        return Cut(min(picked[0], picked[-1]), len(picked), step) if picked else Cut(0, 0)
+        return Extent(min(picked[0], picked[-1]), len(picked), step) if picked else Extent(0, 0)
     distance = None if start is None or stop is None else static_difference(stop, start)
-    if distance is None or (cut := Cut(0, len(range(0, distance, step)), step)).span > size:
+    if distance is None or (extent := Extent(0, len(range(0, distance, step)), step)).span > size:
         raise DynamicShapeError("the length of a slice depends on data")
-    low, ok = apply_many(_place, convert_to_tensor(start), convert_to_tensor(stop), size=size, cut=cut)
+    low, ok = apply_many(_place, convert_to_tensor(start), convert_to_tensor(stop), size=size, extent=extent)
     check(
         ok,
         "a slice is cut short by the end of its axis, so its length depends on data",
         error=DynamicShapeError,
     )
     fits.append(ok)
-    return cut._replace(low=low)
+    return extent._replace(low=low)
 
 
 def _window(dims: Shape, items: Sequence[Any]) -> tuple[Window, list[Tensor]]:
     items = checked_items(items)
     spare, ellipses = spare_axes(dims, items), any(item is ... for item in items)
-    cuts: list[Cut] = []
+    extents: list[Extent] = []
     shape: list[int] = []
     fits: list[Tensor] = []
     for item in items if ellipses else [*items, ...]:
-        axis = len(cuts)
+        axis = len(extents)
         if item is None:
             shape.append(1)
         elif item is ...:
             shape += dims[axis : axis + spare]
-            cuts += [Cut(0, size) for size in dims[axis : axis + spare]]
+            extents += [Extent(0, size) for size in dims[axis : axis + spare]]
         elif isinstance(item, builtins.slice):
-            cuts.append(_range_cut(item, dims[axis], fits))
-            shape.append(cuts[-1].length)
+            extents.append(_range_extent(item, dims[axis], fits))
+            shape.append(extents[-1].length)
         else:
-            cuts.append(Cut(_position(item, dims[axis], axis), 1))
-    return Window(dims, cuts, shape), fits
+            extents.append(Extent(_position(item, dims[axis], axis), 1))
+    return Window(dims, extents, shape), fits
 
 
 def _nan_unless(xp: Namespace, x: Array, *fits: Array) -> Array:
@@ -160,7 +160,7 @@ def _window_for(dims: Shape, items: Sequence[Any]) -> tuple[Window, list[Tensor]
     """Eagerly, a window that Python's own integers give is worked out only once."""
     key = tuple([(i.start, i.stop, i.step) if type(i) is builtins.slice else i for i in items])
     parts = (part for i, k in zip(items, key) for part in (k if type(i) is builtins.slice else [k]))
-    if _PLAIN.issuperset(map(type, parts)) and context.recording is None and not tracing():
+    if _PLAIN.issuperset(map(type, parts)) and context.graph is None and not tracing():
         return _plain_window(dims, key)
     return _window(dims, items)
 
@@ -253,7 +253,7 @@ def slice(input_: TensorLike, begin: TensorLike, size: TensorLike, name: str | N
     dims, starts = dims_of(tensor), [index_tensor("slice", i) for i in entries("slice", "begin", begin)]
     if not len(dims) == len(starts) == len(sizes):
         raise invalid_argument(f"slice: begin and size need one entry for each axis of the shape {dims}.")
-    cuts = []
+    extents = []
     for axis, (dim, start, length) in enumerate(zip(dims, starts, sizes)):
         if length == -1:
             length = dim - static_int("slice", "the size", start)
@@ -263,5 +263,5 @@ def slice(input_: TensorLike, begin: TensorLike, size: TensorLike, name: str | N
         if isinstance(low, Tensor) or not 0 <= low <= dim - length:
             check_indices(f"slice (where axis {axis} begins)", start, dim - length + 1)
             low = start
-        cuts.append(Cut(low, length))
-    return Window(dims, cuts, [cut.length for cut in cuts]).read(tensor)
+        extents.append(Extent(low, length))
+    return Window(dims, extents, [extent.length for extent in extents]).read(tensor)

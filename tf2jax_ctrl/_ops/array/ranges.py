@@ -37,7 +37,7 @@ class LazyRange(Tensor):
 
     def __init__(self, start: Tensor, limit: Tensor, delta: Tensor) -> None:
         self.start, self.limit, self.delta = self._range = (start, limit, delta)
-        self.dtype, self._frame, self._site = start.dtype, context.frame, _errors.user_site()
+        self.dtype, self._frame, self._site = start.dtype, context.trace, _errors.user_site()
 
     @property
     def _value(self) -> Array:  # type: ignore[override]
@@ -129,7 +129,9 @@ def range(
     """
     given = (0, start, delta) if limit is None else (start, limit, delta)
     start, limit, delta = _bounds(given, dtype)
-    from_tensors = context.graph and start.dtype.is_integer and any(isinstance(x, Tensor) for x in given)
+    from_tensors = (
+        context.in_function and start.dtype.is_integer and any(isinstance(x, Tensor) for x in given)
+    )
     if from_tensors and (_steps(start, limit, delta) or 0) < 0:
         return _BackwardRange(start, limit, delta)
     try:

@@ -15,7 +15,7 @@ from tf2jax_ctrl._core.static import static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.array import shape_rules
-from tf2jax_ctrl._ops.array.allocation import build, require_room
+from tf2jax_ctrl._ops.array.allocation import build, check_allocation
 from tf2jax_ctrl._ops.array.arguments import (
     Pairs,
     Shape,
@@ -67,7 +67,7 @@ def repeat(
         return build("repeat", (*dims, *counts), tensor.dtype, _repeat, tensor, count=counts[0], axis=at)
     if len(counts) != dims[at]:
         raise ValueError(f"repeat: there are {len(counts)} repeats for an axis of size {dims[at]}.")
-    require_room("repeat", (*dims[:at], sum(counts), *dims[at + 1 :]), tensor.dtype)
+    check_allocation("repeat", (*dims[:at], sum(counts), *dims[at + 1 :]), tensor.dtype)
     return apply(take, tensor, convert_to_tensor(np.repeat(np.arange(dims[at]), counts)), axis=at)
 
 

@@ -31,7 +31,7 @@ from tf2jax_ctrl._ops.array.arguments import (
 @operation("reshape", shape=shape_rules.reshape, tf="Reshape", kernel=kernels.reshape)
 def reshape(tensor: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
     """The same elements in another shape. One size may be -1, to be worked out."""
-    if isinstance(shape, list | tuple) and not context.graph:
+    if isinstance(shape, list | tuple) and not context.in_function:
         # Eager TensorFlow reads a list as Python numbers, so a float tensor passes in one.
         shape = [int(n) if type(n) is Tensor and n.dtype.is_floating else n for n in shape]
     tensor, asked = convert_to_tensor(tensor), static_ints("reshape", "the shape", alike_sizes(shape))

@@ -14,7 +14,7 @@ from tf2jax_ctrl._core.in_place import Edit
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import require_static
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._core.xp import Array, Namespace, custom_tangent, no_gradient, per_backend
+from tf2jax_ctrl._core.xp import Array, Namespace, custom_tangent, per_backend
 from tf2jax_ctrl._ops.array import shape_rules
 from tf2jax_ctrl._ops.array.arguments import Shape, convert_all, dims_of, index_tensor, static_shape
 from tf2jax_ctrl._ops.array.creation import zeros
@@ -92,17 +92,17 @@ def _scatter_in_place(x: Array, rows: Array, updates: Array, *, depth: int, how:
         )
 
 
-@no_gradient
-def _rows_at(xp: Namespace, x: Array, rows: Array, *, depth: int) -> Array:
-    table = x.reshape(math.prod(x.shape[:depth]), -1)
-    return table[xp.minimum(rows, len(table) - 1)]
+def _rows_if(xp: Namespace, rows: Array, flag: Array, *, nowhere: int) -> Array:
+    return xp.where(flag, rows, nowhere).astype(rows.dtype)
 
 
 def scatter_edit(rows: Tensor, updates: Tensor, depth: int, how: str) -> Edit:
-    def inverse(before: Tensor) -> Edit:
-        return scatter_edit(rows, apply(_rows_at, before, rows, depth=depth), depth, "set")
+    def only_if(before: Tensor, flag: Tensor) -> Edit:
+        return scatter_edit(
+            apply(_rows_if, rows, flag, nowhere=math.prod(dims_of(before)[:depth])), updates, depth, how
+        )
 
-    return Edit(scatter, _scatter_in_place, [rows, updates], {"depth": depth, "how": how}, inverse)
+    return Edit(scatter, _scatter_in_place, [rows, updates], {"depth": depth, "how": how}, only_if)
 
 
 def scatter_into(

@@ -10,10 +10,10 @@ from tf2jax_ctrl._core import dtypes, kernels
 from tf2jax_ctrl._core.context import context, graph_being_recorded, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.registry import composed
+from tf2jax_ctrl._core.registry import composed, definition_of
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike, resolve
-from tf2jax_ctrl._graph.graph import with_entries
+from tf2jax_ctrl._graph.abstract import with_entries
 from tf2jax_ctrl._graph.tensors import is_static
 from tf2jax_ctrl._ops.array.arguments import (
     convert_all,
@@ -31,16 +31,19 @@ def _sizes(op: str, sizes: Any, out_type: Any) -> Tensor:
         ) from None
 
 
+def _add_node(op: Any, arguments: dict[str, Any], shape: TensorShape, dtype: dtypes.DType) -> list[Any]:
+    """These ops are constants, or no more than checks, unless a size is unknown."""
+    definition = definition_of(op)
+    assert definition
+    return graph_being_recorded().add(definition, arguments, [(shape, dtype)])
+
+
 def _measured(op: Any, tensor: Tensor, dims: Any, dtype: dtypes.DType) -> Any:
-    """The step of a graph for what it cannot tell of a tensor's shape until it runs."""
+    """The node of a graph for what it cannot tell of a tensor's shape until it runs."""
     options = {} if op is rank else {"out_type": dtype}
-    if context.recording is None:
+    if context.graph is None:
         resolve(tensor)  # it has left its graph, so this raises
-    (result,) = (
-        graph_being_recorded()
-        .add(op.__name__, lambda xs: [op(xs[0], **options)], [tensor], [(TensorShape(dims), dtype)])
-        .outputs
-    )
+    (result,) = _add_node(op, {"input": tensor, **options}, TensorShape(dims), dtype)
     result._from_shapes = True
     return result
 
@@ -101,12 +104,10 @@ def ensure_shape(x: TensorLike, shape: Any, name: str | None = None) -> Tensor:
         raise _ShapeError(None, None, f"ensure_shape: the shape is {x.shape}, but {expected} is expected.")
     if is_static(x):
         return apply(kernels.identity, x)
-    types = [(x.shape.merge_with(expected), x.dtype)]
-    return (
-        graph_being_recorded()
-        .add("ensure_shape", lambda xs: [ensure_shape(xs[0], expected)], [x], types)
-        .outputs[0]
-    )
+    return _add_node(ensure_shape, {"x": x, "shape": expected}, x.shape.merge_with(expected), x.dtype)[0]  # type: ignore[no-any-return]
 
 
-__getattr__ = _moved.forwarding(__name__, "tf2jax_ctrl._ops.array.reshaping")
+_RESHAPING = (
+    "broadcast_dynamic_shape broadcast_static_shape broadcast_to expand_dims reshape squeeze transpose"
+)
+__getattr__ = _moved.forwarding(__name__, "tf2jax_ctrl._ops.array.reshaping", *_RESHAPING.split())

@@ -12,7 +12,7 @@ from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.operand import OPERATORS
 from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._core.variable import Variable, no_results
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 from tf2jax_ctrl._ops.array.arguments import dims_of, index_tensor
 from tf2jax_ctrl._ops.array.creation import ones_like
@@ -46,7 +46,7 @@ def _scatter_nd(variable: Variable, op: str, how: str, indices: TensorLike, upda
     return variable
 
 
-@operation("array.update_slices", effects=Effects.WRITES, resource="variable")
+@operation("array.update_slices", shape=no_results, effects=Effects.WRITES, resource="variable")
 def _update_slices(variable: Variable, op: str, how: str, indices: Tensor, updates: Tensor) -> None:
     _write_rows(variable, op, how, indices, updates)
 
@@ -68,7 +68,7 @@ def _scatter(variable: Variable, op: str, how: str, delta: Any, batched: bool = 
     return variable
 
 
-@operation("array.update_rows", effects=Effects.WRITES, resource="variable")
+@operation("array.update_rows", shape=no_results, effects=Effects.WRITES, resource="variable")
 def _update_rows(
     variable: Variable, op: str, how: str, indices: Tensor, updates: Tensor, batched: bool
 ) -> None:

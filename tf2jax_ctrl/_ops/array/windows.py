@@ -15,7 +15,7 @@ from tf2jax_ctrl._core.xp import Array, Namespace, dynamic_slice, dynamic_update
 from tf2jax_ctrl._ops.array.arguments import Shape, dims_of
 
 
-class Cut(NamedTuple):
+class Extent(NamedTuple):
     """`length` entries of one axis, `step` apart. `low` is the lowest position, whichever way they run."""
 
     low: int | Tensor
@@ -77,22 +77,24 @@ def _overwrite_slice(x: Array, value: Array, *offsets: Array, layout: _Layout) -
 
 
 class Window:
-    """One cut for each axis of a tensor, and the shape that the result takes."""
+    """One extent for each axis of a tensor, and the shape that the result takes."""
 
-    def __init__(self, dims: Shape, cuts: Sequence[Cut], shape: Sequence[int]) -> None:
+    def __init__(self, dims: Shape, extents: Sequence[Extent], shape: Sequence[int]) -> None:
         self.shape = tuple(shape)
         self._offsets: list[Tensor] = []
         # Eagerly a known offset is an input too, so that one compilation serves every position.
         fixed = tracing()
         lows: list[int | None] = []
-        for dim, cut in zip(dims, cuts):
-            if isinstance(cut.low, int) and (fixed or cut.span in (0, dim)):
-                lows.append(cut.low)
+        for dim, extent in zip(dims, extents):
+            if isinstance(extent.low, int) and (fixed or extent.span in (0, dim)):
+                lows.append(extent.low)
                 continue
             lows.append(None)
             wide = np.int32 if dim < 2**31 else np.int64
-            self._offsets.append(Tensor(np.asarray(cut.low, wide)) if isinstance(cut.low, int) else cut.low)
-        self._layout = _Layout(tuple(lows), tuple(c.span for c in cuts), tuple(c.step for c in cuts))
+            self._offsets.append(
+                Tensor(np.asarray(extent.low, wide)) if isinstance(extent.low, int) else extent.low
+            )
+        self._layout = _Layout(tuple(lows), tuple(c.span for c in extents), tuple(c.step for c in extents))
 
     def read(self, tensor: Tensor) -> Tensor:
         return apply(_slice, tensor, *self._offsets, layout=self._layout, shape=self.shape)
@@ -105,6 +107,8 @@ class Window:
         if dims_of(value) != self.shape:
             value = apply(kernels.broadcast_to, value, shape=self.shape)
         operands, options = [value, *self._offsets], {"layout": self._layout}
-        return Edit(
-            _assign_slice, _overwrite_slice, operands, options, lambda x: self.filled_with(self.read(x))
-        )
+
+        def only_if(before: Tensor, flag: Tensor) -> Edit:
+            return self.filled_with(apply(kernels.either, flag, value, self.read(before)))
+
+        return Edit(_assign_slice, _overwrite_slice, operands, options, only_if)

@@ -61,7 +61,7 @@ def _require(ok: Tensor, claim: str, message: Any, summarize: int | None, **oper
             failing = np.broadcast_to(value, holds.shape)[~holds] if holds.ndim else value
             lines.append(f"Failing {label}: {excerpt(failing, summarize)}")
     text = prefixed(message, "\n".join(lines))
-    if holds is not None and context.frame is None:
+    if holds is not None and context.trace is None:
         raise _errors.InvalidArgumentError(None, None, text)
     ok, first = apply_many(_verdict, ok)
     check(ok, text, first)
@@ -128,7 +128,7 @@ def _sign_check(op: str) -> Callable[[F], F]:
 
 
 def _check_condition(condition: TensorLike, *_: Any, **__: Any) -> None:
-    if context.graph and not (dtype := convert_to_tensor(condition).dtype).is_bool:
+    if context.in_function and not (dtype := convert_to_tensor(condition).dtype).is_bool:
         raise TypeError(f"Assert: the condition must be a bool, not {dtype.name}. Compare it with zero.")
 
 
@@ -144,7 +144,7 @@ def Assert(
     if holds is not None and holds.all():
         return
     text = "assertion failed: " + " ".join(show(item, summarize) for item in _nest.leaves(data))
-    if holds is not None and context.frame is None:
+    if holds is not None and context.trace is None:
         raise _errors.InvalidArgumentError(None, None, text)
     check(ok, text)
 

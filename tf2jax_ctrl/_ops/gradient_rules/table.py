@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from tf2jax_ctrl._core.kernel import facts_of
-from tf2jax_ctrl._core.op import Indices, Node
+from tf2jax_ctrl._core.op import Application, Indices
 from tf2jax_ctrl._core.registry import definition_of
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import math
@@ -33,9 +33,9 @@ class Rule:
 
     # From the node, the numbers of some inputs and the cotangents, to those inputs' gradients. Each may
     # still have the shape that its input was broadcast to, and None stands for zeros.
-    pull: Callable[[Node, Indices, list[Any]], Sequence[Tensor | Rows | None]] | None = None
+    pull: Callable[[Application, Indices, list[Any]], Sequence[Tensor | Rows | None]] | None = None
     # From the node and a tangent or None for each input, to the results' tangents.
-    push: Callable[[Node, list[Any]], Any] | None = None
+    push: Callable[[Application, list[Any]], Any] | None = None
     restate: Formula | None = None
 
 
@@ -48,7 +48,7 @@ def _enter(kernel: Any, rule: Rule) -> None:
 def each(kernel: Any, *formulas: Formula | None) -> None:
     """One `formula(g, z, *inputs, **options)` for each input's gradient, or None where that is zero."""
 
-    def pull(node: Node, wrt: Indices, g: list[Any]) -> list[Any]:
+    def pull(node: Application, wrt: Indices, g: list[Any]) -> list[Any]:
         arguments, options = (g[0], node.outputs[0], *node.inputs), node.op.options
         return [formula(*arguments, **options) if (formula := formulas[i]) else None for i in wrt]
 
@@ -58,13 +58,13 @@ def each(kernel: Any, *formulas: Formula | None) -> None:
 def slopes(kernel: Any, *formulas: Formula | None) -> None:
     """`each`, for a kernel that works element by element. Write the formulas for real numbers."""
 
-    def pull(node: Node, wrt: Indices, g: list[Any]) -> list[Any]:
+    def pull(node: Application, wrt: Indices, g: list[Any]) -> list[Any]:
         values, options = [node.outputs[0], *node.inputs], node.op.options
         if values[0].dtype.is_complex:
             values = [math.conj(x) if x.dtype.is_complex else x for x in values]
         return [formula(g[0], *values, **options) if (formula := formulas[i]) else None for i in wrt]
 
-    def push(node: Node, tangents: list[Any]) -> Tensor | None:
+    def push(node: Application, tangents: list[Any]) -> Tensor | None:
         pairs = [(formula, t) for formula, t in zip(formulas, tangents) if formula and t is not None]
         terms = [formula(t, node.outputs[0], *node.inputs, **node.op.options) for formula, t in pairs]
         return sum(terms[1:], terms[0]) if terms else None
@@ -79,7 +79,7 @@ def joint(*kernels: Any, several: bool = False) -> Callable[[F], F]:
     """
 
     def register(fn: F) -> F:
-        def pull(node: Node, wrt: Indices, g: list[Any]) -> list[Any]:
+        def pull(node: Application, wrt: Indices, g: list[Any]) -> list[Any]:
             first = (g, node.outputs) if several else (g[0], node.outputs[0])
             found = fn(*first, *node.inputs, **node.op.options)
             return [found[i]() if callable(found[i]) else found[i] for i in wrt]
@@ -95,7 +95,7 @@ def tangent(kernel: Any, several: bool = False) -> Callable[[F], F]:
     """Decorates `fn(t, z, x, **options)`, the tangent of the results when that of the one input is `t`."""
 
     def register(fn: F) -> F:
-        def push(node: Node, tangents: list[Any]) -> Any:
+        def push(node: Application, tangents: list[Any]) -> Any:
             return fn(
                 *tangents, node.outputs if several else node.outputs[0], *node.inputs, **node.op.options
             )

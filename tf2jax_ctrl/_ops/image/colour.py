@@ -253,7 +253,7 @@ def _recoloured_shape(op: str, image: TensorLike, amount: TensorLike) -> TensorS
 )
 def adjust_hue(image: TensorLike, delta: TensorLike, name: str | None = None) -> Tensor:
     """Moves the hue by `delta` of a whole turn."""
-    if not context.graph and (found := static_value(delta)) is not None and abs(found) > 1:
+    if not context.in_function and (found := static_value(delta)) is not None and abs(found) > 1:
         raise ValueError(f"adjust_hue: delta must be in [-1, 1], not {found}.")
     return _recoloured("adjust_hue", _turn_hue, image, delta)
 

@@ -151,7 +151,9 @@ def resize(
     return resample(*resize_arguments(images, size), method, bool(preserve_aspect_ratio), bool(antialias))
 
 
-def _fitted_shape(image: Tensor, height: TensorLike, width: TensorLike, method: str, **_: bool) -> TensorSpec:
+def _fitted_shape(
+    image: Tensor, height: TensorLike, width: TensorLike, method: str, *_: bool, **__: bool
+) -> TensorSpec:
     return TensorSpec(resized_shape(image, height, width), resized_dtype(image, method))
 
 

@@ -21,7 +21,7 @@ from tf2jax_ctrl._ops.array.reshaping import reshape
 from tf2jax_ctrl._ops.array.shapes import ensure_shape
 from tf2jax_ctrl._ops.math._common import FLOAT, operands, widened
 from tf2jax_ctrl._ops.nn.shape_rules import channels_of, slid
-from tf2jax_ctrl._ops.nn.sliding import Layout, Slide, plan, space_of
+from tf2jax_ctrl._ops.nn.sliding import DataFormat, Slide, plan, space_of
 from tf2jax_ctrl._ops.shape_rules import (
     product,
     ranked,
@@ -68,12 +68,14 @@ def _convolution(xp: Namespace, x: Array, filters: Array, *, slide: Slide) -> Ar
     return _correlate(xp, x.reshape(-1, *image), filters, slide, (1,) * rank).reshape(shape)
 
 
-def _slide(layout: Layout, sizes: Shape, window: Shape, strides: Any, padding: Any, dilations: Any) -> Slide:
+def _slide(
+    layout: DataFormat, sizes: Shape, window: Shape, strides: Any, padding: Any, dilations: Any
+) -> Slide:
     strides, dilations = layout.spatial("strides", strides), layout.spatial("dilations", dilations)
     return plan(layout.op, sizes, window, strides, dilations, layout.padding(padding))
 
 
-def _operands(layout: Layout, x: TensorLike, filters: TensorLike) -> tuple[Tensor, Tensor]:
+def _operands(layout: DataFormat, x: TensorLike, filters: TensorLike) -> tuple[Tensor, Tensor]:
     x, filters = operands(layout.op, x, filters, _DTYPES)
     if filters.ndim not in (layout.rank + 2, None):
         raise invalid_argument(
@@ -93,7 +95,7 @@ def _require_groups(op: str, channels: int | None, filters: Tensor) -> None:
         )
 
 
-def _convolve(layout: Layout, input: TensorLike, filters: TensorLike, *motion: Any) -> Tensor:
+def _convolve(layout: DataFormat, input: TensorLike, filters: TensorLike, *motion: Any) -> Tensor:
     x, filters = _operands(layout, input, filters)
     x = layout.enter(x, one_batch_axis=False)
     _require_groups(layout.op, x.shape[-1], filters)
@@ -102,7 +104,7 @@ def _convolve(layout: Layout, input: TensorLike, filters: TensorLike, *motion: A
 
 
 def _convolved(
-    layout: Layout, input: TensorLike, filters: TensorLike, strides: Any, padding: Any, dilations: Any
+    layout: DataFormat, input: TensorLike, filters: TensorLike, strides: Any, padding: Any, dilations: Any
 ) -> TensorSpec:
     x, filters = _operands(layout, input, filters)
     _require_groups(layout.op, channels_of(layout, x), filters)
@@ -126,7 +128,7 @@ def _convolution_shape(op: str, rank: int | None = None) -> ShapeRule:
         x, filters = operands(op, input, filters, _DTYPES)
         if rank is None and filters.ndim is None:
             return TensorSpec(x.ndim and [x.shape[0], *[None] * (x.ndim - 1)], x.dtype)
-        layout = Layout(op, rank or filters.ndim - 2, data_format)
+        layout = DataFormat(op, rank or filters.ndim - 2, data_format)
         return _convolved(layout, x, filters, strides if stride is None else stride, padding, dilations)
 
     return rule
@@ -143,7 +145,7 @@ def convolution(
     name: str | None = None,
 ) -> Tensor:
     """Slides filters of shape `[*window, inputs, outputs]` over 1, 2 or 3 spatial axes."""
-    layout = Layout("convolution", convert_to_tensor(filters).ndim - 2, data_format)
+    layout = DataFormat("convolution", convert_to_tensor(filters).ndim - 2, data_format)
     return _convolve(layout, input, filters, strides, padding, dilations)
 
 
@@ -158,7 +160,7 @@ def conv1d(
     name: str | None = None,
 ) -> Tensor:
     """`convolution` over one spatial axis."""
-    return _convolve(Layout("conv1d", 1, data_format), input, filters, stride, padding, dilations)
+    return _convolve(DataFormat("conv1d", 1, data_format), input, filters, stride, padding, dilations)
 
 
 @operation("nn.conv2d", shape=_convolution_shape("conv2d", 2), tf="Conv2D")
@@ -172,7 +174,7 @@ def conv2d(
     name: str | None = None,
 ) -> Tensor:
     """`convolution` over two spatial axes."""
-    return _convolve(Layout("conv2d", 2, data_format), input, filters, strides, padding, dilations)
+    return _convolve(DataFormat("conv2d", 2, data_format), input, filters, strides, padding, dilations)
 
 
 @operation("nn.conv3d", shape=_convolution_shape("conv3d", 3), tf="Conv3D")
@@ -186,7 +188,7 @@ def conv3d(
     name: str | None = None,
 ) -> Tensor:
     """`convolution` over three spatial axes."""
-    return _convolve(Layout("conv3d", 3, data_format), input, filters, strides, padding, dilations)
+    return _convolve(DataFormat("conv3d", 3, data_format), input, filters, strides, padding, dilations)
 
 
 @operation("nn.atrous_conv2d", shape=FROM_PARTS)
@@ -206,7 +208,7 @@ def _depthwise_shape(
     dilations: Any = None,
     name: str | None = None,
 ) -> TensorSpec:
-    layout = Layout("depthwise_conv2d", 2, data_format)
+    layout = DataFormat("depthwise_conv2d", 2, data_format)
     x, filter = _operands(layout, input, filter)
     *window, channels, multiplier = filter.shape.with_rank(4)
     channels = same_size(layout.op, channels, channels_of(layout, x))
@@ -225,7 +227,7 @@ def depthwise_conv2d(
     name: str | None = None,
 ) -> Tensor:
     """Convolves each channel on its own, with a filter of shape `[height, width, channels, multiplier]`."""
-    layout = Layout("depthwise_conv2d", 2, data_format)
+    layout = DataFormat("depthwise_conv2d", 2, data_format)
     x, filter = _operands(layout, input, filter)
     x, (height, width, channels, multiplier) = layout.enter(x, one_batch_axis=False), dims_of(filter)
     if channels != x.shape[-1]:
@@ -284,7 +286,7 @@ def _conv_transpose(xp: Namespace, x: Array, filters: Array, *, slide: Slide, sh
 
 
 def _transposed(
-    layout: Layout, input: TensorLike, filters: TensorLike, output_shape: TensorLike, *motion: Any
+    layout: DataFormat, input: TensorLike, filters: TensorLike, output_shape: TensorLike, *motion: Any
 ) -> Tensor:
     x, filters = _operands(layout, input, filters)
     x, (*window, outputs, inputs) = layout.enter(x, one_batch_axis=False), dims_of(filters)
@@ -331,7 +333,7 @@ def conv_transpose(
     name: str | None = None,
 ) -> Tensor:
     """The gradient of `convolution` for an input of `output_shape`, when `input` is that of its result."""
-    layout = Layout("conv_transpose", convert_to_tensor(filters).ndim - 2, data_format)
+    layout = DataFormat("conv_transpose", convert_to_tensor(filters).ndim - 2, data_format)
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
@@ -347,7 +349,7 @@ def conv1d_transpose(
     name: str | None = None,
 ) -> Tensor:
     """`conv_transpose` over one spatial axis."""
-    layout = Layout("conv1d_transpose", 1, data_format)
+    layout = DataFormat("conv1d_transpose", 1, data_format)
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
@@ -363,7 +365,7 @@ def conv2d_transpose(
     name: str | None = None,
 ) -> Tensor:
     """`conv_transpose` over two spatial axes."""
-    layout = Layout("conv2d_transpose", 2, data_format)
+    layout = DataFormat("conv2d_transpose", 2, data_format)
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 
@@ -379,7 +381,7 @@ def conv3d_transpose(
     name: str | None = None,
 ) -> Tensor:
     """`conv_transpose` over three spatial axes."""
-    layout = Layout("conv3d_transpose", 3, data_format)
+    layout = DataFormat("conv3d_transpose", 3, data_format)
     return _transposed(layout, input, filters, output_shape, strides, padding, dilations)
 
 

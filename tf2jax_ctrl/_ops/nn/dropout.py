@@ -61,7 +61,7 @@ def _drop(
     elif isinstance(noise_shape, list | tuple | TensorShape) and len(noise_shape) == x.ndim:
         noise_shape = [sizes[axis] if asked is None else asked for axis, asked in enumerate(noise_shape)]
     result = apply(_dropout, x, convert_to_tensor(rate, x.dtype), draw(noise_shape, x.dtype))
-    if context.graph:  # only eager TensorFlow lets the noise be larger than `x`
+    if context.in_function:  # only eager TensorFlow lets the noise be larger than `x`
         result.set_shape(x.shape)
     return result
 
@@ -74,7 +74,7 @@ def dropout(
 
     Elements share their fate along the axes where `noise_shape` is 1.
     """
-    if seed is None and isinstance(rate, numbers.Real) and rate == 0 and not context.graph:
+    if seed is None and isinstance(rate, numbers.Real) and rate == 0 and not context.in_function:
         uniform([])  # TensorFlow takes an op seed all the same, and later draws depend on that
     return _drop("dropout", x, rate, noise_shape, lambda shape, dtype: uniform(shape, dtype=dtype, seed=seed))
 

@@ -31,7 +31,7 @@ from tf2jax_ctrl._ops.math._common import (
     widened,
 )
 from tf2jax_ctrl._ops.nn.shape_rules import channels_of, slid, window_of
-from tf2jax_ctrl._ops.nn.sliding import Layout, Slide, plan, space_of
+from tf2jax_ctrl._ops.nn.sliding import DataFormat, Slide, plan, space_of
 from tf2jax_ctrl._ops.shape_rules import (
     like,
     product,
@@ -86,7 +86,13 @@ def _avg_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
 
 
 def _pool(
-    layout: Layout, input: TensorLike, largest: bool, size: Any, strides: Any, padding: Any, dilations: Any
+    layout: DataFormat,
+    input: TensorLike,
+    largest: bool,
+    size: Any,
+    strides: Any,
+    padding: Any,
+    dilations: Any,
 ) -> Tensor:
     x = layout.enter(operand(layout.op, input, REAL if largest else FLOAT))
     window, steps = layout.every_axis("ksize", size), layout.every_axis("strides", strides)
@@ -104,7 +110,13 @@ def _pool(
 
 
 def _pooled(
-    layout: Layout, input: TensorLike, largest: bool, size: Any, strides: Any, padding: Any, dilations: Any
+    layout: DataFormat,
+    input: TensorLike,
+    largest: bool,
+    size: Any,
+    strides: Any,
+    padding: Any,
+    dilations: Any,
 ) -> TensorSpec:
     x = operand(layout.op, input, REAL if largest else FLOAT)
     batch, space, channels = layout.split(x)
@@ -144,7 +156,7 @@ def _pool_shape(
     dilations: Any = None,
     name: str | None = None,
 ) -> TensorSpec:
-    layout = Layout("pool", len(window_shape), data_format)
+    layout = DataFormat("pool", len(window_shape), data_format)
     return _pooled(layout, input, _is_max(pooling_type), window_shape, strides, padding, dilations)
 
 
@@ -160,7 +172,7 @@ def pool(
     name: str | None = None,
 ) -> Tensor:
     """The "MAX" or the "AVG" of each window, which may be dilated."""
-    layout = Layout("pool", len(window_shape), data_format)
+    layout = DataFormat("pool", len(window_shape), data_format)
     return _pool(layout, input, _is_max(pooling_type), window_shape, strides, padding, dilations)
 
 
@@ -191,7 +203,7 @@ def _pooling(op: str, default: str | None, tf: str | None = None) -> Pooling:
         if x.ndim is None and not (default or data_format):
             return like(x)
         rank = len(default) if default else len(data_format or "") if x.ndim is None else x.ndim
-        return _pooled(Layout(op, rank - 2, data_format), x, largest, ksize, strides, padding, 1)
+        return _pooled(DataFormat(op, rank - 2, data_format), x, largest, ksize, strides, padding, 1)
 
     def function(
         input: TensorLike,
@@ -202,7 +214,7 @@ def _pooling(op: str, default: str | None, tf: str | None = None) -> Pooling:
         name: str | None = None,
     ) -> Tensor:
         x = convert_to_tensor(input)
-        layout = Layout(op, (len(default) if default else x.ndim) - 2, data_format)
+        layout = DataFormat(op, (len(default) if default else x.ndim) - 2, data_format)
         return _pool(layout, x, largest, ksize, strides, padding, 1)
 
     return operation(f"nn.{op}", shape=shape, tf=tf)(
@@ -230,10 +242,10 @@ def _max_and_place(xp: Namespace, x: Array, *, slide: Slide, across_batch: bool,
     return largest, xp.take_along_axis(numbers, place, -2)[..., 0, :]
 
 
-def _channels_last_only(op: str, data_format: str) -> Layout:
+def _channels_last_only(op: str, data_format: str) -> DataFormat:
     if data_format != "NHWC":
         raise ValueError(f'{op}: data_format must be "NHWC", not {data_format!r}.')
-    return Layout(op, 2, data_format)
+    return DataFormat(op, 2, data_format)
 
 
 def _with_argmax_shape(
@@ -344,7 +356,7 @@ def _volume_patches(xp: Namespace, x: Array, *, slide: Slide) -> Array:
 def _volume_patches_shape(
     input: TensorLike, ksizes: Any, strides: Any, padding: str, name: str | None = None
 ) -> TensorSpec:
-    layout = Layout("extract_volume_patches", 3, None)
+    layout = DataFormat("extract_volume_patches", 3, None)
     x, window = operand(layout.op, input, REAL), window_of(layout, "ksizes", ksizes)
     return slid(layout, x, window, product([*window, channels_of(layout, x)]), strides, padding)
 
@@ -354,7 +366,7 @@ def extract_volume_patches(
     input: TensorLike, ksizes: Any, strides: Any, padding: str, name: str | None = None
 ) -> Tensor:
     """Each window over three spatial axes, flattened into the channels."""
-    layout = Layout("extract_volume_patches", 3, None)
+    layout = DataFormat("extract_volume_patches", 3, None)
     x = layout.enter(operand(layout.op, input, REAL))
     window, strides = layout.spatial("ksizes", ksizes), layout.spatial("strides", strides)
     slide = plan(layout.op, space_of(x, 3), window, strides, (1, 1, 1), layout.padding(padding))

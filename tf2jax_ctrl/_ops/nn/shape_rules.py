@@ -6,16 +6,16 @@ from typing import Any
 from tf2jax_ctrl._base._errors import DynamicShapeError
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._ops.nn.sliding import Layout, plan
+from tf2jax_ctrl._ops.nn.sliding import DataFormat, plan
 
 Sizes = Sequence[int | None]
 
 
-def channels_of(layout: Layout, x: Tensor) -> int | None:
+def channels_of(layout: DataFormat, x: Tensor) -> int | None:
     return layout.split(x, one_batch_axis=False)[2]
 
 
-def window_of(layout: Layout, what: str, value: Any) -> Sizes:
+def window_of(layout: DataFormat, what: str, value: Any) -> Sizes:
     """A window's spatial sizes, which are unknown if a graph computes them."""
     try:
         return layout.spatial(what, value)
@@ -39,7 +39,7 @@ def places(op: str, sizes: Sizes, window: Sizes, strides: Sizes, dilations: Size
 
 
 def slid(
-    layout: Layout,
+    layout: DataFormat,
     x: Tensor,
     window: Sizes,
     channels: int | None,

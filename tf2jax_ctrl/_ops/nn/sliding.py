@@ -18,7 +18,7 @@ from tf2jax_ctrl._ops.array.reshaping import transpose
 _SPACE = {1: "W", 2: "HW", 3: "DHW"}
 
 
-class Layout:
+class DataFormat:
     """A data format. Kernels see only the one with the channels last."""
 
     def __init__(self, op: str, rank: int, data_format: str | None) -> None:

@@ -29,7 +29,7 @@ def _weights(op: str, ids: Any, weights: Any) -> Tensor | None:
 
 def _host_is_available() -> bool:
     """Distinct ids are found on the host. Under the user's `jax.jit`, each repeat is looked up again."""
-    return context.recording is not None or can_run_op_by_op()
+    return context.graph is not None or can_run_op_by_op()
 
 
 def _in_order_of_appearance(ids: np.ndarray) -> list[np.ndarray]:

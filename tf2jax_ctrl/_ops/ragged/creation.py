@@ -16,7 +16,7 @@ from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import TensorLike
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops import array
-from tf2jax_ctrl._ops.array.allocation import require_room
+from tf2jax_ctrl._ops.array.allocation import check_allocation
 from tf2jax_ctrl._ops.math import cast
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor, Values
 from tf2jax_ctrl._ops.sizes import runs, splits_of
@@ -82,7 +82,7 @@ def _ranges(*bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raise invalid_argument("ragged.range: Requires delta != 0, and finite bounds.")
     exact = starts.dtype.kind == "i"
     counts = -((starts.astype(np.int64) - limits) // deltas) if exact else np.ceil((limits - starts) / deltas)
-    require_room("ragged.range", [math.ceil(np.maximum(counts, 0).sum(dtype=float))], dtypes.int64)
+    check_allocation("ragged.range", [math.ceil(np.maximum(counts, 0).sum(dtype=float))], dtypes.int64)
     lengths = np.maximum(counts, 0).astype(np.int64)
     steps = runs(np.zeros_like(lengths), lengths) * np.repeat(deltas, lengths)
     return (np.repeat(starts, lengths) + steps).astype(starts.dtype), splits_of(lengths)

@@ -103,7 +103,7 @@ def _outer(value: Values, keys: list[Any]) -> Values:
         return _inner(value if _is_whole(key) else _rows(value, key), rest)
     index, count = as_size(key), value.shape[0]
     if isinstance(index, int) and count is not None and index >= count:
-        raise (ValueError if context.graph else IndexError)(
+        raise (ValueError if context.in_function else IndexError)(
             f"Row key {index} out of bounds for {count} rows."
         )
     return _outer(value.values[value.row_starts()[index] : value.row_limits()[index]], rest)

@@ -48,7 +48,7 @@ def _encoding(what: str, value: TensorLike, dtype: Any, hint: Any, rank: int = 1
 
 def _refusal(message: str) -> Exception:
     """TensorFlow finds these faults in Python if it runs eagerly, and by an assertion in a graph."""
-    return invalid_argument(message) if context.graph else ValueError(message)
+    return invalid_argument(message) if context.in_function else ValueError(message)
 
 
 def _require_sorted(what: str, vector: Tensor) -> None:

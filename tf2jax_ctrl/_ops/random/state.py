@@ -22,7 +22,6 @@ from tf2jax_ctrl._core.cells import LOCK, Cell
 from tf2jax_ctrl._core.context import context, outside_traces, runtime
 from tf2jax_ctrl._core.funnel import apply_many
 from tf2jax_ctrl._core.lanes import LANE
-from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.random import philox
@@ -106,7 +105,7 @@ def set_seed(seed: int | None) -> None:
     Inside a `tf.function` it acts once, while the graph is recorded.
     """
     seeds = _seeds(None if seed is None else _integer(seed))
-    with outside_traces() if context.recording else contextlib.nullcontext(), LOCK:
+    with outside_traces() if context.graph else contextlib.nullcontext(), LOCK:
         _SEEDS.write(Tensor(seeds))
         for cell in (_DRAWS, *_every_position):
             cell.write(Tensor(_ZERO))
@@ -150,11 +149,11 @@ def _caller() -> Hashable:
 def _position(kind: Hashable, seed: int) -> _Counter:
     """Eager ops of one kind and seed share a position. In a graph each op has its own."""
     key: Hashable = kind, seed
-    if _errors.running.step is not None:
-        positions = _errors.running.step.streams
-    elif context.recording is not None:
+    if _errors.running.instruction is not None:
+        positions = _errors.running.instruction.streams
+    elif context.graph is not None:
         positions = {}
-    elif context.graph and context.streams is not None:
+    elif context.in_function and context.streams is not None:
         positions, key = context.streams, (key, _caller())
     else:
         positions = _positions
@@ -177,7 +176,6 @@ def shared_stream(kind: Hashable, seed: int | None, size: int) -> Tensor:
     return _next(_DRAWS, None, 0) if seed is None else _next(_position(kind, seed), seed, size)
 
 
-@operation("random.next", effects=Effects.WRITES, resource="cell")
 def _next(cell: _Counter, seed: int | None, size: int) -> Tensor:
     with LOCK:
         if seed is None:

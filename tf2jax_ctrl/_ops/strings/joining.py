@@ -50,7 +50,7 @@ def join(inputs: Sequence[TensorLike], separator: str = "", name: str | None = N
 def _axes(axis: np.ndarray, rank: int) -> list[int]:
     if not all(-rank <= each < rank for each in items(axis)):
         message = f"reduce_join: axis {axis} is not in [{-rank}, {rank})."
-        raise ValueError(message) if context.graph else _errors.OutOfRangeError(None, None, message)
+        raise ValueError(message) if context.in_function else _errors.OutOfRangeError(None, None, message)
     axes = [each % rank for each in items(axis)]
     if len(set(axes)) < len(axes):
         raise invalid_argument(f"reduce_join: axis {axis} names a dimension twice.")

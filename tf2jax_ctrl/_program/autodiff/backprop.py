@@ -3,7 +3,7 @@
 An op that ran on NumPy steps back by its rule, which costs no compile. Any other takes JAX's derivative.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from tf2jax_ctrl._core import kernels, tier
 from tf2jax_ctrl._core.context import NeedsJaxError, context, setting
 from tf2jax_ctrl._core.convert import zeros_like
 from tf2jax_ctrl._core.funnel import apply, call
-from tf2jax_ctrl._core.op import IDENTITY, Indices, Node, listed
+from tf2jax_ctrl._core.op import IDENTITY, Application, Indices, Taped, depends_on, listed
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.gradient_rules import rule_for
 from tf2jax_ctrl._ops.gradient_rules.table import Rows, Rule
@@ -41,7 +41,7 @@ class _Sums:
 
 
 def backpropagate(
-    nodes: Sequence[Node],
+    nodes: Sequence[Application],
     targets: Sequence[Any],
     seeds: Sequence[Tensor],
     sources: Sequence[Any],
@@ -51,42 +51,42 @@ def backpropagate(
 
     `nodes` are in the order in which they ran. No gradient passes back through `constants`.
     """
-    varying, stopped = set(map(id, sources)), set(map(id, constants))
-    path = []
-    for node in nodes:
-        wrt = tuple([i for i, t in enumerate(node.inputs) if id(t) in varying and t.dtype._differentiable])
-        if wrt:
-            affected = node.affected(wrt)
-            if stopped:
-                affected = tuple(j for j in affected if id(node.outputs[j]) not in stopped)
-            for j in affected:
-                varying.add(id(node.outputs[j]))
-            path.append((node, wrt, affected))
-
+    varying, stopped = depends_on(nodes, sources, constants), set(map(id, constants))
     sums, wanted, eager = _Sums(), set(map(id, sources)), rules_apply()
     for target, seed in zip(targets, seeds):
         sums.add(target, seed)
-    for node, wrt, affected in reversed(path):
+    for node in reversed(nodes):
         cotangents = {}
-        for j in affected:
-            if (found := sums.get(node.outputs[j], id(node.outputs[j]) in wanted)) is not None:
-                cotangents[j] = found
-        if cotangents:
+        for j, output in enumerate(node.outputs):
+            key = id(output)
+            if (
+                key in varying
+                and key not in stopped
+                and (total := sums.get(output, key in wanted)) is not None
+            ):
+                cotangents[j] = total
+        if cotangents and (wrt := varying_inputs(node, cotangents, varying)):
             for i, gradient in _pull(node, wrt, cotangents, eager):
                 sums.add(node.inputs[i], gradient)
     return [sums.get(source) for source in sources]
 
 
+def varying_inputs(node: Taped, used: Iterable[int], varying: Container[int]) -> Indices:
+    """The inputs whose ids are in `varying`, and that the outputs `used` have a derivative for."""
+    wrt, reach = [i for i, value in enumerate(node.inputs) if id(value) in varying], node.reach
+    return tuple(wrt if reach is None else [i for i in wrt if any(i in reach[j] for j in used)])
+
+
 def rules_apply() -> bool:
     """Whether ops run at once, and may do so on NumPy."""
-    return context.recording is None and tier.is_open()
+    return context.graph is None and tier.is_open()
 
 
-def ran_on_numpy(node: Node) -> bool:
-    return node.op.kernel is not None and type(node.outputs[0]._value) is np.ndarray
+def ran_on_numpy(node: Taped) -> bool:
+    return node.kernel is not None and type(node.outputs[0]._value) is np.ndarray
 
 
-def rule_of(node: Node) -> Rule | None:
+def rule_of(node: Application) -> Rule | None:
     """The rule by which to differentiate a node, where `rules_apply`. Without one, JAX does it."""
     if ran_on_numpy(node) and (rule := rule_for(node.op.kernel)):
         return rule
@@ -98,7 +98,9 @@ def rule_of(node: Node) -> Rule | None:
     return None
 
 
-def _pull(node: Node, wrt: Indices, cotangents: dict[int, Tensor], eager: bool) -> Iterable[tuple[int, Any]]:
+def _pull(
+    node: Application, wrt: Indices, cotangents: dict[int, Tensor], eager: bool
+) -> Iterable[tuple[int, Any]]:
     """Pairs of an input's number and its gradient."""
     if node.op is IDENTITY:
         return [(0, cotangents[0])]
@@ -108,11 +110,9 @@ def _pull(node: Node, wrt: Indices, cotangents: dict[int, Tensor], eager: bool) 
     if eager and (rule := rule_of(node)):
         return zip(wrt, by_rule(rule, node, wrt, list(map(cotangents.get, range(len(node.outputs))))))
     used, count = tuple(cotangents), len(node.inputs)
-    if (reach := node.op.reach(node)) is not None:
-        wrt = tuple(i for i in wrt if any(i in reach[j] for j in used))
     op, inputs = node.op.vjp(count, wrt, used), [*node.inputs, *cotangents.values()]
     pullback = node.pullback
-    if pullback is None or not set(wrt) <= set(node.wrt) or node.outputs[0]._frame is not context.frame:
+    if pullback is None or not set(wrt) <= set(node.wrt) or node.outputs[0]._frame is not context.trace:
         return zip(wrt, call(op, inputs))
 
     def from_residuals(values: list[Any]) -> list[Any]:
@@ -122,7 +122,7 @@ def _pull(node: Node, wrt: Indices, cotangents: dict[int, Tensor], eager: bool) 
     return zip(wrt, call(op, inputs, from_residuals))
 
 
-def by_rule(rule: Rule, node: Node, wrt: Indices, cotangents: list[Any]) -> list[Tensor | Rows]:
+def by_rule(rule: Rule, node: Application, wrt: Indices, cotangents: list[Any]) -> list[Tensor | Rows]:
     """The gradients of the inputs `wrt`, from a cotangent or None for each output."""
     inputs = node.inputs
     if rule.pull is not None:
@@ -145,11 +145,11 @@ def _fitted(gradient: Tensor | Rows | None, x: Tensor) -> Tensor | Rows:
     return gradient if isinstance(gradient, Rows) else summed_to(gradient, x._value.shape)
 
 
-class _Nodes(list[Node]):
+class _Nodes(list[Application]):
     """A recorder that keeps every node."""
 
     _runs_ops = False
-    _record = list.append
+    _record: Any = list.append
     __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
 
     def _tracks(self, tensor: Any) -> bool:

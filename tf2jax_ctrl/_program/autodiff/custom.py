@@ -13,20 +13,23 @@ from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import context, graph_being_recorded, runtime, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import record
-from tf2jax_ctrl._core.op import Flat, Node, Op, calculus
+from tf2jax_ctrl._core.op import Application, Flat, Op, Taped, calculus
 from tf2jax_ctrl._core.operand import unwrapped
+from tf2jax_ctrl._core.registry import Effects, OpDef, register
 from tf2jax_ctrl._core.signatures import signature_of
 from tf2jax_ctrl._core.structure import composites, packing
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._graph.graph import Graph
-from tf2jax_ctrl._graph.nested import add_nested, recording
-from tf2jax_ctrl._graph.replay import run_subgraph
-from tf2jax_ctrl._graph.tensors import is_small, is_static
+from tf2jax_ctrl._graph import passes
+from tf2jax_ctrl._graph.builder import GraphBuilder, recording
+from tf2jax_ctrl._graph.node import STATEFUL, Node
+from tf2jax_ctrl._graph.tensors import is_cell, is_small, is_static
 from tf2jax_ctrl._ops.array import zeros_like
 from tf2jax_ctrl._program.autodiff.recorder import Recorder
 from tf2jax_ctrl._program.autodiff.sources import derivative_for
+from tf2jax_ctrl._program.control.nested import add_nested, reaching_outputs, types_of
 from tf2jax_ctrl._program.control.running import graph_semantics, stage_nest, user_function
+from tf2jax_ctrl._runtime.interpreter import Bound
 
 Backward = Callable[[list[Any]], Any]
 Pull = Callable[[Flat, Flat], Flat]  # from what a gradient closes over, and the cotangents
@@ -56,8 +59,11 @@ def _tracing_ahead() -> Iterator[None]:
 class _VariableWatcher(Recorder):
     """Notes the trainable Variables that are read."""
 
-    def _record(self, node: Node) -> None:
-        if node.inputs and isinstance(cell := node.inputs[0], Cell) and cell.trainable:
+    def _record(self, node: Taped) -> None:
+        if type(node) is Node:
+            cells = [x._cell for x in node.differentiable_inputs() if is_cell(x)]
+            self._tracked.update({id(cell): cell for cell in cells if cell.trainable})
+        elif node.inputs and isinstance(cell := node.inputs[0], Cell) and cell.trainable:
             self._tracked[id(cell)] = cell
 
     def _tracks(self, tensor: Any) -> bool:
@@ -165,7 +171,7 @@ def _attach(
     """Copies of `results` whose gradient is `backward`: to a tape, and to JAX if they are being traced."""
     if recording() is not None:
         return _recorded(inputs, results, backward)
-    if context.recording is not None:  # in a JAX transformation that a recorded function has started
+    if context.graph is not None:  # in a JAX transformation that a recorded function has started
         inputs, results = ([Tensor(resolve(t)._array()) for t in each] for each in (inputs, results))
     inputs, results = ([resolve(t) for t in each] for each in (inputs, results))
 
@@ -183,67 +189,75 @@ def _attach(
     outputs = [Tensor(value) for value in values]
     reach = [frozenset(range(len(inputs)))] * len(results)
     op = Op("custom_gradient", lambda values: values[len(inputs) :], reach)
-    node = Node(op, inputs + results, outputs)
+    node = Application(op, inputs + results, outputs)
     node.backward = checked(backward)
     record(node)
     return outputs
 
 
 def _recorded(inputs: list[Tensor], results: list[Tensor], backward: Backward) -> list[Tensor]:
-    """The same as a step. `backward` is recorded now, and its errors wait until a gradient needs it."""
-    graph, given = Graph("custom_gradient", is_body=True), [True] * len(inputs)
+    """The same as a node. `backward` is recorded now, and its errors wait until a gradient needs it."""
+    builder, given = GraphBuilder("grad_fn", is_body=True), [True] * len(inputs)
 
     def flat() -> list[Any]:
-        upstream = [graph.placeholder(y.shape, y.dtype) if y.dtype._differentiable else None for y in results]
-        return backward(upstream)
+        gradients = backward(
+            [builder.placeholder(y.shape, y.dtype) if y.dtype._differentiable else None for y in results]
+        )
+        given[:] = [gradient is not None for gradient in gradients]
+        return [gradient for gradient in gradients if gradient is not None]
 
-    failure = None
+    sources, needs_tape = inputs, False
     try:
         with _tracing_ahead():
-            given = [g is not None for g in graph.record(flat).results]
+            grad_fn: Any = builder.record(flat)
     except Exception as error:
-        graph, failure = Graph("custom_gradient"), error
+        grad_fn = error
+    else:
+        graph, sources = grad_fn.graph, [x for x, flag in zip(inputs, given) if flag]
+        # JAX would trace the gradient ahead, where it can neither stop for the host nor change any state.
+        made = [x for node in passes.walk(graph.nodes) for x in node.outputs]
+        is_dynamic = all(map(is_static, (*graph.inputs, *inputs))) and not all(map(is_static, made))
+        fits = all(gradient.shape.is_compatible_with(x.shape) for gradient, x in zip(graph.outputs, sources))
+        needs_tape = is_dynamic or not fits or bool(passes.effects_of(graph) & (STATEFUL | Effects.HOST))
+    arguments = {
+        "inputs": inputs,
+        "results": results,
+        "grad_fn": grad_fn,
+        "given": tuple(given),
+        "needs_tape": needs_tape,
+    }
+    places = frozenset(k for k, flag in enumerate(given) if flag)
+    through = inputs, [places] * len(results)
+    return graph_being_recorded().add(CUSTOM_GRADIENT, arguments, types_of(results), through=through, cost=2)
 
-    def replay(own: list[Any], outside: dict[int, Any]) -> list[Tensor]:
-        outputs = own[len(inputs) :]
 
-        def pull(taken: dict[int, Any], cotangents: list[Any]) -> list[Any]:
-            if failure is not None:
-                raise failure
-            pairs = [(ct, y) for ct, y in zip(cotangents, outputs) if y.dtype._differentiable]
-            with setting(graph=True, loose_shapes=True, convert=None):
-                return run_subgraph(graph, [zeros_like(y) if ct is None else ct for ct, y in pairs], taken)
+def _run_custom_gradient(
+    inputs: list[Tensor],
+    results: list[Tensor],
+    grad_fn: Bound | Exception,
+    given: Sequence[bool],
+    needs_tape: bool,
+) -> list[Tensor]:
+    if isinstance(grad_fn, Exception):
+        return _attach(inputs, results, functools.partial(_raise, grad_fn))
+    program, captures = grad_fn.program, dict(enumerate(grad_fn.captures))
 
-        def taking(tensors: dict[int, Tensor]) -> Backward:
-            return functools.partial(pull, outside | tensors)
+    def pull(taken: dict[int, Any], cotangents: list[Any]) -> list[Any]:
+        pairs = [(ct, y) for ct, y in zip(cotangents, results) if y.dtype._differentiable]
+        with setting(in_function=True, loose_shapes=True, convert=None):
+            upstream = [zeros_like(y) if ct is None else ct for ct, y in pairs]
+            gradients = iter(program(upstream, list((captures | taken).values()), is_body=False))
+        return [next(gradients) if flag else None for flag in given]
 
-        tensors = {key: x for key, x in outside.items() if x is not None}
-        is_plain = not graph.touched and all(type(x) is Tensor for x in tensors.values())
-        return _attach(own[: len(inputs)], outputs, taking({}), (tensors, taking) if is_plain else None)
+    def taking(tensors: dict[int, Tensor]) -> Backward:
+        return functools.partial(pull, tensors)
 
-    def fits(gradient: Any, x: Tensor) -> bool:
-        return gradient is None or gradient.shape.is_compatible_with(x.shape)
+    tensors = {key: x for key, x in captures.items() if x is not None}
+    is_plain = not needs_tape and all(type(x) is Tensor for x in tensors.values())
+    return _attach(inputs, results, taking({}), (tensors, taking) if is_plain else None)
 
-    # JAX would trace the gradient ahead, where it can neither stop for the host nor change any state.
-    dynamic = graph.has_unknowns and all(map(is_static, (*graph.inputs, *inputs)))
-    hosted = dynamic or any(step.cut for step in graph.steps) or not all(map(fits, graph.results, inputs))
-    step = add_nested(
-        "custom_gradient",
-        replay,
-        [*inputs, *results],
-        [graph],
-        [(y.shape, y.dtype) for y in results],
-        inputs=[graph_being_recorded().capture(t) for t in (*inputs, *results)],
-        reach=[frozenset(i for i, flag in enumerate(given) if flag)] * len(results),
-        stateful=False,
-        cut=None,
-        calls_python=False,
-        needs_tape=hosted or graph.stateful,
-        effects_in_gradient=graph.stateful,
-        late_reads=frozenset(cell for cell in graph.touched if cell.owner is not None),
-        weight=2,
-    )
-    return list(step.outputs)
+
+CUSTOM_GRADIENT = register(OpDef("CustomGradient", _run_custom_gradient))
 
 
 def _as_custom_vjp(inputs: list[Tensor], results: list[Tensor], outside: Flat, pull: Pull) -> Flat:
@@ -276,7 +290,7 @@ def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Pull]:
         return [g for g in found if g is not None]
 
     try:
-        with _tracing_ahead(), setting(room=None, doubts=None):
+        with _tracing_ahead(), setting(shape_checks=None):
             program = staging.stage(flat, like)
         if any(cell.owner is not None for cell in program.written):
             raise NotImplementedError(
@@ -307,7 +321,7 @@ def _traced_later(outside: dict[int, Tensor], taking: Taking, results: list[Tens
     moving, on_mesh = [key for key in outside if key not in fixed], context.on_mesh
 
     def pull(arrays: Flat, cotangents: Flat) -> Flat:
-        with setting(frame=None, recording=None, recorders=(), on_mesh=on_mesh):
+        with setting(trace=None, graph=None, recorders=(), on_mesh=on_mesh):
             tensors = {key: Tensor(value) for key, value in (*fixed.items(), *zip(moving, arrays))}
             closed_over, traced = _traced(taking(tensors), results)
             return traced(closed_over, cotangents)
@@ -340,10 +354,10 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(f)
     def recomputing(*args: Any, **kwargs: Any) -> Any:
         fn = user_function("recompute_grad", "f", f)
-        if context.frame is None:
+        if context.trace is None:
             return fn(*args, **kwargs)
         if recording() is not None:
-            return _recomputing_step(lambda: fn(*args, **kwargs))
+            return _recomputing_node(lambda: fn(*args, **kwargs))
         from tf2jax_ctrl._runtime import staging
 
         program, layout = stage_nest(lambda _: fn(*args, **kwargs))
@@ -356,7 +370,7 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
     return recomputing
 
 
-def _recomputing_step(fn: Callable[[], Any]) -> Any:
+def _recomputing_node(fn: Callable[[], Any]) -> Any:
     layouts = []
 
     def flat() -> list[Tensor]:
@@ -364,11 +378,13 @@ def _recomputing_step(fn: Callable[[], Any]) -> Any:
         layouts.append(layout)
         return tensors
 
-    def replay(_: list[Any], outside: dict[int, Any]) -> list[Any]:
-        return list(recompute_grad(run_subgraph)(graph, (), outside))
+    function = GraphBuilder("recomputed", is_body=True).record(flat)
+    types, sources = types_of(function.graph.outputs), reaching_outputs(function)
+    return layouts[0].rebuild(add_nested(RECOMPUTE, {"function": function}, types, None, sources, [function]))
 
-    graph = Graph("recompute_grad").record(flat)
-    types = [(t.shape, t.dtype) for t in graph.results]
-    return layouts[0].rebuild(
-        add_nested("recompute_grad", replay, (), [graph], types, follows_data=True).outputs
-    )
+
+def _run_recomputing(function: Bound) -> list[Any]:
+    return list(recompute_grad(lambda: function(is_body=False))())
+
+
+RECOMPUTE = register(OpDef("RecomputeGrad", _run_recomputing))

@@ -7,13 +7,14 @@ from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._core.context import context, runtime, setting, tracing
 from tf2jax_ctrl._core.convert import zeros_like
 from tf2jax_ctrl._core.funnel import call
-from tf2jax_ctrl._core.op import IDENTITY, Indices, Node, listed
+from tf2jax_ctrl._core.op import IDENTITY, Application, Indices, Taped, listed
+from tf2jax_ctrl._core.registry import OpDef, register
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._graph.steps import Step
+from tf2jax_ctrl._graph.tensors import GraphTensor
 from tf2jax_ctrl._ops.gradient_rules.table import Rows
 from tf2jax_ctrl._ops.gradient_rules.tools import dense, spread
 from tf2jax_ctrl._program.autodiff.backprop import by_rule, rule_of, rules_apply
-from tf2jax_ctrl._program.autodiff.recorded import Path, zeros_for_key
+from tf2jax_ctrl._program.autodiff.recorded import Eager, Path, applications_in, zeros_for_key
 from tf2jax_ctrl._program.autodiff.recorder import Recorder
 from tf2jax_ctrl._program.autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
 from tf2jax_ctrl._program.autodiff.tape import GradientTape
@@ -27,7 +28,7 @@ class ForwardAccumulator(Recorder):
     def __init__(self, primals: Any, tangents: Any) -> None:
         super().__init__()
         self._tangents: dict[int, Tensor] = {}
-        self._steps: list[Node] = []  # of a graph, which are pushed through only as it runs
+        self._nodes: list[Taped] = []  # of a graph, which are pushed through only as it runs
         self._watching: dict[int, tuple[Any, ...]] = {}  # for their outputs, who would see the tangent's ops
         leaves, structure = _nest.flatten(primals)
         try:
@@ -59,12 +60,12 @@ class ForwardAccumulator(Recorder):
 
         return _nest.map_leaves(tangent, primals)
 
-    def _follow(self, node: Node, wrt: Indices, affected: Indices) -> None:
+    def _follow(self, node: Any, wrt: Indices, affected: Indices) -> None:
         # Tapes and outer accumulators see the ops that give the tangents, which is what gives higher orders.
         place = context.recorders.index(self) if self in context.recorders else len(context.recorders)
         watching = tuple(r for k, r in enumerate(context.recorders) if k < place or not r._runs_ops)
-        if isinstance(node, Step):
-            self._steps.append(node)
+        if type(node.outputs[0]) is GraphTensor:
+            self._nodes.append(node)
             self._watching.update((id(node.outputs[j]), watching) for j in affected)
             return
         tangents = [self._tangents[id(node.inputs[i])] for i in wrt]
@@ -74,30 +75,37 @@ class ForwardAccumulator(Recorder):
         self._tangents.update(zip((id(node.outputs[j]) for j in affected), tangents))
 
     def _recorded(self, target: Tensor) -> Tensor:
-        """The step of a graph that gives the tangent of `target`."""
+        """The node of a graph that gives the tangent of `target`."""
         primals = [self._tracked[key] for key in self._tangents]
-        path = Path(self._steps, primals, [target])
+        path = Path(self._nodes, primals, [target])
         primals = [primal for primal in primals if id(primal) in path.reached]
         tangents = [self._tangents[id(primal)] for primal in primals]
 
-        def walk(nodes: list[Node], values: list[Any]) -> list[Tensor]:
-            target, *given = values
-            inner = ForwardAccumulator([], [])
-            inner._trace_state = runtime().trace_state() if tracing() else None
-            for primal, tangent in zip(given, given[len(primals) :]):
-                inner._tracked[id(primal)], inner._tangents[id(primal)] = primal, tangent
-            for node in nodes:
-                inner._record(node)
-            found = (
-                inner._recorded(target) if id(target) in inner._watching else inner._tangents.get(id(target))
-            )
-            return [zeros_for_key(target) if found is None else found]
-
+        arguments, tensors = (
+            {"target": target, "sources": primals, "tangents": tangents},
+            path.tensors(tangents),
+        )
         with setting(recorders=self._watching[id(target)]):
-            return path.add_step("jvp", walk, [target, *primals, *tangents], tangents, [target]).outputs[0]
+            return path.add_node(JVP, arguments, [target], tensors, [frozenset(range(len(tensors)))])[0]
 
 
-def _pushed(node: Node, wrt: Indices, affected: Indices, tangents: list[Tensor]) -> list[Tensor]:
+def _run_jvp(
+    logs: list[Any], target: Tensor, sources: list[Any], tangents: list[Tensor], eager: Eager | None
+) -> Tensor:
+    accumulator = ForwardAccumulator([], [])
+    accumulator._trace_state = runtime().trace_state() if tracing() else None
+    for source, tangent in zip(sources, tangents):
+        accumulator._tracked[id(source)], accumulator._tangents[id(source)] = source, tangent
+    for application in applications_in(logs, eager):
+        accumulator._record(application)
+    pushed = accumulator._tangents.get(id(target))
+    return zeros_for_key(target) if pushed is None else pushed
+
+
+JVP = register(OpDef("Tangent", _run_jvp))
+
+
+def _pushed(node: Application, wrt: Indices, affected: Indices, tangents: list[Tensor]) -> list[Tensor]:
     """The tangents of the outputs `affected`, from those of the inputs `wrt`."""
     if (backward := node.backward) is not None:
         return _transposed(node, affected, tangents, lambda g: list(map(backward(g).__getitem__, wrt)))
@@ -117,7 +125,7 @@ def _pushed(node: Node, wrt: Indices, affected: Indices, tangents: list[Tensor])
 
 
 def _transposed(
-    node: Node, affected: Indices, tangents: list[Tensor], pull: Callable[[list[Any]], list[Any]]
+    node: Application, affected: Indices, tangents: list[Tensor], pull: Callable[[list[Any]], list[Any]]
 ) -> list[Tensor]:
     """A gradient is linear in its cotangents, so its own gradient is the forward derivative."""
     cotangents = [zeros_like(y) if y.dtype._differentiable else None for y in node.outputs]

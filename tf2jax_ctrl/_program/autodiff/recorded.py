@@ -1,27 +1,33 @@
-"""Derivatives as steps of a graph.
+"""Derivatives as nodes of a graph.
 
-While a graph is recorded, a tape sees its steps, and so knows at once which sources a target depends on.
-The derivative itself is one more step. When the graph runs, the steps on its path keep a log of their real
-ops, and the ordinary walk goes back over those.
+While a graph is recorded, a tape sees its nodes, and so knows at once which sources a target depends on. Each
+node on that path gets a further output, the log of the kernels that it runs. The derivative is one more node.
+It takes those logs, and walks back through them as eager code does.
 """
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from tf2jax_ctrl._core.cells import Cell
-from tf2jax_ctrl._core.context import context, setting
-from tf2jax_ctrl._core.funnel import show
-from tf2jax_ctrl._core.op import KernelOp, Node
+from tf2jax_ctrl._core.context import context, graph_being_recorded, setting
+from tf2jax_ctrl._core.kernel import Linearity, facts_of
+from tf2jax_ctrl._core.op import Application, Indices, Taped, depends_on
+from tf2jax_ctrl._core.registry import Effects, OpDef, register
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._graph.graph import Graph
-from tf2jax_ctrl._graph.nested import recording
-from tf2jax_ctrl._graph.steps import Region, Step
-from tf2jax_ctrl._graph.tensors import is_flow
+from tf2jax_ctrl._graph import passes
+from tf2jax_ctrl._graph.builder import GraphBuilder, recording
+from tf2jax_ctrl._graph.node import STATEFUL, Node
+from tf2jax_ctrl._graph.tensors import GraphTensor, is_cell, is_flow
 from tf2jax_ctrl._ops.array import zeros_like
-from tf2jax_ctrl._program.autodiff.backprop import backpropagate
+from tf2jax_ctrl._program.autodiff.backprop import backpropagate, varying_inputs
 
-# From the real ops on the path, and the values of the step's other uses, to the derivatives.
-Walk = Callable[[list[Node], list[Any]], Sequence[Any]]
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Eager:
+    """The ops on the path that ran before the graph began, where a tape has been opened again inside it."""
+
+    applications: tuple[Application, ...]
 
 
 class Path:
@@ -29,148 +35,98 @@ class Path:
 
     def __init__(
         self,
-        nodes: Sequence[Node],
+        nodes: Sequence[Taped],
         sources: Sequence[Any],
         targets: Sequence[Any],
-        constants: Sequence[Any] = (),
+        stops: Sequence[Any] = (),
     ) -> None:
-        self.marks = [*sources, *constants]
-        self.varying, stopped, taped = set(map(id, sources)), set(map(id, constants)), []
-        for node in nodes:
-            if wrt := tuple(
-                i for i, t in enumerate(node.inputs) if id(t) in self.varying and t.dtype._differentiable
-            ):
-                affected = [j for j in node.affected(wrt) if id(node.outputs[j]) not in stopped]
-                self.varying.update(id(node.outputs[j]) for j in affected)
-                taped.append((node, wrt, affected))
-        self.taped = [node for node, _, affected in taped if affected]
+        self.varying, stopped = depends_on(nodes, sources, stops), set(map(id, stops))
         self.reached = set(map(id, targets))
-        self.links: list[
-            tuple[Node, list[int], list[int]]
+        self._links: list[
+            tuple[Taped, Indices, list[int]]
         ] = []  # each node, and its inputs and outputs in use
-        for node, wrt, affected in reversed(taped):
-            if used := [j for j in affected if id(node.outputs[j]) in self.reached]:
-                reach = node.op.reach(node)
-                inputs = [i for i in wrt if reach is None or any(i in reach[j] for j in used)]
-                self.reached.update(id(node.inputs[i]) for i in inputs)
-                self.links.append((node, inputs, used))
-        self.links.reverse()
+        for node in reversed(nodes):
+            ids = enumerate(map(id, node.outputs))
+            used = [j for j, key in ids if key in self.reached and key in self.varying and key not in stopped]
+            if used and (wrt := varying_inputs(node, used, self.varying)):
+                self.reached.update(id(node.inputs[i]) for i in wrt)
+                self._links.append((node, wrt, used))
+        self._links.reverse()
 
-    def add_step(
-        self,
-        name: str,
-        walk: Walk,
-        uses: Sequence[Any],
-        given: Sequence[Tensor],
-        like: Sequence[Any],
-        **fields: Any,
-    ) -> Step:
-        """Appends the step that calls `walk`. `given` are its seeds or tangents; its results are `like`."""
-        graph = recording()
-        assert graph is not None
-        nodes = [node for node, _, _ in self.links]
-        steps = [node for node in nodes if isinstance(node, Step)]
-        for node, inputs, _ in self.links:
-            if isinstance(node, Step):
-                node.varying = [*node.varying, *(node.inputs[i] for i in inputs)]
+    def tensors(self, given: Sequence[Tensor]) -> list[Tensor]:
+        """The floats that a derivative along it may use: `given`, and its nodes' inputs and outputs."""
+        values = [*given, *(x for node, _, _ in self._links for x in (*node.inputs, *node.outputs))]
+        floats = (x for x in values if isinstance(x, Tensor) and x.dtype._differentiable and not is_cell(x))
+        return list({id(x): x for x in floats}.values())
 
-        def run(values: list[Any]) -> Sequence[Any]:
-            logs, logged = {}, iter(values)
-            for node in nodes:
-                log = next(logged) if isinstance(node, Step) else node
-                logs[id(log)] = log if isinstance(log, list) else [log]
-            return walk(
-                _across_frames([node for log in logs.values() for node in log]), [_own(x) for x in logged]
-            )
+    def add_node(
+        self, op: OpDef, arguments: dict[str, Any], like: Sequence[Any], tensors: list[Tensor], reach: Any
+    ) -> list[Tensor]:
+        """Appends the derivative.
 
-        used = {id(t): t for node in nodes for t in (*node.inputs, *node.outputs) if isinstance(t, Tensor)}
-        used.update({id(t): t for t in map(graph.capture, given)})
+        Its outputs are `like` these, and have a derivative for `reach` among `tensors`.
+        """
+        nodes = [(node, wrt) for node, wrt, _ in self._links if isinstance(node, Node)]
+        logs = [node.outputs[0]._frame.log_of(node, wrt) for node, wrt in nodes]
+        eager = [
+            x
+            for x, _, _ in self._links
+            if isinstance(x, Application) and type(x.outputs[0]) is not GraphTensor
+        ]
+        arguments = {"logs": logs, **arguments, "eager": Eager(tuple(eager)) if eager else None}
         types = [(x.owner.shape if isinstance(x, Cell) else x.shape, x.dtype) for x in like]
-        self.inputs = [t for t in used.values() if t.dtype._differentiable]
-        return graph.add(
-            name,
-            run,
-            [*steps, *uses],
-            types,
-            inputs=self.inputs,
-            regions=[Region(steps, [node for node in self.taped if isinstance(node, Step)], self.marks)],
-            weight=2 + 2 * sum(step.weight for step in steps),
-            # A custom gradient may print, draw or assign.
-            stateful=any(step.effects_in_gradient for step in steps),
-            **fields,
+        # A custom gradient may print, draw or assign.
+        effects = Effects.NONE
+        for each in passes.walk(node for node, _ in nodes):
+            for subgraph in each.subgraphs if "grad_fn" in each.attrs else ():
+                effects |= passes.effects_of(subgraph.graph) & (STATEFUL | Effects.READS)
+        cost = 2 + 2 * sum(node.cost for node, _ in nodes)
+        return graph_being_recorded().add(
+            op, arguments, types, None, effects, through=(tensors, reach), cost=cost
         )
 
     def second_order_reach(
-        self, targets: Sequence[Any], seeds: Sequence[Tensor], sources: Sequence[Any]
+        self,
+        tensors: Sequence[Tensor],
+        targets: Sequence[Any],
+        seeds: Sequence[Tensor],
+        sources: Sequence[Any],
     ) -> list[frozenset[int]]:
-        """For each source, the inputs of the gradient's step that its gradient has a derivative for."""
-        numbers = {id(t): k for k, t in enumerate(self.inputs)}
-        found: dict[int, set[int]] = {}
+        """For each source, those of `tensors` that its gradient has a derivative for."""
+        numbers = {id(tensor): k for k, tensor in enumerate(tensors)}
+        uses: dict[int, set[int]] = {}  # by the id of a value, what its gradient uses
 
-        def own(*tensors: Any) -> set[int]:
-            return {numbers[id(t)] for t in tensors if id(t) in numbers}
+        def numbered(values: Sequence[Any]) -> set[int]:
+            return {numbers[id(x)] for x in values if id(x) in numbers}
 
         for target, seed in zip(targets, seeds):
-            found.setdefault(id(target), set()).update(own(seed))
-        for node, inputs, used in reversed(self.links):
-            upstream = set().union(*(found.get(id(node.outputs[j]), ()) for j in used))
-            for i in inputs:
-                needs = _needed_for_gradient(node, i)
-                found.setdefault(id(node.inputs[i]), set()).update(upstream, own(*needs))
-        return [frozenset(found.get(id(source), ())) for source in sources]
+            uses.setdefault(id(target), set()).update(numbered([seed]))
+        for node, wrt, used in reversed(self._links):
+            upstream = set().union(*(uses.get(id(node.outputs[j]), ()) for j in used))
+            for i in wrt:
+                uses.setdefault(id(node.inputs[i]), set()).update(
+                    upstream, numbered(_used_by_gradient(node, i))
+                )
+        return [frozenset(uses.get(id(source), ())) for source in sources]
 
 
-# Kernels whose gradient for an input uses no input at all, and those for which it uses only the others.
-_LINEAR = frozenset(
-    [
-        "identity",
-        "add",
-        "subtract",
-        "negative",
-        "add_n",
-        "cast",
-        "stack",
-        "unstack",
-        "reshape",
-        "broadcast_to",
-        "row",
-        "concatenate",
-        "slice",
-        "transpose",
-        "sum",
-        "mean",
-        "bias_add",
-        "take",
-        "gather_rows",
-        "pad",
-        "tile",
-        "split",
-    ]
-)
-_BILINEAR = frozenset({"multiply", "matmul", "matvec", "tensordot"})
+def _used_by_gradient(node: Taped, i: int) -> Sequence[Any]:
+    linear = Linearity.NONE if node.kernel is None else facts_of(node.kernel).linear
+    if linear is Linearity.EACH:
+        return [x for k, x in enumerate(node.inputs) if k != i]
+    return () if linear is Linearity.JOINT else [*node.inputs, *node.outputs]
 
 
-def _needed_for_gradient(node: Node, i: int) -> Sequence[Any]:
-    name = (
-        node.op.name if isinstance(node.op, KernelOp) else getattr(node.op.kernel, "__name__", "").lstrip("_")
-    )
-    if name in _BILINEAR:
-        return [t for k, t in enumerate(node.inputs) if k != i]
-    return () if name in _LINEAR else [*node.inputs, *node.outputs]
-
-
-def _across_frames(nodes: list[Node]) -> list[Node]:
-    """With the nodes by which the traces under way have taken in tensors from outside."""
-    frame, captures = context.frame, []
-    while frame is not None and not isinstance(frame, Graph):
+def applications_in(logs: Sequence[list[Application]], eager: Eager | None) -> list[Application]:
+    """What the nodes ran, in order, with the identities by which open traces have taken in tensors."""
+    # The nodes of a compiled segment share one log.
+    applications = [x for log in {id(log): log for log in logs}.values() for x in log]
+    frame, captures = context.trace, []
+    while frame is not None and not isinstance(frame, GraphBuilder):
         taken = [inside for _, inside in frame.captures.values() if inside.dtype._differentiable]
         captures += [inside._node for inside in taken if inside._node is not None]
         frame = frame.parent
-    return sorted([*captures, *nodes], key=lambda node: node.serial) if captures else nodes
-
-
-def _own(value: Any) -> Any:
-    return context.recording.capture(value) if context.recording and isinstance(value, Tensor) else value
+    return sorted([*(eager.applications if eager else ()), *captures, *applications], key=lambda x: x.serial)
 
 
 def zeros_for_key(key: Any) -> Tensor:
@@ -178,38 +134,44 @@ def zeros_for_key(key: Any) -> Tensor:
         return zeros_like(key.read() if isinstance(key, Cell) else key)
 
 
+def _run_gradient(
+    logs: list[Any],
+    targets: list[Any],
+    seeds: list[Tensor],
+    sources: list[Any],
+    stops: list[Any],
+    eager: Eager | None,
+) -> list[Tensor]:
+    gradients = backpropagate(applications_in(logs, eager), targets, seeds, sources, stops)
+    return [zeros_for_key(key) if gradient is None else gradient for gradient, key in zip(gradients, sources)]
+
+
+GRADIENT = register(OpDef("Gradient", _run_gradient))
+
+
 def gradients_of(
-    nodes: Sequence[Node],
+    nodes: Sequence[Any],
     targets: Sequence[Any],
     seeds: Sequence[Tensor],
     sources: Sequence[Any],
-    constants: Sequence[Any] = (),
+    stops: Sequence[Any] = (),
 ) -> list[Tensor | None]:
-    """`backpropagate`, or the step of a graph that will."""
-    graph = recording()
-    if graph is None:
-        return backpropagate(nodes, targets, seeds, sources, constants)
-    path, seeds = Path(nodes, sources, targets, constants), [graph.capture(seed) for seed in seeds]
+    """`backpropagate`, or the node of a graph that will."""
+    if recording() is None:
+        return backpropagate(nodes, targets, seeds, sources, stops)
+    path = Path(nodes, sources, targets, stops)
     wanted = list({id(x): x for x in sources if id(x) in path.reached and not is_flow(x)}.values())
     if not wanted:
         return [None] * len(sources)
-    pairs = [(target, seed) for target, seed in zip(targets, seeds) if id(target) in path.varying]
-    stops = [x for x in constants if isinstance(x, Tensor | Cell)]
-    targets, seeds, count = [target for target, _ in pairs], [seed for _, seed in pairs], len(pairs)
-
-    def walk(nodes: list[Node], values: list[Any]) -> list[Tensor]:
-        keys = values[2 * count : 2 * count + len(wanted)]
-        found = gradients_of(
-            nodes, values[:count], values[count : 2 * count], keys, values[2 * count + len(wanted) :]
-        )
-        return [zeros_for_key(key) if g is None else g for g, key in zip(found, keys)]
-
-    outer, context.recorders = context.recorders, ()
-    try:
-        step = path.add_step("gradients", walk, [*targets, *seeds, *wanted, *stops], seeds, wanted)
-    finally:
-        context.recorders = outer
-    step.op._reach = path.second_order_reach(targets, seeds, wanted)
-    show(step)
-    made = dict(zip(map(id, wanted), step.outputs))
-    return [made.get(id(source)) for source in sources]
+    seeds = [seed for target, seed in zip(targets, seeds) if id(target) in path.varying]
+    targets = [target for target in targets if id(target) in path.varying]
+    stops = [x for x in stops if isinstance(x, Tensor | Cell)]
+    arguments, tensors = (
+        {"targets": targets, "seeds": seeds, "sources": wanted, "stops": stops},
+        path.tensors(seeds),
+    )
+    outputs = path.add_node(
+        GRADIENT, arguments, wanted, tensors, path.second_order_reach(tensors, targets, seeds, wanted)
+    )
+    by_source = dict(zip(map(id, wanted), outputs))
+    return [by_source.get(id(source)) for source in sources]

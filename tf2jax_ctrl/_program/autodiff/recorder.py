@@ -5,12 +5,13 @@ from typing import Any, Self
 
 from tf2jax_ctrl._base import _config, _errors
 from tf2jax_ctrl._core.context import context, runtime
-from tf2jax_ctrl._core.op import Indices, Node
+from tf2jax_ctrl._core.op import Indices, Taped
 from tf2jax_ctrl._core.operand import unwrapped
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._graph.graph import Graph
-from tf2jax_ctrl._graph.steps import Step
+from tf2jax_ctrl._graph.builder import GraphBuilder
+from tf2jax_ctrl._graph.node import Node
+from tf2jax_ctrl._graph.tensors import GraphTensor
 
 
 class Recorder:
@@ -19,14 +20,14 @@ class Recorder:
 
     def __init__(self) -> None:
         self._tracked: dict[int, Any] = {}  # tensors and cells, by id
-        self._frame = context.frame
+        self._frame = context.trace
         self._trace_state: Any = None
         self._lost_at: _errors.Site | None = None
 
     def __enter__(self) -> Self:
         if self in context.recorders:
             raise ValueError(f"This {type(self).__name__} is already recording. Leave its block first.")
-        self._frame, self._trace_state = context.frame, runtime().trace_state() if _config.on_jax() else None
+        self._frame, self._trace_state = context.trace, runtime().trace_state() if _config.on_jax() else None
         context.recorders, self._is_open = (*context.recorders, self), True
         return self
 
@@ -37,14 +38,18 @@ class Recorder:
     def _tracks(self, tensor: Any) -> bool:
         return id(tensor) in self._tracked
 
-    def _record(self, node: Node) -> None:
+    def _record(self, node: Taped) -> None:
         """Follows one op."""
+        if type(node) is Node:
+            for value in node.differentiable_inputs():
+                self._follow_capture(value)
         wrt = tuple([i for i, t in enumerate(node.inputs) if id(t) in self._tracked])
         if not wrt or not (affected := node.affected(wrt)):
             return
+        output = node.outputs[affected[0]]
         if (
-            node.outputs[affected[0]]._traced
-            and not isinstance(node, Step)
+            output._traced
+            and type(output) is not GraphTensor
             and runtime().trace_state() != self._trace_state
         ):
             self._lose(node.inputs[wrt[0]])
@@ -52,7 +57,13 @@ class Recorder:
         self._tracked.update({id(node.outputs[j]): node.outputs[j] for j in affected})
         self._follow(node, wrt, affected)
 
-    def _follow(self, node: Node, wrt: Indices, affected: Indices) -> None:
+    def _follow_capture(self, value: Any) -> None:
+        """A graph's placeholder for what comes from outside it is that value's identity."""
+        if type(value) is GraphTensor and value._link is not None and id(value) not in self._tracked:
+            self._follow_capture(value._link.inputs[0])
+            self._record(value._link)
+
+    def _follow(self, node: Taped, wrt: Indices, affected: Indices) -> None:
         raise NotImplementedError
 
     def _lose(self, tensor: Any) -> None:
@@ -79,12 +90,12 @@ class Recorder:
                 f"{type(self).__name__} takes tensors and Variables, not a {type(value).__name__}. "
                 "Convert it with tf.convert_to_tensor before using it."
             )
-        if context.recording is not None:
-            return context.recording.capture(value)
+        if context.graph is not None:
+            return context.graph.original(value)
         frame = self._frame
         return (
             value
-            if frame is None or value._frame is frame or isinstance(frame, Graph)
+            if frame is None or value._frame is frame or isinstance(frame, GraphBuilder)
             else frame.capture(value)
         )
 

@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.op import listed
 from tf2jax_ctrl._core.operand import unwrapped
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._graph.tensors import GraphTensor
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._program.autodiff.recorded import gradients_of
 from tf2jax_ctrl._program.autodiff.sources import (
@@ -32,24 +33,36 @@ def _key(source: Any) -> Any:
     source = unwrapped(source)
     if not isinstance(source, Variable):
         tensor = convert_to_tensor(source)
-        return context.recording.capture(tensor) if context.recording else resolve(tensor)
-    if context.recording or context.frame is None:
+        return context.graph.original(tensor) if context.graph else resolve(tensor)
+    if context.graph or context.trace is None:
         return source._cell
-    return cast("Frame", context.frame).handles.get(source._cell, object())
+    return cast("Frame", context.trace).handles.get(source._cell, object())
+
+
+def _nodes_behind(targets: list[Tensor]) -> list[Any]:
+    """The nodes that the targets come from, and the captures between graphs, oldest first."""
+    nodes: dict[int, Any] = {}
+    pending = list(targets)
+    while pending:
+        if (
+            type(value := pending.pop()) is GraphTensor
+            and (node := value._link or value.op).serial not in nodes
+        ):
+            nodes[node.serial] = node
+            pending += node.inputs
+    return [nodes[serial] for serial in sorted(nodes)]
 
 
 def _history(targets: list[Tensor]) -> list[Any]:
-    if not (context.graph or context.frame):
+    if not (context.in_function or context.trace):
         raise RuntimeError(
             "tf.gradients is not supported when eager execution is enabled. Use tf.GradientTape."
         )
-    if context.recording:
-        return origins.ancestry(targets, lambda t: t._frame_input)
+    if context.graph:
+        return _nodes_behind(targets)
     if not _config.on_jax():
-        if (kept := history.current()) is None:
-            raise history.HistoryNeeded("On NumPy, tf.gradients needs a tf.function. Use tf.GradientTape.")
-        return kept.behind(targets)
-    frame = context.frame
+        return history.required().behind(targets)
+    frame = context.trace
     return origins.ancestry(targets, lambda t: t._frame_input or t._frame is not frame)
 
 

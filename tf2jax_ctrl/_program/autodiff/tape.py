@@ -9,16 +9,18 @@ from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import context, setting
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.op import Indices, Node
+from tf2jax_ctrl._core.op import Indices, Taped
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_ints
 from tf2jax_ctrl._core.structure import composites
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tracebacks import filtered
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops import math as ops
+from tf2jax_ctrl._ops.shape_rules import partial
 from tf2jax_ctrl._program.autodiff.backprop import ran_on_numpy
 from tf2jax_ctrl._program.autodiff.recorded import gradients_of
 from tf2jax_ctrl._program.autodiff.recorder import Recorder
@@ -52,7 +54,7 @@ class GradientTape(Recorder):
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
         super().__init__()
         self._persistent, self._watches_variables = persistent, watch_accessed_variables
-        self._nodes: list[Node] | None = []
+        self._nodes: list[Taped] | None = []
 
     def __enter__(self) -> "GradientTape":
         if self._nodes is None:
@@ -82,13 +84,13 @@ class GradientTape(Recorder):
         with setting(recorders=tuple(r for r in context.recorders if r is not self)):
             yield
 
-    def _record(self, node: Node) -> None:
+    def _record(self, node: Taped) -> None:
         source = node.inputs[0] if node.inputs else None
         if isinstance(source, Cell) and source.trainable and self._watches_variables:
             self._tracked[id(source)] = source
         super()._record(node)
 
-    def _follow(self, node: Node, wrt: Indices, affected: Indices) -> None:
+    def _follow(self, node: Taped, wrt: Indices, affected: Indices) -> None:
         if self._nodes is not None:
             self._nodes.append(node)
 
@@ -193,10 +195,10 @@ class GradientTape(Recorder):
                 return pull([key], [basis(index, shape, axis, target.dtype)])
 
             if target.dtype._differentiable:
-                run = mapping.map_lanes if at_once or context.frame else mapping.in_turn
+                run = mapping.map_lanes if at_once or context.trace else mapping.in_turn
                 loop, nodes = Loop("jacobian", None, progress=False), self._nodes or ()
-                if context.frame is None and all(map(ran_on_numpy, nodes)):
-                    loop.weight = 2 * len(nodes)
+                if context.trace is None and all(map(ran_on_numpy, nodes)):
+                    loop.lane_cost = 2 * len(nodes)
                 found = run(loop, lane, [], count)
         return [zeros_for(s, count) if rows is None and zeros else rows for rows, s in zip(found, sources)]
 
@@ -210,7 +212,11 @@ def _basis(xp: Namespace, index: Array, *, shape: tuple[int, ...], axis: int, dt
     return xp.broadcast_to(chosen, shape).astype(dtype._numpy)
 
 
-@operation("tape.basis")
+def _basis_spec(index: Tensor, shape: Any, axis: int, dtype: Any) -> TensorSpec:
+    return TensorSpec(partial(shape), dtype)
+
+
+@operation("jacobian.basis", shape=_basis_spec)
 def basis(index: Tensor, shape: Any, axis: int, dtype: Any) -> Tensor:
     """Zeros, with a one at this flat index of the axes from `axis` on."""
     return apply(_basis, index, shape=static_ints("jacobian", "the shape", shape), axis=axis, dtype=dtype)

@@ -9,31 +9,35 @@ from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._core import dtypes, origins
 from tf2jax_ctrl._core.context import can_run_op_by_op, runtime
 from tf2jax_ctrl._core.op import Flat
+from tf2jax_ctrl._core.registry import OpDef, register
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.structure.packing import ABSENT, StructureError, Undefined
 from tf2jax_ctrl._core.structure.variables import flatten_values
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._graph.graph import Graph
-from tf2jax_ctrl._graph.nested import add_nested, recording
-from tf2jax_ctrl._graph.replay import run_subgraph
+from tf2jax_ctrl._graph.builder import GraphBuilder, recording
+from tf2jax_ctrl._graph.node import Subgraph
 from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlices, IndexedSlicesSpec
 from tf2jax_ctrl._ops.math import cast
 from tf2jax_ctrl._program.control.graph_array import Lineage, in_graph
-from tf2jax_ctrl._program.control.recorded import or_zeros
+from tf2jax_ctrl._program.control.loop_ops import or_zeros
+from tf2jax_ctrl._program.control.nested import add_call, add_nested, passed_on, reaching_outputs
 from tf2jax_ctrl._program.control.tensor_array import TensorArray
+from tf2jax_ctrl._runtime.interpreter import Bound
 from tf2jax_ctrl.backend import _select
 
 Branch = Callable[[], Sequence[Any]]  # returns a nest for each name
 
 
-def choose(op: str, index: Tensor, branches: Sequence[Branch], names: Sequence[str]) -> list[Any]:
+def choose(
+    op: str, index: Tensor, branches: Sequence[Branch], names: Sequence[str], name: str | None = None
+) -> list[Any]:
     """The results of `branches[index]`, not yet converted if it ran directly.
 
     `index` is in range. A bool picks from the branches for False and for True.
     """
     if recording() is not None:
-        return _recorded(op, index, branches, names)
+        return _recorded(op, index, branches, names, name or op)
     if index._known or (can_run_op_by_op() and index._peek() is not None):
         return list(branches[int(index)]())
     return _compiled(op, index, branches, names)
@@ -71,66 +75,77 @@ def _flattened(branch: Branch, results: list[_Result]) -> list[Tensor]:
     return outputs
 
 
-def _recorded(op: str, index: Tensor, branches: Sequence[Branch], names: Sequence[str]) -> list[Any]:
-    taken = int(index) if index._known else None
-    graphs: dict[int, Graph] = {}
-    results: dict[int, list[_Result]] = {}
-    for number in _in_order(index, len(branches)):
-        try:
-            run = functools.partial(_flattened, branches[number], results.setdefault(number, []))
-            graphs[number] = Graph(op, is_body=True).record(run)
-        except Exception:
-            if taken in (None, number):  # a branch that can never run need not make sense
-                raise
-    if taken is not None and len(graphs) < len(branches):
-        return _only(graphs[taken], results[taken])
-    _match_index_types(op, graphs, results)
-    slots: list[list[int | None]] = []
-    try:
-        columns = zip(*(results[number] for number in range(len(branches))))
-        layouts = [_unify(op, name, column, slots) for name, column in zip(names, columns)]
-    except TypeError:
-        if taken is None:
-            raise
-        return _only(graphs[taken], results[taken])
+def _recorded(
+    op: str, index: Tensor, branches: Sequence[Branch], names: Sequence[str], name: str
+) -> list[Any]:
+    order = _in_order(index, len(branches))
+    results: dict[int, list[_Result]] = {number: [] for number in order}
+    graphs = {number: _record(branches[number], results[number]) for number in order}
+    _match_index_types(graphs, results)
+    picks: list[list[int | None]] = []
+    columns = zip(*(results[number] for number in range(len(branches))))
+    layouts = [_unify(op, label, column, picks, order[0]) for label, column in zip(names, columns)]
     ordered = [graphs[number] for number in range(len(branches))]
-    given = [[g.results[k] for g, k in zip(ordered, slot) if k is not None] for slot in slots]
-    if taken is not None:
-        statics = [form.value for layout in layouts for form in layout.forms if type(form) is packing.Static]
-        if any(isinstance(value, Undefined) and value.in_a_branch for value in statics):
-            return _only(graphs[taken], results[taken])
-        given = [
-            found if (place := slot[taken]) is None else [graphs[taken].results[place]]
-            for found, slot in zip(given, slots)
-        ]
+    # Where the index is a constant, only one branch decides the shapes and the effects.
+    running = [int(index)] if index._known else range(len(branches))
+    given = [
+        [ordered[n].graph.outputs[k] for n in running if (k := pick[n]) is not None]
+        or [each.graph.outputs[k] for each, k in zip(ordered, pick) if k is not None]
+        for pick in picks
+    ]
     join = TensorShape.most_specific_compatible_shape
-    types = [(functools.reduce(join, [t.shape for t in found]), found[0].dtype) for found in given]
-
-    def replay(own: list[Any], outside: dict[int, Any]) -> list[Any]:
-        def branch(number: int) -> list[Any]:
-            found = run_subgraph(ordered[number], (), outside)
-            return [ABSENT if (place := slot[number]) is None else found[place] for slot in slots]
-
-        calls = [functools.partial(branch, number) for number in range(len(ordered))]
-        return or_zeros(choose(op, own[0], calls, ["the result"] * len(slots)), types)
-
-    cut: dict[str, Any] = {}
-    if taken is not None:
-        cut["cut"] = next((step.cut for step in graphs[taken].steps if step.cut), None)
-    outputs = list(add_nested(op, replay, [index], ordered, types, follows_data=True, **cut).outputs)
-    for output, found in zip(outputs, given) if taken is not None else ():
-        if found[0]._known and not output.dtype._differentiable:
-            output._known, output._memo = True, origins.evaluate(found[0])
+    types = [(functools.reduce(join, [t.shape for t in tensors]), tensors[0].dtype) for tensors in given]
+    arguments = {"label": op, "index": index, "branches": ordered, "picks": tuple(map(tuple, picks))}
+    sources = [x for branch in ordered for x in reaching_outputs(branch)]
+    outputs = add_nested(SWITCH, arguments, types, name, sources, [ordered[n] for n in running])
+    for output, (first, *_) in zip(outputs, given) if index._known else ():
+        if first._known and not output.dtype._differentiable:
+            output._known, output._memo = True, origins.evaluate(first)
     made = iter(outputs)
-    return [layout.rebuild(made) for layout in layouts]
+    return [_with_own_tensors(layout).rebuild(made) for layout in layouts]
 
 
-def _match_index_types(op: str, graphs: dict[int, Graph], results: dict[int, list[_Result]]) -> None:
+def _with_own_tensors(layout: packing.Layout) -> packing.Layout:
+    values = [form.value if type(form) is packing.Static else None for form in layout.forms]
+    forms = [
+        packing.Static(passed_on(x)) if isinstance(x, Tensor) else form
+        for x, form in zip(values, layout.forms)
+    ]
+    return packing.Layout(layout.structure, tuple(forms))
+
+
+def _record(branch: Branch, results: list[_Result]) -> Subgraph:
+    return GraphBuilder("branch", is_body=True).record(functools.partial(_flattened, branch, results))
+
+
+def _run_switch(
+    label: str, index: Tensor, branches: list[Bound], picks: Sequence[Sequence[int | None]]
+) -> list[Any]:
+    """For each output, `picks` has each branch's number for it, or None where it sets no return value."""
+
+    def branch(number: int) -> list[Any]:
+        outputs = branches[number]()
+        return [ABSENT if (k := pick[number]) is None else outputs[k] for pick in picks]
+
+    calls = [functools.partial(branch, number) for number in range(len(branches))]
+    outputs = choose(label, index, calls, ["the result"] * len(picks))
+    if all(output is not ABSENT for output in outputs):
+        return outputs
+    like = [
+        next(b.program.graph.outputs[k] for b, k in zip(branches, pick) if k is not None) for pick in picks
+    ]
+    return or_zeros(outputs, like)
+
+
+SWITCH = register(OpDef("Switch", _run_switch, tf="Case"))
+
+
+def _match_index_types(graphs: dict[int, Subgraph], results: dict[int, list[_Result]]) -> None:
     """As in TensorFlow, IndexedSlices get int64 indices in every branch if they have them in one."""
     found = {k: [x for result in each for x in _index_types(result.structure)] for k, each in results.items()}
     wanted = [dtypes.int64 if dtypes.int64 in column else column[0] for column in zip(*found.values())]
 
-    def widened(graph: Graph, recorded: list[_Result]) -> list[Any]:
+    def widened(branch: Subgraph, recorded: list[_Result]) -> list[Any]:
         types = iter(wanted)
 
         def widen(x: Any) -> Any:
@@ -138,23 +153,21 @@ def _match_index_types(op: str, graphs: dict[int, Graph], results: dict[int, lis
                 return x
             return IndexedSlices(x.values, cast(x.indices, next(types, x.indices.dtype)), x.dense_shape)
 
-        return [_nest.map_leaves(widen, value) for value in _only(graph, recorded)]
+        outputs = iter(add_call(branch))
+        values = [
+            packing.Layout(result.structure, tuple(result.forms)).rebuild(outputs) for result in recorded
+        ]
+        return [_nest.map_leaves(widen, value) for value in values]
 
     for k in [k for k, types in found.items() if types[: len(wanted)] != wanted]:
         branch, results[k] = functools.partial(widened, graphs[k], results[k]), []
-        graphs[k] = Graph(op, is_body=True).record(functools.partial(_flattened, branch, results[k]))
+        graphs[k] = _record(branch, results[k])
 
 
 def _index_types(structure: _nest.Structure) -> list[Any]:
     if structure.spec is not None:
         return [structure.spec._indices_dtype] if isinstance(structure.spec, IndexedSlicesSpec) else []
     return [dtype for child in structure.children for dtype in _index_types(child)]
-
-
-def _only(graph: Graph, results: Sequence[_Result]) -> list[Any]:
-    """The results of the one branch that can run, whose steps join the graph around it."""
-    outputs = (getattr(x, "flow", x) for x in run_subgraph(graph, (), {}))
-    return [packing.Layout(result.structure, tuple(result.forms)).rebuild(outputs) for result in results]
 
 
 def _compiled(op: str, index: Tensor, branches: Sequence[Branch], names: Sequence[str]) -> list[Any]:
@@ -165,7 +178,9 @@ def _compiled(op: str, index: Tensor, branches: Sequence[Branch], names: Sequenc
     for number in _in_order(index, len(branches)):
         programs[number] = staging.stage(lambda _: _flattened(branches[number], results[number]), [])  # noqa: B023
     slots: list[list[int | None]] = []  # for each output, each branch's number for it, or None for zeros
-    layouts = [_unify(op, name, column, slots) for name, column in zip(names, zip(*results))]
+    layouts = [
+        _unify(op, name, column, slots, _in_order(index, 2)[0]) for name, column in zip(names, zip(*results))
+    ]
     types = [{p.types[k] for p, k in zip(programs, slot) if k is not None} for slot in slots]
     if any(len(found) > 1 for found in types):
         raise _errors.DynamicShapeError(f"the shape of the result of {op} depends on the branch")
@@ -190,9 +205,15 @@ def _compiled(op: str, index: Tensor, branches: Sequence[Branch], names: Sequenc
     return [layout.rebuild(outputs) for layout in layouts]
 
 
-def _unify(op: str, name: str, results: Sequence[_Result], slots: list[list[int | None]]) -> packing.Layout:
-    """The one layout of a name's values. Adds a slot for each tensor in it."""
-    present = [r for r in results if not (r.structure.cls is None and r.leaves[0] is ABSENT)] or results[:1]
+def _unify(
+    op: str, name: str, results: Sequence[_Result], slots: list[list[int | None]], first: int
+) -> packing.Layout:
+    """The one layout of a name's values, whose dicts have the order of branch `first`.
+
+    Adds a slot for each tensor.
+    """
+    present = [r for r in results if not (r.structure.cls is None and r.leaves[0] is ABSENT)] or [results[0]]
+    present.sort(key=lambda result: result is not results[first])
     model = present[0]
 
     def differ(path: str, one: str, other: str, advice: str) -> str:

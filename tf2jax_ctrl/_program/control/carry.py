@@ -12,7 +12,7 @@ from tf2jax_ctrl._core.structure.packing import ABSENT, Undefined
 from tf2jax_ctrl._core.structure.specs import DenseSpec, TypeSpec
 from tf2jax_ctrl._core.structure.variables import convert_variables_to_tensors, flatten_values
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._graph.nested import recording
+from tf2jax_ctrl._graph.builder import recording
 from tf2jax_ctrl._program.control.tensor_array import TensorArray
 
 

@@ -7,19 +7,24 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._core.checks import check
+from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
+from tf2jax_ctrl._core.kernel import kernel
+from tf2jax_ctrl._core.registry import ELEMENTWISE
 from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.tracebacks import filtered
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._program.control.branching import choose
-from tf2jax_ctrl._program.control.running import graph_semantics, predicate, user_function
+from tf2jax_ctrl._program.control.running import distinct, graph_semantics, predicate, user_function
 
 
-def _run(op: str, index: Tensor, fns: Sequence[Callable[[], Any]]) -> Any:
-    (result,) = choose(op, index, [lambda fn=fn: [fn()] for fn in fns], ["the result"])  # type: ignore[misc]
-    return packing.to_tensors(result) if graph_semantics() else result
+def _run(op: str, index: Tensor, fns: Sequence[Callable[[], Any]], name: str | None) -> Any:
+    (result,) = choose(op, index, [lambda fn=fn: [fn()] for fn in fns], ["the result"], name)  # type: ignore[misc]
+    if not graph_semantics():
+        return result
+    return packing.to_tensors(result if context.trace else distinct(result))
 
 
 @filtered
@@ -31,7 +36,7 @@ def cond(
 ) -> Any:
     """`true_fn()` if `pred` holds, or else `false_fn()`. Only the chosen one has any effect."""
     fns = [user_function("cond", "false_fn", false_fn), user_function("cond", "true_fn", true_fn)]
-    return _run("cond", predicate("cond", pred), fns)
+    return _run("cond", predicate("cond", pred), fns, name)
 
 
 def _first_true(xp: Namespace, *flags: Array) -> tuple[Array, Array]:
@@ -78,11 +83,12 @@ def case(
     if default is None:
         check(count > 0, "case: none of the conditions holds. Pass a default.")
         index, fns = apply(_or_last, index, last=len(pairs) - 1), fns[:-1]
-    result = _run("case", index, fns)
+    result = _run("case", index, fns, name)
     unpacks = not (strict or graph_semantics()) and type(result) in (list, tuple) and len(result) == 1
     return result[0] if unpacks else result
 
 
+@kernel(shape=ELEMENTWISE)
 def _or_last(xp: Namespace, index: Array, *, last: int) -> Array:
     return xp.where((index < 0) | (index > last), last, index).astype(np.int32)
 
@@ -110,4 +116,4 @@ def switch_case(
         )
     fns = [fn for _, fn in pairs] + ([] if default is None else [default])
     fns = [user_function("switch_case", "each branch", fn) for fn in fns]
-    return _run("switch_case", apply(_or_last, index, last=len(fns) - 1), fns)
+    return _run("switch_case", apply(_or_last, index, last=len(fns) - 1), fns, name)

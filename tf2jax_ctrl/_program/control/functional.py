@@ -96,7 +96,7 @@ def scan(
     """Every value of `accumulator = fn(accumulator, row)` over the rows of `elems`, stacked."""
     _checks.require_parallel_iterations("scan", parallel_iterations)
     return _accumulate(
-        Loop("scan", fn, progress, back_prop), fn, elems, initializer, bool(reverse), keeps=True
+        Loop("scan", fn, progress, back_prop, name), fn, elems, initializer, bool(reverse), keeps=True
     )
 
 
@@ -114,7 +114,9 @@ def foldl(
 ) -> Any:
     """The last value of `accumulator = fn(accumulator, row)`, from the first row of `elems` to the last."""
     _checks.require_parallel_iterations("foldl", parallel_iterations)
-    return _accumulate(Loop("foldl", fn, progress, back_prop), fn, elems, initializer, False, keeps=False)
+    return _accumulate(
+        Loop("foldl", fn, progress, back_prop, name), fn, elems, initializer, False, keeps=False
+    )
 
 
 @filtered
@@ -131,7 +133,9 @@ def foldr(
 ) -> Any:
     """As `foldl`, from the last row to the first."""
     _checks.require_parallel_iterations("foldr", parallel_iterations)
-    return _accumulate(Loop("foldr", fn, progress, back_prop), fn, elems, initializer, True, keeps=False)
+    return _accumulate(
+        Loop("foldr", fn, progress, back_prop, name), fn, elems, initializer, True, keeps=False
+    )
 
 
 @composed("map_fn")
@@ -153,7 +157,7 @@ def map_fn(
     The result is nested and typed as `elems` is, unless `fn_output_signature` (or `dtype`) says otherwise.
     """
     _checks.require_parallel_iterations("map_fn", parallel_iterations or None)  # TensorFlow's takes 0
-    loop = Loop("map_fn", fn, progress, back_prop)
+    loop = Loop("map_fn", fn, progress, back_prop, name)
     fn = user_function(loop.op, "fn", fn)
     signature = dtype if fn_output_signature is None else fn_output_signature
     if batching.has_uneven(elems, signature):

@@ -2,19 +2,20 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.registry import OpDef, register
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._graph.graph import Type
-from tf2jax_ctrl._graph.tensors import FLOAT_FLOW, FLOW
+from tf2jax_ctrl._graph.tensors import FLOAT_FLOW, FLOW, Type
 from tf2jax_ctrl._program.control.tensor_array import TensorArray
 
 
@@ -45,18 +46,11 @@ class Lineage:
 
 
 class GraphArray(TensorArray):
+    flow: Any
     _lineage: Lineage
     _rows: int | None = None  # where `unstack` or `split` has replaced the elements, how many there are
     _replaced = False
     _declared: int | None = None
-
-    @property
-    def flow(self) -> Any:  # type: ignore[override]
-        return self._flow
-
-    @flow.setter
-    def flow(self, flow: Any) -> None:
-        self._flow, flow._stands_for = flow, self
 
     def _begin(
         self, dtype: Any, size: Any, dynamic_size: bool, infer_shape: bool, shape: Any, clears: bool
@@ -67,13 +61,8 @@ class GraphArray(TensorArray):
             raise invalid_argument(f"TensorArray: the size must be at least 0, not {known}.")
         fixed = None if known is None or dynamic_size else int(known.item())
         self._lineage = lineage = Lineage(dtype, fixed, dynamic_size, infer_shape, declared)
-
-        def create(values: list[Any]) -> list[Any]:
-            # The shapes have been compared, as far as they are static. Other sizes may differ by element.
-            infers = infer_shape and bool(context.recording)
-            return [TensorArray(dtype, values[0], dynamic_size, infer_shape=infers, element_shape=declared)]
-
-        self.flow = _add("TensorArray", create, [size], lineage.flow_type)
+        arguments = {"dtype": dtype, "size": size, "dynamic_size": dynamic_size, "element_shape": declared}
+        self.flow = _add(_CREATE, arguments, lineage.flow_type)
 
     @classmethod
     def _of(cls, lineage: Lineage, flow: Tensor) -> "GraphArray":
@@ -97,13 +86,9 @@ class GraphArray(TensorArray):
     def _infer_shape(self) -> bool:  # type: ignore[override]
         return self._lineage.infer_shape
 
-    def _step(self, method: str, args: Sequence[Tensor], result: Type) -> Tensor:
-        shape = self.element_shape
-
-        def run(values: list[Any]) -> list[Any]:
-            return [getattr(values[0]._knowing(shape), method)(*values[1:])]
-
-        return _add(f"TensorArray.{method}", run, [self.flow, *args], result)
+    def _node(self, method: str, args: Sequence[Tensor], result: Type) -> Tensor:
+        arguments = {"array": self.flow, "args": list(args), "element_shape": self.element_shape}
+        return _add(_METHODS[method], arguments, result)
 
     def _changed(self, method: str, args: Sequence[Tensor], shape: TensorShape) -> "GraphArray":
         lineage = self._lineage
@@ -112,12 +97,12 @@ class GraphArray(TensorArray):
         if lineage.infer_shape:
             lineage.element_shape = lineage.element_shape.merge_with(shape)
         result = copy.copy(self)
-        result.flow = self._step(method, args, lineage.flow_type)
+        result.flow = self._node(method, args, lineage.flow_type)
         return result
 
     def _tensor(self, method: str, args: Sequence[Tensor], *leading: int | None, drops: int = 0) -> Tensor:
         shape = TensorShape(leading).concatenate(self.element_shape[drops:])
-        return self._step(method, args, (shape, self._value_dtype))
+        return self._node(method, args, (shape, self._value_dtype))
 
     @property
     def _value_dtype(self) -> dtypes.DType:
@@ -126,7 +111,7 @@ class GraphArray(TensorArray):
     def size(self, name: str | None = None) -> Tensor:
         if (known := self._lineage.size if self._declared is None else self._declared) is not None:
             return convert_to_tensor(known, dtypes.int32)
-        return self._step("size", (), (TensorShape([]), dtypes.int32))
+        return self._node("size", (), (TensorShape([]), dtypes.int32))
 
     def read(self, index: TensorLike, name: str | None = None) -> Tensor:
         return self._tensor("read", [self._indices("read", index, rank=0)])
@@ -174,11 +159,6 @@ class GraphArray(TensorArray):
     def __repr__(self) -> str:
         return f"<tf.TensorArray dtype={self.dtype.name} element_shape={self.element_shape}>"
 
-    def _knowing(self, shape: TensorShape) -> "GraphArray":
-        if self._lineage.infer_shape and self.element_shape.is_compatible_with(shape):
-            self._lineage.element_shape = self.element_shape.merge_with(shape)
-        return self
-
     def _static_size_or_none(self) -> None:
         return None
 
@@ -186,12 +166,33 @@ class GraphArray(TensorArray):
         return self._lineage, [self.flow]
 
 
-def _add(name: str, run: Callable[[list[Any]], list[Any]], uses: Sequence[Tensor], result: Type) -> Tensor:
-    if context.recording is None:
+def _create(dtype: dtypes.DType, size: Tensor, dynamic_size: bool, element_shape: TensorShape) -> TensorArray:
+    # The shapes have been compared, as far as they are static. Other sizes may differ by element.
+    return TensorArray(dtype, size, dynamic_size, infer_shape=False, element_shape=element_shape)
+
+
+def _method(name: str, array: TensorArray, args: list[Tensor], element_shape: TensorShape) -> list[Any]:
+    return [getattr(array._knowing(element_shape), name)(*args)]
+
+
+def _rebuild(form: packing.Form, tensors: list[Tensor]) -> Any:
+    return form.rebuild(iter(tensors))
+
+
+_CREATE = register(OpDef("TensorArray", _create))
+_REBUILD = register(OpDef("TensorArray.rebuild", _rebuild))
+_METHODS = {
+    name: register(OpDef(f"TensorArray.{name}", functools.partial(_method, name)))
+    for name in ("size", "read", "write", "stack", "unstack", "gather", "scatter", "concat", "split")
+}
+
+
+def _add(op: OpDef, arguments: dict[str, Any], result: Type) -> Tensor:
+    if context.graph is None:
         raise _errors.InaccessibleTensorError(
             "This TensorArray was made inside a tf.function, and is used outside it. Return it from there."
         )
-    return context.recording.add(name, run, uses, [result]).outputs[0]
+    return context.graph.add(op, arguments, [result])[0]
 
 
 def lineage_of(array: TensorArray) -> Lineage:
@@ -206,12 +207,7 @@ def in_graph(array: TensorArray) -> GraphArray:
     if isinstance(array, GraphArray):
         return array
     (form, tensors), lineage = array._decompose(), lineage_of(array)
-
-    def rebuild(values: list[Any]) -> list[Any]:
-        rebuilt = form.rebuild(iter(values))
-        return [in_graph(rebuilt) if context.recording else rebuilt]
-
-    return GraphArray._of(lineage, _add("TensorArray", rebuild, tensors, lineage.flow_type))
+    return GraphArray._of(lineage, _add(_REBUILD, {"form": form, "tensors": tensors}, lineage.flow_type))
 
 
 TensorArray._graph_class, TensorArray._in_graph = GraphArray, staticmethod(in_graph)

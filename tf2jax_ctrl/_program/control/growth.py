@@ -1,6 +1,5 @@
-"""Room for the TensorArrays that grow in a compiled while loop."""
+"""The capacity of the TensorArrays that grow in a compiled while loop."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,37 +16,24 @@ from tf2jax_ctrl._program.control.traced_body import TracedBody
 _MOST_STEPS = 200_000  # a longer loop is not worked out ahead
 
 
-@dataclasses.dataclass
-class Room:
-    """The rows that growing arrays get. A loop that needs more fails, and runs again with more."""
-
-    rows: int = 64
-    used: bool = False
-
-    def given_to(self, carry: Carry, sizes: dict[int, int]) -> Carry:
-        self.used = True
-        return with_room(carry, {k: max(self.rows, 1 << size.bit_length()) for k, size in sizes.items()})
-
-    def enlarged(self) -> "Room":
-        return Room(4 * self.rows)
-
-
 def growing(carry: Carry) -> dict[int, int]:
-    """The place and size of each array that may grow and that no loop around this one has made room for."""
+    """The place and size of each array that may grow and has no capacity from an outer loop."""
     arrays = {k: leaf for k, leaf in enumerate(carry.leaves) if isinstance(leaf, TensorArray)}
     sizes = {k: array._static_size_or_none() for k, array in arrays.items() if array.dynamic_size}
     return {k: size for k, size in sizes.items() if size is not None}
 
 
-def with_room(carry: Carry, rooms: dict[int, int]) -> Carry:
-    return carry.holding([x._with_room(rooms[k]) if k in rooms else x for k, x in enumerate(carry.leaves)])
+def with_capacity(carry: Carry, capacities: dict[int, int]) -> Carry:
+    return carry.holding(
+        [x._with_capacity(capacities[k]) if k in capacities else x for k, x in enumerate(carry.leaves)]
+    )
 
 
 def settled(carry: Carry, state: Any, sizes: dict[int, int]) -> Any:
     """The last state, with these plain numbers for sizes again."""
     leaves = carry.match(state)
     for k, size in sizes.items():
-        leaves[k] = leaves[k]._settled(size)
+        leaves[k] = leaves[k]._with_size(size)
     return carry.structure.unflatten(leaves)
 
 

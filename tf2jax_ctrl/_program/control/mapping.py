@@ -1,33 +1,32 @@
 """Runs a function on many rows at once, each in a lane of its own."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
 
 from tf2jax_ctrl._base import _config, _progress
-from tf2jax_ctrl._core import tier
-from tf2jax_ctrl._core.cells import Cell, journaled
+from tf2jax_ctrl._core.cells import Cell, noting_writes
+from tf2jax_ctrl._core.checks import FAILURE
 from tf2jax_ctrl._core.context import context, runtime, setting
 from tf2jax_ctrl._core.dtypes import as_dtype
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.lanes import LANE, lane_within
 from tf2jax_ctrl._core.op import Flat
+from tf2jax_ctrl._core.registry import OpDef, register
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._graph.nested import recording
-from tf2jax_ctrl._ops.array.allocation import require_room
-from tf2jax_ctrl._program.control import recorded
+from tf2jax_ctrl._graph.builder import recording
+from tf2jax_ctrl._ops.array.allocation import check_allocation
+from tf2jax_ctrl._program.control import loop_ops, loop_recording
 from tf2jax_ctrl._program.control.rows import common_length
 from tf2jax_ctrl._program.control.running import Loop, stage_nest
-from tf2jax_ctrl._program.control.scanning import no_rows, require_room_for, row, stack_outputs
+from tf2jax_ctrl._program.control.scanning import check_allocation_for, no_rows, row, stack_outputs
+from tf2jax_ctrl._runtime import policy
 
 Lane = Callable[[Tensor, list[Tensor]], Any]  # from the lane's number and its rows
-
-
-_MOST_IN_TURN = 64  # lanes, in a graph that runs op by op so as to compile nothing
-_MOST_OPS_IN_TURN = 2000
 
 
 def map_lanes(loop: Loop, lane: Lane, xs: list[Tensor], count: Any = None, mesh: Any = None) -> Any:
@@ -37,7 +36,7 @@ def map_lanes(loop: Loop, lane: Lane, xs: list[Tensor], count: Any = None, mesh:
     """
     if recording() is not None:
         with _progress.inside_loop():
-            return recorded.add_lanes(map_lanes, loop, lane, xs, count, mesh)
+            return loop_recording.add_lanes(MAP, loop, lane, xs, count, mesh)
     length = (
         common_length(loop.op, xs, broadcasts=True)
         if xs
@@ -53,19 +52,15 @@ def map_lanes(loop: Loop, lane: Lane, xs: list[Tensor], count: Any = None, mesh:
         given = iter(rows)
         return lane(index, [shared[k] if k in shared else next(given) for k in range(len(xs))])
 
-    few = context.hosting and length <= _MOST_IN_TURN
+    cost = loop.lane_cost if all(type(x._value) is np.ndarray for x in xs) else None
     return loop.run(
         lambda: _compiled(loop, whole, own, length, mesh),
         lambda: in_turn(loop, whole, own, length),
-        always=_config.on_jax() and not (mesh is None and (few or _is_light(loop, xs, length))),
+        always=_config.on_jax() and not (mesh is None and policy.lanes_run_in_turn(length, cost)),
     )
 
 
-def _is_light(loop: Loop, xs: list[Tensor], length: int) -> bool:
-    """Whether the lanes take less time one by one, on NumPy, than they would to trace and compile."""
-    if loop.weight is None or loop.observer or not tier.is_open():
-        return False
-    return length * (loop.weight + 3) <= _MOST_OPS_IN_TURN and all(type(x._value) is np.ndarray for x in xs)
+MAP = register(OpDef("Map", functools.partial(loop_ops.run_lanes, map_lanes)))
 
 
 def in_turn(loop: Loop, lane: Lane, xs: list[Tensor], length: int) -> Any:
@@ -75,18 +70,17 @@ def in_turn(loop: Loop, lane: Lane, xs: list[Tensor], length: int) -> Any:
     outer, outputs = LANE.value, []
     ends: dict[Cell, Any] = {}  # state that every lane starts afresh, as each one left it
     try:
-        for number in range(length):
-            index = np.asarray(number, np.int32)
-            with np.errstate(over="ignore"):
-                LANE.value = np.asarray(lane_within(np, outer, index))
-            with journaled() as journal:
+        with noting_writes() as before:
+            for number in range(length):
+                index = np.asarray(number, np.int32)
+                with np.errstate(over="ignore"):
+                    LANE.value = np.asarray(lane_within(np, outer, index))
                 outputs.append(lane(Tensor(index), row(xs, number)))
-                for cell in journal:
+                for cell, start in before.items():
                     if cell.merge:
-                        ends.setdefault(cell, {})[number] = cell.value
-                        journal.put_back(cell)
-            if not number:
-                require_room_for(loop.op, length, outputs[0])
+                        ends.setdefault(cell, {})[number], cell.value = cell.value, start
+                if not number:
+                    check_allocation_for(loop.op, length, outputs[0])
     finally:
         LANE.value = outer
     for cell, found in ends.items():
@@ -103,15 +97,17 @@ def _compiled(loop: Loop, lane: Lane, xs: list[Tensor], length: int, mesh: Any) 
         LANE.write(apply(lane_within, LANE.read(), args[0]))
         with setting(on_mesh=context.on_mesh or mesh is not None):
             result = lane(args[0], args[1:])
-        del cast(Frame, context.frame).writes[LANE]
+        del cast(Frame, context.trace).writes[LANE]
         return result
 
     arguments = [staging.Argument((), np.dtype(np.int32)), *staging.rows_of(xs)]
-    program, layout = stage_nest(in_lane, arguments, lambda result: packing.pack_row(result, length))
+    program, layout = stage_nest(in_lane, arguments, lambda result: packing.pack_row(result, length), True)
     for result in program.types:
-        require_room(loop.op, (length, *result.shape), as_dtype(result.dtype))
+        check_allocation(loop.op, (length, *result.shape), as_dtype(result.dtype))
     closure = staging.Closure(program)
     carried = [k for k, cell in enumerate(closure.written) if not cell.merge]
+    if carried and FAILURE in closure.written:  # lanes that take turns write nothing after one has failed
+        carried = sorted([*carried, closure.written.index(FAILURE)])
 
     def run(values: Flat) -> Flat:
         jnp, outside = runtime().jnp, values[len(xs) :]
@@ -130,7 +126,7 @@ def _compiled(loop: Loop, lane: Lane, xs: list[Tensor], length: int, mesh: Any) 
             shared, stacked = [], loop.backend().pfor(lambda x: one([], x)[1], rows, length, mesh)
         last, ends, state = iter(shared), iter(stacked[program.count :]), list(start)
         for k, cell in enumerate(closure.written if length else ()):
-            state[k] = cell.merge(jnp, next(ends)) if cell.merge else next(last)
+            state[k] = cell.merge(jnp, next(ends)) if cell.merge and k not in carried else next(last)
         return [*stacked[: program.count], *state]
 
     reach = [frozenset(i - 1 for i in sources if i) for sources in closure.reach(program, 1 + len(xs))]

@@ -1,24 +1,28 @@
 """How a loop or branch runs: compiled or step by step, on which backend, and who watches it."""
 
 import contextlib
-import copy
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from tf2jax_ctrl._base import _errors, _nest, _progress
-from tf2jax_ctrl._core import history, kernels
+from tf2jax_ctrl._core import dtypes, history, kernels
 from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import alias, apply
 from tf2jax_ctrl._core.op import Flat, Op, Reach
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.structure import packing
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.tensors import is_flow
 from tf2jax_ctrl.backend import _checks, _select, _watched
+
+if TYPE_CHECKING:
+    from tf2jax_ctrl._program.control.loop_ops import LoopAttrs
 
 T = TypeVar("T")
 
@@ -26,24 +30,32 @@ T = TypeVar("T")
 class Loop:
     """One call of a loop in the user's code."""
 
-    weight: int | None = None  # about how many ops a lane runs, where they are plain and have no effects
+    is_flat = False  # it is a graph's node that runs, on a flat list of values that have been checked
+    lane_cost: int | None = None  # about how many ops a lane runs, where they are plain and have no effects
     _fence: tuple[history.History, history.Fence] | None = None
 
-    def __init__(self, op: str, body: Any, progress: Any = None, back_prop: bool = True) -> None:
+    def __init__(
+        self, op: str, body: Any, progress: Any = None, back_prop: bool = True, name: str | None = None
+    ) -> None:
+        self.name = name or op  # of its node
         self.op, self.site, self.bar = op, _errors.user_site(), _progress.resolve(progress)
-        self.key = self.site, getattr(body, "__code__", None)
+        self.key = self.site, hash(getattr(body, "__code__", None))
         self.strict = graph_semantics()
         self.back_prop = back_prop or not self.strict
         self.observer = context.observer
         self.name_of: Callable[[str], str] = "the state{}".format  # words a path into the state
-        # In a replay the state and the output are flat lists. This gives them the user's structures.
-        self.shown: Callable[[Any, Any], tuple[Any, Any]] | None = None
+        self.output_name_of = self.name_of
         self.cells: dict[Any, Tensor] = {}  # what the compiled loop has assigned, for a bar's caption
 
-    def again(self) -> "Loop":
-        """This loop, for one replay of the graph that it was recorded in."""
-        loop = copy.copy(self)
-        loop.observer, loop.strict, loop.cells = context.observer, tracing() or bool(context.recording), {}
+    @classmethod
+    def recorded_as(cls, attrs: "LoopAttrs") -> "Loop":
+        """The loop for one run of a node."""
+        loop = cls(attrs.op, None, progress=False)
+        loop.site, loop.key, loop.bar, loop.back_prop = attrs.site, attrs.key, attrs.bar, attrs.back_prop
+        loop.is_flat, loop.strict = True, tracing()
+        loop.name_of, loop.output_name_of = (
+            functools.partial(_flat_name, x) for x in (attrs.names, attrs.output_names)
+        )
         return loop
 
     def run(self, compiled: Callable[[], T], stepwise: Callable[[], T], always: bool = False) -> T:
@@ -70,12 +82,12 @@ class Loop:
         """The block in which the steps run one by one. Gives the first state."""
         kept = history.current() if self.strict else None
         if kept is None:
-            yield state
+            yield distinct(state) if self.strict else state
             return
         with kept.fenced() as fence:
             self._fence = kept, fence
             # The body may also use the tensors that the state starts as, and can look back through those.
-            state = _nest.map_leaves(lambda x: alias(x) if type(x) is Tensor else x, state)
+            state = distinct(state)
             fence.end = kept.count
             yield state
 
@@ -85,8 +97,10 @@ class Loop:
             kept, fence = self._fence
             fence.end = kept.count
         if self.observer:
-            state, y = self.shown(state, y) if self.shown else (state, y)
-            self.observer.step(self, state if y is None or _nest.leaves(state) else y)
+            shows_state = y is None or _nest.leaves(state)
+            leaves, structure = _nest.flatten(state if shows_state else y)
+            names = map(self.name_of if shows_state else self.output_name_of, structure.paths())
+            self.observer.step(self, {name: x for name, x in zip(names, leaves) if isinstance(x, Tensor)})
 
     def backend(self, view: _watched.View | None = None) -> Any:
         impl = _select.current()
@@ -110,15 +124,28 @@ class Loop:
         return layout.rebuild(t if is_flow(t) else apply(kernels.stop_gradient, t) for t in tensors)
 
 
+def _flat_name(names: Sequence[str], path: str) -> str:
+    place = int(path[1:].partition("]")[0])
+    return names[place] if place < len(names) else path
+
+
 def _stopped(values: Flat) -> Flat:
     from jax import lax
 
     return [x if type(x) is np.ndarray else lax.stop_gradient(x) for x in values]
 
 
+def distinct(value: Any) -> Any:
+    """The nest with a new tensor for each of floats.
+
+    In a graph, what enters or leaves a body is its own tensor.
+    """
+    return _nest.map_leaves(lambda x: alias(x) if type(x) is Tensor and x.dtype._differentiable else x, value)
+
+
 def graph_semantics() -> bool:
     """Whether TensorFlow would be building a graph here, and so convert and check what a body returns."""
-    return context.graph or tracing()
+    return context.in_function or tracing()
 
 
 def user_function(op: str, name: str, fn: Any) -> Callable[..., Any]:
@@ -127,7 +154,11 @@ def user_function(op: str, name: str, fn: Any) -> Callable[..., Any]:
     return context.convert(fn) if context.convert else fn
 
 
-@operation("running.predicate")
+def _one_flag(op: str, value: Any) -> TensorSpec:
+    return TensorSpec([], dtypes.bool)
+
+
+@operation("predicate", shape=_one_flag)
 def predicate(op: str, value: Any) -> Tensor:
     """`value` as a boolean scalar. Any single number will do."""
     tensor = convert_to_tensor(value)
@@ -154,7 +185,10 @@ def through_steps(reach: Sequence[frozenset[int]], carried: int) -> list[frozens
 
 
 def stage_nest(
-    fn: Callable[[list[Tensor]], Any], arguments: Sequence[Any] = (), pack: Any = packing.pack
+    fn: Callable[[list[Tensor]], Any],
+    arguments: Sequence[Any] = (),
+    pack: Any = packing.pack,
+    follows_itself: bool = False,
 ) -> tuple[Any, packing.Layout]:
     """Traces a function that returns a nest. Gives its program, and the layout of the program's results."""
     from tf2jax_ctrl._runtime import staging
@@ -166,7 +200,7 @@ def stage_nest(
         layouts.append(layout)
         return tensors
 
-    return staging.stage(flat, arguments), layouts[0]
+    return staging.stage(flat, arguments, follows_itself), layouts[0]
 
 
 def parts(values: Sequence[Any], *counts: int) -> list[list[Any]]:

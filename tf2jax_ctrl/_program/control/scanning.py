@@ -1,5 +1,6 @@
 """The loop over the rows of tensors that `scan`, the folds and `map_fn` share."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,16 +8,17 @@ import numpy as np
 
 from tf2jax_ctrl._base import _errors, _nest, _progress
 from tf2jax_ctrl._core import kernels
-from tf2jax_ctrl._core.cells import journaled
+from tf2jax_ctrl._core.cells import dry_run
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import Flat
+from tf2jax_ctrl._core.registry import OpDef, register
 from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._graph.nested import recording
-from tf2jax_ctrl._ops.array.allocation import require_room
-from tf2jax_ctrl._program.control import recorded
+from tf2jax_ctrl._graph.builder import recording
+from tf2jax_ctrl._ops.array.allocation import check_allocation
+from tf2jax_ctrl._program.control import loop_ops, loop_recording
 from tf2jax_ctrl._program.control.carry import Carry
 from tf2jax_ctrl._program.control.running import Loop, parts, through_steps
 from tf2jax_ctrl._program.control.traced_body import trace_body
@@ -31,10 +33,13 @@ def scan_rows(
     if recording() is not None:
         with _progress.inside_loop():
             return loop.finish(
-                recorded.add_scan(scan_rows, recorded.Body(loop, carry, body, xs), xs, reverse)
+                loop_recording.add_scan(SCAN, loop_recording.Body(loop, carry, body, xs), xs, reverse)
             )
     arguments = loop, body, carry, xs, reverse
     return loop.finish(loop.run(lambda: _compiled(*arguments), lambda: _stepwise(*arguments)))
+
+
+SCAN = register(OpDef("Scan", functools.partial(loop_ops.run_scan, scan_rows)))
 
 
 def row(xs: Sequence[Tensor], index: int) -> list[Tensor]:
@@ -50,10 +55,10 @@ def _stepwise(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: b
             state, y = body(state, row(xs, t))
             if loop.strict:
                 state = carry.followed_by(state).value
-            elif loop.shown is None:
+            elif not loop.is_flat:
                 carry.match(state)
             if not outputs:
-                require_room_for(loop.op, length, y)
+                check_allocation_for(loop.op, length, y)
             outputs.append(y)
             loop.stepped(state, y)
             report(lambda: {"carry": state, "y": y})  # noqa: B023
@@ -62,17 +67,16 @@ def _stepwise(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: b
     return packing.to_tensors(state), stack_outputs(loop.op, outputs[::-1] if reverse else outputs)
 
 
-def require_room_for(op: str, length: int, output: Any) -> None:
+def check_allocation_for(op: str, length: int, output: Any) -> None:
     for leaf in _nest.leaves(output):
         if isinstance(leaf, Tensor):
-            require_room(op, (length, *leaf._value.shape), leaf.dtype)
+            check_allocation(op, (length, *leaf._value.shape), leaf.dtype)
 
 
 def no_rows(sample: Callable[[], Any]) -> Any:
     """Zero stacked outputs. Only a call can tell their shapes, so one is made on zeros and undone."""
-    with journaled() as journal, setting(recorders=(), observer=None):
+    with dry_run(), setting(recorders=(), observer=None):
         layout, tensors = packing.pack_row(sample(), 0)
-        journal.undo()
     return layout.rebuild(filled((0, *t.shape), 0, t.dtype) for t in tensors)
 
 
@@ -110,7 +114,7 @@ def _compiled(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: b
         layouts.extend([packing.pack(y)[0], layout])
         return state, tensors
 
-    step = trace_body(carry, flat_body, xs)
+    step = trace_body(carry, flat_body, xs, is_scan=True)
     closure = staging.Closure(step.program)
     n, n_own, length = len(step.init), len(step.init) + len(xs), xs[0]._value.shape[0]
 

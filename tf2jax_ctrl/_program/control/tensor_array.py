@@ -20,7 +20,7 @@ from tf2jax_ctrl._core.static import require_static, static_int, static_ints, st
 from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.structure.specs import TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._graph.nested import recording
+from tf2jax_ctrl._graph.builder import recording
 from tf2jax_ctrl._ops.array import buffers
 from tf2jax_ctrl._program.control.slots import Slots
 
@@ -33,15 +33,11 @@ def _joins_graph(method: F) -> F:
 
     @functools.wraps(method)
     def call(self: "TensorArray", *args: Any, **kwargs: Any) -> Any:
-        if context.recording is None or recording() is None:
+        if context.graph is None or recording() is None:
             return method(self, *args, **kwargs)
         return getattr(self._in_graph(self), method.__name__)(*args, **kwargs)
 
     return cast(F, call)
-
-
-class BufferFullError(Exception):
-    """A compiled loop wrote past the room that a growing array had. The loop runs again with more."""
 
 
 class TensorArraySpec(TypeSpec):
@@ -69,7 +65,7 @@ class _Form:
     infer_shape: bool
     element_shape: TensorShape
     has_buffer: bool
-    room: int
+    capacity: int
 
     def rebuild(self, tensors: Iterator[Tensor]) -> "TensorArray":
         array = object.__new__(TensorArray)
@@ -78,7 +74,7 @@ class _Form:
         )
         array._buffer = next(tensors) if self.has_buffer else None
         array._size = next(tensors) if self.size is None else self.size
-        array._room = self.room
+        array._capacity = self.capacity
         return array
 
 
@@ -91,7 +87,7 @@ class TensorArray(packing.Carried):
     """
 
     handle = flow = None
-    _room = 0  # the rows that a buffer gets once the elements' shape is known, while the size is a tensor
+    _capacity = 0  # the rows that a buffer gets once the elements' shape is known, while the size is a tensor
     _graph_class: Any  # these two are set by `graph_array`
     _in_graph: Any
 
@@ -318,12 +314,12 @@ class TensorArray(packing.Carried):
             message = f"TensorArray.{op}: an index is not in [0, {{detail}})."
             check(apply(buffers.within, indices, self._size), message, self._size, _range_error())
 
-    def _grow(self, index: Tensor, room: int) -> None:
+    def _grow(self, index: Tensor, capacity: int) -> None:
         if isinstance(self._size, int):
             raise _errors.DynamicShapeError(
                 "the size of a TensorArray with dynamic_size=True depends on data"
             )
-        check_indices("TensorArray.write", index, room, error=BufferFullError)
+        check_indices("TensorArray.write", index, capacity, error=_errors.BufferFullError)
         self._size = apply(buffers.size_with, self._size, index)
 
     def _static_size(self, op: str) -> int:
@@ -397,13 +393,13 @@ class TensorArray(packing.Carried):
     def _flushed(self, incoming: TensorShape | None = None) -> Tensor:
         """A buffer that holds every element."""
         shape, slots, buffer = self._row_shape(incoming), dict(self._slots.items()), self._buffer
-        room = self._size if isinstance(self._size, int) else self._room
+        capacity = self._size if isinstance(self._size, int) else self._capacity
         rows = [self._element(position) for position in sorted(slots)]
-        if rows and len(rows) == room:
+        if rows and len(rows) == capacity:
             return packing.stack(rows)
         if buffer is None:
-            buffer = buffers.empty(room, shape, self.dtype)
-        buffer = buffers.resized(buffer, max(room, len(buffer)))
+            buffer = buffers.empty(capacity, shape, self.dtype)
+        buffer = buffers.resized(buffer, max(capacity, len(buffer)))
         if not rows:
             return buffer
         return apply(buffers.with_rows, buffer, packing.stack(rows), convert_to_tensor(sorted(slots)))
@@ -415,14 +411,20 @@ class TensorArray(packing.Carried):
         tensors = [self._flushed()] if self._has_shape() else []
         size = self._static_size_or_none()
         options = self.dynamic_size, self._infer_shape, self.element_shape
-        form = _Form(self.dtype, size, *options, bool(tensors), self._room)
+        form = _Form(self.dtype, size, *options, bool(tensors), self._capacity)
         return form, tensors if isinstance(self._size, int) else [*tensors, self._size]
 
     def _summary(self) -> Any:
-        """All that compiled code which takes this array depends on, at less cost than taking it apart."""
         shapes = {value.shape._dims for value in self._written().values()}
         buffer = None if self._buffer is None else self._buffer.shape._dims
-        return self._size, self.dynamic_size, self.element_shape._dims, buffer, frozenset(shapes)
+        return (
+            self._static_size_or_none(),
+            self._capacity,
+            self.dynamic_size,
+            self.element_shape._dims,
+            buffer,
+            frozenset(shapes),
+        )
 
     def _shaped_like(self, other: "TensorArray") -> "TensorArray":
         """This array, with an empty buffer for the elements that a loop or branch has put in `other`."""
@@ -433,15 +435,21 @@ class TensorArray(packing.Carried):
         result._buffer = buffers.empty(len(other._flushed()), other._row_shape(), self.dtype)
         return result
 
-    def _with_room(self, room: int) -> "TensorArray":
-        """This growing array as a compiled loop carries it: its size a tensor, its buffer `room` long."""
+    def _with_capacity(self, capacity: int) -> "TensorArray":
+        """This growing array as a compiled loop carries it: its size a tensor, its buffer `capacity` long."""
         result = copy.copy(self)
         if self._has_shape():
-            result._buffer, result._slots = buffers.resized(self._flushed(), room), Slots()
-        result._size, result._room = self.size(), room
+            result._buffer, result._slots = buffers.resized(self._flushed(), capacity), Slots()
+        result._size, result._capacity = self.size(), capacity
         return result
 
-    def _settled(self, size: int) -> "TensorArray":
+    def _has_spare_capacity(self) -> Tensor:
+        return self.size() < self._capacity
+
+    def _settled(self) -> "TensorArray":
+        return self._with_size(int(self.size()))
+
+    def _with_size(self, size: int) -> "TensorArray":
         """The way back, once the size is known."""
         result = copy.copy(self)
         result._size = size
@@ -449,7 +457,7 @@ class TensorArray(packing.Carried):
 
 
 def _eager() -> bool:
-    return not (context.graph or tracing())
+    return not (context.in_function or tracing())
 
 
 def _range_error() -> type[Exception]:

@@ -1,24 +1,26 @@
 """`tf.while_loop`, and the loop that AutoGraph's `while` and `for` become."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._base import _errors, _nest, _progress
+from tf2jax_ctrl._base import _nest, _progress
 from tf2jax_ctrl._core.checks import FAILURE, check
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.op import Flat
 from tf2jax_ctrl._core.operand import unwrapped
+from tf2jax_ctrl._core.registry import OpDef, register
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.tracebacks import filtered
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._graph.nested import recording
-from tf2jax_ctrl._program.control import growth, recorded
+from tf2jax_ctrl._graph.builder import recording
+from tf2jax_ctrl._program.control import growth, loop_ops, loop_recording
 from tf2jax_ctrl._program.control.carry import Carry, FirstStepDiffers
 from tf2jax_ctrl._program.control.running import Loop, parts, predicate, through_steps, user_function
 from tf2jax_ctrl._program.control.traced_body import TracedBody, trace_body
@@ -44,7 +46,7 @@ def while_loop(
     Eagerly it is a Python loop. Under `tf.function` or a JAX transformation it is compiled, and it can be
     differentiated with or without `maximum_iterations`. `parallel_iterations` and `swap_memory` are hints.
     """
-    loop = Loop("while_loop", body, progress, back_prop)
+    loop = Loop("while_loop", body, progress, back_prop, name)
     cond, body = user_function(loop.op, "cond", cond), user_function(loop.op, "body", body)
     _checks.require_parallel_iterations(loop.op, parallel_iterations)
     # A record that can be unpacked, such as an attrs class with `__iter__`, keeps its class.
@@ -107,7 +109,7 @@ class While:
     verdict: Any = None
 
     def run(self, carry: Carry) -> Any:
-        if self.loop.shown is None:
+        if not self.loop.is_flat:
             self.loop.name_of = carry.name
         if recording() is not None:
             return self.loop.finish(self._recorded(carry))
@@ -123,36 +125,36 @@ class While:
                 if loop.strict:
                     carry = carry.followed_by(state)
                     state = carry.value
-                elif loop.shown is None:
+                elif not loop.is_flat:
                     carry.match(state)
                 loop.stepped(state)
                 report(lambda: {"carry": state, "y": None})  # noqa: B023
                 verdict = self.test(state)
-        return state if loop.shown else packing.to_tensors(state)
+        return state if loop.is_flat else packing.to_tensors(state)
 
     def _recorded(self, carry: Carry) -> Any:
         with _progress.inside_loop():
-            test = recorded.test_of(self.loop, carry, self.test)
+            test = loop_recording.test_of(self.loop, carry, self.test)
             try:
-                body = recorded.Body(self.loop, carry, lambda state, _: (self.step(state), None))
+                body = loop_recording.Body(self.loop, carry, lambda state, _: (self.step(state), None))
             except FirstStepDiffers as error:
                 name, first_step = error.args
                 return self._after_first_step(carry, name, first_step, While._recorded, test)
             if body.carry is not carry:
-                test = recorded.test_of(self.loop, body.carry, self.test)
-            return recorded.add_while(While, body, test, self.bound, self.verdict)
+                test = loop_recording.test_of(self.loop, body.carry, self.test)
+            return loop_recording.add_while(WHILE, body, test, self.bound, self.verdict)
 
     def _compiled(self, carry: Carry) -> Any:
         try:
             sizes = growth.growing(carry)
-            return self._with_room(carry, sizes) if sizes else self._call(*self._trace(carry))
+            return self._with_capacity(carry, sizes) if sizes else self._call(*self._trace(carry))
         except FirstStepDiffers as error:
             return self._after_first_step(carry, error.args[0], self.step, While._compiled)
 
     def _after_first_step(self, carry: Carry, name: str, first_step: Any, rest: Any, test: Any = None) -> Any:
         verdict = self.verdict
         if verdict is None:
-            verdict = self.test(carry.value) if test is None else recorded.inline(test, carry)[0]
+            verdict = self.test(carry.value) if test is None else loop_recording.call_on(test, carry)[0]
         verdict = predicate(self.loop.op, verdict)
         if self.bound is not None:
             verdict = verdict & (self.bound > 0)
@@ -167,19 +169,17 @@ class While:
         bound = None if self.bound is None else self.bound - 1
         return rest(dataclasses.replace(self, bound=bound, verdict=None), carry)
 
-    def _with_room(self, carry: Carry, sizes: dict[int, int]) -> Any:
-        """For arrays that grow: with their last sizes if those follow from constants, or else a guess."""
-        step, test, history = self._trace(growth.with_room(carry, sizes))
-        try:
-            sizes, steps = growth.predict(carry, list(sizes), step, history, self.bound)
-        except _errors.DynamicShapeError:
-            if context.room is None or not FAILURE.writable():
-                raise
-            return self._call(*self._trace(context.room.given_to(carry, sizes)))
+    def _with_capacity(self, carry: Carry, sizes: dict[int, int]) -> Any:
+        """For arrays that grow, if their last sizes follow from constants.
+
+        Else only a resumable loop compiles.
+        """
+        step, test, history = self._trace(growth.with_capacity(carry, sizes))
+        sizes, steps = growth.predict(carry, list(sizes), step, history, self.bound)
         loop = self
         if steps is not None and not (test.written or test.has_effects):
             loop = dataclasses.replace(self, test=lambda _: True, bound=as_bound(steps), verdict=None)
-        return growth.settled(carry, loop._call(*loop._trace(growth.with_room(carry, sizes))), sizes)
+        return growth.settled(carry, loop._call(*loop._trace(growth.with_capacity(carry, sizes))), sizes)
 
     def _trace(self, carry: Carry) -> tuple[TracedBody, Any, list[Tensor]]:
         """The body, the condition, and the condition's traced arguments and result."""
@@ -197,13 +197,13 @@ class While:
 
         history: list[Tensor] = []
         step = trace_body(carry, body)
-        return step, staging.stage(test, staging.like(step.init)), history
+        return step, staging.stage(test, staging.like(step.init), FAILURE in step.program.written), history
 
     def _call(self, step: TracedBody, test: Any, _: list[Tensor]) -> Any:
         from tf2jax_ctrl._runtime import staging
 
         # After a failed check the state may be nonsense, on which the loop might never end.
-        after_check = context.frame is not None and context.frame.has_written(FAILURE)
+        after_check = context.trace is not None and context.trace.has_written(FAILURE)
         closure = staging.Closure(step.program, test, carry=[FAILURE] * after_check)
         # A condition with side effects runs at the end of the body, where they can be carried.
         verdicts = []
@@ -246,6 +246,9 @@ class While:
 
         op = self.loop.as_op(closure, run, through_steps(closure.reach(step.program, n_own), n))
         return step.final(closure.call(op, [*map(_known_on_host, step.init), *verdicts, *bounds]))
+
+
+WHILE = register(OpDef("While", functools.partial(loop_ops.run_while, While), tf="While"))
 
 
 def _known_on_host(tensor: Tensor) -> Tensor:

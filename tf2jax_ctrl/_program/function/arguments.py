@@ -4,11 +4,12 @@ import contextlib
 import dataclasses
 import inspect
 import math
+import operator
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, cast
 
-from tf2jax_ctrl._base import _nest
+from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import AnyTensor, Reference
 from tf2jax_ctrl._core.signatures import signature_of
@@ -180,6 +181,29 @@ class Identity:
         return self._hash
 
 
+@contextlib.contextmanager
+def unchanged(name: str, arguments: Arguments) -> Iterator[None]:
+    """Refuses a change to a list or a dict that a function was passed.
+
+    It has a copy, so the change would be lost.
+    """
+    leaves, structure = _nest.flatten(arguments)
+    yield
+    after, changed = _nest.flatten(arguments)
+    if changed != structure or any(map(operator.is_not, leaves, after)):
+        raise ValueError(
+            f"{name}() should not modify its Python input arguments, since a tf.function copies each "
+            "list or dict. Return the new value, or copy the argument first."
+        )
+
+
+@_errors.shown_as_base
+class _MisfitError(TypeError, _errors.InvalidArgumentError):
+    """TensorFlow raises the one for a function's signature, and the other for a concrete function's."""
+
+    __init__, __str__ = _errors.OpError.__init__, _errors.OpError.__str__
+
+
 def conform(name: str, specs: Sequence[Any], args: Sequence[Any]) -> tuple[Any, ...]:
     """`args`, with those that `specs` describes converted and checked."""
     leaves, structure = _nest.flatten(tuple(specs))
@@ -194,9 +218,11 @@ def conform(name: str, specs: Sequence[Any], args: Sequence[Any]) -> tuple[Any, 
                 found = (
                     spec_of(value) if isinstance(value, Tensor) or composites.is_composite(value) else value
                 )
-                raise TypeError(
+                raise _MisfitError(
+                    None,
+                    None,
                     f"{name}(): the input signature wants {spec} for {structure.paths('args')[place]}, not "
-                    f"{found!r}. Cast or reshape the argument, or use None for a size that varies."
+                    f"{found!r}. Cast or reshape the argument, or use None for a size that varies.",
                 )
     return (*structure.unflatten(values), *args[len(specs) :])
 

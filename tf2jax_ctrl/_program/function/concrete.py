@@ -4,19 +4,15 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from tf2jax_ctrl._base import _nest
-from tf2jax_ctrl._core.cells import journaled
-from tf2jax_ctrl._core.context import setting
-from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.structure import composites
 from tf2jax_ctrl._core.structure.specs import TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tracebacks import filtered
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._program.function.arguments import Arguments, Signature, conform
-from tf2jax_ctrl._program.function.forms import Form, signature_of
+from tf2jax_ctrl._program.function.forms import CallForm, signature_of
 from tf2jax_ctrl._program.function.trace import Trace
 from tf2jax_ctrl._program.function.trace_types import FunctionType, traced_type
-from tf2jax_ctrl._program.function.untraced import Untraced
 
 if TYPE_CHECKING:
     from tf2jax_ctrl._program.function.function import Function
@@ -30,7 +26,7 @@ class ConcreteFunction:
 
     _owner: Any = None  # the object of a method, which the method's own function does not keep alive
 
-    def __init__(self, function: "Function", trace: Trace | Untraced, given: Arguments) -> None:
+    def __init__(self, function: "Function", trace: Trace, given: Arguments) -> None:
         self._function, self._trace, self.name = function, trace, function.name
         self._signature = Signature(function.python_function, function.name)
         self._signature.__dict__.update(vars(function._signature), specs=None)
@@ -60,7 +56,7 @@ class ConcreteFunction:
             x if isinstance(x, TypeSpec) and not composites.is_composite(y) else y
             for x, y in zip(wanted, found)
         )
-        for one, other, x, y in zip(self._trace.form.keys, Form.of(mine).keys, wanted, found):
+        for one, other, x, y in zip(self._trace.form.keys, CallForm.of(mine).keys, wanted, found):
             if one != other:
                 raise TypeError(f"{self.name}() was made concrete for {x!r}, and cannot take {y!r}.")
         return given
@@ -85,8 +81,6 @@ class ConcreteFunction:
 
     @property
     def graph(self) -> Any:
-        if isinstance(self._trace, Untraced):
-            raise ValueError(f"{self.name} could not be recorded as a graph.") from self._trace.error
         return self._trace.graph
 
     @property
@@ -96,19 +90,17 @@ class ConcreteFunction:
     @property
     def captured_inputs(self) -> list[Any]:
         return [
-            *(x for x in self.graph.free if isinstance(x, Tensor) and x.dtype._differentiable),
+            *(x for x in self._trace.captures if isinstance(x, Tensor)),
             *self.variables,
         ]
 
     @property
     def outputs(self) -> list[Tensor]:
-        return list(self.graph.results)
+        return list(self.graph.outputs)
 
     @property
     def variables(self) -> tuple[Variable, ...]:
-        return tuple(
-            cell.owner for cell in self.graph.touched if cell.owner is not None and not cell.stands_in
-        )
+        return tuple(x.owner for x in self._trace.named_cells() if x.owner is not None)
 
     @property
     def trainable_variables(self) -> tuple[Variable, ...]:
@@ -117,29 +109,15 @@ class ConcreteFunction:
     @functools.cached_property
     def structured_outputs(self) -> Any:
         """The results, with a spec for each tensor. A composite is itself, with the graph's tensors."""
-        recorded = isinstance(self._trace, Trace)
-        results = self._trace.layout.rebuild(self.graph.results) if recorded else self._on_zeros()  # type: ignore[union-attr]
+        results = self._trace.layout.rebuild(self.graph.outputs)
+        return _nest.map_leaves(
+            lambda x: TensorSpec(x.shape, x.dtype) if isinstance(x, Tensor) else x, results
+        )
 
-        def describe(leaf: Any) -> Any:
-            if not isinstance(leaf, Tensor):
-                return leaf
-            spec = TensorSpec.from_tensor(leaf)
-            return spec if recorded else spec._with_tensor_ranks_only()
-
-        return _nest.map_leaves(describe, results)
-
-    def _on_zeros(self) -> Any:
-        def example(leaf: Any) -> Any:
-            if not isinstance(leaf, TensorSpec):
-                return leaf
-            return filled([1 if size is None else size for size in leaf.shape or ()], 0, leaf.dtype)
-
-        leaves, structure = composites.flatten(self.structured_input_signature)
-        args, kwargs = structure.unflatten(map(example, leaves))
-        with journaled() as journal, setting(recorders=()):
-            results = self(*args, **kwargs)
-            journal.undo()
-        return results
+    @property
+    def inference_fn(self) -> "ConcreteFunction":
+        """Itself: it has no other form that leaves the gradient out."""
+        return self
 
     @property
     def output_dtypes(self) -> Any:
@@ -156,7 +134,7 @@ class ConcreteFunction:
     def pretty_printed_signature(self, verbose: bool = True) -> str:
         if not verbose:
             return str(self.function_type)
-        return self.function_type._in_full(self.captured_inputs if isinstance(self._trace, Trace) else ())
+        return self.function_type._in_full(self.captured_inputs)
 
     def __str__(self) -> str:
         return f"ConcreteFunction {self.pretty_printed_signature()}"

@@ -1,16 +1,15 @@
-"""`Form`: the calls that one graph is for, and the placeholders that stand for their arguments."""
+"""`CallForm`: the calls that one graph is for, and the placeholders that stand for their arguments."""
 
 import dataclasses
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from tf2jax_ctrl._base import _nest, _progress
-from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.structure import composites
 from tf2jax_ctrl._core.structure.specs import DenseSpec, TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._graph.graph import Graph
+from tf2jax_ctrl._graph.builder import GraphBuilder
 from tf2jax_ctrl._program.control.graph_array import GraphArray, Lineage
 from tf2jax_ctrl._program.control.tensor_array import TensorArray, TensorArraySpec
 from tf2jax_ctrl._program.function.arguments import (
@@ -25,7 +24,7 @@ from tf2jax_ctrl._program.function.trace_types import trace_type_of
 
 
 @dataclasses.dataclass(frozen=True)
-class Form:
+class CallForm:
     """For each leaf of the arguments, a spec or None, and a key for all that no spec says."""
 
     structure: _nest.Structure
@@ -34,7 +33,7 @@ class Form:
     bar: Any  # the ambient progress bar
 
     @classmethod
-    def of(cls, arguments: Arguments, standing: int | None = None) -> "Form":
+    def of(cls, arguments: Arguments, standing: int | None = None) -> "CallForm":
         """Among the first `standing` leaves, by default all, a spec stands for a value."""
         leaves, structure = _nest.flatten(arguments)
         specs: list[TypeSpec | None] = []
@@ -53,7 +52,7 @@ class Form:
                 keys.append(key_of(leaf, variables))
         return cls(structure, tuple(specs), tuple(keys), _progress.ambient())
 
-    def joined(self, other: "Form") -> "Form | None":
+    def joined(self, other: "CallForm") -> "CallForm | None":
         """The narrowest form that covers both, if there is one."""
         if (self.keys, self.bar, self.structure) != (other.keys, other.bar, other.structure):
             return None
@@ -62,7 +61,7 @@ class Form:
             return None
         return dataclasses.replace(self, specs=tuple(specs))
 
-    def covers(self, other: "Form") -> bool:
+    def covers(self, other: "CallForm") -> bool:
         joined = self.joined(other)
         return joined is not None and all(map(_alike, joined.specs, self.specs))
 
@@ -90,60 +89,12 @@ def _alike(one: TypeSpec | None, other: TypeSpec | None) -> bool:
     )
 
 
-class StandIn(Variable):
-    """A Variable that was passed in, while the graph is recorded. Any other of its kind can take its place.
-
-    Python that asks which one it is ties the graph to this one.
-    """
-
-    _shares_traces = True
-    _real: Variable
-    _graph: Graph
-    is_tied: bool
-
-    @classmethod
-    def of(cls, variable: Variable, graph: Graph) -> "StandIn":
-        self = object.__new__(cls)
-        self._shape, self._real, self._graph, self.is_tied = variable.shape, variable, graph, False
-        self._cell = cell = Cell(variable._cell.value, variable._cell.label)
-        cell.owner, cell.trainable, cell.stands_in = self, variable.trainable, graph
-        return self
-
-    def __getattr__(self, name: str) -> Any:
-        found = (
-            getattr(vars(self)["_real"], name)
-            if "_real" in vars(self)
-            else object.__getattribute__(self, name)
-        )
-        self.is_tied = True
-        return found
-
-    def ref(self) -> Any:
-        self.is_tied = True
-        return self._real.ref()
-
-    @property
-    def _unique_id(self) -> str:
-        self.is_tied = True
-        return self._real._unique_id
-
-    def finish(self) -> None:
-        """From now on it is the real one, to any Python that has kept it."""
-        self._cell.value, self._cell = (
-            self._cell.value[:0] if self._cell.value.ndim else self._cell.value,
-            self._real._cell,
-        )
-
-
 class Placeholders:
     """A form's arguments, as the function that is being recorded gets them."""
 
-    def __init__(
-        self, graph: Graph, form: Form, given: Arguments, names: Sequence[str], is_within_reach: Any
-    ) -> None:
-        self._graph, self._is_within_reach = graph, is_within_reach
-        self._stand_ins: dict[Any, StandIn] = {}
-        self.slots: list[Any] = []  # for each of a call's values, what stands for it
+    def __init__(self, builder: GraphBuilder, form: CallForm, given: Arguments, names: Sequence[str]) -> None:
+        self._builder = builder
+        self.slots: list[Any] = []  # for each of a call's values, its placeholder, or the Variable itself
         leaves = form.structure.match(given, shallow=True)
         self.arguments = form.structure.unflatten(
             map(self._argument, form.specs, leaves, _names(form, names))
@@ -156,7 +107,7 @@ class Placeholders:
             return self._value(None, leaf, name) if declared is None else declared.placeholder_value(None)
         if isinstance(spec, TensorArraySpec):
             lineage = Lineage(spec.dtype, None, spec.dynamic_size, spec.infer_shape, spec.shape)
-            self.slots.append(self._graph.placeholder(*lineage.flow_type))
+            self.slots.append(self._builder.placeholder(*lineage.flow_type))
             return GraphArray._of(lineage, self.slots[-1])
         specs, structure = composites.flatten(spec)
         parts = specs if isinstance(leaf, TypeSpec) else composites.flatten(leaf)[0]
@@ -166,21 +117,16 @@ class Placeholders:
         if isinstance(value, Variable):
             if not is_value(value):
                 return value
-            if value._cell not in self._stand_ins:
-                self._stand_ins[value._cell] = StandIn.of(value, self._graph)
-            self.slots.append(self._stand_ins[value._cell])
-            if self._is_within_reach(value):
-                self.slots[-1].is_tied = True
-                return value
+            self.slots.append(value)
         elif isinstance(spec, DenseSpec):
             start = value if isinstance(value, Tensor) else None
-            self.slots.append(self._graph.placeholder(spec.shape, spec.dtype, start, spec.name or name))
+            self.slots.append(self._builder.placeholder(spec.shape, spec.dtype, start, spec.name or name))
         else:
             return value
         return self.slots[-1]
 
 
-def _names(form: Form, names: Sequence[str]) -> Iterator[str]:
+def _names(form: CallForm, names: Sequence[str]) -> Iterator[str]:
     """For each leaf, the parameter that it belongs to."""
     positional, named = form.structure.children
     labels = [
@@ -190,7 +136,7 @@ def _names(form: Form, names: Sequence[str]) -> Iterator[str]:
         yield from (f"{label}_{k}" if k else str(label) for k in range(len(child.paths())))
 
 
-def signature_of(form: Form, given: Arguments, names: Sequence[str]) -> Arguments:
+def signature_of(form: CallForm, given: Arguments, names: Sequence[str]) -> Arguments:
     """The arguments, with a named spec for each tensor."""
     leaves = form.structure.match(given, shallow=True)
 

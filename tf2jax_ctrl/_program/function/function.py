@@ -1,6 +1,5 @@
 """`tf.function`."""
 
-import collections
 import functools
 import threading
 import types
@@ -8,28 +7,26 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import cachetools
+
 from tf2jax_ctrl._base import _config, _nest, _progress, _public
 from tf2jax_ctrl._base._errors import DynamicShapeError, NotCompilableError
-from tf2jax_ctrl._core.context import as_users_code, context, runtime, setting
+from tf2jax_ctrl._core.context import as_users_code, context, setting
 from tf2jax_ctrl._core.structure.specs import TypeSpec
 from tf2jax_ctrl._core.tracebacks import filtered, hide_own_frames
-from tf2jax_ctrl._graph.graph import Graph
-from tf2jax_ctrl._graph.replay import FalseShapeError
-from tf2jax_ctrl._graph.tensors import is_small, is_static
+from tf2jax_ctrl._graph import passes
 from tf2jax_ctrl._program.function import modes
-from tf2jax_ctrl._program.function.arguments import Arguments, Call, Signature
+from tf2jax_ctrl._program.function.arguments import Arguments, Call, Signature, unchanged
 from tf2jax_ctrl._program.function.concrete import ConcreteFunction
 from tf2jax_ctrl._program.function.directives import Feature
-from tf2jax_ctrl._program.function.forms import Form
+from tf2jax_ctrl._program.function.forms import CallForm
+from tf2jax_ctrl._program.function.reachable import may_use
 from tf2jax_ctrl._program.function.trace import Trace
 from tf2jax_ctrl._program.function.trace_types import FunctionType, declared_type
-from tf2jax_ctrl._program.function.untraced import Untraced, may_run_untraced, run_python
+from tf2jax_ctrl._program.function.unrecorded import run_python
+from tf2jax_ctrl._runtime import policy
 
 MOST_TRACES = 512  # for each function; the oldest is dropped
-# A function with more traces, or with a second for Python numbers, may go on making them. So each must earn
-# its compile.
-_MOST_EAGER = 4
-_TINY = 1 << 13  # elements
 
 
 class _Known:
@@ -37,7 +34,7 @@ class _Known:
 
     compiled: Any = None  # runs such a call by itself, once there is compiled code for it
 
-    def __init__(self, trace: Trace | Untraced) -> None:
+    def __init__(self, trace: Trace) -> None:
         self.trace = trace
 
 
@@ -69,8 +66,9 @@ class Function:
         self._specs = None if input_signature is None else tuple(input_signature)
         self._signature = Signature(python_function, self._name, self._specs)
         self._relaxes, self._features = reduce_retracing, tuple(features)
-        self._traces: list[Trace | Untraced] = []
-        self._calls: collections.OrderedDict[Hashable, _Known] = collections.OrderedDict()
+        self._traces: list[Trace] = []
+        self._calls: cachetools.FIFOCache[Hashable, _Known] = cachetools.FIFOCache(MOST_TRACES)
+        self._asks_for_gradients: cachetools.FIFOCache[Hashable, bool] = cachetools.FIFOCache(MOST_TRACES)
         self._methods: dict[int, Function] = {}
         self._streams: dict[Hashable, Any] = {}  # the positions of seeded random ops that Python runs
         self._trace_count, self._lock = 0, threading.RLock()
@@ -110,7 +108,7 @@ class Function:
 
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
         """The signature of each trace. On NumPy only `get_concrete_function` makes one."""
-        traces = [trace for trace in self._traces if isinstance(trace, Trace) and trace.form.is_alive()]
+        traces = [trace for trace in self._traces if trace.form.is_alive()]
         concrete = [ConcreteFunction(self, trace, trace.form.stand_ins()) for trace in traces]
         return "\n\n".join(function.pretty_printed_signature(verbose) for function in concrete)
 
@@ -131,7 +129,7 @@ class Function:
     def _compiles_whole(self, args: Any, kwargs: Any) -> bool:
         call = self._signature.split(args, kwargs)
         trace = self._trace_for(call.given, call.values)
-        return isinstance(trace, Trace) and trace.compiles_whole(call.values)
+        return trace.compiles_whole(call.values)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         """Each object has its own traces, and may make its own Variables."""
@@ -164,42 +162,45 @@ class Function:
             known = self._calls.get((call.key, _progress.ambient()))
             if known is not None and known.compiled and _is_plain_call():
                 try:
-                    return known.trace.rebuild(known.compiled(call.values))  # type: ignore[union-attr]
+                    return known.trace.rebuild(known.compiled(call.values))
                 except DynamicShapeError:
-                    known.compiled = None  # it has changed nothing, and the graph will find where to cut
+                    known.compiled = None  # it has changed nothing, and the graph will find its break
             return self._call(call, known)
         except Exception as error:
             hide_own_frames(error)
             raise
 
     def _call(self, call: Call, known: _Known | None) -> Any:
-        if not _config.on_jax() or (context.observer and context.observer.op_by_op):
-            return run_python(self._python, call, self._has_unknown_sizes())
-        if known is None and any(map(_has_symbolic_sizes, call.values)):
-            return Untraced(self._name, self._python, None, None)(call, self._jit_compile)
+        # Ctrl-C can come just as a block is about to put the context back.
+        state = vars(context)
+        before = state.copy()
+        try:
+            return self._dispatch(call, known)
+        except KeyboardInterrupt:
+            state.clear()
+            state.update(before)
+            raise
+
+    def _dispatch(self, call: Call, known: _Known | None) -> Any:
+        is_reference = not _config.on_jax() or (context.observer and context.observer.op_by_op)
+        if is_reference or (known is None and any(map(_has_symbolic_sizes, call.values))):
+            return run_python(
+                self._python, call, self._has_unknown_sizes(), self._asks_for_gradients, self._names_gradients
+            )
         if known is None or not (known.trace.fits_any_call or known.trace.serves(call.values)):
             known = _Known(self._trace_for(call.given, call.values))
             with self._lock:
                 self._calls[call.key, _progress.ambient()] = known
-                if len(self._calls) > MOST_TRACES:
-                    self._calls.popitem(last=False)
         result = self._run(known.trace, call)
-        if isinstance(known.trace, Trace) and _is_plain_call():
+        if _is_plain_call():
             known.compiled = known.trace.shortcut(call.values)
         return result
 
-    def _run(self, trace: Trace | Untraced, call: Call) -> Any:
-        if isinstance(trace, Trace):
-            if self._jit_compile and (step := next((s for s in trace.graph.steps if s.calls_python), None)):
-                assert step.cut
-                raise NotCompilableError(step.cut.cause, step.cut.site)
-            try:
-                return trace(call.values)
-            except FalseShapeError as error:
-                if context.recording is not None:
-                    raise
-                trace = self._replace(trace, Untraced(self._name, self._python, trace.form, error))
-        return trace(call, self._jit_compile)
+    def _run(self, trace: Trace, call: Call) -> Any:
+        if self._jit_compile and trace.python_call is not None:
+            reason = passes.break_reason(trace.python_call)
+            raise NotCompilableError(reason.cause, reason.site)
+        return trace(call.values)
 
     def _replace(self, old: Any, new: Any) -> Any:
         with self._lock:
@@ -210,22 +211,27 @@ class Function:
                 del self._calls[key]
         return new
 
+    @functools.cached_property
+    def _names_gradients(self) -> bool:
+        return may_use(("gradients", "hessians"), self._fn)
+
     def _has_unknown_sizes(self) -> bool:
         shapes = [getattr(spec, "shape", None) for spec in _nest.leaves(self._specs or ())]
         return any(shape is not None and not shape.is_fully_defined() for shape in shapes)
 
     def _python(self, args: Any, kwargs: Any, loose_shapes: bool = False) -> Any:
         jit_compile = context.jit_compile or bool(self._jit_compile)
-        with setting(streams=self._streams, features=self._features, jit_compile=jit_compile):
+        with (
+            setting(streams=self._streams, features=self._features, jit_compile=jit_compile),
+            unchanged(self._name, (args, kwargs)),
+        ):
             return modes.call_in_graph(self._fn, self._autograph, args, kwargs, loose_shapes)
 
-    def _trace_for(
-        self, given: Arguments, values: Sequence[Any] | None, exact: bool = False
-    ) -> Trace | Untraced:
+    def _trace_for(self, given: Arguments, values: Sequence[Any] | None, exact: bool = False) -> Trace:
         """The narrowest trace that covers the arguments, or with `exact` one for just them. It may be new."""
         args, kwargs = given
         count = len(self._specs or ())
-        form = Form.of(
+        form = CallForm.of(
             ((*(self._specs or ()), *args[count:]), kwargs),
             None if exact else len(_nest.leaves(self._specs or ())),
         )
@@ -234,7 +240,7 @@ class Function:
             for trace in self._traces:
                 if trace.form.covers(form) and (not exact or form.covers(trace.form)):
                     if not trace.serves(values):
-                        stale = None if trace.is_tied else trace
+                        stale = None if trace.takes_variables else trace
                     elif best is None or best.form.covers(trace.form):
                         best = trace
             if best is not None:
@@ -243,36 +249,24 @@ class Function:
                 form = trace.form.joined(form) or form
             return self._replace(stale, self._recorded(form, given))  # type: ignore[no-any-return]
 
-    def _recorded(self, form: Form, given: Arguments) -> Trace | Untraced:
+    def _recorded(self, form: CallForm, given: Arguments) -> Trace:
         self._trace_count += 1
         # A trace that makes Variables may do other things once only, so the second one is kept.
         for is_second in (False, True):
-            graph, created = Graph(self._name), list[Any]()
-            try:
-                with as_users_code(), setting(created=created, loose_shapes=False):
-                    trace = Trace(graph, self._python, form, given, self._signature.names)
-            except Exception as error:
-                if context.recording is not None or not may_run_untraced(graph, error):
-                    raise
-                return Untraced(self._name, self._python, form, error)
-            if not created and (is_second or not graph.lifts_variables):
-                most = 1 if any(type(x) in (int, float) for x in _nest.leaves(given)) else _MOST_EAGER
-                trace.is_lazy = self._trace_count > most and not any(s.subgraphs for s in graph.steps)
-                # One that expects other shapes, as Keras's steps do, may not live to repay a compile either.
-                trace.is_lazy |= self._relaxes and not self._jit_compile and _is_tiny(graph)
+            created = list[Any]()
+            with as_users_code(), setting(created=created, loose_shapes=False):
+                trace = Trace(self._name, self._python, form, given, self._signature.names)
+            if not created and (is_second or not trace.lifts_variables):
+                takes_numbers = any(type(x) in (int, float) for x in _nest.leaves(given))
+                may_be_replaced = self._relaxes and not self._jit_compile
+                trace.compile_on_first_call = policy.compile_on_first_call(
+                    trace.graph, self._trace_count, takes_numbers, may_be_replaced
+                )
                 return trace
         raise ValueError(
             f"tf.function only supports singleton tf.Variables created on the first call, but {self._name} "
             f"makes {created[0].name!r} on every call. Make it outside, or only `if self.v is None`."
         )
-
-
-def _is_tiny(graph: Graph) -> bool:
-    """Whether each op would cost little more than its call, on NumPy."""
-    tensors = (tensor for step in graph.steps for tensor in step.outputs if is_static(tensor))
-    small = all(is_small(tensor, _TINY) for tensor in tensors)
-    nested = (inner for step in graph.steps for inner in step.subgraphs)
-    return small and all(map(_is_tiny, nested)) and _config.on_jax() and runtime().on_cpu()
 
 
 def _has_symbolic_sizes(value: Any) -> bool:
@@ -283,7 +277,7 @@ def _has_symbolic_sizes(value: Any) -> bool:
 
 
 def _is_plain_call() -> bool:
-    return context.frame is None and not (context.recorders or context.observer) and _config.on_jax()
+    return context.trace is None and not (context.recorders or context.observer) and _config.on_jax()
 
 
 def _all_specs(leaves: Sequence[Any]) -> bool:
@@ -354,9 +348,9 @@ def function(
 ) -> Any:
     """Records `func` as a graph, once for each set of shapes, dtypes and Python arguments, and runs that.
 
-    The graph is compiled whole, or cut where a shape depends on data or Python is called. On NumPy `func`
-    runs on every call, with a graph's semantics. `experimental_implements`, `experimental_attributes` and
-    `experimental_follow_type_hints` are hints.
+    The graph is compiled whole, or has a graph break where a shape depends on data or Python is called. On
+    NumPy `func` runs on every call, with a graph's semantics. `experimental_implements`,
+    `experimental_attributes` and `experimental_follow_type_hints` are hints.
     """
     jit_compile = experimental_compile if jit_compile is None else jit_compile
     features = [] if experimental_autograph_options is None else _nest.leaves(experimental_autograph_options)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._core.context import context, outside_traces, setting
-from tf2jax_ctrl._graph.graph import Graph
+from tf2jax_ctrl._graph.builder import GraphBuilder
 from tf2jax_ctrl._program.autograph.calls import converted
 
 
@@ -26,7 +26,7 @@ def functions_run_eagerly() -> bool:
 
 def executing_eagerly() -> bool:
     """False inside `tf.function`, and in a loop body or branch that is being traced."""
-    return not (context.graph or context.frame)
+    return not (context.in_function or context.trace)
 
 
 def inside_function() -> bool:
@@ -36,11 +36,11 @@ def inside_function() -> bool:
 @contextlib.contextmanager
 def init_scope() -> Iterator[None]:
     """A block that runs eagerly and unrecorded, even while a function is being traced."""
-    graph: Any = context.frame
+    graph: Any = context.trace
     created: list[Any] = []
     with outside_traces(), setting(created=created):
         yield
-    while created and isinstance(graph, Graph):
+    while created and isinstance(graph, GraphBuilder):
         graph.lifts_variables = True
         graph = graph.parent
 
@@ -50,9 +50,9 @@ def call_in_graph(
 ) -> Any:
     convert = converted if autograph else None
     # On NumPy, what an inner function learns about shapes must hold for its caller too.
-    inherits = context.graph and not (loose_shapes or _config.on_jax())
-    shapes = {} if inherits else {"loose_shapes": loose_shapes or context.loose_shapes}
-    with setting(graph=True, convert=convert, **shapes):
+    inherits = context.in_function and not (loose_shapes or _config.on_jax())
+    shapes: Any = {} if inherits else {"loose_shapes": loose_shapes or context.loose_shapes}
+    with setting(in_function=True, convert=convert, **shapes):
         return (converted(fn) if autograph else fn)(*args, **kwargs)
 
 

@@ -1,4 +1,4 @@
-"""Which Variables a Python function can name without being passed them.
+"""What a Python function can come to by itself: Variables that it is not passed, and the names in its code.
 
 A function gets the very Variables that are passed to it, so its graph cannot tell a use of the parameter from
 a use by name, nor see `w is bias` or `id(w) in frozen`. Another Variable may therefore take the place of a
@@ -9,33 +9,50 @@ import gc
 import sys
 import types
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from tf2jax_ctrl._core.operand import Operand
+from tf2jax_ctrl._core.variable import Variable
 
 _MOST_OBJECTS = 20_000  # a function that can reach more is taken to reach everything
 # These hold none of the user's Variables.
 _OPAQUE = frozenset(["tf2jax_ctrl", "jax", "jaxlib", "numpy", "scipy", *sys.stdlib_module_names])
 
 
-def ids_within_reach(roots: Iterable[Any]) -> set[int] | None:
-    """The ids of the Variables that `roots` lead to, and the integers, which may be ids. None if too many."""
-    ids: set[int] = set()
+def _within_reach(roots: Iterable[Any]) -> list[Any] | None:
+    """All that `roots` lead to, or None if that is too much."""
     seen: dict[int, Any] = {}
     pending = list(roots)
     while pending:
-        value = pending.pop()
-        if type(value) is int:
-            ids.add(value)
-        elif isinstance(value, Operand):
-            ids.update([id(value), id(getattr(value, "_cell", value))])
-        elif id(value) not in seen:
+        if id(value := pending.pop()) not in seen:
             seen[id(value)] = value
-            pending += _referents(value)
+            pending += () if issubclass(type(value), Operand) else _referents(value)
             if len(seen) + len(pending) > _MOST_OBJECTS:
                 return None
-    return ids
+    return list(seen.values())
+
+
+def ids_within_reach(roots: Iterable[Any]) -> set[int] | None:
+    """The ids of the Variables and their cells, and the integers, which may be ids."""
+    if (values := _within_reach(roots)) is None:
+        return None
+    variables = [x for x in values if issubclass(type(x), Variable)]
+    return {*(x for x in values if type(x) is int), *map(id, variables), *(id(x._cell) for x in variables)}
+
+
+def may_use(names: Collection[str], root: Any) -> bool:
+    """Whether code within reach has one of these names.
+
+    If too much is, only the function's own code counts.
+    """
+    functions = [x for x in _within_reach([root]) or [root] if type(x) is types.FunctionType]
+    return any(
+        name in names
+        for x in functions
+        if not _is_opaque(x.__globals__.get("__name__"))
+        for name in _names(x.__code__)
+    )
 
 
 def _is_opaque(module: Any) -> bool:

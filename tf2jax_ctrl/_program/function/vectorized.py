@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from tf2jax_ctrl._core.cells import journaled
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.tracebacks import filtered
@@ -12,7 +11,7 @@ from tf2jax_ctrl._program.control.mapping import map_lanes
 from tf2jax_ctrl._program.control.rows import elements
 from tf2jax_ctrl._program.control.running import Loop, user_function
 from tf2jax_ctrl._program.function.modes import call_in_graph
-from tf2jax_ctrl._program.function.untraced import once
+from tf2jax_ctrl._program.function.unrecorded import once
 from tf2jax_ctrl.backend import _checks
 
 
@@ -24,14 +23,13 @@ def _lanes(loop: Loop, fn: Any, lane: Callable[..., Any], xs: list[Tensor], coun
         stacked = map_lanes(loop, lambda *given: uneven.from_lane(lane(call, *given)), xs, count, mesh)
         return uneven.from_lanes(stacked)
 
-    if context.graph:
+    if context.in_function:
         return each_lane(converted)
 
     def in_graph(arg: Any) -> Any:
         return call_in_graph(fn, True, (arg,), {})
 
-    with journaled():
-        return once(loop.op, lambda: each_lane(in_graph))
+    return once(loop.op, lambda: each_lane(in_graph))
 
 
 @filtered

@@ -20,7 +20,7 @@ _MAGIC_ON_PYTHON = re.compile(_PREFIX + r"%(?:time|timeit|prun)\s+(?:-[nrpsl]\s*
 _MAGIC = re.compile(_PREFIX + r"(?:[%!?].*|[\w.*]+\?\??\s*|(?:cat|cd|conda|ls|mkdir|pip|pwd|rm)\s.*)")
 
 
-class Cell(NamedTuple):
+class NotebookCell(NamedTuple):
     """A notebook's cell, or a whole file if `number` is None. It has a `tree` or a `problem`."""
 
     number: int | None
@@ -50,42 +50,42 @@ def _is_skipped(folder: Path) -> bool:
     return environment or folder.name.startswith(".") or folder.name in _SKIPPED_FOLDERS
 
 
-def parse(file: Path) -> list[Cell]:
+def parse(file: Path) -> list[NotebookCell]:
     """The code in `file`."""
     notebook = file.suffix == ".ipynb"
     limit = MAX_NOTEBOOK_BYTES if notebook else MAX_CODE_BYTES
     try:
         if not file.is_file():
-            return [Cell(None, None, "not a readable file")]
+            return [NotebookCell(None, None, "not a readable file")]
         if file.stat().st_size > limit:
-            return [Cell(None, None, f"larger than the limit of {limit >> 20} MiB")]
+            return [NotebookCell(None, None, f"larger than the limit of {limit >> 20} MiB")]
         content = file.read_bytes()
     except OSError as error:
-        return [Cell(None, None, f"cannot be read: {error.strerror}")]
+        return [NotebookCell(None, None, f"cannot be read: {error.strerror}")]
     return _parse_notebook(content) if notebook else [_cell(None, content)]
 
 
-def _parse_notebook(content: bytes) -> list[Cell]:
+def _parse_notebook(content: bytes) -> list[NotebookCell]:
     try:
         cells = enumerate(json.loads(content)["cells"], 1)
         code = {number: "".join(cell["source"]) for number, cell in cells if cell["cell_type"] == "code"}
     except (ValueError, LookupError, TypeError, RecursionError):
-        return [Cell(None, None, "not a notebook in Jupyter's format 4")]
+        return [NotebookCell(None, None, "not a notebook in Jupyter's format 4")]
     if sum(map(len, code.values())) > MAX_CODE_BYTES:
-        return [Cell(None, None, f"holds more code than the limit of {MAX_CODE_BYTES >> 20} MiB")]
+        return [NotebookCell(None, None, f"holds more code than the limit of {MAX_CODE_BYTES >> 20} MiB")]
     return [_cell(number, text) for number, text in code.items()]
 
 
-def _cell(number: int | None, code: str | bytes) -> Cell:
+def _cell(number: int | None, code: str | bytes) -> NotebookCell:
     try:
         with warnings.catch_warnings(action="ignore"):
             # From bytes, `ast` sees to line endings, a BOM and a coding line itself.
-            return Cell(number, ast.parse(code) if isinstance(code, bytes) else _parse_ipython(code))
+            return NotebookCell(number, ast.parse(code) if isinstance(code, bytes) else _parse_ipython(code))
     except SyntaxError as error:
         where = f" (line {error.lineno})" if error.lineno else ""
-        return Cell(number, None, f"does not parse: {error.msg}{where}")
+        return NotebookCell(number, None, f"does not parse: {error.msg}{where}")
     except (ValueError, RecursionError, MemoryError) as error:
-        return Cell(number, None, f"does not parse: {error or 'nested too deeply'}")
+        return NotebookCell(number, None, f"does not parse: {error or 'nested too deeply'}")
 
 
 def _parse_ipython(text: str) -> ast.Module:

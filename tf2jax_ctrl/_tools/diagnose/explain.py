@@ -7,6 +7,7 @@ from typing import Any
 from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._base._errors import DynamicShapeError
 from tf2jax_ctrl._core.context import runtime
+from tf2jax_ctrl._program.control.loop_ops import LoopAttrs
 from tf2jax_ctrl._program.control.running import Loop
 from tf2jax_ctrl._tools.diagnose.observer import Observer, as_function, rehearsal
 
@@ -52,7 +53,7 @@ class Report:
     fallbacks: tuple[str, ...]
 
     def __repr__(self) -> str:
-        head = list(self.fallbacks) or [f"{self.name} compiles whole, with no cut."]
+        head = list(self.fallbacks) or [f"{self.name} compiles whole, with no graph break."]
         return "\n".join(
             [*head, *map(str, self.loops)] if self.loops else [*head, "It has no loop on tensors."]
         )
@@ -63,7 +64,7 @@ class _Explainer(Observer):
         self.loops: dict[Any, LoopReport] = {}
         self.fallbacks: dict[Any, str] = {}
 
-    def note(self, loop: Loop, forward: str, gradient: str, bound: str, size: int | None) -> None:
+    def note(self, loop: Loop | LoopAttrs, forward: str, gradient: str, bound: str, size: int | None) -> None:
         if not loop.back_prop:
             gradient, size = "none, as back_prop=False", 0
         self.loops[loop.key] = LoopReport(*loop.site, loop.op, forward, gradient, bound, size)
@@ -71,14 +72,14 @@ class _Explainer(Observer):
     def backend(self, loop: Loop, impl: Any) -> Any:
         return _Describing(self, loop, impl)
 
-    def gave_up(self, loop: Loop, error: DynamicShapeError) -> None:
+    def gave_up(self, loop: Loop | LoopAttrs, error: DynamicShapeError) -> None:
         self.note(
             loop, f"a Python loop, as {error.cause} ({error.site})", "op by op, from the tape", "-", None
         )
 
     def fell_back(self, name: str, error: DynamicShapeError) -> None:
         self.fallbacks.setdefault(
-            (error.site, error.cause), f"{name} is cut where {error.cause} ({error.site})."
+            (error.site, error.cause), f"{name} has a graph break where {error.cause} ({error.site})."
         )
 
 
@@ -128,9 +129,9 @@ def _footprint(fn: Any, state: Any, xs: Any) -> int:
 
 
 def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Report:
-    """Reports how `tf.function(fn)(*args)` runs on JAX: each loop's lowering, and each cut.
+    """Reports how `tf.function(fn)(*args)` runs on JAX: each loop's lowering, and each graph break.
 
-    It only traces `fn`, unless there is a cut. Then it runs `fn`, and undoes its assignments.
+    It only traces `fn`, unless there is a break. Then it runs `fn`, and undoes its assignments.
     """
     explainer, function = _Explainer(), as_function(fn)
     with _config.use_backend("jax"), rehearsal(explainer):

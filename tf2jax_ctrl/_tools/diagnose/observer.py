@@ -7,10 +7,11 @@ from typing import Any
 import tf2jax_ctrl.tf  # noqa: F401 (it gives tensors their operators)
 from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._base._errors import DynamicShapeError
-from tf2jax_ctrl._core.cells import Cell, journaled
+from tf2jax_ctrl._core.cells import Cell, dry_run
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._program.control.loop_ops import LoopAttrs
 from tf2jax_ctrl._program.control.running import Loop
 from tf2jax_ctrl._program.function.function import Function, function
 
@@ -23,7 +24,7 @@ class Observer:
     def start(self, loop: Loop) -> None:
         """A loop begins, or is about to be traced."""
 
-    def step(self, loop: Loop, state: Any) -> None:
+    def step(self, loop: Loop, state: dict[str, Tensor]) -> None:
         """It has taken a step, or its step has been traced."""
 
     def backend(self, loop: Loop, impl: Any) -> Any:
@@ -34,11 +35,11 @@ class Observer:
         """The value that code which runs op by op stores in a cell."""
         return value
 
-    def gave_up(self, loop: Loop, error: DynamicShapeError) -> None:
+    def gave_up(self, loop: Loop | LoopAttrs, error: DynamicShapeError) -> None:
         """It runs as a Python loop."""
 
     def fell_back(self, name: str, error: DynamicShapeError) -> None:
-        """The graph of a `tf.function` is cut."""
+        """The graph of a `tf.function` has a graph break."""
 
 
 def as_function(fn: Callable[..., Any]) -> Function:
@@ -50,9 +51,8 @@ def as_function(fn: Callable[..., Any]) -> Function:
 @contextlib.contextmanager
 def rehearsal(observer: Observer | None = None) -> Iterator[dict[Cell, Any]]:
     """A block whose assignments and random draws are undone. Yields the journal."""
-    with journaled() as journal, setting(observer=observer, recorders=()):
+    with dry_run() as journal, setting(observer=observer, recorders=()):
         yield journal
-        journal.undo()
 
 
 def results_by_path(result: Any) -> dict[str, Tensor]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._core.context import runtime, tracing
 from tf2jax_ctrl._core.lanes import LANE
 from tf2jax_ctrl._core.op import calculus
@@ -32,17 +31,15 @@ class Steps(Observer):
 
         _when_run(begin, [])
 
-    def step(self, loop: Loop, state: Any) -> None:
-        leaves, structure = _nest.flatten(state)
-        found = {loop.name_of(path): x for path, x in zip(structure.paths(), leaves) if isinstance(x, Tensor)}
-        paths = list(found)
+    def step(self, loop: Loop, state: dict[str, Tensor]) -> None:
+        paths = list(state)
 
         def keep(lane: int, *values: Any) -> None:
             key = _name(loop), lane
             self._taken[key] += 1
             self.states[(*key, self._calls[key], self._taken[key])] = dict(zip(paths, map(np.array, values)))
 
-        _when_run(keep, list(found.values()))
+        _when_run(keep, list(state.values()))
 
 
 def _name(loop: Loop) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl._base import _config, _nest
-from tf2jax_ctrl._core.cells import LOCK, Cell, journaled
+from tf2jax_ctrl._core.cells import LOCK, Cell, dry_run
 from tf2jax_ctrl._core.checks import FAILURE
 from tf2jax_ctrl._core.context import context, runtime, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
@@ -108,7 +108,7 @@ def _on_jax(run: Callable[[], Any], values: Values, key: Any) -> tuple[Any, Valu
     def start(cell: Cell) -> Any:
         if is_keyed(cell) and key is not None:
             return state_from_key(cell, runtime().jax.random.key_data(key))
-        if cell is FAILURE or context.frame is not None and cell not in values:
+        if cell is FAILURE or context.trace is not None and cell not in values:
             return release(cell.read())
         return values.get(cell, cell.value)
 
@@ -125,11 +125,10 @@ def _on_numpy(run: Callable[[], Any], values: Values, key: Any) -> tuple[Any, Va
         raise NotImplementedError(
             "extract: key= is a JAX key, and this thread runs on NumPy. Set JAX_MODE=1."
         )
-    with LOCK, journaled() as journal:
+    with LOCK, dry_run() as journal:
         for cell, value in values.items():
             cell.write(Tensor(value))
         result = packing.to_tensors(run())
         _require_purity(journal, values, key)
         values = {cell: cell.value for cell in values}
-        journal.undo()
     return result, values

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,12 +18,12 @@ from tf2jax_ctrl._core.funnel import call
 from tf2jax_ctrl._core.op import Flat, Indices, Op, Pullback, calculus
 from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.registry import (
-    OpDef,
+    operation,
 )
 from tf2jax_ctrl._core.structure import packing
+from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, release
-from tf2jax_ctrl._graph.steps import Step
-from tf2jax_ctrl._graph.tensors import snapshot
+from tf2jax_ctrl._graph.tensors import is_static, snapshot
 
 
 def is_array(leaf: Any) -> bool:
@@ -55,35 +56,76 @@ def as_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
 def from_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
     """A JAX function that takes and returns tensors. To a tape it is one op, with JAX's derivatives."""
 
-    def op(*args: Any, **kwargs: Any) -> Any:
-        leaves, structure = _nest.flatten((args, kwargs))
-        leaves = [convert_to_tensor(x) if isinstance(x, AnyTensor) else snapshot(x) for x in leaves]
-        tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-        layouts: list[packing.Layout] = []
-
-        def run(values: Flat) -> Flat:
-            arrays = map(runtime().to_jax if _config.on_jax() else np.array, values)
-            args, kwargs = structure.unflatten(next(arrays) if isinstance(x, Tensor) else x for x in leaves)
-            with as_users_code(), setting(convert=None, recorders=()):
-                results, shape = _nest.flatten(fn(*args, **kwargs))
-            results = [as_array(x) for x in results]
-            forms = [packing.TENSOR if is_array(x) else packing.Static(x) for x in results]
-            layouts.append(packing.Layout(shape, tuple(forms)))
-            return [_strong(x) for x in results if is_array(x)]
-
-        name = getattr(fn, "__name__", "from_jax")
-        if _config.on_jax() and (context.recorders or context.frame or context.keep_origins):
-            outputs = _once(name, run, tensors)
-        else:
-            outputs = call(Op(name, run, closed=False), tensors)
-        return layouts[0].rebuild(outputs)
-
     @functools.wraps(fn, updated=())
     def on_tensors(*args: Any, **kwargs: Any) -> Any:
-        graph = context.recording
-        return op(*args, **kwargs) if graph is None else graph.call(OpDef("from_jax", op), args, kwargs)
+        args, kwargs = _nest.map_leaves(
+            lambda x: convert_to_tensor(x) if isinstance(x, AnyTensor) else x, (args, kwargs)
+        )
+        if all(is_static(x) for x in _nest.leaves((args, kwargs)) if isinstance(x, Tensor)):
+            return _call_jax(fn, args, kwargs)
+        return _on_unknown_sizes(fn, args, kwargs)
 
     return on_tensors
+
+
+def _on_arrays(
+    fn: Callable[..., Any], args: Any, kwargs: Any
+) -> tuple[Callable[[Flat], Flat], list[Tensor], list[packing.Layout]]:
+    """The call as a function of flat arrays, their tensors, and a list that gets the result's layout."""
+    leaves, structure = _nest.flatten((args, kwargs))
+    leaves, layouts = list(map(snapshot, leaves)), list[packing.Layout]()
+
+    def run(values: Flat) -> Flat:
+        arrays = map(runtime().to_jax if _config.on_jax() else np.array, values)
+        args, kwargs = structure.unflatten(next(arrays) if isinstance(x, Tensor) else x for x in leaves)
+        with as_users_code(), setting(convert=None, recorders=()):
+            results, shape = _nest.flatten(fn(*args, **kwargs))
+        results = [as_array(x) for x in results]
+        forms = [packing.TENSOR if is_array(x) else packing.Static(x) for x in results]
+        layouts.append(packing.Layout(shape, tuple(forms)))
+        return [_strong(x) for x in results if is_array(x)]
+
+    return run, [leaf for leaf in leaves if isinstance(leaf, Tensor)], layouts
+
+
+def _call_jax(fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    (run, tensors, layouts), name = _on_arrays(fn, args, kwargs), getattr(fn, "__name__", "from_jax")
+    if _config.on_jax() and (context.recorders or context.trace or context.keep_origins):
+        outputs = _once(name, run, tensors)
+    else:
+        outputs = call(Op(name, run, closed=False), tensors)
+    return layouts[0].rebuild(outputs)
+
+
+def _result_specs(fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """JAX proves the sizes, with a symbol for each unknown one.
+
+    If it cannot, as when two must be equal, none is static.
+    """
+    (run, tensors, layouts), jax = _on_arrays(fn, args, kwargs), runtime().jax
+    if any(tensor.ndim is None for tensor in tensors):
+        raise ValueError("from_jax needs the rank of each tensor. Give it with set_shape or tf.ensure_shape.")
+    scope, numbers = jax.export.SymbolicScope(), itertools.count()
+
+    def results_for(size: Callable[[], Any]) -> list[Any]:
+        shapes = [[size() if n is None else n for n in tensor.shape] for tensor in tensors]
+        with _config.use_backend("jax"):
+            return list(
+                jax.eval_shape(
+                    run, [jax.ShapeDtypeStruct(s, t.dtype._numpy) for s, t in zip(shapes, tensors)]
+                )
+            )
+
+    try:  # JAX takes a symbol to be at least 1
+        results = results_for(lambda: jax.export.symbolic_shape(f"n{next(numbers)}", scope=scope)[0] - 1)
+        specs = [TensorSpec([n if isinstance(n, int) else None for n in x.shape], x.dtype) for x in results]
+    except Exception:
+        specs = [TensorSpec([None] * x.ndim, x.dtype) for x in results_for(lambda: _ANY_SIZE)]
+    return layouts[-1].rebuild(specs)  # type: ignore[arg-type]
+
+
+_ANY_SIZE = 720  # it has many divisors
+_on_unknown_sizes = operation("from_jax", shape=_result_specs)(_call_jax)
 
 
 def _once(name: str, run: Callable[[Flat], Flat], tensors: list[Tensor]) -> list[Tensor]:
@@ -94,7 +136,7 @@ def _once(name: str, run: Callable[[Flat], Flat], tensors: list[Tensor]) -> list
 
     def staged(values: Flat) -> Flat:
         # What does not depend on the arguments happens at once, as it would with no gradient.
-        with contextlib.nullcontext() if context.frame else jax.ensure_compile_time_eval():
+        with contextlib.nullcontext() if context.trace else jax.ensure_compile_time_eval():
             return run(values)
 
     try:
@@ -102,13 +144,13 @@ def _once(name: str, run: Callable[[Flat], Flat], tensors: list[Tensor]) -> list
             [jax.ShapeDtypeStruct(t._value.shape, t._value.dtype) for t in tensors]
         )
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
-        if context.frame is not None:
+        if context.trace is not None:
             raise
         return call(_Linearized(name, run, closed=False), tensors)
     consts = [np.array(x) if isinstance(x, np.ndarray) else x for x in traced.consts]
     places = [k for k, const in enumerate(consts) if runtime().is_tracer(const)]
     if not all(is_array(consts[k]) for k in places):
-        if context.recording is not None:
+        if context.graph is not None:
             raise DynamicShapeError(f"{name} closes over a traced random key")
         places = []
     outside, jaxpr, count = [Tensor(consts[k]) for k in places], primitives.opened(traced), len(tensors)
@@ -121,10 +163,9 @@ def _once(name: str, run: Callable[[Flat], Flat], tensors: list[Tensor]) -> list
             jax.core.eval_jaxpr(jaxpr, [given.get(*each) for each in enumerate(consts)], *values[:count])
         )
 
-    outputs = call(Op(name, again, closed=closed and not jaxpr.effects), [*tensors, *outside])
-    if jaxpr.effects and outputs and isinstance(outputs[0]._node, Step):
-        outputs[0]._node.stateful = True
-    return outputs
+    op = Op(name, again, closed=closed and not jaxpr.effects)
+    op.has_effects = bool(jaxpr.effects)
+    return call(op, [*tensors, *outside])
 
 
 class _Linearized(Op):

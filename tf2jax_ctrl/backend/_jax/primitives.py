@@ -12,7 +12,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import lax
 from jax.extend import core
 from jax.interpreters import batching
 
@@ -160,36 +159,6 @@ def _parts_of_write(eqn: Equation) -> tuple[Any, list[Any]]:
 
 def write_size(eqn: Equation) -> int:
     return _parts_of_write(eqn)[0].aval.size
-
-
-def write_place(eqn: Equation) -> list[Any]:
-    return _parts_of_write(eqn)[1]
-
-
-def overwritten(eqn: Equation, array: Any, place: Sequence[Any]) -> Any:
-    """The elements of `array` that a write to `place` changes, in the shape of its update."""
-    array, update = array.reshape(eqn.invars[0].aval.shape), _parts_of_write(eqn)[0].aval
-    if name(eqn) == UPDATE_SLICE:
-        return lax.dynamic_slice(array, place, update.shape, allow_negative_indices=False)
-    dims = eqn.params["dimension_numbers"]
-    windows = (update.shape[axis] for axis in dims.update_window_dims)
-    single = (*dims.inserted_window_dims, *dims.operand_batching_dims)
-    sizes = [1 if axis in single else next(windows) for axis in range(array.ndim)]
-    (indices,) = place
-    return lax.gather(array, indices, lax.GatherDimensionNumbers(*dims), sizes, mode="clip")
-
-
-def put_back(eqn: Equation, array: Any, place: Sequence[Any], elements: Any) -> Any:
-    """`array` with what `overwritten` gave in its place again."""
-    shaped = array.reshape(eqn.invars[0].aval.shape)
-    if name(eqn) == UPDATE_SLICE:
-        shaped = lax.dynamic_update_slice(shaped, elements, place, allow_negative_indices=False)
-    else:
-        (indices,) = place
-        shaped = lax.scatter(
-            shaped, indices, elements, eqn.params["dimension_numbers"], mode=eqn.params["mode"]
-        )
-    return shaped.reshape(array.shape)
 
 
 def define_batching(primitive: core.Primitive, rule: Callable[..., Any]) -> None:

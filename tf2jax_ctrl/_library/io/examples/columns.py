@@ -12,7 +12,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.dtypes import DType
-from tf2jax_ctrl._ops.array.allocation import require_room
+from tf2jax_ctrl._ops.array.allocation import check_allocation
 from tf2jax_ctrl._ops.strings.common import bad_value, shaped
 
 KINDS = {dtypes.float32: "float_list", dtypes.int64: "int64_list", dtypes.string: "bytes_list"}
@@ -69,7 +69,7 @@ def fixed(
 def padded(rows: np.ndarray, counts: np.ndarray, padding: Any) -> np.ndarray:
     """`rows` in groups of these sizes, each filled up to the largest."""
     shape = (len(counts), int(counts.max(initial=0)), *rows.shape[1:])
-    require_room("parse_example", shape, dtypes.as_dtype(rows.dtype))
+    check_allocation("parse_example", shape, dtypes.as_dtype(rows.dtype))
     result = np.full(shape, np.array(padding, rows.dtype))
     result[np.arange(shape[1]) < counts[:, None]] = rows
     return result

@@ -21,7 +21,7 @@ from tf2jax_ctrl._library.io.examples.features import (
     SparseFeature,
     VarLenFeature,
 )
-from tf2jax_ctrl._ops.array.allocation import require_room
+from tf2jax_ctrl._ops.array.allocation import check_allocation
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor
 from tf2jax_ctrl._ops.strings.common import bad_value
@@ -188,7 +188,7 @@ def _row_lengths(partition: Any, cell: Sequence[int], count: int) -> np.ndarray:
     numbers: Any = np.array(cell, np.int64)
     if isinstance(partition, RaggedFeature.ValueRowIds):
         valid = bool((np.diff(numbers, prepend=0) >= 0).all())
-        require_room("parse_example", [int(numbers.max(initial=0))], dtypes.int64)
+        check_allocation("parse_example", [int(numbers.max(initial=0))], dtypes.int64)
         lengths: Any = np.bincount(numbers if valid else numbers[:0])
     elif isinstance(partition, RaggedFeature.RowLengths):
         valid, lengths = True, numbers

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl._base._errors import DynamicShapeError
 from tf2jax_ctrl._core import dtypes, text
 from tf2jax_ctrl._core.context import outside_traces
 from tf2jax_ctrl._core.convert import convert_to_tensor
@@ -21,7 +22,12 @@ from tf2jax_ctrl._ops.strings.numbers import parse_numbers
 
 def fixed(op: str, what: str, value: TensorLike, dtype: Any = None) -> Tensor:
     """A tensor that outlives the graph or trace in which a table may be made."""
-    array = require_static(op, what, convert_to_tensor(value, dtype))
+    try:
+        array = require_static(op, what, convert_to_tensor(value, dtype))
+    except DynamicShapeError:
+        raise TypeError(
+            f"{op}: {what} depend on data. Use a tf.lookup.experimental.MutableHashTable."
+        ) from None
     with outside_traces():
         return convert_to_tensor(array)
 

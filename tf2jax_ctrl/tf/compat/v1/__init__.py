@@ -144,8 +144,8 @@ from tf2jax_ctrl._compat.v1.variables import (
     scatter_sub,
     scatter_update,
 )
-from tf2jax_ctrl._core.default_graph import get_default_graph
 from tf2jax_ctrl._core.shapes import Dimension
+from tf2jax_ctrl._graph.graph import get_default_graph
 from tf2jax_ctrl._library.io.contents import matching_files, read_file, write_file
 from tf2jax_ctrl._library.io.decoding import decode_base64, decode_compressed, encode_base64
 from tf2jax_ctrl._library.io.examples.features import (

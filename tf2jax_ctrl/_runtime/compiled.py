@@ -8,16 +8,15 @@ import jax
 import numpy as np
 
 from tf2jax_ctrl._core import jax_runtime, ownership
-from tf2jax_ctrl._core.cells import LOCK, Cell
-from tf2jax_ctrl._core.checks import FAILURE, raise_if_failed
-from tf2jax_ctrl._core.context import context, setting, tracing
+from tf2jax_ctrl._core.cells import LOCK, Cell, store_all
+from tf2jax_ctrl._core.checks import FAILURE, raise_if_failed, raise_if_shapes_differ
+from tf2jax_ctrl._core.context import context, tracing
 from tf2jax_ctrl._core.op import CachedOp, Flat, Indices, Op, Pullback, Reach, calculus
 from tf2jax_ctrl._core.structure import composites, packing
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._graph.tensors import frameless
-from tf2jax_ctrl._program.control.growth import Room
 from tf2jax_ctrl._runtime import overwriting, staging
-from tf2jax_ctrl._runtime.frame import is_small_integer
+from tf2jax_ctrl._runtime.interpreter import is_small_integer
 from tf2jax_ctrl.backend._jax import cache, gate
 
 # XLA takes quadratic time to compile a long chain of ops that returns every link. It is run twice instead.
@@ -28,17 +27,13 @@ _UNPLANNED = object()
 class Compiled:
     """Traces `fn(tensors)` when it is made, and runs the trace on other tensors of the same types."""
 
-    def __init__(
-        self, name: str, fn: Callable[[list[Tensor]], Any], tensors: Sequence[Tensor], room: Room | None
-    ) -> None:
+    def __init__(self, name: str, fn: Callable[[list[Tensor]], Any], tensors: Sequence[Tensor]) -> None:
         def flat(args: list[Tensor]) -> list[Tensor]:
             leaves, structure = composites.flatten(fn(args))
             self.layout, results = packing.pack_leaves(structure, map(_as_result, leaves))
             return results
 
-        with setting(room=room):
-            self.program = program = staging.stage(flat, staging.like(tensors))
-        self.room = room if room and room.used else None
+        self.program = program = staging.stage(flat, staging.like(tensors))
         self._closure, plain = staging.as_op(name, program, len(tensors))
         self._op = _FunctionOp(plain, program)
         self._read = [cell for cell in self._closure.cells if cell is not FAILURE]
@@ -47,21 +42,21 @@ class Compiled:
         self._is_flat = all(form is packing.TENSOR for form in forms) and self.layout.structure.cls is list
         self._is_flat &= all(child.cls is None for child in children)
         self._borrowed = [t for t in program.captures if t._traced]
-        self.fits_any_call = program.closed and not (self._borrowed or self.room)
+        self.fits_any_call = program.closed and not self._borrowed
         self._captured = [
             t._value if t._traced else jax_runtime.to_device(t._value) for t in self._closure.captures
         ]
         self._count = len(tensors)
         options = cache.compiler_options(program._jaxpr)
         self._alone = jax.jit(functools.partial(self._run_alone, len(tensors)), compiler_options=options)
-        self._may_overwrite = overwriting.is_worth_planning(program._jaxpr, program.count)
+        self.may_overwrite = overwriting.is_worth_planning(program._jaxpr, program.count)
 
     def is_reusable(self) -> bool:
         """False once a trace that it took values from has ended."""
         if not self._borrowed:
             return self.program.closed
         return self.program.closed and all(
-            t._frame and t._frame.encloses(context.frame) for t in self._borrowed
+            t._frame and t._frame.encloses(context.trace) for t in self._borrowed
         )
 
     def __call__(self, tensors: Sequence[Tensor], instead: Mapping[Cell, Cell] = staging.SAME) -> Any:
@@ -80,17 +75,18 @@ class Compiled:
         read, written = self._read, self._written
         if instead:
             read, written = ([instead.get(cell, cell) for cell in cells] for cells in (read, written))
-        if self._may_overwrite and (found := self._call_in_place(tensors, read, written)) is not None:
+        if self.may_overwrite and (found := self._call_in_place(tensors, read, written)) is not None:
             return found
         outside = [*self._captured, *map(_held, read)] if read else self._captured
         results, state, failure = self._alone(*map(_for_device, tensors), *outside)
         if self.program.has_effects:
             self._op.finished(results)
-        if failure is not None:
+        if failure is not None and (failure := np.asarray(failure))[0] > 0:
+            raise_if_shapes_differ(failure)
+            store_all(written, state)
             raise_if_failed(failure)
         if written:
-            for cell, value in zip(written, state):
-                cell.store(value)
+            store_all(written, state)
         return [*map(Tensor, results)]
 
     def _call_in_place(
@@ -105,10 +101,12 @@ class Compiled:
         cells = [written[k] for k in places]
         if self._plan is None or not self._plan.suits(values, cells):
             return None
-        outs = self._plan(values, cells, self._op.finished)
-        for k, cell in enumerate(written):
-            if k not in places:
-                cell.store(outs[count + k])
+        with ownership.uninterrupted():
+            outs = self._plan(values, cells, self._op.finished)
+            rest = [k for k in range(len(written)) if k not in places]
+            store_all([written[k] for k in rest], [outs[count + k] for k in rest])
+        if len(outs) > count + len(written):
+            raise_if_failed(outs[-1])
         return list(map(Tensor, outs[:count]))
 
     _plan: Any = _UNPLANNED
@@ -125,7 +123,7 @@ class Compiled:
             results, state, failure = self._run_alone(self._count, *values)
             return [*results, *state, *([] if failure is None else [failure])]
 
-        return overwriting.plan(flat, values, targets, self.program.count + len(self._written))
+        return overwriting.plan(flat, values, targets)
 
     def _run_alone(self, count: int, *values: Any) -> tuple[Flat, Flat, Any]:
         """The results, the new state, and the failed check unless no check can fail."""

@@ -1,9 +1,9 @@
-"""A loop whose slices are short at only a few steps stays compiled for the others."""
+"""A compiled loop goes to the host for an iteration of other shapes, or for capacity, and goes on."""
 
 import numpy as np
 import pytest
 
-from tf2jax_ctrl._program.function import strides
+from tf2jax_ctrl._runtime.loops import ResumableLoop
 
 DATA = np.arange(1, 79, dtype=np.float32) / 78
 
@@ -47,7 +47,7 @@ def test_every_step_is_taken_once(tf):
         np.testing.assert_allclose(found, np.prod([1 + batch.mean() / 10 for batch in taken]), rtol=1e-5)
 
 
-def test_a_tape_sees_every_stride(tf):
+def test_a_tape_sees_every_stretch(tf):
     run, data = epochs_of(tf, tf.Variable(0.0)), tf.constant(DATA)
     with tf.GradientTape() as tape:
         tape.watch(data)
@@ -57,16 +57,41 @@ def test_a_tape_sees_every_stride(tf):
     np.testing.assert_allclose(tape.gradient(found, data), wanted, rtol=1e-4)
 
 
+@pytest.fixture
+def stretches(monkeypatch):
+    """For each stretch of a resumable loop that succeeds, its iterations and whether it was compiled."""
+    taken, plain = [], ResumableLoop._stretch
+
+    def counting(self, values, limit, compiled):
+        outputs = plain(self, values, limit, compiled)
+        taken.append((int(outputs[-2]), compiled))
+        return outputs
+
+    monkeypatch.setattr(ResumableLoop, "_stretch", counting)
+    return taken
+
+
 @pytest.mark.jax_only
-def test_a_later_epoch_needs_two_compiled_calls(tf, monkeypatch):
-    run, tried, plain = epochs_of(tf, tf.Variable(0.0)), [], strides.Strides.run
-    arguments = [tf.constant(x) for x in (DATA, 20, 20, 99)]
-    run(*arguments)
+def test_the_host_takes_only_the_short_batch(tf, stretches):
+    run = epochs_of(tf, tf.Variable(0.0))
+    run(*map(tf.constant, (DATA, 45, 20, 99)))
 
-    def counting(self, values, compiled):
-        return plain(self, values, lambda rest, most: (tried.append(most), compiled(rest, most))[1])
+    assert stretches == [(19, True), (1, False), (19, True), (1, False), (5, True)]
 
-    monkeypatch.setattr(strides.Strides, "run", counting)
-    run(*arguments)
 
-    assert tried == [19, 1]
+@pytest.mark.jax_only
+@pytest.mark.parametrize("rows_at_a_time", [1, 3])
+def test_a_full_array_gets_more_capacity_and_no_write_is_lost_or_repeated(tf, stretches, rows_at_a_time):
+    count = tf.Variable(0)
+
+    @tf.function
+    def squares(n):
+        array = tf.TensorArray(tf.int32, 0, dynamic_size=True)
+        while count.assign_add(1) <= n:
+            for _ in range(rows_at_a_time):
+                array = array.write(array.size(), array.size() ** 2)
+        return array.stack()
+
+    assert squares(tf.constant(100)).numpy().tolist() == [k * k for k in range(100 * rows_at_a_time)]
+    assert count.numpy() == 101 and all(compiled for _, compiled in stretches)
+    assert rows_at_a_time > 1 or stretches == [(64, True), (36, True)]
