@@ -96,10 +96,10 @@ def window(
 
 
 def _int64_function(op: str, fn: Function, given: ElementLayout) -> Tensor:
-    def converted(*args: Any) -> Tensor:
+    def as_int64(*args: Any) -> Tensor:
         return convert_to_tensor(converted(fn)(*args), dtypes.int64)
 
-    return ElementFunction(op, converted, given).returning_scalar(dtypes.int64)
+    return ElementFunction(op, as_int64, given).returning_scalar(dtypes.int64)
 
 
 class _Groups(Stream):
