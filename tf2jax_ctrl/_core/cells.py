@@ -61,6 +61,7 @@ class Cell:
     merge: Kernel | None = None
     owner: Any = None  # the Variable
     is_gated = True  # compiled code drops a write to it that follows a failed check
+    is_distributed = False  # it has an array for each replica, and none is overwritten in place
     last_passed: Tensor | None = None  # the host value that a compiled call last took from it
 
     def __init__(self, value: Array, label: str) -> None:

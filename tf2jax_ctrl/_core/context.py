@@ -11,9 +11,11 @@ from tf2jax_ctrl._base import _config, _errors
 if TYPE_CHECKING:
     from tf2jax_ctrl._core.cells import Cell
     from tf2jax_ctrl._core.op import Taped
+    from tf2jax_ctrl._core.replicas import Scope
     from tf2jax_ctrl._core.tensor import Tensor
     from tf2jax_ctrl._core.variable import Variable
     from tf2jax_ctrl._graph.builder import GraphBuilder
+    from tf2jax_ctrl._library.distribute.group import Replica
     from tf2jax_ctrl._program.function.directives import Feature
     from tf2jax_ctrl._runtime.executor import Executor
     from tf2jax_ctrl._runtime.frame import Frame
@@ -55,6 +57,8 @@ class Context(threading.local):
     created: "list[Variable] | None" = None  # the Variables made by the running tf.function
     creators: tuple[Function, ...] = ()  # those of `tf.variable_creator_scope`, outermost first
     on_mesh: bool = False  # in the lanes of a pfor that is split over devices
+    distribution: "Scope | None" = None  # of a tf.distribute strategy
+    replica: "Replica | None" = None  # the one whose ops are running, or being compiled
     loose_shapes: bool = False  # TensorFlow would not know every shape here, so loop state may change its own
     convert: Callable[[Function], Function] | None = None  # AutoGraph's converter, while it is on
     observer: "Observer | None" = None  # `explain` or `verify`, which loops report to
@@ -80,6 +84,8 @@ class Settings(TypedDict, total=False):
     created: "list[Variable] | None"
     creators: tuple[Function, ...]
     on_mesh: bool
+    distribution: "Scope | None"
+    replica: "Replica | None"
     loose_shapes: bool
     convert: Callable[[Function], Function] | None
     observer: "Observer | None"

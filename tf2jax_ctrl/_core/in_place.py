@@ -71,7 +71,7 @@ def taken(cells: Sequence[Cell], on_device: bool) -> Iterator[Taken]:
 
 def is_open(cell: Cell) -> bool:
     """Whether a write to `cell` happens at once, to an array that could be overwritten."""
-    if context.trace is not None or context.observer is not None:
+    if context.trace is not None or context.observer is not None or cell.is_distributed:
         return False
     return not (_config.on_jax() and runtime().transforming()) and ownership.can_hold(cell.value)
 
@@ -92,6 +92,8 @@ def compiles(cell: Cell) -> bool:
 
 def write(cell: Cell, edit: Edit) -> None:
     """Applies `edit` to the cell's value. The caller holds the lock, and no tensor that it has read."""
+    if cell.is_distributed:
+        return cell.write(edit(cell.read()))
     if edit.only_if is not None and (is_clean := no_failure_yet()) is not None:
         # Choosing between the whole arrays would cost a pass over them.
         before = cell.read()

@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.registry import FROM_PARTS, operation
+from tf2jax_ctrl._core.replicas import replicas_in_sync
 from tf2jax_ctrl._core.static import static_axis
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -234,7 +235,7 @@ def _average_shape(
 def compute_average_loss(
     per_example_loss: TensorLike, sample_weight: TensorLike = None, global_batch_size: Any = None
 ) -> Tensor:
-    """The sum of the weighted losses over the batch size, by default the length of the first axis."""
+    """The sum of the weighted losses over the batch size, by default that of all replicas together."""
     op, losses = "compute_average_loss", convert_to_tensor(per_example_loss)
     dtype = losses.dtype
     if sample_weight is not None:
@@ -242,12 +243,12 @@ def compute_average_loss(
         if weights.ndim and abs(gap := weights.ndim - losses.ndim) == 1:
             weights = squeeze(weights, -1) if gap > 0 else expand_dims(weights, -1)
         losses = cast(losses * weights, dtype)
-    size = _batch_size(len(losses) if global_batch_size is None else global_batch_size)
+    size = _batch_size(len(losses) * replicas_in_sync() if global_batch_size is None else global_batch_size)
     check(size >= 0, f"{op}: global_batch_size must not be negative.")
     return divide_no_nan(reduce_sum(losses), cast(size, dtype))
 
 
 @operation("nn.scale_regularization_loss", shape=FROM_PARTS)
 def scale_regularization_loss(regularization_loss: TensorLike) -> Tensor:
-    """The sum of the losses over the number of replicas, which is 1."""
-    return reduce_sum(regularization_loss) / 1
+    """The sum of the losses over the number of replicas."""
+    return reduce_sum(regularization_loss) / replicas_in_sync()

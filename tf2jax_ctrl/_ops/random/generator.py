@@ -9,11 +9,12 @@ import numpy as np
 from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._core import dtypes, scopes
 from tf2jax_ctrl._core.cells import LOCK
-from tf2jax_ctrl._core.context import outside_traces
+from tf2jax_ctrl._core.context import context, outside_traces
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.lanes import LANE
 from tf2jax_ctrl._core.registry import Effects, operation
+from tf2jax_ctrl._core.replicas import REPLICA
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -80,7 +81,15 @@ def _moved(state: Variable, step: Tensor) -> Tensor:
     with LOCK:
         stream, moved = apply_many(_advance, state._cell.read(), LANE.read(), step)
         state._cell.write(moved)
+    if state._cell.is_distributed and context.replica is not None:
+        return apply(_for_replica, stream, REPLICA.read())
     return stream
+
+
+def _for_replica(xp: Namespace, stream: Array, number: Array) -> Array:
+    """A Generator that was made in a strategy's scope hashes its key with the replica's number."""
+    start = xp.concatenate([number.astype(np.uint32)[None], xp.zeros(3, np.uint32), stream[4:]])
+    return xp.concatenate([stream[:4], philox.bits(xp, start, shape=(2,), dtype=dtypes.uint32)])
 
 
 def _source(state: Variable) -> draws.Source:

@@ -20,8 +20,9 @@ from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.cells import LOCK, Cell
 from tf2jax_ctrl._core.context import context, outside_traces, runtime
-from tf2jax_ctrl._core.funnel import apply_many
-from tf2jax_ctrl._core.lanes import LANE
+from tf2jax_ctrl._core.funnel import apply, apply_many
+from tf2jax_ctrl._core.lanes import LANE, lane_within
+from tf2jax_ctrl._core.replicas import REPLICA
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.random import philox
@@ -179,7 +180,9 @@ def shared_stream(kind: Hashable, seed: int | None, size: int) -> Tensor:
 def _next(cell: _Counter, seed: int | None, size: int) -> Tensor:
     with LOCK:
         if seed is None:
-            stream, moved = apply_many(_next_unseeded, _SEEDS.read(), cell.read(), LANE.read())
+            # Replicas start from one state, as lanes do. Only an op with a seed draws alike on each.
+            lane = LANE.read() if context.replica is None else apply(lane_within, LANE.read(), REPLICA.read())
+            stream, moved = apply_many(_next_unseeded, _SEEDS.read(), cell.read(), lane)
         else:
             own, step = Tensor(np.array(seed, np.uint32)), step_for(size)
             stream, moved = apply_many(_next_seeded, _SEEDS.read(), cell.read(), LANE.read(), own, step)

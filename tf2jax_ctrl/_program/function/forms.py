@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from tf2jax_ctrl._base import _nest, _progress
+from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.structure import composites
 from tf2jax_ctrl._core.structure.specs import DenseSpec, TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
@@ -30,7 +31,7 @@ class CallForm:
     structure: _nest.Structure
     specs: tuple[TypeSpec | None, ...]
     keys: tuple[Hashable, ...]
-    bar: Any  # the ambient progress bar
+    ambient: Any  # the progress bar and the tf.distribute scope around the call
 
     @classmethod
     def of(cls, arguments: Arguments, standing: int | None = None) -> "CallForm":
@@ -50,11 +51,11 @@ class CallForm:
             else:
                 specs.append(None)
                 keys.append(key_of(leaf, variables))
-        return cls(structure, tuple(specs), tuple(keys), _progress.ambient())
+        return cls(structure, tuple(specs), tuple(keys), (_progress.ambient(), context.distribution))
 
     def joined(self, other: "CallForm") -> "CallForm | None":
         """The narrowest form that covers both, if there is one."""
-        if (self.keys, self.bar, self.structure) != (other.keys, other.bar, other.structure):
+        if (self.keys, self.ambient, self.structure) != (other.keys, other.ambient, other.structure):
             return None
         specs = [a and b and a.most_specific_common_supertype([b]) for a, b in zip(self.specs, other.specs)]
         if any(spec is None and (a or b) for spec, a, b in zip(specs, self.specs, other.specs)):

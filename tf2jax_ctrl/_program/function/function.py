@@ -159,7 +159,7 @@ class Function:
             except DynamicShapeError:
                 # An argument is a tf.range that has no length, which a `for` can still go through.
                 return self._python(args, kwargs)
-            known = self._calls.get((call.key, _progress.ambient()))
+            known = self._calls.get((call.key, _progress.ambient(), context.distribution))
             if known is not None and known.compiled and _is_plain_call():
                 try:
                     return known.trace.rebuild(known.compiled(call.values))
@@ -190,7 +190,7 @@ class Function:
         if known is None or not (known.trace.fits_any_call or known.trace.serves(call.values)):
             known = _Known(self._trace_for(call.given, call.values))
             with self._lock:
-                self._calls[call.key, _progress.ambient()] = known
+                self._calls[call.key, _progress.ambient(), context.distribution] = known
         result = self._run(known.trace, call)
         if _is_plain_call():
             known.compiled = known.trace.shortcut(call.values)

@@ -51,9 +51,11 @@ class Report:
     name: str
     loops: tuple[LoopReport, ...]
     fallbacks: tuple[str, ...]
+    replicas: tuple[str, ...] = ()  # how each `strategy.run` runs
 
     def __repr__(self) -> str:
         head = list(self.fallbacks) or [f"{self.name} compiles whole, with no graph break."]
+        head += self.replicas
         return "\n".join(
             [*head, *map(str, self.loops)] if self.loops else [*head, "It has no loop on tensors."]
         )
@@ -63,6 +65,7 @@ class _Explainer(Observer):
     def __init__(self) -> None:
         self.loops: dict[Any, LoopReport] = {}
         self.fallbacks: dict[Any, str] = {}
+        self.replicas: dict[Any, str] = {}
 
     def note(self, loop: Loop | LoopAttrs, forward: str, gradient: str, bound: str, size: int | None) -> None:
         if not loop.back_prop:
@@ -76,6 +79,9 @@ class _Explainer(Observer):
         self.note(
             loop, f"a Python loop, as {error.cause} ({error.site})", "op by op, from the tape", "-", None
         )
+
+    def ran_replicas(self, site: Any, how: str) -> None:
+        self.replicas[site] = f"{site}: strategy.run {how}."
 
     def fell_back(self, name: str, error: DynamicShapeError) -> None:
         self.fallbacks.setdefault(
@@ -141,4 +147,5 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Report:
         function.name,
         tuple(sorted(explainer.loops.values(), key=lambda r: (r.file, r.line))),
         tuple(explainer.fallbacks.values()),
+        tuple(explainer.replicas.values()),
     )

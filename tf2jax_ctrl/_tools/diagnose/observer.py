@@ -38,6 +38,9 @@ class Observer:
     def gave_up(self, loop: Loop | LoopAttrs, error: DynamicShapeError) -> None:
         """It runs as a Python loop."""
 
+    def ran_replicas(self, site: Any, how: str) -> None:
+        """A `strategy.run` has run, or has been traced."""
+
     def fell_back(self, name: str, error: DynamicShapeError) -> None:
         """The graph of a `tf.function` has a graph break."""
 
