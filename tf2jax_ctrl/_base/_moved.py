@@ -19,7 +19,7 @@ _MODULES = {
     "_ops.config": "_compat.config",
     "_ops.control": "_program.control",
     "_ops.distribute": "_compat.distribute",
-    "_ops.fused": "_compat.fused",
+    "_ops.fused": "_library.raw_ops.fused",
     "_ops.logs": "_compat.logs",
     "_ops.module": "_core.tracking.module",
     "_ops.nest": "_core.structure.nest",

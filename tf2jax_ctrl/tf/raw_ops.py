@@ -1,14 +1,20 @@
 """`tf.raw_ops`: only the kernels that libraries call and that have no public op."""
 
-from tf2jax_ctrl._compat.fused import BlockLSTMV2, FusedBatchNormV2
-from tf2jax_ctrl._compat.projective import ImageProjectiveTransformV3
-from tf2jax_ctrl._compat.raw import Bucketize, CudnnRNN, CudnnRNNV3, UniqueV2, UniqueWithCountsV2
-from tf2jax_ctrl._compat.raw_gradients import (
+from tf2jax_ctrl._library.raw_ops.fused import BlockLSTMV2, FusedBatchNormV2
+from tf2jax_ctrl._library.raw_ops.gradient_kernels import (
     BroadcastGradientArgs,
     IgammaGradA,
     MatrixDiagPartV2,
     RandomGammaGrad,
 )
+from tf2jax_ctrl._library.raw_ops.library_kernels import (
+    Bucketize,
+    CudnnRNN,
+    CudnnRNNV3,
+    UniqueV2,
+    UniqueWithCountsV2,
+)
+from tf2jax_ctrl._library.raw_ops.projective import ImageProjectiveTransformV3
 
 __all__ = [
     "BlockLSTMV2",

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tf2jax_ctrl._compat import fused
 from tf2jax_ctrl._compat.v1.respelling import respelled
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._library.raw_ops import fused
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.linalg.products import matmul
 from tf2jax_ctrl._ops.nn import activations, embeddings, losses, normalization, pooling
