@@ -93,7 +93,11 @@ def expand(line):
 
 
 def rows(family):
-    lines = (HERE / "rows" / f"{family}.txt").read_text().splitlines()
+    return parse((HERE / "rows" / f"{family}.txt").read_text())
+
+
+def parse(text):
+    lines = text.splitlines()
     macros = dict(line.split(" = ", 1) for line in lines if re.match(r"[A-Z]\w+ = ", line))
     lines = [line for line in lines if line and not re.match(r"#|[A-Z]\w+ = ", line)]
     return [Row(row, macros) for line in lines for row in expand(line)]

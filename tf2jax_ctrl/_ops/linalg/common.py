@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl._core.blas import uses_blas
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -15,7 +16,8 @@ _HALVES = ("float16", "bfloat16")
 
 
 def single_precision(kernel: Kernel) -> Kernel:
-    """Runs a kernel in float32 when its first array has 16-bit floats, which LAPACK and BLAS lack."""
+    """For a kernel on LAPACK or BLAS, which lack 16-bit floats. With those it runs in float32."""
+    kernel = uses_blas(kernel)
 
     @functools.wraps(kernel)
     def widened(xp: Namespace, *arrays: Array, **options: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl._core.blas import uses_blas
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
@@ -59,6 +60,7 @@ def _(xp: Namespace, x: Array, filters: Array, slide: Slide, spread: Shape) -> A
 
 @kernel(cost=16)
 @widened
+@uses_blas
 def _convolution(xp: Namespace, x: Array, filters: Array, *, slide: Slide) -> Array:
     rank = len(slide.window)
     batch, image = x.shape[: -rank - 1], x.shape[-rank - 1 :]
@@ -274,6 +276,7 @@ for _op, _rank in ((convolution, None), (conv1d, 3), (conv2d, 4), (conv3d, 5), (
 
 @kernel(cost=16)
 @widened
+@uses_blas
 def _conv_transpose(xp: Namespace, x: Array, filters: Array, *, slide: Slide, shape: Shape) -> Array:
     if not (x.size and math.prod(shape)):
         return xp.zeros(shape, x.dtype)

@@ -1,0 +1,82 @@
+"""Keeps OpenBLAS on one thread while a small kernel runs on NumPy.
+
+After a product that they shared, OpenBLAS's threads spin for about a tenth of a second. An eager program
+makes small products all the time, so they never sleep, and they take the cores from Python and from XLA.
+
+OpenBLAS has one thread count for the whole process. It is lowered while any such kernel runs, and is back
+at the user's value when the last one returns. Other BLAS libraries are left alone.
+"""
+
+import ctypes
+import functools
+import math
+import operator
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf2jax_ctrl._core.kernel import Kernel
+
+# NumPy and SciPy each bring a copy of OpenBLAS, whose symbols are found through these modules.
+_LINKED_MODULES = ("numpy.linalg._umath_linalg", "scipy.linalg._fblas")
+# Counts of multiplications. OpenBLAS itself uses one thread below the first. The second takes a few ms.
+_NEVER_SHARED, _WORTH_SHARING = 1 << 14, 1 << 27
+_size = operator.attrgetter("size")
+
+
+@functools.cache
+def _exchanger(module: str) -> Callable[[int], int] | None:
+    """The function that sets the thread count and returns the old one. Despite its name, it is global."""
+    try:
+        return ctypes.PyDLL(sys.modules[module].__file__).openblas_set_num_threads_local
+    except (OSError, AttributeError):
+        return None
+
+
+class _OneThread:
+    """A context that may be nested, and entered by several threads at once."""
+
+    def __init__(self) -> None:
+        self._lock, self._depth = threading.RLock(), 0
+        self._saved: list[tuple[Callable[[int], int], int]] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._depth:
+                for module in _LINKED_MODULES:
+                    if module in sys.modules and (exchange := _exchanger(module)):
+                        self._saved.append((exchange, exchange(1)))
+            self._depth += 1
+
+    def __exit__(self, *_: Any) -> None:
+        with self._lock:
+            self._depth -= 1
+            while self._saved and not self._depth:
+                exchange, count = self._saved.pop()
+                if (meanwhile := exchange(count)) != 1:  # another thread of the user's has set it
+                    exchange(meanwhile)
+
+
+_one_thread = _OneThread()
+
+
+def _multiplications(arrays: Sequence[np.ndarray]) -> float:
+    """A rough count: each element of the largest array meets one row of the next largest, or of itself."""
+    by_size = sorted(arrays, key=_size)[-2:]
+    return by_size[-1].size * math.sqrt(math.prod(by_size[0].shape[-2:]))
+
+
+def uses_blas(kernel: Kernel) -> Kernel:
+    """Marks a kernel that multiplies or factors matrices. On NumPy only a large call gets BLAS's threads."""
+
+    @functools.wraps(kernel)
+    def limited(xp: Any, *arrays: Any, **options: Any) -> Any:
+        if xp is np and _NEVER_SHARED < _multiplications(arrays) < _WORTH_SHARING:
+            with _one_thread:
+                return kernel(xp, *arrays, **options)
+        return kernel(xp, *arrays, **options)
+
+    return limited
