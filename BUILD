@@ -2,7 +2,7 @@
 py_library(
     name = "tf2jax_ctrl",
     srcs = glob(["tf2jax_ctrl/**/*.py"]),
-    data = ["tf2jax_ctrl/py.typed", "tf2jax_ctrl/_tools/cli/tensorflow_names.txt"],
+    data = ["tf2jax_ctrl/py.typed"] + glob(["tf2jax_ctrl/**/*.txt"]),
     imports = ["."],
     visibility = ["//visibility:public"],
 )
@@ -13,7 +13,7 @@ py_library(
     srcs = ["tools/bazel_pytest.py"],
     args = [test],
     data = glob(
-        ["tests/**", "docs/**", "examples/**", "benchmarks/**", "tools/*.py"],
+        ["tests/**", "docs/**", "examples/**", "benchmarks/**", "tools/*.py", "stand_in/*.*"],
         exclude = ["**/__pycache__/**"],
     ) + ["README.md", "pyproject.toml"],
     legacy_create_init = False,

@@ -76,7 +76,9 @@ def realistic(row):
         large = copy.copy(row)
         for growth in (4**power for power in range(2, 10)):
             shapes = way([array.shape for array in arrays], growth)
-            large.inputs = {name: grown(x, shape, draw) for (name, x), shape in zip(row.inputs.items(), shapes)}
+            large.inputs = {
+                name: grown(x, shape, draw) for (name, x), shape in zip(row.inputs.items(), shapes)
+            }
             try:
                 call = functools.partial(large.values, tensorflow, large.tensors(tensorflow))
                 results = [x for x in call() if hasattr(x, "numpy")]

@@ -82,7 +82,7 @@ def _described(path: str, member: Any, seen: set[type]) -> Iterator[str]:
     yield path + _parameters(member)
     if isinstance(member, type) and member not in seen:
         seen.add(member)
-        ours = [base for base in member.__mro__ if base.__module__.startswith("tf2jax_ctrl")]
+        ours = [base for base in member.__mro__ if base.__module__.startswith(("tf2jax_ctrl", "tensorflow"))]
         names = {name for base in ours for name in vars(base) if name[0] != "_" or name == "__call__"}
         yield from (f"{path}.{name}{_parameters(getattr(member, name))}" for name in sorted(names))
 

@@ -1,28 +1,93 @@
-"""Records the public names of real TensorFlow, by which `check` tells what TensorFlow 2 lacks too.
+"""Records facts about real TensorFlow's names.
+
+- Its public names, by which `check` tells what TensorFlow 2 lacks too.
+- The private modules in which it defines them, and from which libraries import them.
+- The ops that take a tensor of Keras 2's functional API, by the names that model files use.
 
 Run `python tools/list_tensorflow_names.py` where the release that this package follows is installed.
 """
 
+import collections
 import importlib
+import inspect
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-TARGET = Path(__file__).resolve().parent.parent / "tf2jax_ctrl" / "_tools" / "cli" / "tensorflow_names.txt"
+PACKAGE = Path(__file__).resolve().parent.parent / "tf2jax_ctrl"
 # These are Keras's, or repeat another module.
 NOT_LISTED = {"keras", "initializers", "losses", "metrics", "optimizers", "layers", "v2"}
 REPEATS = {"tf.compat.v1.compat", "tf.compat.v1.raw_ops"}
 
 
-def lines(module: ModuleType, path: str) -> Iterator[str]:
+# The packages of `tensorflow.python` whose subjects are in scope.
+IN_SCOPE = "checkpoint data distribute eager framework lib module ops platform saved_model training util"
+# These define constants, or hand on all of another module.
+TAKEN_WHOLE = {
+    "python.framework.dtypes",
+    "python.framework.errors",
+    "python.ops.nn",
+    "python.platform.tf_logging",
+}
+
+
+def public_modules(module: ModuleType, path: str) -> Iterator[tuple[str, dict[str, Any]]]:
     names = sorted({name for name in dir(module) if not name.startswith("_")})
-    yield " ".join([path, *names, *["python"] * (path == "tf" and "python" not in names)])
-    for name in names:
-        if name not in NOT_LISTED and f"{path}.{name}" not in REPEATS:
-            member = getattr(module, name, None)
-            if isinstance(member, ModuleType) and "._api." in vars(member).get("__name__", ""):
-                yield from lines(member, f"{path}.{name}")
+    members = {name: None if name in NOT_LISTED else getattr(module, name, None) for name in names}
+    yield path, members
+    for name, member in members.items():
+        is_module = isinstance(member, ModuleType) and "._api." in vars(member).get("__name__", "")
+        if is_module and f"{path}.{name}" not in REPEATS:
+            yield from public_modules(member, f"{path}.{name}")
+
+
+def public_names(modules: dict[str, dict[str, Any]]) -> Iterator[str]:
+    for path, members in modules.items():
+        yield " ".join([path, *members, *["python"] * (path == "tf" and "python" not in members)])
+
+
+def private_homes(modules: dict[str, dict[str, Any]]) -> Iterator[str]:
+    """Lines in the form that `_compat/private/table.py` describes."""
+    public: dict[int, tuple[str, str]] = {}
+    for path in sorted(modules, key=lambda path: (".compat.v1" in path, "experimental" in path, len(path))):
+        for name, value in modules[path].items():
+            if callable(value) or type(value).__name__ == "DType":
+                public.setdefault(id(value), (path, name))
+    for full, module in sorted(sys.modules.items()):
+        home = full.removeprefix("tensorflow.")
+        if not home.startswith(tuple(f"python.{package}." for package in IN_SCOPE.split())):
+            continue
+        groups = collections.defaultdict(list)
+        for name, value in sorted(vars(module).items()):
+            defined = str(getattr(value, "__module__", "")) if id(value) in public else None
+            if defined and name[0] != "_" and (defined == full or ".gen_" in defined or home in TAKEN_WHOLE):
+                path, known_as = public[id(value)]
+                groups[path].append(name if name == known_as else f"{name}={known_as}")
+        groups.pop("tf.raw_ops", None)  # those take keywords only
+        if groups:
+            yield f"{home} " + "; ".join(
+                f"{path}: {' '.join(names)}" for path, names in sorted(groups.items())
+            )
+
+
+def dispatching_ops(modules: dict[str, dict[str, Any]]) -> list[str]:
+    canonical = importlib.import_module("tensorflow.python.util.tf_export").get_canonical_name_for_symbol
+    values = [
+        value for path, members in modules.items() if path != "tf.raw_ops" for value in members.values()
+    ]
+    ops = [
+        value for value in values if inspect.isfunction(value) and hasattr(value, "_tf_fallback_dispatchers")
+    ]
+    return sorted({canonical(op, add_prefix_to_v1_names=True) for op in ops} - {None})
 
 
 if __name__ == "__main__":
-    TARGET.write_text("".join(f"{line}\n" for line in lines(importlib.import_module("tensorflow"), "tf")))
+    found = dict(public_modules(importlib.import_module("tensorflow"), "tf"))
+    for file, lines in {
+        "_tools/cli/tensorflow_names.txt": public_names(found),
+        "_compat/private/public_homes.txt": private_homes(found),
+        "_compat/private/dispatching_ops.txt": dispatching_ops(found),
+    }.items():
+        (PACKAGE / file).write_text("".join(f"{line}\n" for line in lines))

@@ -1,11 +1,11 @@
 """The private paths by which earlier releases pickled things, and where those things are now."""
 
 import importlib
-import importlib.machinery
-import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
+
+from tf2jax_ctrl._base import _imports
 
 _ROOT = "tf2jax_ctrl."
 # A package stands for its modules too.
@@ -78,22 +78,14 @@ def forwarding(module: str, home: str, *names: str) -> Callable[[str], Any]:
     return find
 
 
-class _Finder:
-    """Serves each old module as one that looks its names up in the new."""
-
-    @classmethod
-    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> Any:
-        loader: Any = cls
-        moved = name.startswith(_ROOT) and _new_name(name)
-        return importlib.machinery.ModuleSpec(name, loader, is_package=True) if moved else None
-
-    @staticmethod
-    def create_module(spec: Any) -> None:
+def _old_module(name: str) -> ModuleType | None:
+    """An old module, as one that looks its names up in the new."""
+    home = _new_name(name) if name.startswith(_ROOT) else None
+    if home is None:
         return None
+    module = _imports.empty_package(name)
+    vars(module)["__getattr__"] = forwarding(name, home)
+    return module
 
-    @staticmethod
-    def exec_module(module: ModuleType) -> None:
-        vars(module)["__getattr__"] = forwarding(module.__name__, str(_new_name(module.__name__)))
 
-
-sys.meta_path.append(_Finder)
+_imports.SERVERS.append(_old_module)

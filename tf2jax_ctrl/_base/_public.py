@@ -5,29 +5,55 @@ of the public API loads, which also gives a name to the ops that a factory makes
 free to move.
 """
 
-import importlib.machinery
+import functools
+import inspect
 import sys
 import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from tf2jax_ctrl._base import _imports
+
 T = TypeVar("T")
 
 _ROOT = "tf2jax_ctrl"
 _NAMESPACES = f"{_ROOT}.tf.", f"{_ROOT}.backend."
-_PRIVATE = f"{_ROOT}.tf.python."
 
 
 def _is_public(module: str) -> bool:
     dotted = f"{module}."
-    return module == _ROOT or (
-        dotted.startswith(_NAMESPACES) and "._" not in dotted and _PRIVATE not in dotted
-    )
+    return module == _ROOT or (dotted.startswith(_NAMESPACES) and "._" not in dotted)
 
 
 def _awkwardness(value: Any, module: str, name: str) -> tuple[bool, bool, int]:
     """Of several public names, the one for which this is least is taken."""
     return ".compat" in module, name != value.__name__, module.count(".")
+
+
+_SOURCE_FIELDS = ("__module__", "__firstlineno__")
+# For each renamed class, by its id, an empty class that still has the first name. `inspect` goes by that.
+_first_names: dict[int, tuple[type, type]] = {}
+
+
+def rename(value: Any, module: str, name: str | None = None) -> None:
+    """Gives a class or function another module and name. `inspect` still finds its source."""
+    if isinstance(value, type) and id(value) not in _first_names:
+        fields = {key: vars(value)[key] for key in _SOURCE_FIELDS if key in vars(value)}
+        _first_names[id(value)] = (
+            value,
+            type(value.__name__, (), {**fields, "__qualname__": value.__qualname__}),
+        )
+    value.__module__, value.__qualname__ = module, name or value.__qualname__
+
+
+def _by_first_name(find: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`inspect` looks for a class in the file of its `__module__`, and has no hook to say otherwise."""
+
+    @functools.wraps(find)
+    def find_renamed(object: Any) -> Any:
+        return find(_first_names[id(object)][1] if id(object) in _first_names else object)
+
+    return find_renamed
 
 
 def adopt(value: Any, module: str, name: str) -> None:
@@ -40,40 +66,21 @@ def adopt(value: Any, module: str, name: str) -> None:
     # `functools.wraps` gives a wrapper the name of what it wraps, which then leads elsewhere.
     is_named = _is_public(home) and vars(sys.modules[home]).get(known_as) is value
     if not is_named or _awkwardness(value, module, name) < _awkwardness(value, home, known_as):
-        value.__module__, value.__qualname__ = module, name
+        rename(value, module, name)
 
 
 def pickled(value: T) -> T:
     """Marks what a pickle may name though it is not exported. `tf/__internal__/pickled.py` must list it."""
-    value.__module__ = f"{_ROOT}.tf.__internal__.pickled"
+    rename(value, f"{_ROOT}.tf.__internal__.pickled")
     return value
 
 
-AFTER_LOADING: list[Callable[[types.ModuleType], None]] = []
+def _adopt_members(module: types.ModuleType) -> None:
+    members = vars(module)
+    names = members.get("__all__") or [name for name in members if not name.startswith("_")]
+    for name in names if _is_public(module.__name__) else ():
+        adopt(members.get(name), module.__name__, name)
 
 
-class _Loader(importlib.machinery.SourceFileLoader):
-    def exec_module(self, module: types.ModuleType) -> None:
-        super().exec_module(module)
-        members = vars(module)
-        names = members.get("__all__") or [name for name in members if not name.startswith("_")]
-        for name in names if _is_public(module.__name__) else ():
-            adopt(members.get(name), module.__name__, name)
-        for hook in AFTER_LOADING:
-            hook(module)
-
-
-class _Finder:
-    """Sees each module of the namespaces load, whether by an attribute, by `import` or for a pickle."""
-
-    @staticmethod
-    def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
-        is_ours = _is_public(name) or name.startswith(f"{_ROOT}.tf.")
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if is_ours else None
-        if spec is None or type(spec.loader) is not importlib.machinery.SourceFileLoader:
-            return None
-        spec.loader = _Loader(name, spec.loader.path)
-        return spec
-
-
-sys.meta_path.insert(0, _Finder)
+_imports.AFTER_LOADING.insert(0, _adopt_members)
+vars(inspect).update(getfile=_by_first_name(inspect.getfile), findsource=_by_first_name(inspect.findsource))

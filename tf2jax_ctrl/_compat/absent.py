@@ -13,14 +13,15 @@ import sys
 from types import ModuleType
 from typing import Any, NoReturn
 
-from tf2jax_ctrl._base import _public
+from tf2jax_ctrl._base import _imports
+from tf2jax_ctrl._compat.private import lookup
 
 # Each area's subject, the usual JAX route, and its names under `tf` or `tf.compat.v1`.
 _AREAS = [
     (
         "TensorFlow 1's library of layers, losses and estimators",
         "Use tf.keras",
-        "losses metrics layers estimator feature_column mixed_precision "
+        "initializers.identity compat.v1.losses.* metrics layers estimator feature_column mixed_precision "
         "nn.rnn_cell nn.dynamic_rnn nn.static_rnn nn.bidirectional_dynamic_rnn nn.raw_rnn "
         "nn.RNNCellDeviceWrapper nn.RNNCellDropoutWrapper nn.RNNCellResidualWrapper",
     ),
@@ -60,7 +61,7 @@ _AREAS = [
         "get_collection get_collection_ref add_to_collection add_to_collections global_variables "
         "local_variables trainable_variables tables_initializer disable_eager_execution disable_v2_behavior "
         "disable_v2_tensorshape wrap_function RegisterGradient resource_loader "
-        "io.match_filenames_once",
+        "io.match_filenames_once NodeDef ragged.RaggedTensorValue",
     ),
     (
         "Quantization",
@@ -134,12 +135,6 @@ def placeholder(path: str, reason: str) -> Placeholder:
     return _placeholders[path]
 
 
-def private_placeholder(module: str, name: str) -> Any:
-    """For the module of this `__name__` under `tf/`: a name that libraries import but can do without."""
-    path = module.replace("tf2jax_ctrl.tf", "tensorflow", 1)
-    return placeholder(f"{path}.{name}", "This private part of TensorFlow is out of scope for tf2jax_ctrl.")
-
-
 def public_names(module: ModuleType) -> list[str]:
     """What a module of the namespace provides."""
     members = vars(module)
@@ -177,7 +172,30 @@ def _imported(module: ModuleType) -> None:
         explain_absences(module, name.removeprefix("tf2jax_ctrl."))
 
 
-_public.AFTER_LOADING.append(_imported)
+def _private_module(name: str) -> ModuleType | None:
+    """A module of the table of private names."""
+    path = name.removeprefix("tf2jax_ctrl.")
+    if path == name or not lookup.is_module(path):
+        return None
+    module = _imports.empty_package(name)
+    explain_absences(module, path)
+    return module
+
+
+def _private_member(path: str, name: str) -> Any:
+    """What the table has for a name, or None."""
+    for source, target in lookup.sources(path, name):
+        if source == lookup.RAISES:
+            return placeholder(
+                f"{path}.{name}", "This private part of TensorFlow is out of scope for tf2jax_ctrl."
+            )
+        if (found := lookup.fetch(source, target)) is not None:
+            return found
+    return None
+
+
+_imports.AFTER_LOADING.append(_imported)
+_imports.SERVERS.append(_private_module)
 
 
 def explain_absences(module: ModuleType | str, path: str) -> None:
@@ -186,7 +204,13 @@ def explain_absences(module: ModuleType | str, path: str) -> None:
     members = vars(module)
 
     def absent(name: str) -> Any:
-        if name.startswith("_") and name != "__internal__":
+        if lookup.is_module(f"{path}.{name}"):
+            return importlib.import_module(f"{module.__name__}.{name}")
+        if (found := _private_member(path, name)) is not None:
+            return found
+        if name == "__all__" and lookup.is_module(path):
+            return [name for name in lookup.names(path) if name[0] != "_" and hasattr(module, name)]
+        if name.startswith("_"):
             raise AttributeError(f"module {path!r} has no attribute {name!r}")
         if name in members.get("_MESSAGES", ()):  # classes that need protobuf, by the schema that has them
             return members["_MESSAGES"][name][name]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tf2jax_ctrl._base import _moved
+from tf2jax_ctrl._base._wire import tensors
 
 
 def _arithmetic(name: str) -> Callable[[Any, Any], Any]:
@@ -101,7 +102,11 @@ class TensorShape:
         try:
             sizes = list(dims)
         except TypeError:
-            sizes = [dims]
+            if getattr(dims, "unknown_rank", False):  # of a TensorShapeProto
+                self._dims = None
+                return
+            is_proto = hasattr(dims, "unknown_rank")
+            sizes = [None if dim.size == -1 else dim.size for dim in dims.dim] if is_proto else [dims]
         self._dims = tuple(map(_size, sizes))
 
     @property
@@ -123,6 +128,12 @@ class TensorShape:
 
     def as_list(self) -> list[Any]:
         return list(self._known("list"))
+
+    def as_proto(self) -> Any:
+        """This shape as a TensorShapeProto."""
+        if self._dims is None:
+            return tensors.SHAPES["TensorShapeProto"](unknown_rank=True)
+        return tensors.shape_proto(-1 if size is None else size for size in self._dims)
 
     def is_fully_defined(self) -> bool:
         return self._dims is not None and None not in self._dims

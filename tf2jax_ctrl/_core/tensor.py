@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tf2jax_ctrl._base import _errors, _nest
+from tf2jax_ctrl._base import _errors, _nest, _public
 from tf2jax_ctrl._core import origins, ownership
 from tf2jax_ctrl._core.context import context, runtime
 from tf2jax_ctrl._core.dtypes import BY_NUMPY, DType
@@ -122,6 +122,36 @@ class Tensor(Operand):
         value = self._concrete("call .numpy()") if self._traced else np.asarray(self._value)
         return lambda: value.copy()[()]
 
+    def _numpy(self) -> np.ndarray:
+        """The value as an array that cannot be written to, with no copy where it is on the host."""
+        view = np.asarray(self._concrete("read its memory") if self._traced else self._value).view()
+        view.flags.writeable = False
+        ownership.lend(self._value)
+        return view
+
+    def __buffer__(self, flags: int) -> memoryview:
+        """Python looks for this from 3.12 on."""
+        if self.dtype._numpy.hasobject:
+            raise BufferError("A tensor of strings is no buffer. Use .numpy() for its bytes.")
+        return memoryview(np.require(self._numpy(), requirements="C")).toreadonly()  # type: ignore[arg-type]
+
+    def __bytes__(self) -> bytes:
+        """The elements' memory, or the one string that the tensor holds."""
+        if self.dtype._numpy.hasobject and not self.ndim:
+            return self._numpy().item()  # type: ignore[no-any-return]
+        return self.__buffer__(0).tobytes() if self.dtype._numpy.hasobject else self._numpy().tobytes()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """A capsule of a copy, since the taker may write to it."""
+        if options.get("copy") is False:
+            raise BufferError(
+                "A tensor cannot be changed, so DLPack gets a copy of it. Leave out copy=False."
+            )
+        return np.array(self._numpy(), order="C").__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0  # the first CPU
+
     def __jax_array__(self) -> Array:
         return runtime().to_jax(release(self))
 
@@ -137,7 +167,7 @@ class Tensor(Operand):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tensor, (self._concrete("pickle it"),)
+        return _unpickled_tensor, (self._concrete("pickle it"),)
 
     def __format__(self, spec: str) -> str:
         return format(str(self) if self._traced else self.numpy(), spec)
@@ -157,6 +187,12 @@ class Tensor(Operand):
 
 
 _nest.register_leaf(Operand)
+
+
+@_public.pickled
+def _unpickled_tensor(value: np.ndarray) -> Tensor:
+    """A pickle names this and not the class, which under `install()` says that it is TensorFlow's."""
+    return Tensor(value)
 
 
 def resolve(tensor: Tensor) -> Tensor:

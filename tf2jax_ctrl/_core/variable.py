@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._base import _errors
+from tf2jax_ctrl._base import _errors, _public
 from tf2jax_ctrl._core import in_place, kernels
 from tf2jax_ctrl._core.cells import LOCK, Cell
 from tf2jax_ctrl._core.checks import check
@@ -82,9 +82,9 @@ class _Created(abc.ABCMeta):
     __instancecheck__ = type.__instancecheck__  # far quicker than ABCMeta's
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        if not context.creators or cls is not Variable:
+        if not context.creators or "_goes_through_creators" not in vars(cls):
             return super().__call__(*args, **kwargs)
-        bound = inspect.signature(Variable.__init__).bind(None, *args, **kwargs)
+        bound = inspect.signature(cls.__init__).bind(None, *args, **kwargs)  # type: ignore[misc]
         bound.apply_defaults()
         create: Any = super().__call__
         for creator in context.creators:
@@ -102,6 +102,9 @@ class Variable(Operand, Trackable, metaclass=_Created):
     device = Tensor.device
     _shares_traces = True  # as an argument of a tf.function, with others of its shape and dtype
     _shows_its_shape = False
+    _goes_through_creators = True  # as this class does; a subclass must say so itself
+    _in_graph_mode = False
+    _distribute_strategy: Any = None
 
     def __init__(
         self,
@@ -256,6 +259,10 @@ class Variable(Operand, Trackable, metaclass=_Created):
         return self if read_value else None
 
     @property
+    def op(self) -> None:
+        """An assignment returns the Variable, and has no op that is still to be run."""
+
+    @property
     def initializer(self) -> None:
         """There is no op to run: a Variable has its value as soon as it is made."""
 
@@ -320,6 +327,11 @@ class Variable(Operand, Trackable, metaclass=_Created):
     def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> Any:
         return self.assign(restored_tensors["VARIABLE_VALUE"])
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if type(self) is Variable:
+            return _blank_variable, (), self.__getstate__()
+        return super().__reduce_ex__(protocol)
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_cell": (np.asarray(self._cell.value), self._cell.trainable)}
 
@@ -335,6 +347,12 @@ class Variable(Operand, Trackable, metaclass=_Created):
         if context.trace is not None or Tensor(self._cell.value)._traced:
             return f"{head}>"
         return f"{head}, numpy={repr(self.numpy()) if self._shape.rank else self.numpy()}>"
+
+
+@_public.pickled
+def _blank_variable() -> Variable:
+    """A pickle names this and not the class, which under `install()` says that it is TensorFlow's."""
+    return object.__new__(Variable)
 
 
 def no_results(*args: Any, **kwargs: Any) -> None:

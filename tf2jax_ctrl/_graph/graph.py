@@ -48,13 +48,16 @@ class Graph:
         count, unique = counts.get(base.lower(), 0), base
         while unique.lower() in counts:
             unique, count = f"{base}_{count}", count + 1
-        if mark_as_used and context.graph is not None:
+        if mark_as_used and self is not _UNRECORDED:
             counts[unique.lower()] = 1
             counts[base.lower()] = max(count, 1)
         return unique
 
     def get_operations(self) -> list[Node]:
         return [*(x.op for x in (*self.inputs, *self.captures)), *self.nodes]
+
+    def _get_control_flow_context(self) -> None:
+        """Only TensorFlow 1's loops and branches have one."""
 
     def get_operation_by_name(self, name: str) -> Node:
         for node in self.get_operations():

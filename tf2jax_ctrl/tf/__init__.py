@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._compat.absent import explain_absences as _explain_absences
+from tf2jax_ctrl._compat.critical_section import CriticalSection
 from tf2jax_ctrl._compat.logs import get_logger
 from tf2jax_ctrl._core.convert import convert_to_tensor, register_tensor_conversion_function
 from tf2jax_ctrl._core.device_spec import DeviceSpec
@@ -243,14 +244,22 @@ from tf2jax_ctrl.tf import (
     version,
 )
 from tf2jax_ctrl.tf.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
+from tf2jax_ctrl.tf.version import GIT_VERSION as __git_version__  # noqa: F401
 from tf2jax_ctrl.tf.version import VERSION as __version__  # noqa: F401
 
 if _TYPE_CHECKING:  # for editors: these load on first use
+    import keras as keras
+    from keras import initializers as initializers
+    from keras import losses as losses
+    from keras import metrics as metrics
+    from keras import optimizers as optimizers
+
     from tf2jax_ctrl.tf import audio, data, image, io, lookup, profiler, strings, summary, test, train, xla
 
 __all__ = [
     "AggregationMethod",
     "Assert",
+    "CriticalSection",
     "DType",
     "DeviceSpec",
     "GradientTape",

@@ -1,4 +1,4 @@
-"""`tf.keras`, which is Keras 3. It is not in `tf.__all__`, so that `import *` does not need Keras."""
+"""`tf.keras`, which is Keras itself. It is not in `tf.__all__`, so that `import *` does not need Keras."""
 
 import sys
 

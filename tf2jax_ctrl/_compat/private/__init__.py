@@ -1,1 +1,1 @@
-"""What libraries need of TensorFlow's private names. `tf/python` and `tf/__internal__` re-export it."""
+"""What libraries need of TensorFlow's private names. `table` lists them all."""

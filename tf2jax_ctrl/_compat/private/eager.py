@@ -1,7 +1,12 @@
 """The eager context."""
 
+import contextlib
 import types
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
+from tf2jax_ctrl._compat import config
+from tf2jax_ctrl._core import context as state
 from tf2jax_ctrl._program.function.modes import executing_eagerly
 
 
@@ -31,3 +36,25 @@ def num_gpus() -> int:
 
 def async_wait() -> None:
     """There is nothing to wait for: reading a tensor waits for it."""
+
+
+def should_record_backprop(tensors: Iterable[Any]) -> bool:
+    """Whether an active tape is following any of these."""
+    tapes = [recorder for recorder in state.context.recorders if hasattr(recorder, "gradient")]
+    return any(tape._tracks(x) for x in tensors for tape in tapes)
+
+
+def stop_recording() -> contextlib.AbstractContextManager[None]:
+    """A block that no tape sees."""
+    return state.setting(recorders=())
+
+
+class DeviceAttributes(NamedTuple):
+    name: str
+    device_type: str
+    memory_limit: int = 2**28  # the nominal figure that TensorFlow gives for a CPU
+    physical_device_desc: str = ""
+
+
+def list_local_devices(session_config: Any = None) -> list[DeviceAttributes]:
+    return [DeviceAttributes(device.name, device.device_type) for device in config.list_logical_devices()]

@@ -10,9 +10,12 @@ from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops import array, math
-from tf2jax_ctrl._ops.debugging.values import assert_greater_equal, assert_less_equal
+from tf2jax_ctrl._ops.debugging.values import assert_equal, assert_greater_equal, assert_less_equal
 from tf2jax_ctrl._program.autodiff.custom import custom_gradient
+from tf2jax_ctrl._program.control.functional import map_fn
 from tf2jax_ctrl._program.function.vectorized import vectorized_map
+
+ENABLE_CONTROL_FLOW_V2 = True
 
 
 def GraphOrParentsInXlaContext(graph: Any) -> bool:
@@ -81,3 +84,15 @@ def variadic_reduce(
     for _ in range(rows.bit_length() - 1):
         parts = vectorized_map(combine, [array.transpose(array.reshape(part, [2, -1])) for part in parts])
     return [array.reshape(part, result_shape) for part in parts]
+
+
+def ragged_map_fn(fn: Callable[..., Any], elems: Any, dtype: Any = None, **hints: Any) -> Any:
+    return map_fn(fn, elems, fn_output_signature=dtype)
+
+
+def assert_splits_match(nested_splits_lists: Sequence[Sequence[Tensor]]) -> list[Any]:
+    """Checks that ragged tensors, given as their nested row splits, have the same rows."""
+    message, (first, *others) = "Inputs must have identical ragged splits", nested_splits_lists
+    if any(len(splits) != len(first) for splits in others):
+        raise ValueError(message)
+    return [assert_equal(x, y, message=message) for splits in others for x, y in zip(first, splits)]

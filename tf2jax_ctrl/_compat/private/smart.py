@@ -23,6 +23,12 @@ def smart_cond(
     return cond(pred, true_fn, false_fn) if value is None else true_fn() if value else false_fn()
 
 
+def smart_constant_value(pred: Any) -> Any:
+    """A predicate as a bool, or None if it is not a constant."""
+    value = get_static_value(pred)
+    return None if value is None else bool(value)
+
+
 class _Eager(type):
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, Tensor) and not (is_symbolic_tensor(instance) or hasattr(instance, "op"))

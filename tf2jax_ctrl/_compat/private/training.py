@@ -1,10 +1,15 @@
 """Private helpers that older training programs import."""
 
+import hashlib
+import os
+from collections.abc import Sequence
 from typing import Any
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.tensor import TensorLike
+from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._library.checkpoint import directory
 from tf2jax_ctrl._library.io.lookup.initializers import KeyValueTensorInitializer
 from tf2jax_ctrl._library.io.lookup.tables import FAST_HASH, LookupInterface, table_of
 from tf2jax_ctrl._ops import array, math
@@ -38,3 +43,46 @@ def index_table_from_tensor(
     keys = math.cast(words, dtypes.int64) if words.dtype.is_integer else words
     entries = KeyValueTensorInitializer(keys, array.range(array.size(words), dtype=dtypes.int64))
     return table_of(entries, num_oov_buckets, default_value, hasher_spec, dtype, name)
+
+
+def is_resource_variable(var: Any) -> bool:
+    return isinstance(var, Variable) or hasattr(var, "_should_act_as_resource_variable")
+
+
+def broadcast_weights(weights: TensorLike, values: TensorLike) -> Tensor:
+    """`weights` in the shape of `values`. They must be a scalar, or have the same rank."""
+    values = convert_to_tensor(values)
+    weights = convert_to_tensor(weights, values.dtype)
+    ranks = weights.shape.rank, values.shape.rank
+    if ranks[0] and ranks[1] is not None:
+        sizes_fit = all(n == 1 or None in (n, m) or n == m for n, m in zip(weights.shape, values.shape))
+        if ranks[0] != ranks[1] or not sizes_fit:
+            raise ValueError(
+                f"weights can not be broadcast to values: the shapes are {weights.shape} and {values.shape}."
+            )
+    spread = array.broadcast_to(weights, array.shape(values))
+    spread.set_shape(values.shape)
+    return spread
+
+
+def update_checkpoint_state(
+    save_dir: Any,
+    model_checkpoint_path: Any,
+    all_model_checkpoint_paths: Sequence[Any] | None = None,
+    save_relative_paths: bool = False,
+) -> None:
+    """Lists these checkpoints in the directory, for `tf.train.latest_checkpoint`. Paths are made relative."""
+    newest = os.fspath(model_checkpoint_path)
+    older = [path for path in map(os.fspath, all_model_checkpoint_paths or ()) if path != newest]
+    directory.record(os.fspath(save_dir), [*older, newest])
+
+
+def gen_new_seed(seed: Any, salt: str) -> int | None:
+    """Another seed, from the hash of this one and `salt`."""
+    if seed is None:
+        return None
+    return int(hashlib.md5(f"{seed}{salt}".encode(), usedforsecurity=False).hexdigest()[:8], 16) & 0x7FFFFFFF
+
+
+class KerasModeKeys:
+    TRAIN, TEST, PREDICT = "train", "test", "predict"

@@ -3,10 +3,35 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from tf2jax_ctrl._base import _nest
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.structure.composites import is_composite
 from tf2jax_ctrl._core.structure.specs import TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.array import get_static_value
+
+TensorLike = AnyTensor | int | float | bool | str | bytes | complex | tuple | list | np.ndarray | np.generic
+
+
+def convert_to_tensor_or_composite(value: Any, dtype: Any = None, name: str | None = None) -> Any:
+    if not is_composite(value):
+        return convert_to_tensor(value, dtype)
+    if dtype is not None and value.dtype != dtype:
+        raise ValueError(
+            f"Tensor conversion requested dtype {dtype} for a value of dtype {value.dtype.name}."
+        )
+    return value
+
+
+def flatten_as_data(structure: Any) -> list[Any]:
+    """The leaves of a dataset's element, in which a list is a leaf."""
+    return _nest.flatten(structure, lambda x, depth: None if isinstance(x, list) else _nest.split(x, depth))[
+        0
+    ]
 
 
 def as_shape(shape: Any) -> TensorShape:

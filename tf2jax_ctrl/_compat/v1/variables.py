@@ -11,6 +11,8 @@ from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlices
 class Variable(variable.Variable):
     """`collections`, `expected_shape` and `use_resource` have no effect, as in eager TensorFlow."""
 
+    _goes_through_creators = True
+
     def __init__(
         self,
         initial_value: Any = None,
@@ -28,6 +30,7 @@ class Variable(variable.Variable):
         synchronization: Any = variable.VariableSynchronization.AUTO,
         aggregation: Any = variable.VariableAggregation.NONE,
         shape: Any = None,
+        experimental_enable_variable_lifting: bool = True,
     ) -> None:
         first = initial_value, trainable, validate_shape, caching_device, name, variable_def, dtype
         super().__init__(*first, import_scope, constraint, synchronization, aggregation, shape)
@@ -70,3 +73,13 @@ scatter_update = _scatter("scatter_update")
 scatter_nd_add = _scatter("scatter_nd_add")
 scatter_nd_sub = _scatter("scatter_nd_sub")
 scatter_nd_update = _scatter("scatter_nd_update")
+
+
+def resource_variables_enabled() -> bool:
+    """True."""
+    return True
+
+
+def is_variable_initialized(variable: Any) -> Any:
+    """True, as a tensor."""
+    return variable.is_initialized()

@@ -65,7 +65,7 @@ def same_class(first: Any, second: Any) -> bool:
     if hasattr(first, "_fields") and hasattr(second, "_fields"):
         return (type(first).__name__, first._fields) == (type(second).__name__, second._fields)
     both = (isinstance(first, kind) and isinstance(second, kind) for kind in (list, Mapping))
-    return type(first) is type(second) or any(both)
+    return first.__class__ is second.__class__ or any(both)
 
 
 def specs_join(first: _nest.Level, second: _nest.Level) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tf2jax_ctrl._base import _nest
+from tf2jax_ctrl._base import _nest, _public
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
@@ -244,3 +244,55 @@ class TensorSpec(DenseSpec, BatchableTypeSpec):
         if self.shape.rank == 0:
             raise ValueError("Unbatching a tensor is only supported for rank >= 1.")
         return TensorSpec(self.shape[1:], self.dtype)
+
+
+@_public.pickled
+class BoundedTensorSpec(TensorSpec):
+    """A TensorSpec with inclusive bounds, which broadcast to its shape. Nothing holds a tensor to them."""
+
+    def __init__(self, shape: Any, dtype: Any, minimum: Any, maximum: Any, name: str | None = None) -> None:
+        super().__init__(shape, dtype, name)
+        if minimum is None or maximum is None:
+            raise ValueError(
+                "BoundedTensorSpec needs both a minimum and a maximum. Use a TensorSpec for none."
+            )
+        self.minimum, self.maximum = self._bound("minimum", minimum), self._bound("maximum", maximum)
+
+    def _bound(self, which: str, value: Any) -> np.ndarray:
+        bound = np.array(value, self.dtype.as_numpy_dtype)
+        pairs = zip(bound.shape[::-1], (self.shape._dims or ())[::-1])
+        if not all(m == n or 1 in (m, n) or n is None for m, n in pairs):
+            raise ValueError(
+                f"The {which}, of shape {bound.shape}, is not compatible with shape {self.shape}."
+            )
+        bound.flags.writeable = False
+        return bound
+
+    @classmethod
+    def from_spec(cls, spec: Any) -> "BoundedTensorSpec":  # type: ignore[override]
+        """A bound that `spec` lacks is that of its dtype."""
+        dtype = dtypes.as_dtype(spec.dtype)
+        bounds = getattr(spec, "minimum", dtype.min), getattr(spec, "maximum", dtype.max)
+        return cls(spec.shape, dtype, *bounds, spec.name)
+
+    def _serialize(self) -> tuple[Any, ...]:
+        return self.shape, self.dtype, self.name, self.minimum, self.maximum
+
+    @classmethod
+    def _deserialize(cls, serialization: Any) -> Self:
+        shape, dtype, name, minimum, maximum = serialization
+        return cls(shape, dtype, minimum, maximum, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.shape, self.dtype, self.minimum, self.maximum, self.name)
+
+    def __eq__(self, other: Any) -> bool:
+        if type(other) is not type(self) or self._serialize()[:3] != other._serialize()[:3]:
+            return False
+        return np.allclose(self.minimum, other.minimum) and np.allclose(self.maximum, other.maximum)
+
+    def __hash__(self) -> int:
+        return hash(self._serialize()[:3])
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, minimum={self.minimum!r}, maximum={self.maximum!r})"

@@ -1,7 +1,8 @@
 """`AutoTrackable`: an object whose attributes are its children."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tf2jax_ctrl._core.tracking.containers import NoDependency, as_trackable, wrap
@@ -47,15 +48,22 @@ def track_attributes(owner: AutoTrackable) -> Links:
     return attributes[LINKS]
 
 
+@contextlib.contextmanager
+def no_automatic_dependency_tracking_scope(obj: Any) -> Iterator[None]:
+    """A block whose assignments to the attributes of `obj` are not tracked."""
+    previous, vars(obj)[_SWITCH] = vars(obj).get(_SWITCH, True), False
+    try:
+        yield
+    finally:
+        vars(obj)[_SWITCH] = previous
+
+
 def no_automatic_dependency_tracking(method: Callable[..., Any]) -> Callable[..., Any]:
     """Decorates a method whose assignments to its object's attributes are not tracked."""
 
     @functools.wraps(method)
     def untracked(self: Any, *args: Any, **kwargs: Any) -> Any:
-        previous, vars(self)[_SWITCH] = vars(self).get(_SWITCH, True), False
-        try:
+        with no_automatic_dependency_tracking_scope(self):
             return method(self, *args, **kwargs)
-        finally:
-            vars(self)[_SWITCH] = previous
 
     return untracked

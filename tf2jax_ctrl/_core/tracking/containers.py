@@ -13,6 +13,7 @@ from typing import Any
 
 from tf2jax_ctrl._base import _config, _public
 from tf2jax_ctrl._core.context import runtime
+from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.tracking.trackable import Trackable
 
 _DICTS = (dict, collections.OrderedDict)
@@ -32,17 +33,23 @@ def wrap(value: Any, around: dict[int, Any] | None = None) -> Any:
         if around and id(value) in around:
             return around[id(value)]
         return (ListWrapper if cls is list else _DictWrapper)(value, around)
-    if cls is tuple or (isinstance(value, tuple) and hasattr(value, "_make")):
+    if cls is tuple or (isinstance(value, tuple) and hasattr(value, "_make") and not _is_wrapper(value)):
         items = [wrap(item, around) for item in value]
+        if any(isinstance(item, Trackable) and not isinstance(item, AnyTensor) for item in items):
+            return _tracked_tuple(cls, items)
         if any(new is not old for new, old in zip(items, value)):
             return tuple(items) if cls is tuple else value._make(items)
     return value.value if cls is NoDependency else value
 
 
+def _is_wrapper(value: Any) -> bool:
+    return issubclass(type(value), _TupleWrapper)
+
+
 def as_trackable(value: Any) -> Trackable | None:
     """The node of the object graph for a stored value, if it has one."""
     value = wrap(value)
-    if isinstance(value, tuple) and not isinstance(value, Trackable):
+    if isinstance(value, tuple) and (_is_wrapper(value) or not isinstance(value, Trackable)):
         node = _Tuple(value)
         return node if node._trackable_children() else None
     return value if isinstance(value, Trackable) else None
@@ -56,6 +63,12 @@ class TrackableDataStructure(Trackable):
 
     def _entries(self) -> Iterable[tuple[Any, Any]]:
         return ((str(index), value) for index, value in enumerate(self._storage))
+
+    @property
+    def _values(self) -> list[Any]:
+        """Keras 2 lists weights in this order, and an `.h5` file holds them by position."""
+        storage = self._storage
+        return [storage[key] for key in sorted(storage)] if isinstance(storage, dict) else list(storage)
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         return self._children_among(self._entries())
@@ -87,8 +100,8 @@ class TrackableDataStructure(Trackable):
 
     def _weights(self, trainable: bool) -> list[Any]:
         name = "trainable_variables" if trainable else "non_trainable_variables"
-        children = self._trackable_children().values()
-        own = [c for c in children if hasattr(c, "assign") and c.trainable == trainable]
+        children = [child for child in map(as_trackable, self._values) if child is not None]
+        own = [c for c in children if isinstance(c, AnyTensor) and getattr(c, "trainable", None) == trainable]
         return [v for child in children for v in getattr(child, name, ())] + own
 
     trainable_weights = trainable_variables = property(lambda self: self._weights(True))
@@ -103,13 +116,42 @@ def _holds_more_than_containers(node: Trackable) -> bool:
 
 
 class _Tuple(TrackableDataStructure):
-    """The node of a tuple. Nothing can be added to one, so the attribute itself stays a plain tuple."""
+    """The node of a tuple. Nothing can be added to one, so it is made when it is needed."""
 
     def __init__(self, items: tuple[Any, ...]) -> None:
         self._storage = items
 
     def _entries(self) -> Iterable[tuple[Any, Any]]:
         return [*zip(getattr(self._storage, "_fields", ()), self._storage), *super()._entries()]
+
+
+class _TupleWrapper(TrackableDataStructure):
+    """A base for a tuple of layers or containers. Keras 2 finds their weights only in a data structure."""
+
+    _plain: Any  # `tuple`, or a named tuple's class
+
+    @property
+    def _storage(self) -> Any:  # type: ignore[override]
+        return tuple.__new__(self._plain, self)  # type: ignore[arg-type]
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        return self._plain  # type: ignore[no-any-return]
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _tracked_tuple, (self._plain, list(self._storage))
+
+
+@functools.cache
+def _tuple_class(plain: type) -> Any:
+    """It has the name of `plain`, by which nests are compared. A field hides a property such as `weights`."""
+    members = {name: vars(_TupleWrapper)[name] for name in ("__class__", "__reduce_ex__")}
+    return type(plain.__name__, (plain, _TupleWrapper), {**members, "_plain": plain})
+
+
+@_public.pickled
+def _tracked_tuple(plain: type, items: Iterable[Any]) -> Any:
+    return tuple.__new__(_tuple_class(plain), items)
 
 
 def _forward(name: str) -> Callable[..., Any]:
@@ -245,6 +287,7 @@ class _DictWrapper(_Wrapper, dict):  # type: ignore[misc]
 def _register_pytrees() -> None:
     tree_util = runtime().jax.tree_util
     tree_util.register_pytree_node(ListWrapper, lambda x: (list(x), None), lambda _, new: ListWrapper(new))
+    tree_util.register_pytree_node(_tuple_class(tuple), lambda x: (list(x), None), lambda _, new: tuple(new))
     tree_util.register_pytree_node(
         _DictWrapper, lambda x: ([x._storage], None), lambda _, new: _DictWrapper(*new)
     )

@@ -54,6 +54,22 @@ class Trackable:
         links.attached(name, trackable)
         return trackable
 
+    def _add_variable_with_custom_getter(
+        self, name: str, *, getter: Any, overwrite: bool = False, **options: Any
+    ) -> Any:
+        """Tracks the Variable that `getter` makes. A value that a checkpoint has kept for it is assigned."""
+        variable = getter(name=name, **options)
+        return (
+            self._track_trackable(variable, name, overwrite) if isinstance(variable, Trackable) else variable
+        )
+
+    @property
+    def _deferred_dependencies(self) -> dict[str, list[Pending]]:
+        return self._maybe_initialize_trackable().pending
+
+    def _handle_deferred_dependencies(self, name: str, trackable: "Trackable") -> None:
+        self._maybe_initialize_trackable().attached(name, trackable)
+
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         return dict(self._maybe_initialize_trackable().children)
 

@@ -13,6 +13,7 @@ from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tracking.containers import as_trackable
 from tf2jax_ctrl._core.tracking.trackable import Trackable, has_values
 from tf2jax_ctrl._library.checkpoint.reader import CheckpointReader
+from tf2jax_ctrl._library.checkpoint.slots import slots_among
 
 GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _PROTOS = Schema(
@@ -24,7 +25,8 @@ _PROTOS = Schema(
             ObjectGraph.Saver registered_saver = 4; ObjectGraph.Flag has_checkpoint_values = 5""",
         "ObjectGraph.Edge": "int32 node_id = 1; string local_name = 2",
         "ObjectGraph.Value": "string name = 1; string full_name = 2; string checkpoint_key = 3",
-        "ObjectGraph.Slot": "int32 original_variable_node_id = 1; int32 slot_variable_node_id = 3",
+        "ObjectGraph.Slot": """int32 original_variable_node_id = 1; string slot_name = 2;
+            int32 slot_variable_node_id = 3""",
         "ObjectGraph.Saver": "string name = 1",
         "ObjectGraph.Flag": "bool value = 1",
     },
@@ -86,6 +88,10 @@ def walk(root: Trackable, attached: Children) -> Iterator[tuple[Trackable, str, 
 def serialize(root: Trackable, attached: Children) -> tuple[dict[str, Tensor], np.ndarray]:
     """The tensors by their keys, and the value for GRAPH_KEY."""
     objects = list(walk(root, attached))
+    slots = list(slots_among([trackable for trackable, _, _ in objects]))
+    for slot in slots:
+        original, optimizer = objects[slot.original][1], objects[slot.optimizer][1]
+        objects.append((slot.variable, f"{original}/.OPTIMIZER_SLOT/{optimizer}/{_escaped(slot.name)}", {}))
     numbers = {id(trackable): number for number, (trackable, _, _) in enumerate(objects)}
     graph, tensors = _PROTOS["ObjectGraph"](), {}
     for trackable, path, children in objects:
@@ -101,6 +107,12 @@ def serialize(root: Trackable, attached: Children) -> tuple[dict[str, Tensor], n
             if not group:
                 full_name = getattr(trackable, "_shared_name", "")
                 node.attributes.add(name=_escaped(name), full_name=full_name, checkpoint_key=key)
+    for slot in slots:
+        graph.nodes[slot.optimizer].slot_variables.add(
+            original_variable_node_id=slot.original,
+            slot_name=slot.name,
+            slot_variable_node_id=numbers[id(slot.variable)],
+        )
     with_values = nodes_with_values(graph.nodes)
     for number, node in enumerate(graph.nodes):
         node.has_checkpoint_values.value = number in with_values
@@ -113,6 +125,8 @@ def nodes_with_values(nodes: Any) -> set[int]:
     for number, node in enumerate(nodes):
         for edge in node.children:
             parents[edge.node_id].append(number)
+        for slot in node.slot_variables:
+            parents[slot.slot_variable_node_id].append(number)
     found = [number for number, node in enumerate(nodes) if node.attributes or node.registered_saver.name]
     for number in found:
         found += parents.pop(number, ())

@@ -10,7 +10,7 @@ import logging
 import re
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -81,13 +81,14 @@ class Restoration:
         self.matched: dict[int, weakref.ref[Trackable]] = {}
         self.unused: dict[int, str] = {}  # the nodes whose values no object has taken, each with a key
         self._warning: weakref.finalize | None = None
+        self._slots = [(n, slot) for n, node in enumerate(self._nodes) for slot in node.slot_variables]
         for number, node in enumerate(self._nodes):
             if node.attributes or node.registered_saver.name:
                 self.unused[number] = node.registered_saver.name or node.attributes[0].checkpoint_key
 
     def start(self, root: Trackable, attached: Children, skip_slots: bool) -> None:
-        for slot in (slot for node in self._nodes for slot in node.slot_variables) if skip_slots else ():
-            self.unused.pop(slot.slot_variable_node_id, None)
+        while skip_slots and self._slots:
+            self.unused.pop(self._slots.pop()[1].slot_variable_node_id, None)
         self.restore(0, root, attached)
         if self.unused:
             self._warning = weakref.finalize(self, _warn_of, self.unused)
@@ -123,10 +124,23 @@ class Restoration:
                 self.unused.pop(n, None)
             if n in due:
                 x._maybe_initialize_trackable().restored = self._serial
+        self._restore_slots(found)
         if not self.unused:
             self.drop_warning()
         for parent, name, child in waiting:
             parent._maybe_initialize_trackable().pending.setdefault(name, []).append(_Waiting(self, child))
+
+    def _restore_slots(self, found: dict[int, Trackable]) -> None:
+        """A slot is made and restored as soon as both its optimizer and its Variable are matched."""
+        for number, slot in self._slots:
+            pair = number, slot.original_variable_node_id
+            if any(n in found for n in pair) and all(map(self._is_matched, pair)):
+                optimizer, original = (cast(Any, self.matched[n]()) for n in pair)
+                if hasattr(optimizer, "add_slot"):
+                    key = self._nodes[slot.slot_variable_node_id].attributes[0].checkpoint_key
+                    with init_scope():
+                        made = optimizer.add_slot(original, slot.slot_name, shape=self._reader._spec(key)[1])
+                    self.restore(slot.slot_variable_node_id, made, {})
 
     def _match(
         self, start: int, trackable: Trackable, attached: Children

@@ -24,6 +24,7 @@ _LIBRARIES = frozenset(
         "tf2jax_ctrl",
         "tensorflow",
         "keras",
+        "tf_keras",
         "tensorflow_probability",
         "jax",
         "jaxlib",

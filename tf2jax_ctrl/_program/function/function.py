@@ -333,6 +333,13 @@ class _BoundFunction:
         return hash(self._function)
 
 
+class _Alternative(Function):
+    """A form of another function for cuDNN, as Keras 2 offers for an RNN. It is never run or traced."""
+
+    def get_concrete_function(self, *args: Any, **kwargs: Any) -> Any:
+        return types.SimpleNamespace(add_to_graph=lambda: None, add_gradient_functions_to_graph=lambda: None)
+
+
 def function(
     func: Callable[..., Any] | None = None,
     input_signature: Sequence[Any] | None = None,
@@ -355,7 +362,7 @@ def function(
     jit_compile = experimental_compile if jit_compile is None else jit_compile
     features = [] if experimental_autograph_options is None else _nest.leaves(experimental_autograph_options)
     make = functools.partial(
-        Function,
+        _Alternative if (experimental_attributes or {}).get("api_preferred_device") == "GPU" else Function,
         input_signature=input_signature,
         autograph=autograph,
         jit_compile=jit_compile,

@@ -9,8 +9,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
+import tf2jax_ctrl
 from tf2jax_ctrl import tf
-from tf2jax_ctrl._compat import absent, keras, keras2
+from tf2jax_ctrl._compat import absent, keras
 
 NAMES = Path(__file__).with_name("tensorflow_names.txt")
 
@@ -94,7 +95,10 @@ def _root(name: str) -> Any:
     if name == "keras":
         keras.load()
         return importlib.import_module("keras")
-    return tf if name == "tensorflow" else keras2.lookup("")
+    if name == "tf_keras":
+        tf2jax_ctrl.install()
+        return importlib.import_module("tf_keras")
+    return tf
 
 
 def _is_keras(found: Any) -> bool:

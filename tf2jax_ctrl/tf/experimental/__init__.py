@@ -17,7 +17,7 @@ from tf2jax_ctrl._core.structure.extension import (
 from tf2jax_ctrl._library.data.optional import Optional
 from tf2jax_ctrl._ops.ragged.partition import RowPartition
 from tf2jax_ctrl._ops.ragged.shape import DynamicRaggedShape
-from tf2jax_ctrl.tf.experimental import extension_type
+from tf2jax_ctrl.tf.experimental import dlpack, extension_type
 
 __all__ = [
     "float8_e4m3fn",
@@ -33,6 +33,7 @@ __all__ = [
     "dispatch_for_binary_elementwise_apis",
     "dispatch_for_binary_elementwise_assert_apis",
     "dispatch_for_unary_elementwise_apis",
+    "dlpack",
     "extension_type",
     "numpy",
     "unregister_dispatch_for",

@@ -1,5 +1,0 @@
-"""`tf.__internal__.types`."""
-
-from tf2jax_ctrl._core.operand import AnyTensor as Tensor
-
-__all__ = ["Tensor"]
