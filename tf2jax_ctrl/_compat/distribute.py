@@ -74,6 +74,7 @@ class StrategyExtended:
     """What optimizers ask of a strategy, where each Variable has one copy."""
 
     worker_devices = parameter_devices = ("/device:CPU:0",)
+    should_checkpoint = should_save_summary = True
 
     def colocate_vars_with(self, colocate_with_variable: Any) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
@@ -89,6 +90,9 @@ class StrategyExtended:
         result = fn(var, *args, **(kwargs or {}))
         return result if group else nest.map_structure(lambda leaf: (leaf,), result)
 
+    def variable_created_in_scope(self, v: Any) -> bool:
+        return True
+
     def _in_multi_worker_mode(self) -> bool:
         return False
 
@@ -99,6 +103,7 @@ class Strategy:
     extended = StrategyExtended()
     num_replicas_in_sync = 1
     cluster_resolver = None
+    _should_use_with_coordinator = False  # Keras 2 asks
 
     def scope(self) -> contextlib.AbstractContextManager["Strategy"]:
         if _current.strategy not in (_DEFAULT, self):
