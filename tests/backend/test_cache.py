@@ -83,8 +83,7 @@ def test_repeated_calls_leave_memory_flat():
 
 
 def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(cache, "CAPACITY", 3)
-    monkeypatch.setattr(cache, "_entries", type(cache._entries)())
+    monkeypatch.setattr(cache, "_entries", type(cache._entries)(3))
     for n in range(6):
         jax.eval_shape(lambda n=n: backend.map_fn(lambda x: x + n, XS))
 
@@ -108,7 +107,7 @@ def test_threads_get_their_own_answers():
 
 
 def test_each_length_of_one_loop_is_an_entry_of_its_own(monkeypatch):
-    monkeypatch.setattr(cache, "_entries", type(cache._entries)())
+    monkeypatch.setattr(cache, "_entries", type(cache._entries)(cache.CAPACITY))
     for bound in range(1, 6):
         jax.eval_shape(
             lambda n=bound: backend.while_loop(lambda x: True, jnp.sin, [XS], maximum_iterations=n)

@@ -80,9 +80,9 @@ def _split_attrs(value: Any) -> Level:
 
 
 def _split_tf_protocol(value: Any) -> Level:
-    cls, (metadata, children) = type(value), value.__tf_flatten__()
+    (metadata, children), unflatten = value.__tf_flatten__(), value.__tf_unflatten__
     keys, static = tuple(range(len(children))), (("metadata", metadata),)
-    return Level(children, keys, lambda new: cls.__tf_unflatten__(metadata, tuple(new)), static)
+    return Level(children, keys, lambda new: unflatten(metadata, tuple(new)), static)
 
 
 def _split_pytree(value: Any) -> Level:

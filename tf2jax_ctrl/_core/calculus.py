@@ -103,6 +103,7 @@ def linearized(op: Any, values: Flat, wrt: Indices) -> tuple[Flat, Any]:
 
 
 @functools.lru_cache(maxsize=4096)
+@jax_runtime.wide
 def data_flow(run: Run, types: tuple[tuple[Any, Any], ...]) -> list[frozenset[int]]:
     """For each result of `run`, the inputs that reach it through floats."""
     jaxpr = primitives.opened(jax.make_jaxpr(run)([jax.ShapeDtypeStruct(*pair) for pair in types]))

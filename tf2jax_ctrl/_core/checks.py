@@ -77,22 +77,27 @@ class _FailureCell(Cell):
     is_gated = False
 
     def read(self) -> Tensor:
-        # Where nothing could raise it, a failure must not be noted either, or it would cut loops short.
-        if not self.writable() and not self._raises_by_callback():
+        # A failure that is dropped must not be noted either, or it would cut loops short.
+        if context.runtime_checks is False and not self.writable() and runtime().staging():
             return Tensor(np.array([-1, 0], np.int32))
         return super().read()
 
-    def _raises_by_callback(self) -> bool:
-        # Under jax.grad or jax.vmap alone, a callback is just a call.
-        return context.runtime_checks or not runtime().staging()
-
     def write(self, tensor: Tensor) -> None:
         if context.trace is not None and self.writable():
-            super().write(tensor)
-        elif not tensor._traced:
-            raise_if_failed(tensor._value)
-        elif self._raises_by_callback():
-            runtime().jax.debug.callback(raise_if_failed, tensor._value, calculus().gate.current())
+            return super().write(tensor)
+        if not tensor._traced:
+            return raise_if_failed(tensor._value)
+        failure, live, gathering = tensor._value, calculus().gate.current(), context.failures
+        # Under jax.grad or jax.vmap alone, a callback is just a call.
+        if context.runtime_checks or not runtime().staging():
+            runtime().jax.debug.callback(raise_if_failed, failure, live)
+        elif context.runtime_checks is None:
+            failure = failure if live is True else failure * live
+            if gathering is not None and gathering[0] == runtime().trace_state():
+                gathering[1].append(failure)
+            else:
+                runtime().alarm.announce(failure, raise_if_failed)
+        return None
 
 
 with outside_traces():
@@ -100,12 +105,13 @@ with outside_traces():
 
 
 @contextlib.contextmanager
-def runtime_checks() -> Iterator[None]:
-    """Keeps assertions and index checks in code that is traced in the block under your own `jax.jit`.
+def runtime_checks(enabled: bool = True) -> Iterator[None]:
+    """Chooses what assertions and index checks do in code that the block traces under your own `jax.jit`.
 
-    They raise from a callback, which JAX wraps in its own error and `jax.export` refuses.
+    If `enabled`, each raises from a callback of its own, also under `vmap`. That is slow, and `jax.export`
+    refuses it. Otherwise they are dropped, and an index out of range reads a valid element.
     """
-    with setting(runtime_checks=True):
+    with setting(runtime_checks=bool(enabled)):
         yield
 
 
@@ -144,8 +150,8 @@ def check(
     """Raises `error` unless all of `ok` is true: at once, or when the compiled call returns.
 
     The integer scalar `detail` fills `{detail}` in the message. In compiled code the ops after a failed
-    check still run, so they must be safe on bad values. Under the user's own `jax.jit` the check is
-    dropped. With DynamicShapeError as the error, `tf.function` has a graph break there.
+    check still run, so they must be safe on bad values.
+    With DynamicShapeError as the error, `tf.function` has a graph break there.
     """
     if ok._known and origins.evaluate(ok).all():
         return

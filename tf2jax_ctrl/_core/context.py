@@ -56,6 +56,9 @@ class Context(threading.local):
     journal: "dict[Cell, Any] | None" = None  # what each cell held before a block wrote to it
     created: "list[Variable] | None" = None  # the Variables made by the running tf.function
     creators: tuple[Function, ...] = ()  # those of `tf.variable_creator_scope`, outermost first
+    depth: int = (
+        0  # of the graph's loops and Python calls that are running, out of which gradients come dense
+    )
     on_mesh: bool = False  # in the lanes of a pfor that is split over devices
     distribution: "Scope | None" = None  # of a tf.distribute strategy
     replica: "Replica | None" = None  # the one whose ops are running, or being compiled
@@ -63,7 +66,8 @@ class Context(threading.local):
     convert: Callable[[Function], Function] | None = None  # AutoGraph's converter, while it is on
     observer: "Observer | None" = None  # `explain` or `verify`, which loops report to
     name_scope: str = ""  # empty, or ends with a slash
-    runtime_checks: bool = False  # checks raise from callbacks under the user's own jax.jit
+    runtime_checks: bool | None = None  # under the user's own jax.jit, each check raises, or none is made
+    failures: tuple[Any, list[Any]] | None = None  # a JAX trace, and what `as_jax` has gathered in it
 
 
 class Settings(TypedDict, total=False):
@@ -83,6 +87,7 @@ class Settings(TypedDict, total=False):
     journal: "dict[Cell, Any] | None"
     created: "list[Variable] | None"
     creators: tuple[Function, ...]
+    depth: int
     on_mesh: bool
     distribution: "Scope | None"
     replica: "Replica | None"
@@ -90,7 +95,8 @@ class Settings(TypedDict, total=False):
     convert: Callable[[Function], Function] | None
     observer: "Observer | None"
     name_scope: str
-    runtime_checks: bool
+    runtime_checks: bool | None
+    failures: tuple[Any, list[Any]] | None
 
 
 context = Context()
@@ -116,10 +122,14 @@ class Runtime(Protocol):
     EAGER: Any
     jax: Any
     jnp: Any
+    alarm: Any
+    callbacks: Any
     evaluating: Any
     trace_state: Any
 
     def transforming(self) -> bool: ...
+    def is_narrowed(self) -> bool: ...
+    def wide(self, fn: Function) -> Function: ...
     def staging(self) -> bool: ...
     def on_cpu(self) -> bool: ...
     def eager_on_cpu(self) -> bool: ...

@@ -7,7 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl._base import _config, _errors
 from tf2jax_ctrl._core import dtypes, origins, ownership, tier
-from tf2jax_ctrl._core.context import context, graph_being_recorded, invalid_argument
+from tf2jax_ctrl._core.context import context, graph_being_recorded, invalid_argument, runtime
 from tf2jax_ctrl._core.op import IDENTITY, Application, Flat, KernelOp, Op, Taped, kernel_op
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.xp import Kernel
@@ -37,6 +37,8 @@ def call(op: Op, inputs: Sequence[Tensor], run: Callable[[Flat], Flat] | None = 
             return outputs
     elif frame is context.graph:
         return graph_being_recorded().apply(op, inputs)
+    if frame is None and _config.on_jax() and runtime().is_narrowed():
+        return runtime().wide(call)(op, inputs, run)  # type: ignore[no-any-return]
     inputs = [t if t._frame is frame else resolve(t) for t in inputs]
     values = [t._value for t in inputs]
     pullback, wrt, on_host = None, (), False

@@ -117,4 +117,4 @@ def _donating(op: KernelOp, types: tuple[Any, ...]) -> Callable[..., list[Array]
     def in_place(array: Array, operands: list[Array]) -> list[Array]:
         return op.run([array, *operands])
 
-    return runtime().jax.jit(in_place, donate_argnums=0)
+    return runtime().wide(runtime().jax.jit(in_place, donate_argnums=0))

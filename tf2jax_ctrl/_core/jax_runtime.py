@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.extend.core
@@ -10,6 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl.backend._jax import alarm as alarm
+from tf2jax_ctrl.backend._jax import callbacks as callbacks
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 evaluating = jax.core.eval_context
 trace_state = jax.extend.core.get_opaque_trace_state
@@ -67,6 +71,31 @@ def peek(tracer: Any) -> np.ndarray | None:
     return None if value is None else np.asarray(value)
 
 
+def is_narrowed() -> bool:
+    """Whether someone has turned the 64-bit mode off again."""
+    return dtypes.X64 and not jax.enable_x64.value
+
+
+def wide(fn: F) -> F:
+    """`fn`, with the 64-bit mode on for the call. A trace that began with it off cannot be widened."""
+
+    @functools.wraps(fn)
+    def in_64_bits(*args: Any, **kwargs: Any) -> Any:
+        if not is_narrowed():
+            return fn(*args, **kwargs)
+        if transforming():
+            raise RuntimeError(
+                "JAX's 64-bit mode has been turned off, perhaps by another library, so tf code under this "
+                "JAX transformation would lose precision. Call it under `with jax.enable_x64(True):`, or "
+                "start the program with JAX_ENABLE_X64=0 to use 32-bit types throughout."
+            )
+        with jax.enable_x64(True):
+            return fn(*args, **kwargs)
+
+    return cast(F, in_64_bits)
+
+
+@wide
 def to_jax(value: Any) -> Any:
     return jnp.asarray(value)
 
@@ -74,8 +103,10 @@ def to_jax(value: Any) -> Any:
 def to_device(value: Any) -> Any:
     """A concrete JAX array, even while tracing."""
     with evaluating():
-        return jax.device_put(value)
+        return _put(value)
 
+
+_put = wide(jax.device_put)
 
 if dtypes.X64 and jax.dtypes.canonicalize_dtype(np.float64) != np.float64:
     if transforming():

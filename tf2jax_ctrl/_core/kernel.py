@@ -35,10 +35,20 @@ class Linearity(enum.Enum):
     EACH = enum.auto()  # the other inputs, as in a product
 
 
+class Slices(enum.Enum):
+    """What a kernel's gradient does about IndexedSlices."""
+
+    NONE = enum.auto()  # it makes them dense
+    MAKES = enum.auto()  # the kernel gathers rows of its first input
+    PASSES = enum.auto()  # each input gets the same rows
+    UNLESS_BROADCAST = enum.auto()  # so does each input that has the result's shape
+    SPLITS = enum.auto()  # each input gets its part of them, along the option `axis`
+
+
 class Facts(TypedDict, total=False):
     cost: int
     reads_rows: bool
-    sparse_gradient: bool
+    slices: Slices
     linear: Linearity
     differentiable: bool
     foldable: bool
@@ -53,7 +63,7 @@ class KernelDef:
     # or is never slower than XLA, and at most 32.
     cost: int = 8
     reads_rows: bool = False  # it takes a table and indices, and only the rows that those name count
-    sparse_gradient: bool = False  # it gathers rows, and the gradient of its table is IndexedSlices
+    slices: Slices = Slices.NONE
     linear: Linearity = Linearity.NONE
     differentiable: bool = True
     foldable: bool = True  # False if it may make much from a few integers, so a trace must not try it

@@ -9,7 +9,7 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core import xp as extras
 from tf2jax_ctrl._core.dtypes import DType
-from tf2jax_ctrl._core.kernel import ALL, Inferred, Linearity, kernel
+from tf2jax_ctrl._core.kernel import ALL, Inferred, Linearity, Slices, kernel
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
 
@@ -33,8 +33,14 @@ def _one_row(x: Any, index: Any) -> Type:
     return x.shape[1:], x.dtype
 
 
-@kernel(cost=0, linear=JOINT, shape=ELEMENTWISE, moves=1)
+@kernel(cost=0, linear=JOINT, shape=ELEMENTWISE, moves=1, slices=Slices.PASSES)
 def identity(xp: Namespace, x: Array) -> Array:
+    return x
+
+
+@kernel(cost=0, linear=JOINT, shape=ELEMENTWISE, moves=1)
+def dense_identity(xp: Namespace, x: Array) -> Array:
+    """The gradient of `x` is never IndexedSlices."""
     return x
 
 
@@ -44,12 +50,12 @@ def stop_gradient(xp: Namespace, x: Array) -> Array:
     return x
 
 
-@kernel(cost=1, linear=JOINT, shape=ELEMENTWISE)
+@kernel(cost=1, linear=JOINT, shape=ELEMENTWISE, slices=Slices.UNLESS_BROADCAST)
 def add(xp: Namespace, x: Array, y: Array) -> Array:
     return xp.add(x, y)
 
 
-@kernel(cost=1, linear=JOINT, shape=ELEMENTWISE)
+@kernel(cost=1, linear=JOINT, shape=ELEMENTWISE, slices=Slices.UNLESS_BROADCAST)
 def subtract(xp: Namespace, x: Array, y: Array) -> Array:
     return xp.subtract(x, y)
 
@@ -59,17 +65,17 @@ def multiply(xp: Namespace, x: Array, y: Array) -> Array:
     return xp.multiply(x, y)
 
 
-@kernel(cost=1, linear=JOINT, shape=ELEMENTWISE)
+@kernel(cost=1, linear=JOINT, shape=ELEMENTWISE, slices=Slices.PASSES)
 def negative(xp: Namespace, x: Array) -> Array:
     return xp.negative(x)
 
 
-@kernel(cost=1, linear=JOINT, shape=ELEMENTWISE)
+@kernel(cost=1, linear=JOINT, shape=ELEMENTWISE, slices=Slices.PASSES)
 def add_n(xp: Namespace, *xs: Array) -> Array:
     return functools.reduce(operator.add, xs)
 
 
-@kernel(cost=1, linear=JOINT, shape=ELEMENTWISE, moves=1)
+@kernel(cost=1, linear=JOINT, shape=ELEMENTWISE, moves=1, slices=Slices.PASSES)
 def cast(xp: Namespace, x: Array, *, dtype: Any) -> Array:
     """`dtype` is a DType. Complex to real keeps the real part; float to integer truncates."""
     if x.dtype.kind == "c" and not dtype.is_complex:

@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 
 from tf2jax_ctrl._core import kernels, text
-from tf2jax_ctrl._core.context import runtime
+from tf2jax_ctrl._core.context import context, runtime
 from tf2jax_ctrl._core.kernel import facts_of
 from tf2jax_ctrl._core.xp import Array, Kernel
 
@@ -53,7 +53,7 @@ class Op:
     def evaluate(self, values: Flat) -> Flat:
         """The results on the host, whatever is being traced, with no side effects."""
         with runtime().evaluating(), calculus().silent():
-            return [np.asarray(result) for result in self.run(values)]
+            return [np.asarray(result) for result in runtime().wide(self.run)(values)]
 
     def linearize(self, values: Flat, wrt: Indices) -> tuple[Flat, Pullback | None]:
         """The results, and a pullback where keeping one is cheaper than running the op again."""
@@ -192,11 +192,11 @@ next_serial = itertools.count().__next__
 class Application:
     """One call of an op. A tape keeps these, and so does every traced tensor."""
 
-    __slots__ = ("backward", "inputs", "op", "outputs", "pullback", "serial", "wrt")
+    __slots__ = ("backward", "depth", "in_function", "inputs", "op", "outputs", "pullback", "serial", "wrt")
 
     def __init__(self, op: Op, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         self.op, self.inputs, self.outputs = op, inputs, outputs
-        self.serial = next_serial()
+        self.serial, self.depth, self.in_function = next_serial(), context.depth, context.in_function
         self.pullback: Pullback | None = None  # kept from the forward pass, for the inputs `wrt`
         self.wrt: Indices = ()
         self.backward: Callable[[list[Any]], Sequence[Any]] | None = None  # a custom gradient, on tensors

@@ -56,7 +56,7 @@ def is_sole(arrays: list[Array], k: int) -> bool:
 
 
 def copy(array: Array, on_device: bool) -> Array:
-    return runtime().jnp.array(array, copy=True) if on_device else np.array(array, order="C")
+    return runtime().wide(runtime().jnp.array)(array, copy=True) if on_device else np.array(array, order="C")
 
 
 @contextlib.contextmanager

@@ -181,7 +181,7 @@ class Tensor(Operand):
     def __repr__(self) -> str:
         if self._traced:
             return f"<tf.Tensor shape={self.shape} dtype={self.dtype.name}>"
-        text = repr(self.numpy()) if self.ndim else str(self.numpy())
+        text = repr(self.numpy()) if self.ndim else repr(np.asarray(self.numpy()).item())
         head = f"<tf.Tensor: shape={self.shape}, dtype={self.dtype.name}"
         return f"{head}, numpy={chr(10) * (chr(10) in text)}{text}>"
 

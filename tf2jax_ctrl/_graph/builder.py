@@ -47,6 +47,7 @@ class GraphBuilder:
         self.trace_state: Any = None
         self.lifts_variables = False  # some were made under `init_scope` while it recorded
         self.asked_about: set[Cell] = set()  # the Variables whose names or references its Python took
+        self.may_fail = False  # it has a check
         self.closed = True  # it holds no tracer of a JAX transformation around it
         self.plain_jax: PlainJax | None = None
         self._captures = Captures(self)
@@ -340,6 +341,7 @@ class GraphBuilder:
 
     def check(self, **arguments: Any) -> None:
         """Inside an op, a check is needed only if the op's results are."""
+        self.may_fail = True
         if self._expansion is None:
             self.add(ops.CHECK, arguments)
         else:

@@ -52,10 +52,6 @@ def _call(function: Callable[..., list[Any]], args: list[Any]) -> list[Any]:
     return function(args, is_body=False)
 
 
-def _identity_n(inputs: list[Any]) -> list[Any]:
-    return inputs
-
-
 PLACEHOLDER = register(OpDef("Placeholder", _unfed, tf="Placeholder"))
 CONST = register(OpDef("Const", _constant, tf="Const"))
 READ = register(
@@ -67,4 +63,3 @@ JAX = register(OpDef("Jax", _jax))
 CHECK = register(OpDef("Check", checks.check, effects=Effects.CHECKS))
 SET_SHAPE = register(OpDef("SetShape", _set_shape, effects=Effects.GUARDS))
 CALL = register(OpDef("Call", _call, tf="PartitionedCall"))
-IDENTITY_N = register(OpDef("IdentityN", _identity_n, tf="IdentityN"))

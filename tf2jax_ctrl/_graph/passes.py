@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tf2jax_ctrl._base._errors import DynamicShapeError
-from tf2jax_ctrl._core.kernel import facts_of
 from tf2jax_ctrl._core.registry import Effects
+from tf2jax_ctrl._core.structure.specs import frozen
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.node import STATEFUL, Input, Node, parts_of
-from tf2jax_ctrl._graph.ops import READ
 from tf2jax_ctrl._graph.tensors import LOG, GraphTensor, is_cell, stays_on_host
 
 
@@ -18,6 +17,16 @@ def walk(nodes: Iterable[Node]) -> Iterator[Node]:
         yield node
         for subgraph in node.subgraphs:
             yield from walk(subgraph.graph.nodes)
+
+
+def same_nodes(one: Graph, other: Graph) -> bool:
+    """Whether two graphs with no subgraphs differ only in their shapes."""
+
+    def outline(graph: Graph) -> list[Any]:
+        nodes = [(x.op, [value.name for value in x.inputs], frozen(dict(x.attrs))) for x in graph.nodes]
+        return [*nodes, *(x.name for x in graph.outputs)]
+
+    return outline(one) == outline(other)
 
 
 def effects_of(graph: Graph) -> Effects:
@@ -91,33 +100,21 @@ def needs_tape(node: Node) -> bool:
 class Derivative(NamedTuple):
     logs: list[GraphTensor]  # of the nodes that it goes through
     marks: list[GraphTensor]  # its sources, and the tensors at which it stops
+    tables: list[GraphTensor]  # the sources whose gradients are IndexedSlices
 
 
 def derivatives(node: Node) -> list[Derivative]:
     """Those that a node takes, itself or in a subgraph, in terms of its own inputs."""
     if "logs" in node.attrs:
         marks = [node.inputs[x.index] for x in (*node.attrs["sources"], *node.attrs.get("stops", ()))]
-        return [Derivative([x for x in node.inputs if x.dtype is LOG], marks)]
+        tables = [x for x, dtype in zip(marks, node.attrs.get("index_dtypes") or ()) if dtype]
+        return [Derivative([x for x in node.inputs if x.dtype is LOG], marks, tables)]
     taken = []
     for subgraph in node.subgraphs:
         outer = {id(x): node.inputs[at.index] for x, at in zip(subgraph.graph.captures, subgraph.captures)}
         for inner in (each for nested in subgraph.graph.nodes for each in derivatives(nested)):
             taken.append(Derivative(*([outer[id(x)] for x in values if id(x) in outer] for values in inner)))
     return taken
-
-
-def row_lookups(graph: Graph) -> list[Node]:
-    """The gathers of rows from Variables, with their reads. A tape that sees them gives IndexedSlices."""
-    nodes = []
-    for node in graph.nodes:
-        read = node.inputs[0].op if is_row_lookup(node) else None
-        if read is not None and read.op is READ and read.inputs[0]._cell.trainable:
-            nodes += [read, node]
-    return nodes
-
-
-def is_row_lookup(node: Any) -> bool:
-    return node.kernel is not None and facts_of(node.kernel).sparse_gradient
 
 
 def break_reason(node: Node) -> DynamicShapeError:

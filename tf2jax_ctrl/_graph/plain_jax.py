@@ -58,6 +58,7 @@ class PlainJax:
         with setting(recorders=()):
             return self._builder.add_jax(Op("jax", _too_early, closed=False), inputs, types)
 
+    @jax_runtime.wide
     def around(self, record: Callable[[], None]) -> None:
         def inner() -> Flat:
             record()

@@ -93,7 +93,7 @@ def _compiled(line: _Line, ordered: bool) -> Callable[..., None]:
 
     @jax.custom_batching.custom_vmap
     def send(*args: Any) -> tuple[()]:
-        jax.debug.callback(on_host, *args, ordered=ordered)
+        runtime().callbacks.debug(on_host, *args, ordered=ordered)
         return ()
 
     @send.def_vmap

@@ -152,7 +152,7 @@ def py_function(
         return _add_node(_PY_FUNCTION, inp, Tout, name, func=func)
     _require_python("py_function")
     args = [convert_to_tensor(x) for x in inp]
-    with _as_an_op("py_function"):
+    with _as_an_op("py_function"), setting(depth=context.depth + 1):
         return _typed(func(*args), Tout, convert_to_tensor)
 
 

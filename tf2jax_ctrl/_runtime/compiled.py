@@ -61,6 +61,8 @@ class Compiled:
 
     def __call__(self, tensors: Sequence[Tensor], instead: Mapping[Cell, Cell] = staging.SAME) -> Any:
         """`instead` has the cells to use in place of some that it was traced with."""
+        if jax_runtime.is_narrowed():
+            return jax_runtime.wide(self.__call__)(tensors, instead)
         if self._written:
             with LOCK:
                 results = self._call(tensors, instead)

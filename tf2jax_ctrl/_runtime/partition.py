@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Collection
 
 from tf2jax_ctrl._core.registry import Effects
-from tf2jax_ctrl._graph import ops, passes
+from tf2jax_ctrl._graph import ops, passes, slices
 from tf2jax_ctrl._graph.node import Node
 from tf2jax_ctrl._graph.tensors import is_flow, is_static
 from tf2jax_ctrl._runtime import policy
@@ -22,7 +22,7 @@ def needing_a_tape(program: Program, is_taped: bool, is_body: bool) -> set[int]:
     """The places of the nodes that a tape must see into, for a custom gradient or for IndexedSlices."""
     graph = program.graph
     written = {id(cell) for node in graph.nodes for cell in passes.written_cells(node)}
-    lookups = {node.serial for node in passes.row_lookups(graph)} if is_taped and not is_body else ()
+    lookups = slices.route_through(graph) if is_taped and (not is_body or graph.name == "branch") else ()
 
     def hides_a_gradient(node: Node) -> bool:
         """JAX would run a custom gradient in a compiled loop or branch at the wrong time."""
@@ -35,6 +35,7 @@ def needing_a_tape(program: Program, is_taped: bool, is_body: bool) -> set[int]:
         place
         for place, each in enumerate(program.instructions)
         if each.node.serial in lookups
+        or (is_taped and each.node.attrs.get("may_fail"))
         or (
             each.programs
             and (is_taped or (each.log and "grad_fn" not in each.node.attrs))
@@ -106,6 +107,12 @@ def _keep_apart(
         (places[slot] + 1 for x in derivative.marks if (slot := program.slot_of(x)) in places),
     )
     alone.update(k for k in path if passes.needs_tape(nodes[k]) or passes.late_reads(nodes[k]))
+    if derivative.tables:  # the walk back must see each op on the way to a gather
+        on_path = [nodes[k] for k in sorted(path)]
+        used = {id(x) for node in on_path for x in node.inputs}
+        ends = [x for node in on_path for x in node.outputs if id(x) not in used]
+        serials = slices.route(on_path, derivative.tables, slices.forms_of(on_path, ends))
+        alone.update(k for k in path if nodes[k].serial in serials)
     # A node that the tape did not see may lead from the path back into it.
     outer = [
         x

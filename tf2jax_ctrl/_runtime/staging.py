@@ -14,7 +14,7 @@ from tf2jax_ctrl._core.funnel import call
 from tf2jax_ctrl._core.op import Flat, Op, Reach, reach_of
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._runtime.frame import Frame
-from tf2jax_ctrl.backend._jax import gate, primitives
+from tf2jax_ctrl.backend._jax import gate, manual, primitives
 
 SAME: Mapping[Cell, Cell] = {}
 
@@ -76,6 +76,7 @@ def _sources(frame: Frame, args: list[Tensor], results: list[Tensor]) -> list[se
     ]
 
 
+@jax_runtime.wide
 def stage(
     fn: Callable[[list[Tensor]], Sequence[Tensor]],
     arguments: Sequence[Argument],
@@ -143,7 +144,7 @@ class Closure:
             return outside[self.position[("capture", id(source)) if kind == "capture" else source]]
 
         consts = [fill(*slot) for slot in program._slots]
-        results = jax.core.eval_jaxpr(program._jaxpr, consts, gate.current(), *args)
+        results = manual.evaluate(program._jaxpr, consts, [gate.current(), *args])
         current.update(zip(program.written, results[program.count :]))
         return results[: program.count], list(current.values())
 

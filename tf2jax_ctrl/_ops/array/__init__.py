@@ -13,7 +13,7 @@ from tf2jax_ctrl._ops.array.creation import (
     zeros,
     zeros_like,
 )
-from tf2jax_ctrl._ops.array.gathering import gather, gather_nd, unravel_index
+from tf2jax_ctrl._ops.array.gathering import gather, gather_nd, picked, unravel_index
 from tf2jax_ctrl._ops.array.identities import (
     get_static_value,
     guarantee_const,
@@ -73,6 +73,7 @@ __all__ = [
     "fill",
     "gather",
     "gather_nd",
+    "picked",
     "get_static_value",
     "guarantee_const",
     "identity",

@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply_many
-from tf2jax_ctrl._core.kernel import ALL, Linearity, kernel
+from tf2jax_ctrl._core.kernel import ALL, Linearity, Slices, kernel
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.static import require_static, static_axis, static_ints
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -86,7 +86,7 @@ def convert_all(op: str, values: Sequence[TensorLike]) -> list[Tensor]:
     return convert_alike(op, *values, dtype_hint=hint)
 
 
-@kernel(cost=1, linear=Linearity.JOINT, moves=ALL)
+@kernel(cost=1, linear=Linearity.JOINT, moves=ALL, slices=Slices.SPLITS)
 def concatenate(xp: Namespace, *xs: Array, axis: int) -> Array:
     return xp.concatenate(xs, axis)
 

@@ -10,7 +10,8 @@ from tf2jax_ctrl._core.checks import check, check_indices
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
-from tf2jax_ctrl._core.kernel import Linearity, kernel
+from tf2jax_ctrl._core.kernel import Linearity, Slices, kernel
+from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.static import static_axis, static_int
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -32,10 +33,10 @@ def take(xp: Namespace, x: Array, indices: Array, *, axis: int) -> Array:
     return dynamic_slice(xp, x, starts, (*before, 1, *after)).reshape((*before, *indices.shape, *after))
 
 
-@kernel(reads_rows=True, linear=Linearity.JOINT, moves=1, sparse_gradient=True)
+@kernel(reads_rows=True, linear=Linearity.JOINT, moves=1, slices=Slices.MAKES)
 def gather_rows(xp: Namespace, x: Array, indices: Array) -> Array:
-    """A kernel of its own, since a tape gives its gradient for a Variable as IndexedSlices."""
-    return take(xp, x, indices, axis=0)
+    """A kernel of its own, since a tape gives its gradient as IndexedSlices."""
+    return take(xp, x, indices, axis=0) if indices.ndim else kernels.row(xp, x, indices)
 
 
 def _take_batched(xp: Namespace, x: Array, indices: Array, *, axis: int, batch_dims: int) -> Array:
@@ -64,9 +65,7 @@ def _of_rows(
     name: Any = None,
 ) -> bool:
     """Whether a call of `gather` comes to `gather_rows`."""
-    given = integer("gather", "the axis", batch_dims if axis is None else axis)
-    is_first = given == 0 or (given is not None and given < 0 and -given == convert_to_tensor(params).ndim)
-    return is_first and convert_to_tensor(indices).ndim != 0
+    return integer("gather", "the axis", batch_dims if axis is None else axis) == 0
 
 
 @operation("gather", shape=shape_rules.gather, tf="GatherV2", kernel=gather_rows, kernel_applies=_of_rows)
@@ -97,9 +96,16 @@ def gather(
     check_indices("gather", indices, dims_of(params)[at])
     if batch:
         return apply(_take_batched, params, indices, axis=at, batch_dims=batch)
-    if at:
+    if at or not _of_rows(params, indices, axis=axis):
         return apply(take, params, indices, axis=at)
-    return apply(gather_rows if indices.ndim else kernels.row, params, indices)
+    return apply(gather_rows, params, indices)
+
+
+def picked(params: Any, indices: TensorLike, axis: int | None = None) -> Any:
+    """`gather`, as a part of an op whose gradient is dense."""
+    if isinstance(params, Operand) and params.dtype._differentiable:
+        params = apply(kernels.dense_identity, convert_to_tensor(params))
+    return gather(params, indices, axis=axis)
 
 
 def _locate(xp: Namespace, indices: Array, *, dims: Shape, batch_dims: int) -> tuple[Array, Array, Array]:
@@ -140,7 +146,21 @@ def _gather_nd(xp: Namespace, x: Array, rows: Array, *, depth: int, zero_bad: bo
     return xp.where((rows < len(x)).reshape(rows.shape + (1,) * (x.ndim - 1)), found, xp.zeros((), x.dtype))
 
 
-@operation("gather_nd", shape=shape_rules.gather_nd, tf="GatherNd")
+def _of_row_numbers(
+    params: Any, indices: Any, batch_dims: Any = 0, name: Any = None, bad_indices_policy: str = ""
+) -> bool:
+    """Whether a call of `gather_nd` comes to `gather_rows`."""
+    shape = convert_to_tensor(indices).shape
+    return shape.rank == 2 and shape[1] == 1 and not batch_dims and bad_indices_policy != "IGNORE"
+
+
+@operation(
+    "gather_nd",
+    shape=shape_rules.gather_nd,
+    tf="GatherNd",
+    kernel=gather_rows,
+    kernel_applies=_of_row_numbers,
+)
 def gather_nd(
     params: TensorLike,
     indices: TensorLike,
@@ -162,6 +182,8 @@ def gather_nd(
     _check_batch("gather_nd", params, indices, batch)
     depth = batch + dims_of(indices)[-1]
     rows = locate("gather_nd", indices, dims_of(params)[:depth], bad_indices_policy, batch)
+    if _of_row_numbers(params, indices, batch, name, bad_indices_policy):
+        return apply(gather_rows, params, apply(kernels.reshape, indices, shape=dims_of(rows)))
     return apply(_gather_nd, params, rows, depth=depth, zero_bad=bad_indices_policy == "IGNORE")
 
 

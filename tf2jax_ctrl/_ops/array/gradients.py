@@ -138,6 +138,7 @@ def _take(g: Tensor, z: Tensor, x: Tensor, indices: Tensor, *, axis: int = 0) ->
 for _kernel in (gathering.take, gathering.gather_rows, kernels.row, buffers.rows):
     each(_kernel, _take)
 moves(gathering._take_batched)
+each(kernels.dense_identity, lambda g, z, x: g)
 
 
 def _gather_nd(g: Tensor, z: Tensor, x: Tensor, rows: Tensor, *, depth: int, zero_bad: bool) -> Tensor:

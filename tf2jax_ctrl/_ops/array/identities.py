@@ -24,7 +24,7 @@ def identity(input: TensorLike, name: str | None = None) -> Any:
     return apply(kernels.identity, convert_to_tensor(input))
 
 
-@operation("identity_n", shape=FROM_PARTS, tf="IdentityN")
+@operation("identity_n", shape=FROM_PARTS, tf="IdentityN", kernel=kernels.identity)
 def identity_n(input: Sequence[TensorLike], name: str | None = None) -> list[Tensor]:
     """`identity` of each tensor."""
     return [identity(x) for x in input]

@@ -1,14 +1,13 @@
 """Functions of whole square matrices: determinants, the exponential, the logarithm and the square root."""
 
 import functools
-import importlib
 import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tf2jax_ctrl._core.context import invalid_dtype
+from tf2jax_ctrl._core.context import invalid_dtype, runtime
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.registry import operation
@@ -157,8 +156,7 @@ def _on_host(xp: Namespace, name: str, a: Array) -> Array:
 
     if xp is np:
         return compute(a)
-    jax = importlib.import_module("jax")
-    return jax.pure_callback(compute, jax.ShapeDtypeStruct(a.shape, a.dtype), a, vmap_method="expand_dims")
+    return runtime().callbacks.pure(compute, a, a, vmap_method="expand_dims")
 
 
 def _sqrtm_tangent(xp: Namespace, primals: Arrays, tangents: Arrays, root: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.context import invalid_argument, runtime
 from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.kernel import kernel
@@ -52,10 +52,7 @@ def _on_host(name: str, lowest: float = -np.inf) -> Kernel:
     def kernel(xp: Namespace, x: Array) -> Array:
         if xp is np:
             return compute(x)
-        jax = importlib.import_module("jax")
-        return jax.pure_callback(
-            compute, jax.ShapeDtypeStruct(x.shape, x.dtype), x, vmap_method="expand_dims"
-        )
+        return runtime().callbacks.pure(compute, x, x, vmap_method="expand_dims")
 
     return widened(named(kernel, name))
 

@@ -8,7 +8,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.kernel import Linearity, kernel
+from tf2jax_ctrl._core.kernel import Linearity, Slices, kernel
 from tf2jax_ctrl._core.registry import ELEMENTWISE, FROM_PARTS, operation
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -126,7 +126,7 @@ def silu(features: TensorLike, beta: TensorLike = 1.0) -> Tensor:
     return x * sigmoid(x if type(beta) is float and beta == 1 else cast(beta, x.dtype) * x)
 
 
-@kernel(cost=1, linear=Linearity.JOINT)
+@kernel(cost=1, linear=Linearity.JOINT, slices=Slices.UNLESS_BROADCAST)
 def _bias_add(xp: Namespace, x: Array, bias: Array, *, axis: int) -> Array:
     return x + bias.reshape(bias.shape + (1,) * (x.ndim - axis - 1))
 

@@ -113,7 +113,7 @@ def diag(v: TensorLike, k: int = 0) -> Tensor:
         raise ValueError(f"diag takes a vector or a matrix, not shape {v.shape}.")
     if v.ndim == 2:
         return diagonal(v, k)
-    return ops.gather(ops.concat([ops.zeros([1], v.dtype), v], 0), np.diag(np.arange(len(v)) + 1, k))
+    return ops.picked(ops.concat([ops.zeros([1], v.dtype), v], 0), np.diag(np.arange(len(v)) + 1, k))
 
 
 def diagflat(v: TensorLike, k: int = 0) -> Tensor:

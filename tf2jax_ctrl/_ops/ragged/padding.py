@@ -78,7 +78,7 @@ def padded(values: Tensor, nested_splits: Sequence[Tensor], default: Tensor, siz
     shape = static_shape("to_tensor", sizes)
     sources = build("to_tensor", shape, INT64, _sources, *nested_splits, sizes=shape, blank=values.shape[0])
     blank = array.broadcast_to(default, [1, *values.shape[1:]])
-    return array.gather(array.concat([values, blank], 0), sources)
+    return array.picked(array.concat([values, blank], 0), sources)
 
 
 def unpadded_lengths(tensor: Tensor, padding: TensorLike) -> Tensor:

@@ -175,7 +175,7 @@ def _matmul(a: Values, b: Values, flips: list[bool], multiply: Function) -> Valu
         return partitioned(_matmul(a.values, b.values, flips, multiply), [shared])
     sizes.require_same(nrows_of(a), nrows_of(b), "matmul: a and b must have the same batch size.")
     if is_ragged(a) and a.ragged_rank == 1 and not (is_ragged(b) or flips[0]):
-        return a.with_values(multiply(a.values[:, None], array.gather(b, a.value_rowids()))[:, 0])
+        return a.with_values(multiply(a.values[:, None], array.picked(b, a.value_rowids()))[:, 0])
     (left, left_sizes), (right, right_sizes) = _matrices(a), _matrices(b)
     heights, inner = left_sizes[:: -1 if flips[0] else 1]
     other_inner, widths = right_sizes[:: -1 if flips[1] else 1]

@@ -215,9 +215,9 @@ def softmax(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
     is_new = math.reduce_any(math.not_equal(leading, array.concat([leading[:1], leading[:-1]], 0)), 1)
     rows, count = math.cumsum(math.cast(is_new, INT64)), dim(sparse.values)
     peaks = array.stop_gradient(segments.unsorted_segment_max(sparse.values, rows, count))
-    weights = math.exp(sparse.values - array.gather(peaks, rows))
+    weights = math.exp(sparse.values - array.picked(peaks, rows))
     return sparse.with_values(
-        weights / array.gather(segments.unsorted_segment_sum(weights, rows, count), rows)
+        weights / array.picked(segments.unsorted_segment_sum(weights, rows, count), rows)
     )
 
 
@@ -312,7 +312,7 @@ def _segment_op(op: str, how: Callable[..., Tensor], what: str) -> Callable[...,
             distinct, places = grouped(op, index_tensor(op, indices)[:, None])
             rows = array.gather(array.gather(data, distinct[:, 0]), places)
         else:
-            rows = array.gather(array.reshape(data, array.shape(data)), indices)
+            rows = array.picked(data, indices)
         return how(rows, ids, longest(ids + 1) if num_segments is None else num_segments)
 
     function.__name__ = function.__qualname__ = op

@@ -61,7 +61,7 @@ def columns(indices: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def picked(sparse: SparseTensor, rows: Tensor) -> SparseTensor:
-    return sparse._with_entries(array.gather(sparse.indices, rows), array.gather(sparse.values, rows))
+    return sparse._with_entries(array.gather(sparse.indices, rows), array.picked(sparse.values, rows))
 
 
 def require_in_bounds(op: str, sparse: SparseTensor) -> None:
@@ -293,7 +293,7 @@ def fill_empty_rows(
     values = array.concat(
         [sparse.values, array.reshape(convert_to_tensor(default_value, sparse.dtype), [1])], 0
     )
-    return sparse._with_entries(indices, array.gather(values, source)), empty > 0
+    return sparse._with_entries(indices, array.picked(values, source)), empty > 0
 
 
 def mask(a: IndexedSlices, mask_indices: TensorLike, name: str | None = None) -> IndexedSlices:

@@ -10,14 +10,17 @@ import numpy as np
 
 from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._core import kernels, tier
+from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import NeedsJaxError, context, setting
-from tf2jax_ctrl._core.convert import zeros_like
+from tf2jax_ctrl._core.convert import convert_to_tensor, zeros_like
 from tf2jax_ctrl._core.funnel import apply, call
 from tf2jax_ctrl._core.op import IDENTITY, Application, Indices, Taped, depends_on, listed
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._ops.array import IndexedSlices
 from tf2jax_ctrl._ops.gradient_rules import rule_for
 from tf2jax_ctrl._ops.gradient_rules.table import Rows, Rule
 from tf2jax_ctrl._ops.gradient_rules.tools import dense, summed_to
+from tf2jax_ctrl._program.autodiff import sparse
 
 
 class _Sums:
@@ -26,18 +29,34 @@ class _Sums:
     def __init__(self) -> None:
         self._whole: dict[int, Tensor] = {}
         self._rows: dict[int, list[Rows]] = {}
+        self._slices: dict[int, list[tuple[int, IndexedSlices]]] = {}  # each with its node's serial
+        self.walked: list[Application] = []
 
-    def add(self, receiver: Any, gradient: Tensor | Rows | None) -> None:
-        if isinstance(gradient, Rows):
-            self._rows.setdefault(id(receiver), []).append(gradient)
-        elif gradient is not None:
+    def add(self, receiver: Any, gradient: Tensor | Rows | IndexedSlices | None, serial: int = 0) -> None:
+        if isinstance(gradient, Tensor):
             earlier = self._whole.get(id(receiver))
             self._whole[id(receiver)] = gradient if earlier is None else apply(kernels.add, earlier, gradient)
+        elif isinstance(gradient, Rows):
+            self._rows.setdefault(id(receiver), []).append(gradient)
+        elif gradient is not None:
+            self._slices.setdefault(id(receiver), []).append((serial, gradient))
 
-    def get(self, receiver: Any, keep: bool = True) -> Tensor | None:
-        if self._rows and (parts := self._rows.pop(id(receiver), None)):
+    def get(self, receiver: Any, keep: bool = True) -> Any:
+        """It is IndexedSlices only if every part is."""
+        key = id(receiver)
+        if self._rows and (parts := self._rows.pop(key, None)):
             self.add(receiver, dense(parts, receiver._value.shape))
-        return self._whole.get(id(receiver)) if keep else self._whole.pop(id(receiver), None)
+        if self._slices and (slices := self._slices.pop(key, None)):
+            if len(slices) > 1 and key not in self._whole:
+                turns = sparse.breadth_first(self.walked)
+                slices.sort(key=lambda part: turns[part[0]])
+            shape = (receiver.value if isinstance(receiver, Cell) else receiver._value).shape
+            total = sparse.joined([part for _, part in slices], shape)
+            if key not in self._whole:
+                self._slices.update({key: [(slices[0][0], total)]} if keep else {})
+                return total
+            self.add(receiver, convert_to_tensor(total))
+        return self._whole.get(key) if keep else self._whole.pop(key, None)
 
 
 def backpropagate(
@@ -46,13 +65,16 @@ def backpropagate(
     seeds: Sequence[Tensor],
     sources: Sequence[Any],
     constants: Sequence[Any] = (),
-) -> list[Tensor | None]:
+    tables: Sequence[Any] = (),
+) -> list[Any]:
     """The gradient for each source, a tensor or a cell, or None where no target depends on it.
 
-    `nodes` are in the order in which they ran. No gradient passes back through `constants`.
+    `nodes` are in the order in which they ran. No gradient passes back through `constants`. The gradients of
+    `tables`, which are among the sources, may be IndexedSlices.
     """
     varying, stopped = depends_on(nodes, sources, constants), set(map(id, constants))
     sums, wanted, eager = _Sums(), set(map(id, sources)), rules_apply()
+    carriers = sparse.carriers(nodes, tables) if tables and any(map(sparse.may_make, nodes)) else set()
     for target, seed in zip(targets, seeds):
         sums.add(target, seed)
     for node in reversed(nodes):
@@ -66,9 +88,38 @@ def backpropagate(
             ):
                 cotangents[j] = total
         if cotangents and (wrt := varying_inputs(node, cotangents, varying)):
-            for i, gradient in _pull(node, wrt, cotangents, eager):
-                sums.add(node.inputs[i], gradient)
-    return [sums.get(source) for source in sources]
+            if carriers:
+                sums.walked.append(node)
+                gradients = _pull_sparsely(node, wrt, cotangents, eager, carriers)
+            else:
+                gradients = _pull(node, wrt, cotangents, eager)
+            for i, gradient in gradients:
+                if type(gradient) is IndexedSlices and (
+                    id(node.inputs[i]) not in carriers or node.depth > context.depth
+                ):
+                    gradient = convert_to_tensor(gradient)
+                sums.add(node.inputs[i], gradient, node.serial)
+    may_be_sparse = set(map(id, tables))
+    return [sums.get(x) if id(x) in may_be_sparse else _dense(sums.get(x)) for x in sources]
+
+
+def _dense(gradient: Any) -> Any:
+    return convert_to_tensor(gradient) if type(gradient) is IndexedSlices else gradient
+
+
+def _pull_sparsely(
+    node: Application, wrt: Indices, cotangents: dict[int, Any], eager: bool, carriers: set[int]
+) -> Iterable[tuple[int, Any]]:
+    """`_pull`, with IndexedSlices for those inputs among `carriers` that can have them."""
+    upstream, slices = cotangents.get(0), {}
+    for i in (i for i in wrt if id(node.inputs[i]) in carriers):
+        if sparse.can_make(node, i):
+            slices[i] = sparse.of_gather(node, _dense(upstream))
+        elif type(upstream) is IndexedSlices and sparse.can_pass(node, i):
+            slices[i] = sparse.passed_back(node, i, upstream)
+    rest = tuple(i for i in wrt if i not in slices)
+    others = _pull(node, rest, {j: _dense(x) for j, x in cotangents.items()}, eager) if rest else ()
+    return [*slices.items(), *others]
 
 
 def varying_inputs(node: Taped, used: Iterable[int], varying: Container[int]) -> Indices:

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tf2jax_ctrl._base import _nest
-from tf2jax_ctrl._core import origins
+from tf2jax_ctrl._core import dtypes, origins
 from tf2jax_ctrl._core.cells import Cell
+from tf2jax_ctrl._core.checks import FAILURE, raise_if_failed
 from tf2jax_ctrl._core.context import context, graph_being_recorded, runtime, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import record
@@ -23,10 +24,12 @@ from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._graph import passes
 from tf2jax_ctrl._graph.builder import GraphBuilder, recording
 from tf2jax_ctrl._graph.node import STATEFUL, Node
+from tf2jax_ctrl._graph.slices import AS_SLICES
 from tf2jax_ctrl._graph.tensors import is_cell, is_small, is_static
-from tf2jax_ctrl._ops.array import zeros_like
+from tf2jax_ctrl._ops.array import IndexedSlices, zeros_like
+from tf2jax_ctrl._ops.math import cast
 from tf2jax_ctrl._program.autodiff.recorder import Recorder
-from tf2jax_ctrl._program.autodiff.sources import derivative_for
+from tf2jax_ctrl._program.autodiff.sources import derivative_for, shape_now
 from tf2jax_ctrl._program.control.nested import add_nested, reaching_outputs, types_of
 from tf2jax_ctrl._program.control.running import graph_semantics, stage_nest, user_function
 from tf2jax_ctrl._runtime.interpreter import Bound
@@ -137,12 +140,19 @@ def _backward(
                 f"{len(variables)} for Variables, not {len(found)} and {len(extra)}. Use None for none."
             )
         return [
-            convert_to_tensor(g, dtype_hint=x.dtype) if g is not None and x.dtype._differentiable else None
+            _as_gradient(g, x) if g is not None and x.dtype._differentiable else None
             for g, x in zip([*found, *extra], sources)
             if isinstance(x, Tensor)
         ]
 
     return [x for x in sources if isinstance(x, Tensor)], backward
+
+
+def _as_gradient(given: Any, x: Tensor) -> Any:
+    if not isinstance(given, IndexedSlices):
+        return convert_to_tensor(given, dtype_hint=x.dtype)
+    indices = cast(given.indices, dtypes.int64)
+    return IndexedSlices(convert_to_tensor(given.values, x.dtype), indices, shape_now(x))
 
 
 def _gradients_in(found: Any, count: int) -> list[Any]:
@@ -162,7 +172,9 @@ class _Checked(Sequence[Any]):
 
     def __getitem__(self, i: Any) -> Any:
         gradient = self._found[i]
-        return None if gradient is None else derivative_for("A custom gradient", gradient, self._inputs[i])
+        if gradient is None or isinstance(gradient, IndexedSlices):
+            return gradient
+        return derivative_for("A custom gradient", gradient, self._inputs[i])
 
 
 def _attach(
@@ -197,14 +209,19 @@ def _attach(
 
 def _recorded(inputs: list[Tensor], results: list[Tensor], backward: Backward) -> list[Tensor]:
     """The same as a node. `backward` is recorded now, and its errors wait until a gradient needs it."""
-    builder, given = GraphBuilder("grad_fn", is_body=True), [True] * len(inputs)
+    builder, given = GraphBuilder("grad_fn", is_body=True), [1] * len(inputs)
+    whole: list[Any] = []
 
     def flat() -> list[Any]:
         gradients = backward(
             [builder.placeholder(y.shape, y.dtype) if y.dtype._differentiable else None for y in results]
         )
-        given[:] = [gradient is not None for gradient in gradients]
-        return [gradient for gradient in gradients if gradient is not None]
+        parts = [
+            [g.values, g.indices] if isinstance(g, IndexedSlices) else [g][: g is not None] for g in gradients
+        ]
+        given[:] = map(len, parts)
+        whole.extend(gradient for gradient in gradients if gradient is not None)
+        return [tensor for tensors in parts for tensor in tensors]
 
     sources, needs_tape = inputs, False
     try:
@@ -217,7 +234,7 @@ def _recorded(inputs: list[Tensor], results: list[Tensor], backward: Backward) -
         # JAX would trace the gradient ahead, where it can neither stop for the host nor change any state.
         made = [x for node in passes.walk(graph.nodes) for x in node.outputs]
         is_dynamic = all(map(is_static, (*graph.inputs, *inputs))) and not all(map(is_static, made))
-        fits = all(gradient.shape.is_compatible_with(x.shape) for gradient, x in zip(graph.outputs, sources))
+        fits = all(gradient.shape.is_compatible_with(x.shape) for gradient, x in zip(whole, sources))
         needs_tape = is_dynamic or not fits or bool(passes.effects_of(graph) & (STATEFUL | Effects.HOST))
     arguments = {
         "inputs": inputs,
@@ -225,6 +242,7 @@ def _recorded(inputs: list[Tensor], results: list[Tensor], backward: Backward) -
         "grad_fn": grad_fn,
         "given": tuple(given),
         "needs_tape": needs_tape,
+        "may_fail": builder.may_fail,
     }
     places = frozenset(k for k, flag in enumerate(given) if flag)
     through = inputs, [places] * len(results)
@@ -235,9 +253,11 @@ def _run_custom_gradient(
     inputs: list[Tensor],
     results: list[Tensor],
     grad_fn: Bound | Exception,
-    given: Sequence[bool],
+    given: Sequence[int],
     needs_tape: bool,
+    may_fail: bool,
 ) -> list[Tensor]:
+    """`given` has the number of tensors in each input's gradient."""
     if isinstance(grad_fn, Exception):
         return _attach(inputs, results, functools.partial(_raise, grad_fn))
     program, captures = grad_fn.program, dict(enumerate(grad_fn.captures))
@@ -247,7 +267,14 @@ def _run_custom_gradient(
         with setting(in_function=True, loose_shapes=True, convert=None):
             upstream = [zeros_like(y) if ct is None else ct for ct, y in pairs]
             gradients = iter(program(upstream, list((captures | taken).values()), is_body=False))
-        return [next(gradients) if flag else None for flag in given]
+        return [
+            IndexedSlices(next(gradients), next(gradients), x.shape)
+            if count == AS_SLICES
+            else next(gradients)
+            if count
+            else None
+            for count, x in zip(given, inputs)
+        ]
 
     def taking(tensors: dict[int, Tensor]) -> Backward:
         return functools.partial(pull, tensors)
@@ -287,7 +314,7 @@ def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Pull]:
         found = backward([arg if is_float else None for arg, is_float in zip(args, floats)])
         found = list(found)[: len(found) - len(results)]
         given.extend(g is not None for g in found)
-        return [g for g in found if g is not None]
+        return [convert_to_tensor(g) for g in found if g is not None]
 
     try:
         with _tracing_ahead(), setting(shape_checks=None):
@@ -304,8 +331,12 @@ def _traced(backward: Backward, results: list[Tensor]) -> tuple[Flat, Pull]:
         zeros = runtime().jnp.zeros
         args = [ct if ok else zeros(t.shape, t.dtype) for ct, ok, t in zip(cotangents, floats, like)]
         with calculus().silent():
-            found = iter(closure.run(program, args, outside, closure.state(outside))[0])
-        return [next(found) if flag else None for flag in given]
+            gradients, state = closure.run(program, args, outside, closure.state(outside))
+        failure = dict(zip(closure.written, state)).get(FAILURE)
+        if failure is not None and gradients and context.runtime_checks is not False:
+            gradients = runtime().alarm.guarded(failure, gradients, raise_if_failed)
+        each = iter(gradients)
+        return [next(each) if flag else None for flag in given]
 
     with setting(recorders=()):
         return [resolve(t)._array() for t in closure.inputs()], pull
@@ -355,7 +386,8 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
     def recomputing(*args: Any, **kwargs: Any) -> Any:
         fn = user_function("recompute_grad", "f", f)
         if context.trace is None:
-            return fn(*args, **kwargs)
+            with setting(depth=context.depth + 1):
+                return fn(*args, **kwargs)
         if recording() is not None:
             return _recomputing_node(lambda: fn(*args, **kwargs))
         from tf2jax_ctrl._runtime import staging

@@ -14,7 +14,7 @@ from tf2jax_ctrl._graph.tensors import GraphTensor
 from tf2jax_ctrl._ops.gradient_rules.table import Rows
 from tf2jax_ctrl._ops.gradient_rules.tools import dense, spread
 from tf2jax_ctrl._program.autodiff.backprop import by_rule, rule_of, rules_apply
-from tf2jax_ctrl._program.autodiff.recorded import Eager, Path, applications_in, zeros_for_key
+from tf2jax_ctrl._program.autodiff.recorded import Eager, Path, applications_in, type_of_key, zeros_for_key
 from tf2jax_ctrl._program.autodiff.recorder import Recorder
 from tf2jax_ctrl._program.autodiff.sources import UnconnectedGradients, derivative_for, wants_zeros, zeros_for
 from tf2jax_ctrl._program.autodiff.tape import GradientTape
@@ -86,7 +86,9 @@ class ForwardAccumulator(Recorder):
             path.tensors(tangents),
         )
         with setting(recorders=self._watching[id(target)]):
-            return path.add_node(JVP, arguments, [target], tensors, [frozenset(range(len(tensors)))])[0]
+            return path.add_node(
+                JVP, arguments, [type_of_key(target)], tensors, [frozenset(range(len(tensors)))]
+            )[0]
 
 
 def _run_jvp(

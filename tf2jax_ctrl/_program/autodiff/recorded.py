@@ -11,16 +11,22 @@ from typing import Any
 
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import context, graph_being_recorded, setting
+from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.dtypes import DType, int32, int64
 from tf2jax_ctrl._core.kernel import Linearity, facts_of
 from tf2jax_ctrl._core.op import Application, Indices, Taped, depends_on
 from tf2jax_ctrl._core.registry import Effects, OpDef, register
+from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._graph import passes
+from tf2jax_ctrl._graph import passes, slices
 from tf2jax_ctrl._graph.builder import GraphBuilder, recording
 from tf2jax_ctrl._graph.node import STATEFUL, Node
-from tf2jax_ctrl._graph.tensors import GraphTensor, is_cell, is_flow
-from tf2jax_ctrl._ops.array import zeros_like
+from tf2jax_ctrl._graph.tensors import GraphTensor, Type, is_cell, is_flow
+from tf2jax_ctrl._ops.array import IndexedSlices, zeros_like
+from tf2jax_ctrl._ops.array import range as arange
+from tf2jax_ctrl._ops.math import cast
 from tf2jax_ctrl._program.autodiff.backprop import backpropagate, varying_inputs
+from tf2jax_ctrl._program.autodiff.sources import shape_now
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -42,9 +48,8 @@ class Path:
     ) -> None:
         self.varying, stopped = depends_on(nodes, sources, stops), set(map(id, stops))
         self.reached = set(map(id, targets))
-        self._links: list[
-            tuple[Taped, Indices, list[int]]
-        ] = []  # each node, and its inputs and outputs in use
+        # Each node, with its inputs and outputs that are in use.
+        self._links: list[tuple[Taped, Indices, list[int]]] = []
         for node in reversed(nodes):
             ids = enumerate(map(id, node.outputs))
             used = [j for j, key in ids if key in self.reached and key in self.varying and key not in stopped]
@@ -52,6 +57,7 @@ class Path:
                 self.reached.update(id(node.inputs[i]) for i in wrt)
                 self._links.append((node, wrt, used))
         self._links.reverse()
+        self.nodes = [node for node, _, _ in self._links]
 
     def tensors(self, given: Sequence[Tensor]) -> list[Tensor]:
         """The floats that a derivative along it may use: `given`, and its nodes' inputs and outputs."""
@@ -60,12 +66,15 @@ class Path:
         return list({id(x): x for x in floats}.values())
 
     def add_node(
-        self, op: OpDef, arguments: dict[str, Any], like: Sequence[Any], tensors: list[Tensor], reach: Any
+        self,
+        op: OpDef,
+        arguments: dict[str, Any],
+        types: Sequence[Type],
+        tensors: list[Tensor],
+        reach: Any,
+        effects: Effects = Effects.NONE,
     ) -> list[Tensor]:
-        """Appends the derivative.
-
-        Its outputs are `like` these, and have a derivative for `reach` among `tensors`.
-        """
+        """Appends the derivative, whose outputs have a derivative for `reach` among `tensors`."""
         nodes = [(node, wrt) for node, wrt, _ in self._links if isinstance(node, Node)]
         logs = [node.outputs[0]._frame.log_of(node, wrt) for node, wrt in nodes]
         eager = [
@@ -74,9 +83,7 @@ class Path:
             if isinstance(x, Application) and type(x.outputs[0]) is not GraphTensor
         ]
         arguments = {"logs": logs, **arguments, "eager": Eager(tuple(eager)) if eager else None}
-        types = [(x.owner.shape if isinstance(x, Cell) else x.shape, x.dtype) for x in like]
         # A custom gradient may print, draw or assign.
-        effects = Effects.NONE
         for each in passes.walk(node for node, _ in nodes):
             for subgraph in each.subgraphs if "grad_fn" in each.attrs else ():
                 effects |= passes.effects_of(subgraph.graph) & (STATEFUL | Effects.READS)
@@ -129,6 +136,10 @@ def applications_in(logs: Sequence[list[Application]], eager: Eager | None) -> l
     return sorted([*(eager.applications if eager else ()), *captures, *applications], key=lambda x: x.serial)
 
 
+def type_of_key(key: Any) -> Type:
+    return (key.owner if isinstance(key, Cell) else key).shape, key.dtype
+
+
 def zeros_for_key(key: Any) -> Tensor:
     with setting(recorders=()):
         return zeros_like(key.read() if isinstance(key, Cell) else key)
@@ -141,9 +152,20 @@ def _run_gradient(
     sources: list[Any],
     stops: list[Any],
     eager: Eager | None,
+    index_dtypes: Sequence[DType | None] | None = None,
 ) -> list[Tensor]:
-    gradients = backpropagate(applications_in(logs, eager), targets, seeds, sources, stops)
-    return [zeros_for_key(key) if gradient is None else gradient for gradient, key in zip(gradients, sources)]
+    """The values of each source's gradient, and then the indices of those that have an index dtype."""
+    tables = [key for key, dtype in zip(sources, index_dtypes or ()) if dtype]
+    gradients = backpropagate(applications_in(logs, eager), targets, seeds, sources, stops, tables)
+    values, indices = [], []
+    for gradient, key, dtype in zip(gradients, sources, index_dtypes or [None] * len(sources)):
+        whole = zeros_for_key(key) if gradient is None else gradient
+        if dtype and not isinstance(whole, IndexedSlices):  # the branch that ran has no gather
+            whole = whole[:0] if gradient is None else whole
+            whole = IndexedSlices(whole, arange(len(whole)))
+        values.append(whole.values if dtype else whole)
+        indices += [cast(whole.indices, dtype)] if dtype else []
+    return values + indices
 
 
 GRADIENT = register(OpDef("Gradient", _run_gradient))
@@ -155,10 +177,11 @@ def gradients_of(
     seeds: Sequence[Tensor],
     sources: Sequence[Any],
     stops: Sequence[Any] = (),
-) -> list[Tensor | None]:
-    """`backpropagate`, or the node of a graph that will."""
+    sparse: bool = False,
+) -> list[Any]:
+    """`backpropagate`, or the node of a graph that will. With `sparse`, some may be IndexedSlices."""
     if recording() is None:
-        return backpropagate(nodes, targets, seeds, sources, stops)
+        return backpropagate(nodes, targets, seeds, sources, stops, sources if sparse else ())
     path = Path(nodes, sources, targets, stops)
     wanted = list({id(x): x for x in sources if id(x) in path.reached and not is_flow(x)}.values())
     if not wanted:
@@ -166,12 +189,22 @@ def gradients_of(
     seeds = [seed for target, seed in zip(targets, seeds) if id(target) in path.varying]
     targets = [target for target in targets if id(target) in path.varying]
     stops = [x for x in stops if isinstance(x, Tensor | Cell)]
-    arguments, tensors = (
-        {"targets": targets, "seeds": seeds, "sources": wanted, "stops": stops},
-        path.tensors(seeds),
-    )
-    outputs = path.add_node(
-        GRADIENT, arguments, wanted, tensors, path.second_order_reach(tensors, targets, seeds, wanted)
-    )
+    arguments: dict[str, Any] = {"targets": targets, "seeds": seeds, "sources": wanted, "stops": stops}
+    tensors, types = path.tensors(seeds), list(map(type_of_key, wanted))
+    reach = path.second_order_reach(tensors, targets, seeds, wanted)
+    forms = slices.forms_of(path.nodes, targets) if sparse else {}
+    tables = {k: form for k, x in enumerate(wanted) if (form := forms.get(id(x)))}
+    if tables:
+        widths = {k: int64 if form.is_wide else int32 for k, form in tables.items()}
+        arguments["index_dtypes"] = tuple(map(widths.get, range(len(wanted))))
+        for k, dtype in widths.items():
+            types[k] = TensorShape([None]).concatenate(types[k][0][1:]), types[k][1]
+            types.append((TensorShape([None]), dtype))
+            reach.append(frozenset())
+    effects = Effects.HOST if any(form.by_branch for form in tables.values()) else Effects.NONE
+    outputs: list[Any] = path.add_node(GRADIENT, arguments, types, tensors, reach, effects)
+    for k, indices in zip(tables, outputs[len(wanted) :]):
+        dense_shape = shape_now(key.owner if isinstance(key := wanted[k], Cell) else key)
+        outputs[k] = IndexedSlices(outputs[k], indices, convert_to_tensor(dense_shape, int32))
     by_source = dict(zip(map(id, wanted), outputs))
     return [by_source.get(id(source)) for source in sources]

@@ -87,6 +87,8 @@ def derivative_for(what: str, value: Any, like: Any) -> Tensor:
         return array.broadcast_to(tensor, shape_now(like))
     if tensor.shape == like.shape:
         return tensor
+    if tensor.ndim > like.shape.rank and tensor.shape.num_elements() == like.shape.num_elements():
+        return apply(kernels.reshape, tensor, shape=tuple(like.shape))  # as a column for a vector
     if tensor.ndim > like.shape.rank or any(
         m not in (1, n) for m, n in zip(tensor.shape[::-1], like.shape[::-1])
     ):

@@ -88,7 +88,9 @@ def gradients(
     targets = [y for y, _ in pairs if y.dtype._differentiable]
     seeds = [derivative_for("An item of grad_ys", seed, y) for y, seed in pairs if y.dtype._differentiable]
     constants = [] if stop_gradients is None else [_key(t) for t in listed(stop_gradients)]
-    found = gradients_of(_history(targets), targets, seeds, [_key(x) for x in sources], constants)
+    found = gradients_of(
+        _history(targets), targets, seeds, [_key(x) for x in sources], constants, sparse=True
+    )
     return [zeros_for(x) if g is None and zeros else g for g, x in zip(found, sources)]
 
 
@@ -102,7 +104,7 @@ def hessians(
     """The Hessian of the sum of `ys` for each of `xs`, of shape `x.shape + x.shape`, inside `tf.function`."""
 
     def hessian(x: Any, slope: Any) -> Tensor:
-        slope = _key(slope)
+        slope = _key(convert_to_tensor(slope))
         nodes, key, shape = _history([slope]), _key(x), shape_now(slope)
 
         def lane(index: Tensor, _: Any) -> Tensor:

@@ -34,7 +34,6 @@ from tf2jax_ctrl._program.autodiff.sources import (
     wants_zeros,
     zeros_for,
 )
-from tf2jax_ctrl._program.autodiff.sparse import backpropagate_sparsely
 from tf2jax_ctrl._program.control import mapping
 from tf2jax_ctrl._program.control.running import Loop
 
@@ -118,13 +117,13 @@ class GradientTape(Recorder):
                 f"GradientTape.gradient: {len(given)} output_gradients for {len(targets)} targets."
             )
         pairs = [(t, seed) for t, seed in zip(targets, given) if t is not None and t.dtype._differentiable]
-        with self._spending(leaves, backpropagate_sparsely) as pull:
+        with self._spending(leaves, sparse=True) as pull:
             seeds = [derivative_for("An output gradient", seed, t) for t, seed in pairs]
             found = pull([self._key(t) for t, _ in pairs], seeds)
         return structure.unflatten(zeros_for(s) if g is None and zeros else g for g, s in zip(found, leaves))
 
     @contextlib.contextmanager
-    def _spending(self, sources: Sequence[Any], walk: Any = gradients_of) -> Iterator[Any]:
+    def _spending(self, sources: Sequence[Any], sparse: bool = False) -> Iterator[Any]:
         """Yields the map from targets and seeds to gradients. Success spends a plain tape."""
         if self._nodes is None:
             raise RuntimeError(
@@ -136,9 +135,8 @@ class GradientTape(Recorder):
         def pull(targets: Sequence[Any], seeds: Sequence[Tensor]) -> Any:
             # A target's gradient for itself needs no watching.
             own = set(map(id, targets))
-            return walk(
-                nodes, targets, seeds, [k if self._tracks(k) or id(k) in own else object() for k in keys]
-            )
+            watched = [k if self._tracks(k) or id(k) in own else object() for k in keys]
+            return gradients_of(nodes, targets, seeds, watched, sparse=sparse)
 
         self._warn_if_lost()
         with setting(recorders=tuple(r for r in context.recorders if r is not self or self._persistent)):

@@ -7,6 +7,8 @@ from typing import Any
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import AnyTensor
+from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array import ranges
 from tf2jax_ctrl._program.control.conditionals import cond
@@ -113,6 +115,23 @@ _ON_TENSORS: dict[Any, Callable[..., Any]] = {
     max: functools.partial(_extreme, math.maximum, math.reduce_max),
     min: functools.partial(_extreme, math.minimum, math.reduce_min),
 }
+
+
+def print_when_run(*values: Any, **options: Any) -> None:
+    """Python's `print`, on the values that tensors have each time the graph runs."""
+    places = [k for k, value in enumerate(values) if isinstance(value, Tensor)]
+
+    def show(*arrays: Any) -> list[Any]:
+        given = {
+            k: x.item().decode() if x.dtype.hasobject and not x.ndim else x[()]
+            for k, x in zip(places, arrays)
+        }
+        print(*(given.get(*each) for each in enumerate(values)), **options)
+        return []
+
+    on_host("print", show, [values[k] for k in places], [], stateful=True)
+
+
 BUILTINS: dict[Any, Any] = {
     builtin: functools.partial(_either, builtin, form) for builtin, form in _ON_TENSORS.items()
 }

@@ -17,7 +17,7 @@ from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._base._progress import ProgressBar
 from tf2jax_ctrl._core import checks, dtypes
 from tf2jax_ctrl._core.cells import Cell
-from tf2jax_ctrl._core.context import setting, tracing
+from tf2jax_ctrl._core.context import context, setting, tracing
 from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.structure import packing
@@ -155,9 +155,10 @@ def run_while(
     goes_on = test(flat.start) if verdict is None else verdict
     if not tracing():
         leaves, taken, most = flat.start, 0, int(limit)
-        while taken < most and goes_on:
-            leaves, taken = flat.step(leaves)[0], taken + 1
-            goes_on = test(leaves)
+        with setting(depth=context.depth + 1):
+            while taken < most and goes_on:
+                leaves, taken = flat.step(leaves)[0], taken + 1
+                goes_on = test(leaves)
         return [*flat.outputs(leaves), Tensor(np.asarray(taken, np.int32)), goes_on]
 
     def within_limits(leaves: Sequence[Any]) -> Tensor:

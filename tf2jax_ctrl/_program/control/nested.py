@@ -1,18 +1,17 @@
 """Records the nodes that hold graphs: loops, branches, lanes and calls."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from tf2jax_ctrl._core import kernels
 from tf2jax_ctrl._core.context import graph_being_recorded
 from tf2jax_ctrl._core.funnel import apply
-from tf2jax_ctrl._core.op import next_serial, reach_of
+from tf2jax_ctrl._core.op import reach_of
 from tf2jax_ctrl._core.registry import Effects, OpDef
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph import ops, passes
 from tf2jax_ctrl._graph.node import Subgraph
-from tf2jax_ctrl._graph.tensors import GraphTensor, Type, is_cell, is_flow
+from tf2jax_ctrl._graph.tensors import Type, is_cell, is_flow
 from tf2jax_ctrl._runtime.first_values import note_constants
 
 
@@ -59,38 +58,10 @@ def add_nested(
 def add_call(function: Subgraph, args: Sequence[Tensor] = ()) -> list[Any]:
     """Appends a call of a graph that has been recorded already, and gives its outputs."""
     graph, sources = function.graph, reaching_outputs(function, args)
-    if passes.row_lookups(graph):
-        return _inlined(function, args)
     arguments = {"function": function, "args": list(args)}
     outputs = add_nested(ops.CALL, arguments, types_of(graph.outputs), graph.name, sources, [function])
     is_plain = [x.op.op is ops.CONST and not x.dtype._differentiable for x in graph.outputs]
     return [Tensor(x._memo) if flag else output for output, x, flag in zip(outputs, graph.outputs, is_plain)]
-
-
-def _inlined(function: Subgraph, args: Sequence[Tensor]) -> list[Any]:
-    """Copies the nodes of a function that gathers from a Variable, which a tape must see."""
-    builder, graph = graph_being_recorded(), function.graph
-    given = map(builder.capture, (*map(passed_on, args), *function.captures))
-    values = dict(zip(map(id, (*graph.inputs, *graph.captures)), given))
-    for node in graph.nodes:
-        outputs = tuple(GraphTensor(builder, x._inferred, x.dtype) for x in node.outputs)
-        name, inputs = (
-            builder.graph.unique_name(f"{graph.name}/{node.name}"),
-            [values[id(x)] for x in node.inputs],
-        )
-        twin = dataclasses.replace(
-            node, name=name, inputs=tuple(inputs), outputs=outputs, serial=next_serial()
-        )
-        for old, new in zip(node.outputs, outputs):
-            vars(new).update(vars(old), _frame=builder, _op=twin)
-            values[id(old)] = new
-        if call := graph.kernel_calls.get(node.serial):
-            builder.graph.kernel_calls[twin.serial] = call
-        if logged := graph.logs.get(node.serial):
-            values[id(logged.value)] = builder.log_of(twin, logged.wrt)
-        builder.append(twin)
-    results = [values[id(x)] for x in graph.outputs]
-    return builder.add(ops.IDENTITY_N, {"inputs": results}, types_of(graph.outputs))
 
 
 def passed_on(tensor: Tensor) -> Tensor:

@@ -60,6 +60,10 @@ class Loop:
 
     def run(self, compiled: Callable[[], T], stepwise: Callable[[], T], always: bool = False) -> T:
         """Compiles the loop under a trace or `always`, unless its shapes forbid it."""
+        with setting(depth=context.depth + (self.strict or self.is_flat or always)):
+            return self._run(compiled, stepwise, always)
+
+    def _run(self, compiled: Callable[[], T], stepwise: Callable[[], T], always: bool) -> T:
         if self.observer:
             self.observer.start(self)
             if self.observer.op_by_op:

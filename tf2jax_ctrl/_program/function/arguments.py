@@ -54,6 +54,7 @@ class Signature:
         self._is_plain = not any(p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_ONLY) for p in parameters)
         is_open = any(p.kind is p.VAR_POSITIONAL for p in parameters)
         self._most = math.inf if is_open else len(self.names)
+        self._unspecified = [name for name in self.names[len(specs or ()) :] if name not in self._defaults]
 
     def spelled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         """The one spelling of a call: by position where that is possible, with defaults filled in."""
@@ -72,6 +73,10 @@ class Signature:
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         """That spelling, converted to the input signature."""
+        if self.specs is not None and self._unspecified:
+            raise TypeError(
+                f"{self.name}(): input_signature has no spec for {self._unspecified}. Add one for each."
+            )
         args, kwargs = self.spelled(args, kwargs)
         return (args, kwargs) if self.specs is None else (conform(self.name, self.specs, args), kwargs)
 

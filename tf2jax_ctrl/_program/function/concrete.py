@@ -4,11 +4,13 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from tf2jax_ctrl._base import _nest
+from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.structure import composites
 from tf2jax_ctrl._core.structure.specs import TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tracebacks import filtered
 from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._graph import passes
 from tf2jax_ctrl._program.function.arguments import Arguments, Signature, conform
 from tf2jax_ctrl._program.function.forms import CallForm, signature_of
 from tf2jax_ctrl._program.function.trace import Trace
@@ -37,6 +39,8 @@ class ConcreteFunction:
         try:
             given = self._structured(args, kwargs)
         except TypeError:
+            if (other := self._for_other_sizes(args, kwargs)) is not None:
+                return other(*args, **kwargs)
             if (given := self._flat(args, kwargs)) is None:
                 raise
         call = self._signature.split(*given)
@@ -60,6 +64,22 @@ class ConcreteFunction:
             if one != other:
                 raise TypeError(f"{self.name}() was made concrete for {x!r}, and cannot take {y!r}.")
         return given
+
+    def _for_other_sizes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "ConcreteFunction | None":
+        """Eager TensorFlow runs a graph on tensors of any size. Here those must give the very same nodes."""
+        specs, given = _nest.leaves(self.structured_input_signature), _nest.leaves((args, kwargs))
+        if context.in_function or self._function.input_signature is not None or len(specs) != len(given):
+            return None
+        pairs = [(spec, x) for spec, x in zip(specs, given) if spec is not x]
+        if kwargs or not all(
+            type(spec) is TensorSpec
+            and type(x) is Tensor
+            and (x.dtype, x.ndim) == (spec.dtype, spec.shape.rank)
+            for spec, x in pairs
+        ):
+            return None
+        other = self._function.get_concrete_function(*args)
+        return other if other is not self and passes.same_nodes(self.graph, other.graph) else None
 
     def _flat(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves, structure = composites.flatten(self.structured_input_signature)

@@ -11,7 +11,8 @@ from tf2jax_ctrl._core.context import context, setting
 class Feature(enum.Enum):
     """TensorFlow's optional conversions. `ASSERT_STATEMENTS`, or `ALL`, makes `assert` work on a tensor.
 
-    The others are hints.
+    `BUILTIN_FUNCTIONS`, or `ALL`, makes `print` show values each time the function runs. The others are
+    hints.
     """
 
     ALL = "ALL"

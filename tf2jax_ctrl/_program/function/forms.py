@@ -144,6 +144,7 @@ def signature_of(form: CallForm, given: Arguments, names: Sequence[str]) -> Argu
     def described(spec: Any, leaf: Any, name: str) -> Any:
         if spec is None:
             return leaf
-        return TensorSpec(spec.shape, spec.dtype, spec.name or name) if type(spec) is TensorSpec else spec
+        name = leaf.name if type(leaf) is TensorSpec and leaf.name else getattr(spec, "name", None) or name
+        return TensorSpec(spec.shape, spec.dtype, name) if type(spec) is TensorSpec else spec
 
     return form.structure.unflatten(map(described, form.specs, leaves, _names(form, names)))

@@ -12,7 +12,7 @@ import cachetools
 from tf2jax_ctrl._base import _config, _nest, _progress, _public
 from tf2jax_ctrl._base._errors import DynamicShapeError, NotCompilableError
 from tf2jax_ctrl._core.context import as_users_code, context, setting
-from tf2jax_ctrl._core.structure.specs import TypeSpec
+from tf2jax_ctrl._core.structure.specs import TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tracebacks import filtered, hide_own_frames
 from tf2jax_ctrl._graph import passes
 from tf2jax_ctrl._program.function import modes
@@ -122,9 +122,10 @@ class Function:
             args = self._specs
         given = self._signature.bind(args, kwargs)
         trace = self._trace_for(given, None, exact=True)
-        if trace.concrete is None:
-            trace.concrete = ConcreteFunction(self, trace, given)
-        return trace.concrete  # type: ignore[no-any-return]
+        names = tuple(x.name for x in _nest.leaves(given) if isinstance(x, TensorSpec))
+        if names not in trace.concrete:
+            trace.concrete[names] = ConcreteFunction(self, trace, given)
+        return trace.concrete[names]  # type: ignore[no-any-return]
 
     def _compiles_whole(self, args: Any, kwargs: Any) -> bool:
         call = self._signature.split(args, kwargs)

@@ -24,8 +24,9 @@ from tf2jax_ctrl._program.control.tensor_array import TensorArray
 from tf2jax_ctrl._program.function.arguments import Arguments, is_value
 from tf2jax_ctrl._program.function.forms import CallForm, Placeholders
 from tf2jax_ctrl._program.function.reachable import ids_within_reach
+from tf2jax_ctrl._program.function.unrecorded import as_results
 from tf2jax_ctrl._runtime.executor import Executor
-from tf2jax_ctrl._runtime.interpreter import Log, Program, fresh_copies
+from tf2jax_ctrl._runtime.interpreter import Log, Program
 from tf2jax_ctrl._runtime.segments import GraphBreak, Segment
 
 if TYPE_CHECKING:
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
 class Trace:
     """Records `fn` when it is made. A call gives it the values of other arguments of the same form."""
 
-    concrete: Any = None  # what `get_concrete_function` has made of it
     compile_on_first_call = True  # of each segment that has static shapes
 
     def __init__(
@@ -53,6 +53,7 @@ class Trace:
         function = builder.record(run)
         self.graph, self.captures, self.form = function.graph, function.captures, form
         self.lifts_variables, self._closed = builder.lifts_variables, builder.closed
+        self.concrete: dict[Any, Any] = {}  # what `get_concrete_function` has made of it, by the specs' names
         self._is_single = self.layout == packing.Layout(_nest.LEAF, (packing.TENSOR,))
         # The tensors of graphs or traces around it, which it is of no use without.
         self.borrowed = [x for x in self.captures if isinstance(x, Tensor) and x._traced]
@@ -151,7 +152,7 @@ class Trace:
         if is_taped:
             results = self._zero_filler(results, [*args, *captures], log)
         # A result may be an argument, or another result. To a tape each is a tensor of its own.
-        return results if context.graph else fresh_copies(results)
+        return results if context.graph else as_results(results)
 
     def _as_one_segment(self, args: Sequence[Any], captures: Sequence[Any]) -> list[Any]:
         """Under the user's own `jax.jit` there is no host to go back to."""

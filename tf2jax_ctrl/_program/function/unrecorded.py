@@ -16,6 +16,12 @@ from tf2jax_ctrl._runtime.interpreter import Program, fresh_copies
 Python = Callable[..., Any]  # of the arguments, the keyword arguments, and whether shapes may be loose
 
 
+def as_results(values: Any) -> Any:
+    """A new tensor for each of floats. As in TensorFlow, a gradient that comes into a function is dense."""
+    with setting(depth=context.depth + 1):
+        return distinct(values)
+
+
 def run_python(
     python: Python, call: Call, loose_shapes: bool, asks: MutableMapping[Hashable, bool], may_ask: bool
 ) -> Any:
@@ -24,7 +30,7 @@ def run_python(
     def run() -> Any:
         args, kwargs = call.arguments(call.values if context.graph else fresh_copies(call.values))
         result = packing.to_tensors(python(args, kwargs, loose_shapes))
-        return result if context.graph else distinct(result)
+        return result if context.graph else as_results(result)
 
     if context.trace is not None:
         return run()

@@ -55,7 +55,9 @@ def _when_run(action: Callable[..., None], tensors: list[Tensor]) -> None:
     if not tracing():
         return if_live(True, *values)
     jax = runtime().jax
-    jax.debug.callback(if_live, calculus().gate.current(), *jax.lax.stop_gradient(values), ordered=True)
+    runtime().callbacks.debug(
+        if_live, calculus().gate.current(), *jax.lax.stop_gradient(values), ordered=True
+    )
 
 
 def first_difference(found: Steps, wanted: Steps, differ: Callable[[Any, Any], str | None]) -> str | None:

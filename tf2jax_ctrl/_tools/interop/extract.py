@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tf2jax_ctrl._base import _config, _nest
+from tf2jax_ctrl._core import ownership
 from tf2jax_ctrl._core.cells import LOCK, Cell, dry_run
 from tf2jax_ctrl._core.checks import FAILURE
 from tf2jax_ctrl._core.context import context, runtime, setting
@@ -15,7 +16,7 @@ from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._ops.random.state import is_keyed, state_from_key
 from tf2jax_ctrl._program.control.running import stage_nest
 from tf2jax_ctrl._program.function.modes import call_in_graph
-from tf2jax_ctrl._tools.interop.functions import as_array, with_tensors
+from tf2jax_ctrl._tools.interop.functions import as_array, checked_at_the_end, with_tensors
 
 Values = dict[Cell, Any]
 
@@ -61,10 +62,13 @@ def extract(fn: Callable[..., Any], variables: Any = None) -> tuple[Callable[...
                 )
             return result
 
-        result, values = (_on_jax if _config.on_jax() else _on_numpy)(run, values, key)
-        return _nest.map_leaves(
-            as_array, (result, structure.unflatten(Tensor(values[v._cell]) for v in leaves))
-        )
+        def on_arrays() -> Any:
+            result, after = (runtime().wide(_on_jax) if _config.on_jax() else _on_numpy)(run, values, key)
+            return _nest.map_leaves(
+                as_array, (result, structure.unflatten(Tensor(after[v._cell]) for v in leaves))
+            )
+
+        return checked_at_the_end(on_arrays, list(values.values()))  # type: ignore[no-any-return]
 
     with setting(recorders=()):
         return apply, structure.unflatten(_own(v._cell.value) for v in leaves)
@@ -72,7 +76,7 @@ def extract(fn: Callable[..., Any], variables: Any = None) -> tuple[Callable[...
 
 def _own(array: Any) -> Any:
     """A copy, which the caller may donate to JAX."""
-    return runtime().jnp.array(array) if _config.on_jax() else array.copy()
+    return ownership.copy(array, _config.on_jax())
 
 
 def _checked(path: str, variable: Variable, array: Any) -> Any:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,14 @@ import numpy as np
 import tf2jax_ctrl.tf  # noqa: F401 (it gives tensors their operators)
 from tf2jax_ctrl._base import _config, _nest
 from tf2jax_ctrl._base._errors import DynamicShapeError
+from tf2jax_ctrl._core.checks import raise_if_failed
 from tf2jax_ctrl._core.context import as_users_code, context, runtime, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import BY_NUMPY
 from tf2jax_ctrl._core.funnel import call
 from tf2jax_ctrl._core.op import Flat, Indices, Op, Pullback, calculus
 from tf2jax_ctrl._core.operand import AnyTensor
-from tf2jax_ctrl._core.registry import (
-    operation,
-)
+from tf2jax_ctrl._core.registry import operation
 from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, release
@@ -42,13 +41,31 @@ def as_array(leaf: Any) -> Any:
     return runtime().to_jax(value) if _config.on_jax() else np.array(value)
 
 
+def checked_at_the_end(call: Callable[[], Any], unchanged: Sequence[Any] = ()) -> Any:
+    """The nest of arrays that `call` gives.
+
+    Under the user's `jax.jit`, a failed check spoils all that are new.
+    """
+    if not (_config.on_jax() and runtime().transforming()):
+        return call()
+    failures: list[Any] = []
+    with setting(failures=(runtime().trace_state(), failures)):
+        result = call()
+    if not failures:
+        return result
+    (leaves, structure), alarm, old = _nest.flatten(result), runtime().alarm, set(map(id, unchanged))
+    new = {k: x for k, x in enumerate(leaves) if is_array(x) and id(x) not in old}
+    new = dict(zip(new, alarm.guarded(alarm.first_of(failures), list(new.values()), raise_if_failed)))
+    return structure.unflatten(new.get(*each) for each in enumerate(leaves))
+
+
 def as_jax(fn: Callable[..., Any]) -> Callable[..., Any]:
     """`fn`, taking and returning arrays where it takes and returns tensors, for `jax.grad` and the like."""
 
     @functools.wraps(fn, updated=())
     def on_arrays(*args: Any, **kwargs: Any) -> Any:
         args, kwargs = with_tensors((args, kwargs))
-        return _nest.map_leaves(as_array, fn(*args, **kwargs))
+        return checked_at_the_end(lambda: _nest.map_leaves(as_array, fn(*args, **kwargs)))
 
     return on_arrays
 
@@ -140,7 +157,7 @@ def _once(name: str, run: Callable[[Flat], Flat], tensors: list[Tensor]) -> list
             return run(values)
 
     try:
-        traced = jax.make_jaxpr(staged)(
+        traced = runtime().wide(jax.make_jaxpr(staged))(
             [jax.ShapeDtypeStruct(t._value.shape, t._value.dtype) for t in tensors]
         )
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):

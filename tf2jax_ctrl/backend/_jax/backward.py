@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tf2jax_ctrl.backend._jax import arrays, transforms
+from tf2jax_ctrl.backend._jax import alarm, arrays, transforms
 from tf2jax_ctrl.backend._jax.arrays import fill, pick, present, split
 from tf2jax_ctrl.backend._jax.checkpoints import Schedule
 from tf2jax_ctrl.backend._jax.computations import Computation, trace
@@ -142,8 +142,17 @@ class Backward:
 
 
 def spoil(too_long: Array, values: Flat) -> Flat:
-    """`values` and all their derivatives, or NaN if the loop was too long for them to be right."""
-    return [value * jnp.where(too_long, jnp.nan, 1).astype(value.dtype) for value in values]
+    """`values`, or an error if the loop was too long for them to be right."""
+    failure = jnp.stack([too_long, too_long]).astype(jnp.int32)
+    return alarm.guarded(failure, values, _refuse) if values else values
+
+
+def _refuse(failure: Array) -> None:
+    if failure[0] > 0:
+        raise NotImplementedError(
+            f"A gradient can be differentiated through at most {CEILING:,} iterations of a while loop. Split "
+            "the loop in two, or use a scan."
+        )
 
 
 def _scan_lengths(most: int | None, state_bytes: int) -> list[int]:

@@ -5,7 +5,6 @@ value is compared by identity, so a doubt costs a compile and never gives the wr
 backend compiles is an entry here, and the entry that has gone unused for longest makes way for a new one.
 """
 
-import collections
 import functools
 import hashlib
 import os
@@ -13,6 +12,7 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
+import cachetools
 import jax
 import numpy as np
 from jax.extend import core
@@ -26,7 +26,7 @@ T = TypeVar("T")
 CAPACITY = 512  # a while loop takes two: what is known of it, and its code
 _SMALL = 256  # NumPy constants with more elements than this are known by identity and a digest
 
-_entries: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
+_entries: cachetools.LRUCache[Hashable, Any] = cachetools.LRUCache(CAPACITY)
 _lock = threading.Lock()
 
 with jax.core.eval_context():
@@ -48,14 +48,10 @@ def lowering(
     key = (build, options, *(_structure(computation.jaxpr, traced) for computation in computations))
     with _lock:
         if (found := _entries.get(key)) is not None:
-            _entries.move_to_end(key)
             return found
     built = build(*computations, *options)
     with _lock:
-        built = _entries.setdefault(key, built)
-        if len(_entries) > CAPACITY:
-            _entries.popitem(last=False)
-    return built
+        return _entries.setdefault(key, built)  # type: ignore[no-any-return]
 
 
 def is_traced(args: Sequence[Array]) -> bool:

@@ -21,7 +21,7 @@ Jaxpr = Any
 WHILE, SCAN, COND = "while", "scan", "cond"
 ADD, SUB, AND, MAX, MIN, SELECT = "add", "sub", "and", "max", "min", "select_n"
 UPDATE_SLICE = "dynamic_update_slice"  # its operands are the array, the update and then the starts
-SHARD_MAP, CUSTOM_VJP = "shard_map", "custom_vjp_call"
+SHARD_MAP, VARY, CUSTOM_VJP = "shard_map", "pvary", "custom_vjp_call"
 ROUTINE = "tf2jax_ctrl"
 SCATTERS = frozenset(["scatter", "scatter-add", "scatter-sub", "scatter-mul", "scatter-min", "scatter-max"])
 WRITES = SCATTERS | {UPDATE_SLICE}  # the result is the first operand, but for some of its elements
@@ -83,7 +83,7 @@ HARMLESS = frozenset(
     """.split()  # noqa: SIM905
 )
 _OWN_HARMLESS = frozenset(
-    [ROUTINE, "any_lane", "idle_lane", "borrow_lane", "scale_tangent", "dense_convolution"]
+    [ROUTINE, "any_lane", "idle_lane", "borrow_lane", "scale_tangent", "dense_convolution", "retype"]
 )
 
 
@@ -159,6 +159,22 @@ def _parts_of_write(eqn: Equation) -> tuple[Any, list[Any]]:
 
 def write_size(eqn: Equation) -> int:
     return _parts_of_write(eqn)[0].aval.size
+
+
+def run_alone(jaxpr: Jaxpr, eqn: Equation, operands: Sequence[Any]) -> list[Any]:
+    """The results of one of a jaxpr's equations."""
+    inputs = [core.Var(atom.aval) for atom in eqn.invars]
+    eqns = [eqn.replace(invars=inputs)]
+    alone = jaxpr.replace(constvars=[], invars=inputs, outvars=eqn.outvars, eqns=eqns, effects=eqn.effects)
+    return list(jax.core.eval_jaxpr(alone, [], *operands))
+
+
+def runs_on_one_device_here(lowering: Any) -> bool:
+    """Whether the code that is being lowered is for one device, and not for an export."""
+    module = lowering.module_context
+    return (
+        not module.lowering_parameters.for_export and getattr(module.axis_context, "num_devices", None) == 1
+    )
 
 
 def define_batching(primitive: core.Primitive, rule: Callable[..., Any]) -> None:

@@ -20,7 +20,7 @@ from tf2jax_ctrl._base._progress import ProgressBar
 from tf2jax_ctrl._base._progress.bar import Caption
 from tf2jax_ctrl._base._progress.display import Display
 from tf2jax_ctrl._base._progress.renderers import Style
-from tf2jax_ctrl.backend._jax import devices, gate
+from tf2jax_ctrl.backend._jax import callbacks, devices, gate
 from tf2jax_ctrl.backend._protocol import Array
 
 
@@ -97,9 +97,9 @@ def _send(receive: Callable[..., int], setup: _Setup, header: _Header, values: l
     def send(packed: Array, values: list, results: list) -> Array:
         if receive is _close:
             # The one effect, which keeps the chain of pure callbacks before it alive.
-            jax.debug.callback(on_host, packed, values)
+            callbacks.debug(on_host, packed, values)
             return jnp.int32(0)
-        return jax.pure_callback(on_host, jax.ShapeDtypeStruct((), jnp.int32), packed, values)
+        return callbacks.pure(on_host, jax.ShapeDtypeStruct((), jnp.int32), packed, values)
 
     @send.def_vmap
     def send_lanes(size: int, batched: list, *args: Any) -> tuple[Array, bool]:
