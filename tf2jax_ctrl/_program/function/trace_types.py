@@ -3,10 +3,11 @@
 import abc
 import inspect
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._core.structure.specs import TypeSpec
+from tf2jax_ctrl._core.structure.variables import VariableSpec
 
 
 class TraceType(abc.ABC):
@@ -39,6 +40,8 @@ def trace_type_of(value: Any) -> TraceType | None:
     if not hasattr(type(value), "__tf_tracing_type__"):
         return None
     declared = value.__tf_tracing_type__(None)
+    if isinstance(declared, VariableSpec):  # with no placeholder of its own, it is a Variable like any other
+        return cast(TraceType, declared) if hasattr(declared, "placeholder_value") else None
     if not isinstance(declared, TraceType) or declared.to_tensors(value):
         raise TypeError(
             f"{type(value).__name__}.__tf_tracing_type__ must give a TraceType with no tensors, not "
