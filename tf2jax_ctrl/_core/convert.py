@@ -200,7 +200,10 @@ def _from_sequence(value: Any, dtype: DType | None, required: bool) -> Tensor:
 
 def _pack(value: Any, dtype: DType, cast: bool) -> Tensor:
     if isinstance(value, list | tuple) and value:
-        return apply(kernels.stack, *(_pack(item, dtype, cast) for item in value))
+        first, *rest = (_pack(item, dtype, cast) for item in value)
+        if not rest and first.shape.is_fully_defined() and first.ndim > 1:  # `[weights]` needs no copy
+            return apply(kernels.reshape, first, shape=(1, *first.shape))
+        return apply(kernels.stack, first, *rest)
     if not _is_tensor_like(value):
         return convert_to_tensor(value, dtype)
     tensor = convert_to_tensor(value)
