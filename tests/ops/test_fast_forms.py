@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tf2jax_ctrl import as_jax
+from tests.ops import table
+from tf2jax_ctrl import as_jax, use_backend
+from tf2jax_ctrl._core import blas
 from tf2jax_ctrl._ops.nn import _xla
 from tf2jax_ctrl._ops.nn.sliding import Slide
 from tf2jax_ctrl._ops.random import samplers
@@ -119,3 +121,75 @@ def test_retrying_in_batches_gives_each_element_its_own_first_accepted_attempt(t
         assert_array_equal(
             samplers._first_accepted(xp, attempt, xp.asarray(needed < 3), xp.asarray(needed)), expected
         )
+
+
+# One row of the op table for each compiled form that has derivatives of its own.
+ROWS = {row.text: row for row in table.rows("fast_forms")}
+DIFFERENTIATED = [
+    "nn.conv2d(r2x5x4x3, r1x1x3x2, 2, 'VALID')",
+    "nn.conv2d_transpose(r2x3x3x2, r3x4x3x2, [2, 6, 5, 3], 2)",
+    "nn.conv3d_transpose(r2x2x2x2x2, r3x2x2x3x2, [2, 4, 3, 2, 3], [2, 2, 1])",
+    "nn.depthwise_conv2d(r2x5x16x16, r3x3x16x1, [1, 2, 2, 1], 'SAME')",
+    "nn.max_pool2d(r2x7x6x2, 3, 2, 'SAME')",
+]
+
+
+@pytest.mark.jax_only
+@pytest.mark.parametrize("text", DIFFERENTIATED)
+def test_compiled_form_has_the_second_derivatives_of_the_rules_in_both_modes_and_in_lanes(tf, text):
+    row = ROWS[text]
+    lanes = [np.stack([x, np.cos(x)]).astype(float) for x in row.inputs.values()]
+
+    def loss(*xs):
+        return tf.reduce_sum(tf.sin(row.values(tf, xs)[0]))
+
+    def by_the_rules(*arrays):
+        xs = list(map(tf.constant, arrays))
+        with tf.GradientTape() as outer:
+            outer.watch(xs)
+            with tf.GradientTape() as inner:
+                inner.watch(xs)
+                y = loss(*xs)
+            first = inner.gradient(y, xs)
+        return [x.numpy() for x in outer.gradient(first, xs, xs)]
+
+    def in_both_modes(*xs):
+        gradient = jax.grad(as_jax(loss), tuple(range(len(xs))))
+        return jax.jvp(gradient, xs, xs)[1], jax.vjp(gradient, *xs)[1](xs)
+
+    with use_backend("numpy"):
+        expected = [np.stack(each) for each in zip(*map(by_the_rules, *lanes))]
+    for products in jax.jit(jax.vmap(in_both_modes))(*lanes):
+        for product, wanted in zip(products, expected, strict=True):
+            assert_allclose(product, wanted, 1e-8, 1e-8)
+
+
+def test_max_pool_gives_a_nan_its_gradient_and_padding_none(tf):
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.nn.max_pool1d(x, 3, 2, "SAME")
+        return y[0, :, 0], tape.gradient(y, x)[0, :, 0]
+
+    x = tf.constant([-np.inf, -np.inf, 1, np.nan, 2])[None, :, None]
+    for largest, slopes in (gradient(x), tf.function(gradient)(x)):
+        assert_array_equal(largest, [-np.inf, np.nan, np.nan])
+        assert_array_equal(slopes, [1, 0, 0, 2, 0])
+
+
+def test_blas_has_one_thread_only_inside_a_small_kernel():
+    if not (exchange := blas._exchanger("numpy.linalg._umath_linalg")):
+        pytest.skip("NumPy is not linked to OpenBLAS")
+
+    @blas.uses_blas
+    def threads(xp, x, fails=False):
+        exchange(count := exchange(1))
+        return 1 / 0 if fails else count
+
+    small, large, before = np.ones((100, 100)), np.ones((600, 600)), exchange(2)
+    try:
+        assert (threads(np, small), threads(np, large)) == (1, 2)
+        with pytest.raises(ZeroDivisionError):
+            threads(np, small, fails=True)
+    finally:
+        assert exchange(before) == 2

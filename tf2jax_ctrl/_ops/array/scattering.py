@@ -20,6 +20,7 @@ from tf2jax_ctrl._ops.array.arguments import Shape, convert_all, dims_of, index_
 from tf2jax_ctrl._ops.array.creation import zeros
 from tf2jax_ctrl._ops.array.gathering import gather, locate
 from tf2jax_ctrl._ops.array.joining import concat
+from tf2jax_ctrl._ops.array.sorting import stable_order
 
 _UFUNCS = {
     "add": np.add,
@@ -29,6 +30,7 @@ _UFUNCS = {
     "min": np.minimum,
     "max": np.maximum,
 }
+_NARROWEST_ROW, _LEAST_IN_A_ROUND = 8, 2048  # elements, below which `ufunc.at` is the quicker
 
 
 @per_backend
@@ -45,9 +47,36 @@ def _merge(table: Array, rows: Array, updates: Array, how: str) -> None:
         rows, updates = rows[kept], updates[kept]
     if how == "set":
         table[rows] = updates
-    else:  # `at` is several times as quick on a vector
-        places = rows if width == 1 else (rows.astype(np.intp)[:, None] * width + np.arange(width)).ravel()
-        _UFUNCS[how].at(table.reshape(-1), places, updates.ravel())
+        return
+    if width >= _NARROWEST_ROW and updates.size >= 16 * _LEAST_IN_A_ROUND:
+        left = _merge_in_rounds(table, rows, updates, _UFUNCS[how])
+        rows, updates = rows[left], updates[left]
+    # `at` is several times as quick on a vector.
+    places = rows if width == 1 else (rows.astype(np.intp)[:, None] * width + np.arange(width)).ravel()
+    _UFUNCS[how].at(table.reshape(-1), places, updates.ravel())
+
+
+def _merge_in_rounds(table: Array, rows: Array, updates: Array, ufunc: np.ufunc) -> Array:
+    """Merges the first update of every row at once, then the second, and so on, which keeps their order.
+
+    It stops when few rows have any more, and returns the numbers of the updates that are left.
+    """
+    rows = np.where(rows < 0, rows.astype(np.intp) + len(table), rows) if rows.min() < 0 else rows
+    order = stable_order(np, rows.astype(np.int32) if len(table) < 2**31 else rows, 0)
+    starts = np.flatnonzero(np.diff(rows[order].astype(np.intp), prepend=-1))
+    counts = np.diff(starts, append=len(rows))
+    busiest = np.argsort(-counts)
+    starts, counts = starts[busiest], counts[busiest]
+    targets, is_left = rows[order[starts]], np.ones(len(rows), bool)
+    merged = table.take(targets, 0)
+    for turn, active in enumerate(np.searchsorted(-counts, -np.arange(counts[0]))):
+        if active * table.shape[1] < _LEAST_IN_A_ROUND:
+            break
+        chosen = order[starts[:active] + turn]
+        ufunc(merged[:active], updates.take(chosen, 0), out=merged[:active])
+        is_left[chosen] = False
+    table[targets] = merged
+    return np.flatnonzero(is_left)
 
 
 @_combine.on_jax

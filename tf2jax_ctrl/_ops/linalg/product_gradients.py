@@ -35,10 +35,12 @@ def _left(g: Tensor, z: Tensor, a: Tensor, b: Tensor, *, left: Side, right: Side
 
 def _right(g: Tensor, z: Tensor, a: Tensor, b: Tensor, *, left: Side, right: Side) -> Tensor:
     a = _other(a, left)
-    if b.ndim == 2 < a.ndim and not any(left) and a._value.size and g._value.size:
+    is_shared = a.ndim > 2 and all(size == 1 for size in dims_of(b)[:-2])
+    if is_shared and not any(left) and a._value.size and g._value.size:
         # One product sums over the batch too.
         a, g = (reshaped(x, (x._value.size // dims_of(x)[-1], dims_of(x)[-1])) for x in (a, g))
     found = _times(g, a, True, any(left)) if any(right) else _times(a, g, not any(left), False)
+    found = reshaped(found, dims_of(b)) if found.ndim == 2 else found
     return math.conj(found) if right[1] else found
 
 

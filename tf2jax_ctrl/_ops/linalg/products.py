@@ -1,6 +1,7 @@
 """Products of matrices and tensors."""
 
 import functools
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -29,10 +30,23 @@ def _oriented(xp: Namespace, x: Array, transpose: bool, adjoint: bool) -> Array:
     return hermitian_transpose(xp, x) if adjoint else x.mT if transpose else x
 
 
+def _unbatched(x: Array) -> Array:
+    return x.reshape(x.shape[-2:]) if math.prod(x.shape[:-2]) == 1 else x
+
+
 @kernel(cost=1, linear=Linearity.EACH)
 @single_precision
 def _matmul(xp: Namespace, a: Array, b: Array, *, left: tuple[bool, bool], right: tuple[bool, bool]) -> Array:
-    return xp.matmul(_oriented(xp, a, *left), _oriented(xp, b, *right))
+    if a.ndim == b.ndim == 2:
+        return xp.matmul(_oriented(xp, a, *left), _oriented(xp, b, *right))
+    # XLA copies a batch of one matrix to transpose it, and NumPy multiplies a batch matrix by matrix.
+    rank = max(a.ndim, b.ndim)
+    a, b = _oriented(xp, _unbatched(a), *left), _oriented(xp, _unbatched(b), *right)
+    if xp is np and b.ndim == 2 and a.flags.c_contiguous:
+        product = (a.reshape(math.prod(a.shape[:-1]), a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[-1])
+    else:
+        product = xp.matmul(a, b)
+    return product.reshape((1,) * (rank - product.ndim) + product.shape)
 
 
 def _orientation(op: str, side: str, transpose: bool, adjoint: bool) -> tuple[bool, bool]:

@@ -1,6 +1,7 @@
 """Linear systems, inverses and least squares."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -41,6 +42,7 @@ from tf2jax_ctrl._ops.shape_rules import (
 )
 
 Arrays = Sequence[Array]
+_SMALL_SYSTEM = 2048  # multiplications, which take about as long as a call of BLAS from Python
 
 
 def _system(op: str, matrix: TensorLike, rhs: TensorLike, square: bool = True) -> tuple[Tensor, Tensor]:
@@ -111,8 +113,22 @@ def inv(input: TensorLike, adjoint: bool = False, name: str | None = None) -> Te
     return _if_invertible("inv", _inv, square_matrix("inv", input), adjoint=bool(adjoint))[0]
 
 
+def _substitute_across_batch(a: Array, b: Array, lower: bool) -> Array:
+    """Substitution on NumPy, with each step taken in all the systems at once."""
+    size = a.shape[-1]
+    a, x = (np.moveaxis(y, (-2, -1), (0, 1)).copy() for y in (a, b))
+    for i in range(size) if lower else reversed(range(size)):
+        rest = slice(i + 1, None) if lower else slice(i)
+        x[i] /= a[i, i]
+        x[rest] -= a[rest, i, None] * x[i]
+    return np.moveaxis(x, (0, 1), (-2, -1))
+
+
 @per_backend
 def _substitute(xp: Namespace, a: Array, b: Array, lower: bool, adjoint: bool) -> Array:
+    size, columns = b.shape[-2:]
+    if math.prod(b.shape[:-2]) > 2 * size and size * size * columns <= _SMALL_SYSTEM:
+        return _substitute_across_batch(hermitian_transpose(xp, a) if adjoint else a, b, lower != adjoint)
     # BLAS, since LAPACK stops at a zero on the diagonal where TensorFlow divides by it.
     trsm = scipy(xp, "linalg").get_blas_funcs("trsm", [a])
     return each_matrix(lambda a, b: trsm(1, a, b, lower=lower, trans_a=2 * adjoint), a, b)
@@ -132,6 +148,11 @@ def _broadcast_batches(xp: Namespace, *matrices: Array) -> Arrays:
 
 @single_precision
 def _triangular_solve(xp: Namespace, a: Array, b: Array, *, lower: bool, adjoint: bool = False) -> Array:
+    if math.prod(a.shape[:-2]) == 1 and math.prod(b.shape[:-2]) > 1:  # one system, with many columns
+        rows = xp.moveaxis(b, -2, 0)
+        columns = rows.reshape(len(rows), math.prod(rows.shape[1:]))
+        x = _substitute(xp, a.reshape(a.shape[-2:]), columns, lower, adjoint)
+        return xp.moveaxis(x.reshape(rows.shape), 0, -2).reshape((1,) * (a.ndim - b.ndim) + b.shape)
     return _substitute(xp, *_broadcast_batches(xp, a, b), lower, adjoint)
 
 

@@ -31,6 +31,8 @@ from tf2jax_ctrl._ops.shape_rules import (
     packed,
 )
 
+_WORTH_PARTITIONING = 1024  # elements
+
 
 def _position(xp: Namespace, x: Array, *, axis: int, largest: bool, dtype: DType) -> Array:
     if not is_exact(x):  # TensorFlow passes over NaN, which NumPy and JAX would pick
@@ -73,13 +75,34 @@ class ApproxTopK(NamedTuple):
     indices: Tensor
 
 
+def _best_by_sorting(keys: Array, k: int) -> Array:
+    """On NumPy, the places of each row's `k` largest keys. NaN is the largest, and of equals the first."""
+    if is_exact(keys):
+        return stable_order(np, ~keys, keys.ndim - 1)[..., :k]
+    return keys.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")[..., ::-1][..., :k]
+
+
+def _best_by_partition(keys: Array, k: int) -> Array:
+    """The same, sorting only the keys that reach each row's k-th largest."""
+    rows = keys.reshape(-1, keys.shape[-1])
+    least = np.partition(rows, -k)[:, -k, None]
+    row, column = np.divmod(np.flatnonzero(~(rows < least)), rows.shape[1])
+    counts = np.bincount(row)
+    # Ties make some rows longer. The others end in copies of `least`, which lose to the keys before them.
+    is_real = np.arange(counts.max()) < counts[:, None]
+    candidates, columns = least.repeat(is_real.shape[1], 1), np.zeros(is_real.shape, np.intp)
+    candidates[is_real], columns[is_real] = rows[row, column], column
+    return np.take_along_axis(columns, _best_by_sorting(candidates, k), 1).reshape(*keys.shape[:-1], k)
+
+
 def _top_k(xp: Namespace, x: Array, *, k: int, axis: int, largest: bool, dtype: DType) -> tuple[Array, Array]:
     keys = xp.moveaxis(stop_gradient(xp, x if largest else -x), axis, -1)
     keys = keys.astype(np.float32) if is_half(keys) else keys
-    if is_exact(keys):  # XLA's own top_k is quick for float32 alone
+    if xp is np:
+        drops_most = k and keys.size > _WORTH_PARTITIONING and 4 * k <= keys.shape[-1]
+        indices = (_best_by_partition if drops_most else _best_by_sorting)(keys, k)
+    elif is_exact(keys):  # XLA's own top_k is quick for float32 alone
         indices = stable_order(xp, ~keys, keys.ndim - 1)[..., :k]
-    elif xp is np:
-        indices = keys.shape[-1] - 1 - np.argsort(keys[..., ::-1], kind="stable")[..., ::-1][..., :k]
     else:
         # XLA orders by the bits, which would put 0.0 before -0.0 and a NaN at either end.
         indices = lax().top_k(xp.where(xp.isnan(keys), np.nan, zero_where(xp, keys == 0, keys)), k)[1]

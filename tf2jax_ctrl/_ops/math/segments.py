@@ -44,7 +44,7 @@ def _merge(xp: Namespace, x: Array, ids: Array, count: int, how: str, start: Arr
     return scatter(xp, blank, xp.where(ids < 0, count, ids), x, depth=1, how=how)
 
 
-@kernel(cost=4)
+@kernel(cost=8)
 @widened
 def segment_total(xp: Namespace, x: Array, ids: Array, *, count: int) -> Array:
     return _merge(xp, x, ids, count, "add", 0)
@@ -56,7 +56,7 @@ def _sizes(xp: Namespace, x: Array, ids: Array, count: int) -> Array:
     return sizes.reshape(count, *[1] * (x.ndim - ids.ndim))
 
 
-@kernel(cost=4, linear=Linearity.JOINT)
+@kernel(cost=8, linear=Linearity.JOINT)
 @widened
 def _mean(xp: Namespace, x: Array, ids: Array, *, count: int) -> Array:
     total, sizes = segment_total(xp, x, ids, count=count), xp.maximum(_sizes(xp, x, ids, count), 1)

@@ -33,29 +33,28 @@ from tf2jax_ctrl._ops.shape_rules import (
 _DTYPES = FLOAT | {"int32"}
 
 
+def _on_jax() -> Any:
+    return importlib.import_module("tf2jax_ctrl._ops.nn._xla")
+
+
 @per_backend
-def _correlate(xp: Namespace, x: Array, filters: Array, slide: Slide, spread: Shape) -> Array:
-    """`spread` moves the elements of `x` so far apart first. Negative padding crops."""
-    if max(spread) > 1:
-        sizes = [(n - 1) * step + 1 for n, step in zip(x.shape[1:], spread)]
-        x, given = np.zeros((len(x), *sizes, x.shape[-1]), x.dtype), x
-        x[:, *(slice(None, None, step) for step in spread)] = given
-    x = slide._replace(pads=tuple((max(low, 0), max(high, 0)) for low, high in slide.pads)).padded(np, x, 0)
-    x = x[:, *(slice(max(-low, 0), min(high, 0) or None) for low, high in slide.pads)]
-    patches = slide._replace(pads=((0, 0),) * len(spread)).patches(np, x, 0)
+def _correlate(xp: Namespace, x: Array, filters: Array, slide: Slide) -> Array:
+    if filters.shape[-2:] == (1, x.shape[-1]) and x.shape[-1] > 1:  # depthwise, with no copy of the patches
+        axes = list(range(x.ndim - 1))
+        return np.einsum(slide.windows(x, 0), [..., *axes], filters[..., 0, :], axes, [..., axes[-1]])
+    patches = slide.patches(np, x, 0)
     *places, taps, channels = patches.shape
     if (groups := channels // filters.shape[-2]) == 1:
-        return (patches.reshape(-1, taps * channels) @ filters.reshape(taps * channels, -1)).reshape(
-            *places, -1
-        )
+        rows = patches.reshape(-1, taps * channels)
+        return (rows @ filters.reshape(taps * channels, -1)).reshape(*places, -1)
     patches = patches.reshape(-1, taps, groups, channels // groups)
     filters = filters.reshape(taps, channels // groups, groups, -1)
     return np.einsum("nkgc,kcgo->ngo", patches, filters, optimize=groups < channels).reshape(*places, -1)
 
 
 @_correlate.on_jax
-def _(xp: Namespace, x: Array, filters: Array, slide: Slide, spread: Shape) -> Array:
-    return importlib.import_module("tf2jax_ctrl._ops.nn._xla").correlate(x, filters, slide, spread)
+def _(xp: Namespace, x: Array, filters: Array, slide: Slide) -> Array:
+    return _on_jax().correlate(x, filters, slide, (1,) * len(slide.window))
 
 
 @kernel(cost=16)
@@ -67,7 +66,7 @@ def _convolution(xp: Namespace, x: Array, filters: Array, *, slide: Slide) -> Ar
     shape = (*batch, *slide.counts(image[:-1]), filters.shape[-1])
     if not (x.size and math.prod(shape)):
         return xp.zeros(shape, x.dtype)
-    return _correlate(xp, x.reshape(-1, *image), filters, slide, (1,) * rank).reshape(shape)
+    return _correlate(xp, x.reshape(-1, *image), filters, slide).reshape(shape)
 
 
 def _slide(
@@ -274,18 +273,40 @@ for _op, _rank in ((convolution, None), (conv1d, 3), (conv2d, 4), (conv3d, 5), (
     _assume_one_batch_axis(_op, _rank)
 
 
+@per_backend
+def _spread_back(xp: Namespace, x: Array, filters: Array, slide: Slide, shape: Shape) -> Array:
+    """Each element of the window multiplies `x`, and adds the product to the pixels that it meets."""
+    channels, outputs = filters.shape[-2:]
+    matrices, groups = filters.reshape(-1, channels, outputs), shape[-1] // channels
+    if groups == 1:
+        rows = x.reshape(-1, outputs)
+        parts = (rows @ matrix.T for matrix in matrices)
+    elif groups == outputs and channels == 1:
+        parts = (x * matrix[0] for matrix in matrices)
+    else:
+        rows = x.reshape(-1, groups, outputs // groups).swapaxes(0, 1)
+        parts = ((rows @ m.T.reshape(groups, -1, channels)).swapaxes(0, 1) for m in matrices)
+    return slide.overlaid((part.reshape(*x.shape[:-1], -1) for part in parts), shape, x.dtype)
+
+
+@_spread_back.on_jax
+def _(xp: Namespace, x: Array, filters: Array, slide: Slide, shape: Shape) -> Array:
+    rank, groups = len(slide.window), shape[-1] // filters.shape[-2]
+    filters = xp.flip(filters, tuple(range(rank))).reshape(*filters.shape[:-1], groups, -1)
+    filters = xp.swapaxes(filters, -1, -3).reshape(*slide.window, -1, shape[-1])
+    axes = zip(slide.spans, slide.pads, shape[1:], x.shape[1:], slide.strides)
+    pads = tuple((span - 1 - low, size + low - (n - 1) * step - 1) for span, (low, _), size, n, step in axes)
+    back = slide._replace(strides=(1,) * rank, pads=pads)
+    return _on_jax().correlate(x, filters, back, slide.strides, skips_zeros=True)
+
+
 @kernel(cost=16)
 @widened
 @uses_blas
 def _conv_transpose(xp: Namespace, x: Array, filters: Array, *, slide: Slide, shape: Shape) -> Array:
     if not (x.size and math.prod(shape)):
         return xp.zeros(shape, x.dtype)
-    rank, groups = len(slide.window), shape[-1] // filters.shape[-2]
-    filters = xp.flip(filters, tuple(range(rank))).reshape(*filters.shape[:-1], groups, -1)
-    filters = xp.swapaxes(filters, -1, -3).reshape(*slide.window, -1, shape[-1])
-    axes = zip(slide.spans, slide.pads, shape[1:], x.shape[1:], slide.strides)
-    pads = tuple((span - 1 - low, size + low - (n - 1) * step - 1) for span, (low, _), size, n, step in axes)
-    return _correlate(xp, x, filters, slide._replace(strides=(1,) * rank, pads=pads), slide.strides)
+    return _spread_back(xp, x, filters, slide, shape)
 
 
 def _transposed(

@@ -143,11 +143,7 @@ def _patches(xp: Namespace, x: Array, *, slide: Slide) -> Array:
 @per_backend
 def _overlaid(xp: Namespace, patches: Array, *, slide: Slide, shape: Shape) -> Array:
     """Adds each patch into the place that it was cut from."""
-    pads, counts = [(0, 0), *slide.pads, (0, 0)], patches.shape[1:-2]
-    image = np.zeros([size + sum(pair) for size, pair in zip(shape, pads)], patches.dtype)
-    for number, tap in enumerate(slide.taps(counts)):
-        image[tap] += patches[..., number, :]
-    return image[*(slice(low, low + size) for size, (low, _) in zip(shape, pads))]
+    return slide.overlaid(np.moveaxis(patches, -2, 0), shape, patches.dtype)
 
 
 @_overlaid.on_jax
@@ -170,21 +166,11 @@ def _for_image(g: Tensor, image: Tensor, filters: Tensor, slide: Slide) -> Tenso
     """The gradient of a convolution's input."""
     if not (g._value.size and image._value.size):
         return _flat_in(filters, array.zeros_like(image))
-    g, shape, taps = (
-        _one_batch_axis(g, slide),
-        dims_of(_one_batch_axis(image, slide)),
-        pymath.prod(slide.window),
+    shape = dims_of(_one_batch_axis(image, slide))
+    gradient = apply(
+        convolution._conv_transpose, _one_batch_axis(g, slide), filters, slide=slide, shape=shape
     )
-    *_, inputs, outputs = dims_of(filters)
-    if (groups := shape[-1] // inputs) == 1:
-        found = matmul(
-            array.reshape(g, [-1, outputs]), array.reshape(filters, [-1, outputs]), transpose_b=True
-        )
-    else:
-        rows = array.reshape(g, [-1, groups, outputs // groups])
-        found = einsum("ngo,kcgo->nkgc", rows, array.reshape(filters, [taps, inputs, groups, -1]))
-    patches = reshaped(found, (*dims_of(g)[:-1], taps, shape[-1]))
-    return reshaped(apply(_overlaid, patches, slide=slide, shape=shape), dims_of(image))
+    return reshaped(gradient, dims_of(image))
 
 
 def _for_filters(g: Tensor, image: Tensor, filters: Tensor, slide: Slide) -> Tensor:
@@ -214,20 +200,8 @@ each(
 )
 
 
-@kernel(cost=4)
-def _winners(xp: Namespace, x: Array, largest: Array, *, slide: Slide) -> Array:
-    """The place in `x` of the first largest element of each window."""
-    numbers = xp.arange(x.size, dtype=np.int32 if x.size < 2**31 else np.int64).reshape(x.shape)
-    image, numbers = slide.padded(xp, x, pooling._lowest(x)), slide.padded(xp, numbers, -1)
-    places = xp.full(largest.shape, -1, numbers.dtype)
-    for tap in reversed(slide.taps(largest.shape[1:-1])):
-        # A product, since `where` is slow on a mask with no pattern.
-        places = places + (numbers[tap] - places) * ((image[tap] == largest) | xp.isnan(image[tap]))
-    return places
-
-
 def _max_pool(g: Tensor, z: Tensor, x: Tensor, *, slide: Slide, **_: Any) -> Tensor:
-    return _flat_in(x, sent_back(g, apply(_winners, x, z, slide=slide), x))
+    return _flat_in(x, sent_back(g, apply(pooling.winners, x, z, slide=slide), x))
 
 
 def _avg_pool(g: Tensor, z: Tensor, x: Tensor, *, slide: Slide) -> Tensor:

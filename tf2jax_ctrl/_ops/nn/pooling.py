@@ -8,7 +8,7 @@ import numpy as np
 
 from tf2jax_ctrl._base._errors import DynamicShapeError
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.context import invalid_argument, runtime
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply, apply_many
@@ -28,6 +28,7 @@ from tf2jax_ctrl._ops.math._common import (
     named,
     operand,
     operands,
+    partials,
     widened,
 )
 from tf2jax_ctrl._ops.nn.shape_rules import channels_of, slid, window_of
@@ -37,6 +38,8 @@ from tf2jax_ctrl._ops.shape_rules import (
     product,
     same_size,
 )
+
+_MOST_TAPS = 32  # elements of a window, each of which adds to the compiled code
 
 
 def _lowest(x: Array) -> Array:
@@ -56,16 +59,49 @@ def _reduce_window(x: Array, start: Array, combine: Any, slide: Slide) -> Array:
     )
 
 
-def _over_taps(combine: Any, x: Array, fill: Array, slide: Slide) -> Array:
-    image = slide.padded(np, x, fill)
+def _is_unrolled(slide: Slide) -> bool:
+    """Whether to take the window's elements in turn. On a CPU that beats XLA's own for a small window."""
+    return math.prod(slide.window) <= _MOST_TAPS and runtime().jax.default_backend() == "cpu"
+
+
+def _over_taps(xp: Namespace, combine: Any, x: Array, fill: Array, slide: Slide) -> Array:
+    image = slide.padded(xp, x, fill)
     return functools.reduce(combine, (image[tap] for tap in slide.taps(slide.counts(x.shape[1:-1]))))
+
+
+@kernel(cost=4)
+def winners(xp: Namespace, x: Array, largest: Array, *, slide: Slide) -> Array:
+    """The row-major place in `x` of the first largest element of each window, or -1 if it is all padding."""
+    dtype, image_size = np.int32 if x.size < 2**31 else np.int64, math.prod(x.shape[1:])
+    image = slide.padded(xp, x, _lowest(x))
+    pixels = slide.padded(
+        xp, xp.arange(math.prod(x.shape[1:-1]), dtype=dtype).reshape(1, *x.shape[1:-1], 1), -1
+    )
+    pixel = xp.full(largest.shape, -1, dtype)
+    for tap in reversed(slide.taps(largest.shape[1:-1])):
+        wins = ((image[tap] == largest) | xp.isnan(image[tap])) & (pixels[tap] >= 0)
+        # A product, since NumPy's `where` is slow on a mask with no pattern.
+        pixel = pixel + (pixels[tap] - pixel) * wins if xp is np else xp.where(wins, pixels[tap], pixel)
+    firsts = xp.arange(len(x), dtype=dtype).reshape(-1, *[1] * (x.ndim - 1)) * image_size
+    return xp.where(pixel < 0, -1, firsts + pixel * x.shape[-1] + xp.arange(x.shape[-1], dtype=dtype))
+
+
+def _tangent_of_winners(xp: Namespace, tangent: Array, largest: Array, x: Array, *, slide: Slide) -> Array:
+    """Its transpose is a scatter, which takes a fifth of the time of XLA's select-and-scatter."""
+    places = winners(xp, x, largest, slide=slide)
+    return tangent.ravel().at[places].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+
+
+@partials(_tangent_of_winners)
+def _max_of_taps(xp: Namespace, x: Array, *, slide: Slide) -> Array:
+    return _over_taps(xp, xp.maximum, x, _lowest(x), slide)
 
 
 @kernel(cost=4)
 @widened
 def _max_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
-    if xp is np:
-        return _over_taps(np.maximum, x, _lowest(x), slide)
+    if xp is np or (x.size and _is_unrolled(slide)):
+        return _max_of_taps(xp, x, slide=slide)
     # JAX cannot differentiate a maximum over a dilated window.
     if max(slide.dilations) > 1:
         return _first_largest(xp, slide.patches(xp, x, _lowest(x)))[0]
@@ -76,7 +112,7 @@ def _max_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
 @widened
 def _avg_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
     zero = np.zeros((), x.dtype)
-    total = _over_taps(np.add, x, zero, slide) if xp is np else _reduce_window(x, zero, lax().add, slide)
+    total = _over_taps(np, np.add, x, zero, slide) if xp is np else _reduce_window(x, zero, lax().add, slide)
     # Padding does not count, and the number of real elements is a product over the axes.
     count = np.ones((), x.dtype)
     for i, size in enumerate(x.shape[1:-1]):

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,25 +121,37 @@ class Slide(NamedTuple):
     def taps(self, counts: Sequence[int]) -> list[tuple[slice, ...]]:
         """For each element of the window, the index of the padded image's pixels that it meets."""
         along = [
-            [slice(i * gap, i * gap + count * step, step) for i in range(size)]
+            [slice(i * gap, i * gap + max((count - 1) * step + 1, 0), step) for i in range(size)]
             for size, gap, count, step in zip(self.window, self.dilations, counts, self.strides)
         ]
         return list(itertools.product([slice(None)], *along))
 
+    def windows(self, x: np.ndarray, fill: Any) -> np.ndarray:
+        """A NumPy view of shape `[batch, *places, *window, channels]`."""
+        counts, x = self.counts(x.shape[1:-1]), self.padded(np, x, fill)
+        batch, *space, channels = x.strides
+        steps = batch, *np.multiply(space, self.strides), *np.multiply(space, self.dilations), channels
+        return np.lib.stride_tricks.as_strided(x, (len(x), *counts, *self.window, x.shape[-1]), steps)
+
     def patches(self, xp: Namespace, x: Array, fill: Any) -> Array:
         """From `[batch, *space, channels]` to `[batch, *places, window elements, channels]`."""
         rank, counts = len(self.window), self.counts(x.shape[1:-1])
-        x = self.padded(xp, x, fill)
         if xp is np and 0 not in counts:
-            batch, *space, channels = x.strides
-            steps = batch, *np.multiply(space, self.strides), *np.multiply(space, self.dilations), channels
-            view = np.lib.stride_tricks.as_strided(x, (len(x), *counts, *self.window, x.shape[-1]), steps)
-            return view.reshape(len(x), *counts, math.prod(self.window), x.shape[-1])
+            return self.windows(x, fill).reshape(len(x), *counts, math.prod(self.window), x.shape[-1])
+        x = self.padded(xp, x, fill)
         for i in reversed(range(rank)):
             starts = np.arange(counts[i])[:, None] * self.strides[i]
             x = x[(slice(None),) * (i + 1) + (starts + np.arange(self.window[i]) * self.dilations[i],)]
         x = x.transpose(0, *range(1, 2 * rank, 2), *range(2, 2 * rank + 1, 2), 2 * rank + 1)
         return x.reshape(len(x), *counts, math.prod(self.window), x.shape[-1])
+
+    def overlaid(self, parts: Iterable[np.ndarray], shape: Shape, dtype: Any) -> np.ndarray:
+        """An image of `shape`, where each element of the window adds its part to the pixels that it meets."""
+        pads = [(0, 0), *self.pads, (0, 0)]
+        image = np.zeros([size + sum(pair) for size, pair in zip(shape, pads)], dtype)
+        for tap, part in zip(self.taps(self.counts(shape[1:-1])), parts):
+            image[tap] += part
+        return image[*(slice(low, low + size) for size, (low, _) in zip(shape, pads))]
 
 
 def plan(op: str, sizes: Shape, window: Shape, strides: Shape, dilations: Shape, padding: Any) -> Slide:

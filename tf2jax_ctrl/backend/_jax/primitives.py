@@ -83,7 +83,7 @@ HARMLESS = frozenset(
     """.split()  # noqa: SIM905
 )
 _OWN_HARMLESS = frozenset(
-    [ROUTINE, "any_lane", "idle_lane", "borrow_lane", "scale_tangent", "dense_convolution", "retype"]
+    [ROUTINE, "any_lane", "idle_lane", "borrow_lane", "scale_tangent", "cpu_convolution", "retype"]
 )
 
 
