@@ -38,14 +38,18 @@ def public_modules(module: ModuleType, path: str) -> Iterator[tuple[str, dict[st
     members = {name: None if name in NOT_LISTED else getattr(module, name, None) for name in names}
     yield path, members
     for name, member in members.items():
-        is_module = isinstance(member, ModuleType) and "._api." in vars(member).get("__name__", "")
+        is_module = isinstance(member, ModuleType) and "/_api/" in vars(member).get("__file__", "")
         if is_module and f"{path}.{name}" not in REPEATS:
             yield from public_modules(member, f"{path}.{name}")
 
 
 def public_names(modules: dict[str, dict[str, Any]]) -> Iterator[str]:
+    """With the folders and files that `import` finds there, such as `tensorflow.lite.python`."""
+    root = Path(str(sys.modules["tensorflow"].__file__)).parent
     for path, members in modules.items():
-        yield " ".join([path, *members, *["python"] * (path == "tf" and "python" not in members)])
+        folder = root.joinpath(*path.split(".")[1:])
+        files = [x.stem for x in folder.glob("[a-z]*") if x.is_dir() or x.suffix == ".py"]
+        yield " ".join([path, *sorted({*members, *files})])
 
 
 def private_homes(modules: dict[str, dict[str, Any]]) -> Iterator[str]:

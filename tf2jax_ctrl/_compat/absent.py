@@ -60,7 +60,7 @@ _AREAS = [
         "get_default_session get_variable AUTO_REUSE make_template test.compute_gradient_error "
         "get_collection get_collection_ref add_to_collection add_to_collections global_variables "
         "local_variables trainable_variables tables_initializer disable_eager_execution disable_v2_behavior "
-        "disable_v2_tensorshape wrap_function RegisterGradient resource_loader "
+        "disable_v2_tensorshape wrap_function resource_loader "
         "io.match_filenames_once NodeDef ragged.RaggedTensorValue",
     ),
     (

@@ -65,6 +65,9 @@ _CALLED_ON_IMPORT: dict[str, Any] = {
     "tf_keras.initializers.constant": initializers.constant_initializer,
     "tf_keras.utils.get_custom_objects": dict,
 }
+_TOP_LEVEL = """Input Model Sequential activations applications backend callbacks constraints datasets
+    experimental initializers layers losses metrics mixed_precision models optimizers preprocessing
+    regularizers saving utils"""
 _PRIVATE_MODULES = ["tf_keras.api._v1.keras.__internal__"]
 
 
@@ -86,7 +89,7 @@ def _missing(path: str) -> Any:
         return _missing(f"{path}.{name}")
 
     module = _imports.empty_package(path)
-    vars(module)["__getattr__"] = member
+    vars(module).update(__getattr__=member, __all__=_TOP_LEVEL.split() if path == "tf_keras" else [])
     return module
 
 

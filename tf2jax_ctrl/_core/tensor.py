@@ -136,7 +136,9 @@ class Tensor(Operand):
         return memoryview(np.require(self._numpy(), requirements="C")).toreadonly()  # type: ignore[arg-type]
 
     def __bytes__(self) -> bytes:
-        """The elements' memory, or the one string that the tensor holds."""
+        """The elements' memory, or the one string that the tensor holds. An integer acts as Python's does."""
+        if self.dtype.is_integer and not self.ndim:
+            return bytes(int(self))
         if self.dtype._numpy.hasobject and not self.ndim:
             return self._numpy().item()  # type: ignore[no-any-return]
         return self.__buffer__(0).tobytes() if self.dtype._numpy.hasobject else self._numpy().tobytes()

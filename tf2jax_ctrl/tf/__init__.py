@@ -6,6 +6,7 @@ from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._compat.absent import explain_absences as _explain_absences
 from tf2jax_ctrl._compat.critical_section import CriticalSection
 from tf2jax_ctrl._compat.logs import get_logger
+from tf2jax_ctrl._compat.v1.graphs import RegisterGradient
 from tf2jax_ctrl._core.convert import convert_to_tensor, register_tensor_conversion_function
 from tf2jax_ctrl._core.device_spec import DeviceSpec
 from tf2jax_ctrl._core.dtypes import (
@@ -269,6 +270,7 @@ __all__ = [
     "OptionalSpec",
     "RaggedTensor",
     "RaggedTensorSpec",
+    "RegisterGradient",
     "SparseTensor",
     "SparseTensorSpec",
     "Tensor",

@@ -1,10 +1,11 @@
-"""The three ops by which Keras multiplies two sparse matrices. A SparseTensor stands for the CSR form."""
+"""Products of sparse matrices, in private ops. A SparseTensor stands for the CSR form."""
 
 from typing import Any
 
 import numpy as np
 
 from tf2jax_ctrl._ops import array, sizes
+from tf2jax_ctrl._ops.linalg import products
 from tf2jax_ctrl._ops.math import segments
 from tf2jax_ctrl._ops.sparse import arithmetic, layout
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor
@@ -39,3 +40,24 @@ def sparse_matrix_sparse_mat_mul(a: SparseTensor, b: SparseTensor, type: Any) ->
     indices, groups = arithmetic.grouped(op, array.concat([left.indices[:, :-1], right.indices[:, -1:]], 1))
     totals = segments.unsorted_segment_sum(left.values * right.values, groups, sizes.dim(indices))
     return SparseTensor(indices, totals, [*batch, rows, columns])
+
+
+class CSRSparseMatrix:
+    """A sparse matrix, or a batch of them."""
+
+    def __init__(self, value: Any, name: str | None = None) -> None:
+        self._sparse = value if isinstance(value, SparseTensor) else layout.from_dense(value)
+        self.shape, self.dtype = self._sparse.shape, self._sparse.dtype
+
+    def to_sparse_tensor(self) -> SparseTensor:
+        return self._sparse
+
+    def to_dense(self) -> Any:
+        return layout.to_dense(layout.reorder(self._sparse))
+
+
+def matmul(a: Any, b: Any, name: str | None = None) -> Any:
+    """The product, which is sparse if both matrices are."""
+    if isinstance(a, CSRSparseMatrix) and isinstance(b, CSRSparseMatrix):
+        return CSRSparseMatrix(sparse_matrix_sparse_mat_mul(a._sparse, b._sparse, a.dtype))
+    return products.matmul(*(x.to_dense() if isinstance(x, CSRSparseMatrix) else x for x in (a, b)))

@@ -8,7 +8,7 @@ from typing import Any
 
 from tf2jax_ctrl._compat.private.table import TABLE
 
-RAISES = "raises"
+RAISES, RAW = "raises", "raw"
 
 
 @functools.cache
@@ -55,7 +55,7 @@ def names(path: str) -> list[str]:
     """What `import *` may give."""
     found = [name for name, _, _ in entries(path) if name != "*"]
     for name, source, _ in entries(path):
-        found += _module(source).__all__ if name == "*" and source != RAISES else []
+        found += _module(source).__all__ if name == "*" and source not in (RAISES, RAW) else []
     return found
 
 
@@ -63,12 +63,14 @@ def sources(path: str, name: str) -> Iterator[tuple[str, str]]:
     """The places where a name may be, the best first."""
     yield from ((source, target) for listed, source, target in entries(path) if listed == name)
     for listed, source, _ in entries(path):
-        if listed == "*" and name[0] != "_" and (source == RAISES or name in _module(source).__all__):
+        if listed == "*" and name[0] != "_" and (source in (RAISES, RAW) or name in _module(source).__all__):
             yield source, name
 
 
 def fetch(source: str, name: str) -> Any:
     """The object, or None if it is a public name of TensorFlow that this package lacks."""
+    if source == RAW:
+        return _module(".generated").positional(name)
     try:
         return getattr(_module(source), name)
     except AttributeError:

@@ -6,6 +6,7 @@ separated by semicolons. A source is one of these:
     tf.math      a public module          _core.tensor   a module of this package
     .flow        a module beside this     inspect        a module of the standard library
     .inert       what has no effect on results in eager TensorFlow, and so does nothing here
+    raw          an op of `tf.raw_ops`, in snake case
     raises       a placeholder, which can be imported and subclassed, and raises when it is used
 
 `*` stands for every public name of the source. The private modules in which TensorFlow defines its public
@@ -76,6 +77,7 @@ _INTERNAL = {
             doc_in_current_and_subclasses=itself doc_private=itself for_subclass_implementers=itself""",
 }
 
+_GENERATED = "array bitwise image linalg math nn random resource_variable sparse spectral string training"
 _PYTHON = {
     "autograph": "raises: converters core pyct",
     "client.device_lib": ".eager: list_local_devices",
@@ -103,6 +105,7 @@ _PYTHON = {
         _program.function.function: Function""",
     "eager.monitoring": ".inert: BoolGauge=Gauge Counter=Gauge IntGauge=Gauge StringGauge=Gauge",
     "eager.record": ".eager: should_record_backprop stop_recording",
+    "eager.tape": "",  # libraries look here first for what has moved to `record`
     "framework.composite_tensor": "_core.structure.composites: CompositeTensor",
     "framework.config": "_compat.config: is_op_determinism_enabled",
     "framework.dtypes": "tf.dtypes: *",
@@ -140,12 +143,11 @@ _PYTHON = {
     "ops.control_flow_ops": ".inert: get_enclosing_xla_context=nothing",
     "ops.control_flow_util": ".flow: ENABLE_CONTROL_FLOW_V2 GraphOrParentsInXlaContext",
     "ops.distributions.util": ".training: gen_new_seed",
-    "ops.gen_resource_variable_ops": "raises: *",
-    "ops.gen_training_ops": "raises: *",
+    **{f"ops.gen_{family}_ops": "raw: *" for family in _GENERATED.split()},
     "ops.init_ops": "raises: Identity",
     "ops.linalg.linear_operator": "_ops.linear_operators.specs: make_composite_tensor",
     "ops.linalg.linear_operator_addition": "_ops.linear_operators.algebra: add_operators",
-    "ops.linalg.sparse.sparse": "raises: *",
+    "ops.linalg.sparse.sparse": ".csr: CSRSparseMatrix matmul",
     "ops.linalg.sparse.sparse_csr_matrix_ops": """
         .csr: csr_sparse_matrix_to_sparse_tensor sparse_matrix_sparse_mat_mul
             sparse_tensor_to_csr_sparse_matrix""",

@@ -93,6 +93,17 @@ def reset_default_graph() -> None:
     """Nothing: eager code leaves nothing in a graph."""
 
 
+class RegisterGradient:
+    """Decorates the gradient of a compiled op. No such op can be loaded, so the function is never called."""
+
+    def __init__(self, op_type: str) -> None:
+        if not isinstance(op_type, str):
+            raise TypeError(f"RegisterGradient: op_type must be a string, not {op_type!r}.")
+
+    def __call__(self, f: Any) -> Any:
+        return f
+
+
 def control_flow_v2_enabled() -> bool:
     """True."""
     return True

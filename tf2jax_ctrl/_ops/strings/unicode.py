@@ -3,7 +3,7 @@
 import codecs
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,14 +22,26 @@ from tf2jax_ctrl._ops.strings.common import (
     items,
     shaped,
 )
+from tf2jax_ctrl._ops.strings.encodings import encoding_of
 from tf2jax_ctrl._ops.strings.splitting import Rows, known_rank, listed, rows_of, rows_on_host
 
 _OUTPUT_ENCODINGS = ("UTF-8", "UTF-16-BE", "UTF-32-BE")
 _SURROGATES = range(0xD800, 0xE000)
 # No valid text decodes to a surrogate, so one can mark a bad sequence, and say how many bytes it has.
 _MARK = "tf2jax_ctrl.mark"
-codecs.register_error(_MARK, lambda e: (chr(_SURROGATES[e.end - e.start]), e.end))  # type: ignore[attr-defined]
 _BAD, _BAD_OR_CONTROL = re.compile("[\ud800-\udfff]"), re.compile("[\ud800-\udfff\0-\x1f]")
+
+
+def _marker(single_bytes: Mapping[int, str]) -> Callable[[Any], tuple[str, int]]:
+    def handle(error: Any) -> tuple[str, int]:
+        if (character := single_bytes.get(error.object[error.start])) is not None:
+            return character, error.start + 1
+        return chr(_SURROGATES[error.end - error.start]), error.end
+
+    return handle
+
+
+codecs.register_error(_MARK, _marker({}))
 
 
 def _is_character(code: int) -> bool:
@@ -55,10 +67,12 @@ class _Decoder:
         self, op: str, encoding: str, errors: str, replacement_char: int, controls: bool = False
     ) -> None:
         try:
-            self._codec = codecs.lookup(encoding).name
-            b"\0".decode(self._codec, "ignore")
+            self._codec, self._single_bytes, changes = encoding_of(encoding)
         except LookupError:
             raise bad_value(f'{op}: {encoding!r} is not an encoding. Pass one such as "UTF-8".') from None
+        if self._single_bytes:
+            codecs.register_error(f"{_MARK}.{self._codec}", _marker(self._single_bytes))
+        self._changes = {code: new or chr(_SURROGATES[1]) for code, new in changes.items()}
         self._op, self._strict, self._faults = op, errors == "strict", _BAD_OR_CONTROL if controls else _BAD
         self._replacement = _replacement(op, errors, replacement_char)
 
@@ -68,7 +82,8 @@ class _Decoder:
         if codec in ("utf-16", "utf-32"):
             codec += "-le" if item.startswith("\ufeff".encode(f"{codec}-le")) else "-be"
             skipped = len(item) - len(item.removeprefix("\ufeff".encode(codec)))
-        marked = item[skipped:].decode(codec, _MARK)
+        marked = item[skipped:].decode(codec, f"{_MARK}.{codec}" if self._single_bytes else _MARK)
+        marked = marked.translate(self._changes) if self._changes else marked
         if self._strict and _BAD.search(marked):
             raise bad_value(
                 f'{self._op}: {item[:80]!r} is not valid {codec}. Pass errors="replace" to go on.'
@@ -84,7 +99,12 @@ class _Decoder:
     def starts(self, item: bytes) -> list[int]:
         """The offset of each character of `text(item)`."""
         marked, codec, skipped = self._marked(item)
-        sizes = [ord(c) - _SURROGATES[0] if ord(c) in _SURROGATES else len(c.encode(codec)) for c in marked]
+        originals = {ord(new): code for code, new in self._changes.items() if ord(new) not in _SURROGATES}
+        # A character that the codec cannot write came from one byte, and "replace" writes it as one.
+        sizes = [
+            ord(c) - _SURROGATES[0] if ord(c) in _SURROGATES else len(c.encode(codec, "replace"))
+            for c in marked.translate(originals)
+        ]
         starts = [0, *(skipped + end for end in itertools.accumulate(sizes))]
         return [start for start, c in zip(starts, marked) if self._replacement or not self._faults.match(c)]
 

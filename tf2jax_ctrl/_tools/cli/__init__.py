@@ -29,12 +29,12 @@ def main(argv: Sequence[str] | None = None) -> int:
                 check_parser.error(f"no such file or folder: {path}")
         return check(args.paths, as_json=args.json)
 
-    from tf2jax_ctrl._tools.cli.run import run
+    from tf2jax_ctrl._tools.cli.run import console_script, run
 
     if args.script is None and args.module is None:
         run_parser.error("give a SCRIPT, or -m MODULE")
-    if args.script is not None and not os.path.exists(args.script):
-        run_parser.error(f"no such file: {args.script}")
+    if args.script is not None and not (os.path.exists(args.script) or console_script(args.script)):
+        run_parser.error(f"no such file, nor a command of an installed package: {args.script}")
     return run(args.script, args.module, theirs, backend=args.backend, progress=args.progress)
 
 
@@ -50,7 +50,12 @@ def _add_run(commands: argparse._SubParsersAction) -> argparse.ArgumentParser:
     parser.add_argument("--backend", choices=["jax", "numpy"], help="default: what JAX_MODE says, else jax")
     parser.add_argument("--progress", action="store_true", help="show a bar for each outermost loop")
     parser.add_argument("-m", dest="module", metavar="MODULE", help="run a module, as `python -m` does")
-    parser.add_argument("script", nargs="?", metavar="SCRIPT", help="a file, or a folder with a __main__.py")
+    parser.add_argument(
+        "script",
+        nargs="?",
+        metavar="SCRIPT",
+        help="a file, a folder with a __main__.py, or a command such as pytest",
+    )
     return parser
 
 

@@ -1,17 +1,21 @@
 """`check`: which uses of TensorFlow in some code are covered, and the report that says so."""
 
+import ast
 import collections
 import json
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import tf2jax_ctrl
+from tf2jax_ctrl._compat import keras
 from tf2jax_ctrl._tools.cli import sources, support
 from tf2jax_ctrl._tools.cli.names import Mention, Names
 
 _MAX_REEXPORTS = 10
+_ASKS_FOR_KERAS_2 = re.compile(r"""\bTF_USE_LEGACY_KERAS'?\]?\s*[=,:]\s*'(1|[Tt]rue)'""")
 
 
 class _Module(NamedTuple):
@@ -22,11 +26,25 @@ class _Module(NamedTuple):
     exports: dict[str, str]
 
 
+def _asks_for_keras_2(tree: ast.AST) -> bool:
+    """Whether the code sets the variable in `os.environ`."""
+    changes = (node for node in ast.walk(tree) if isinstance(node, ast.Assign | ast.Expr))
+    return any(
+        _mentions_the_variable(node) and _ASKS_FOR_KERAS_2.search(ast.unparse(node)) for node in changes
+    )
+
+
+def _mentions_the_variable(node: ast.AST) -> bool:
+    fields = (getattr(part, "value", None) or getattr(part, "arg", None) for part in ast.walk(node))
+    return "TF_USE_LEGACY_KERAS" in fields
+
+
 class _Project:
     """The files being checked, which may import TensorFlow from one another."""
 
     def __init__(self, files: list[Path]) -> None:
         self.skipped: list[dict[str, Any]] = []
+        self.uses_keras_2 = keras.wants_keras_2()  # as `tf.keras`, by the environment or by any file
         self.modules = [self._read(file) for file in files]
         self._by_name: dict[str, dict[Path, _Module]] = {}
         for module in self.modules:
@@ -44,6 +62,7 @@ class _Project:
                     self.skipped.append({"file": str(file), "cell": cell.number, "reason": cell.problem})
                 else:
                     names.read(cell.tree, cell.number)
+                    self.uses_keras_2 = self.uses_keras_2 or _asks_for_keras_2(cell.tree)
             exports = names.finish()
         except RecursionError:
             self.skipped.append({"file": str(file), "cell": None, "reason": "nested too deeply"})
@@ -69,18 +88,21 @@ class _Project:
                 break
         return None
 
+    def obstacle(self, symbol: str) -> str | None:
+        return support.obstacle(support.in_keras_2(symbol) if self.uses_keras_2 else symbol)
+
     def uses(self) -> Iterator[dict[str, Any]]:
         """Each use of a symbol, with the reason if it is not covered. An import counts only if it fails."""
         for module in self.modules:
             for mention in module.mentions:
                 symbols = [self.symbol(name, module.root) for name in mention.names]
                 known = [symbol for symbol in symbols if symbol and symbol != "tensorflow"]
-                covered = [symbol for symbol in known if support.obstacle(symbol) is None]
+                covered = [symbol for symbol in known if self.obstacle(symbol) is None]
                 # Among several `import *`, a name that we lack may well belong to another library.
                 if (covered and not mention.is_import) or (not covered and len(known) == len(symbols)):
                     symbol = (covered or known)[0]
                     place = {"file": str(module.file), "cell": mention.cell, "line": mention.line}
-                    yield {**place, "symbol": symbol, "reason": support.obstacle(symbol)}
+                    yield {**place, "symbol": symbol, "reason": self.obstacle(symbol)}
 
 
 def check(paths: list[str], *, as_json: bool) -> int:

@@ -3,6 +3,7 @@
 import builtins
 import contextlib
 import importlib.machinery
+import importlib.metadata
 import importlib.util
 import os
 import runpy
@@ -31,12 +32,22 @@ def run(
             if module is not None:
                 _search_first(os.getcwd())
                 runpy.run_module(module, run_name="__main__", alter_sys=True)
+            elif script is not None and (command := console_script(script)):
+                _search_first()
+                sys.exit(command.load()())
             elif script is not None:
                 _run_path(script)
     except Exception as error:
         _report(error)
         return 1
     return 0
+
+
+def console_script(name: str) -> importlib.metadata.EntryPoint | None:
+    """The command of this name that an installed package declares, unless a program here has the name."""
+    if os.path.isfile(name) or os.path.isfile(os.path.join(name, "__main__.py")):
+        return None
+    return next(iter(importlib.metadata.entry_points(group="console_scripts", name=name)), None)
 
 
 def _search_first(*folders: str) -> None:

@@ -1,10 +1,12 @@
 """Whether one name of TensorFlow, Keras or a package that builds on them will work, and if not, why."""
 
+import ast
 import contextlib
 import functools
 import importlib
 import inspect
 import io
+import textwrap
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
@@ -22,10 +24,16 @@ _NEEDS = {
     "tensorflow_recommenders_addons tensorflow_text",
     "graphs or SavedModel": "tensorflow_estimator tensorflow_federated tensorflow_hub "
     "tensorflow_model_analysis tensorflow_serving tensorflow_transform tensorflowjs tf2onnx tf_slim tfx",
-    "Keras 2": "tensorflow_gnn tensorflow_lattice tensorflow_model_optimization tensorflow_privacy "
-    "tensorflow_ranking tensorflow_recommenders tf_agents",
 }
 _PACKAGES = {package: need for need, packages in _NEEDS.items() for package in packages.split()}
+_ON_KERAS_2 = [
+    *(
+        f"tensorflow_{name}"
+        for name in ("lattice", "model_optimization", "privacy", "ranking", "recommenders")
+    ),
+    "tf_agents",
+]
+_KERAS_MODULES = ("keras", "initializers", "losses", "metrics", "optimizers")  # of `tf`
 _KERAS_ON_SAVED_MODEL = ("keras.export", "keras.layers.TFSMLayer")
 
 
@@ -34,11 +42,20 @@ def _within(name: str, module: str) -> bool:
 
 
 def _package(name: str) -> str | None:
-    return next((package for package in _PACKAGES if _within(name, package)), None)
+    return next((package for package in (*_PACKAGES, *_ON_KERAS_2) if _within(name, package)), None)
 
 
 def is_checked(name: str) -> bool:
     return name.partition(".")[0] in ("tensorflow", "keras", "tf_keras") or _package(name) is not None
+
+
+def in_keras_2(name: str) -> str:
+    """What a name stands for in a program that sets TF_USE_LEGACY_KERAS."""
+    for root, home in (("tensorflow.compat.v1.", "tf_keras.api._v1.keras"), ("tensorflow.", "tf_keras")):
+        rest = name.replace(".compat.v2", "").removeprefix(root)
+        if rest.partition(".")[0] in (_KERAS_MODULES if home == "tf_keras" else ["keras"]) and rest != name:
+            return f"{home}.{rest}".replace(f"{home}.keras", home, 1)
+    return name
 
 
 def short(name: str) -> str:
@@ -80,13 +97,29 @@ def _in_tensorflow_2(name: str) -> str:
     return f"TensorFlow 2 has no {missing} either" + (". " if _really_missing(old) else f", only {old}. ")
 
 
-def _refusal(found: Any) -> str | None:
-    """A function that always raises says so by its annotation, and why by its docstring."""
+def _only_raises(function: Any) -> bool:
+    """Whether a function of this package says by its annotation that it always raises, or starts so."""
+    function = inspect.unwrap(function)
+    if not (inspect.isfunction(function) and function.__globals__["__name__"].startswith("tf2jax_ctrl.")):
+        return False
+    if function.__annotations__.get("return") is NoReturn:
+        return True
+    try:
+        definition: Any = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    except (OSError, SyntaxError):  # a lambda, or generated code
+        return False
+    body = getattr(definition, "body", [])[bool(function.__doc__) :]
+    return bool(body) and isinstance(body[0], ast.Raise)
+
+
+def _refusal(found: Any, is_method: bool) -> str | None:
+    """Why using `found` is an error, from its docstring. A method that raises is for a subclass to define."""
     if isinstance(found, absent.Placeholder):
         return found._reason
     function = found.__init__ if inspect.isclass(found) else found
-    if inspect.isroutine(function) and getattr(function, "__annotations__", {}).get("return") is NoReturn:
-        summary = (inspect.getdoc(function) or inspect.getdoc(found) or "").partition("\n")[0]
+    is_declared = getattr(function, "__annotations__", {}).get("return") is NoReturn
+    if (is_declared or not is_method) and inspect.isroutine(function) and _only_raises(function):
+        summary = (function.__doc__ or inspect.getdoc(found) or "").partition("\n")[0]
         return f"It exists, but always raises. {summary}".strip()
     return None
 
@@ -102,7 +135,7 @@ def _root(name: str) -> Any:
 
 
 def _is_keras(found: Any) -> bool:
-    return isinstance(found, ModuleType) and _within(found.__name__, "keras")
+    return isinstance(found, ModuleType) and found.__name__.partition(".")[0] in ("keras", "tf_keras")
 
 
 def _member(found: Any, name: str) -> Any:
@@ -116,15 +149,18 @@ def _follow(name: str) -> str | None:
     root, *parts = name.split(".")
     found = _root(root)
     for i, part in enumerate(parts):
+        is_method = inspect.isclass(found)
         try:
             found = _member(found, part)
         except AttributeError as error:
             path = short(".".join([root, *parts[: i + 1]]))
+            if _is_keras(found) and root == "tf_keras":
+                return f"Keras 2 has no {path}, on real TensorFlow either."
             if _is_keras(found):
-                return f"Keras 3 has no {path}, on real TensorFlow either. It may be a name of Keras 2."
+                return f"Keras 3 has no {path}, on real TensorFlow either. For Keras 2, use tf_keras."
             reason = str(error) if isinstance(found, ModuleType) else f"tf2jax_ctrl does not provide {path}."
             return _in_tensorflow_2(name) + reason
-        if refusal := _refusal(found):
+        if refusal := _refusal(found, is_method):
             return _in_tensorflow_2(name) + refusal
     return None
 
@@ -132,7 +168,9 @@ def _follow(name: str) -> str | None:
 @functools.cache
 def obstacle(name: str) -> str | None:
     """None if a name such as "tensorflow.a.b" works. Otherwise the reason, and the way out."""
-    if package := _package(name):
+    if (package := _package(name)) in _ON_KERAS_2:
+        return None if keras.has_keras_2() else keras.NEEDS_KERAS_2
+    if package:
         return f"{package} needs real TensorFlow, for {_PACKAGES[package]}."
     if any(_within(name.removeprefix("tensorflow."), part) for part in _KERAS_ON_SAVED_MODEL):
         return _follow("tensorflow.saved_model")
