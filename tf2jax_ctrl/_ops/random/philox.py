@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.xp import Array, Namespace, lax, per_backend
 
@@ -53,15 +54,22 @@ def _cipher_on_host(counter: Words, key: Array) -> Words:
     return [np.asarray(word, _u32).reshape(shape) for word in _rounds(a, b, c, d, *key.tolist())]
 
 
-def _cipher(counter: Words, key: Array) -> Words:
+def _round(words: Words, key: Array) -> Words:
+    a, b, c, d = words
+    (high0, low0), (high1, low1) = _product(a, _MULTIPLIERS[0]), _product(c, _MULTIPLIERS[1])
+    return high1 ^ b ^ key[0], low1, high0 ^ d ^ key[1], low0
+
+
+def _cipher(counter: Words, key: Array, in_a_loop: bool = False) -> Words:
     if all(isinstance(word, np.ndarray | np.generic) for word in (*counter, key)):
         return _cipher_on_host(counter, key)
-    a, b, c, d = counter
-    for turn in range(10):
-        k0, k1 = key + np.array([turn * step % 2**32 for step in _KEY_STEPS], _u32)
-        (high0, low0), (high1, low1) = _product(a, _MULTIPLIERS[0]), _product(c, _MULTIPLIERS[1])
-        a, b, c, d = high1 ^ b ^ k0, low1, high0 ^ d ^ k1, low0
-    return a, b, c, d
+    steps = np.array([[turn * step % 2**32 for step in _KEY_STEPS] for turn in range(10)], _u32)
+    if in_a_loop and runtime().jax.default_backend() == "cpu":
+        words = tuple(runtime().jnp.broadcast_arrays(*counter))
+        return lax().scan(lambda words, step: (_round(words, key + step), None), words, steps)[0]
+    for step in steps:
+        counter = _round(counter, key + step)
+    return counter
 
 
 def add(counter: Words, low: Array, high: Array = _ZERO) -> list[Array]:
@@ -74,11 +82,16 @@ def add(counter: Words, low: Array, high: Array = _ZERO) -> list[Array]:
     return total
 
 
-def blocks(stream: Array, index: Array, offset: Array = _ZERO, stride: int = 1) -> Words:
-    """Blocks `index * stride + offset`, for a stride that is a power of two above every offset."""
+def blocks(
+    stream: Array, index: Array, offset: Array = _ZERO, stride: int = 1, in_a_loop: bool = False
+) -> Words:
+    """Blocks `index * stride + offset`, for a stride that is a power of two above every offset.
+
+    `in_a_loop` is for words that have many uses. On a CPU, XLA would compile the cipher again for each.
+    """
     shift = stride.bit_length() - 1
     high = index >> (32 - shift) if shift else _ZERO
-    return _cipher(add([stream[i] for i in range(4)], index << shift | offset, high), stream[4:])
+    return _cipher(add([stream[i] for i in range(4)], index << shift | offset, high), stream[4:], in_a_loop)
 
 
 def _pairs(xp: Namespace, integers: Array) -> Array:

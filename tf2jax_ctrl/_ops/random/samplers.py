@@ -20,6 +20,7 @@ Hat = tuple[Array, Array, Array, Array]
 _WIDE = dtypes.float64 if dtypes.X64 else dtypes.float32
 _MOST_ATTEMPTS = 100
 _RETRIED_SHARE = 16  # one element in so many can be tried again at a time
+_LEAST_BATCH = 256
 _SMALL_MEAN = 10  # Hörmann's hat functions hold from here on
 
 
@@ -42,12 +43,16 @@ def _first_accepted(xp: Namespace, attempt: Attempt, wanted: Array, *parameters:
     the rejected ones are tried again, gathered into batches of a fixed size.
     """
     size, parameters = wanted.size, tuple(x.ravel() for x in parameters)
-    value, accepted = attempt(np.uint32(0), xp.arange(size, dtype=np.uint32), *parameters)
+    every = xp.arange(size, dtype=np.uint32)
+    if xp is not np and size <= _LEAST_BATCH:  # one loop over them all is half as much to compile
+        drawn = _retried(xp, lambda number: attempt(number, every, *parameters), wanted.ravel(), first=0)
+        return drawn.reshape(wanted.shape)
+    value, accepted = attempt(np.uint32(0), every, *parameters)
     found, waiting = xp.where(wanted.ravel() & accepted, value, np.nan), wanted.ravel() & ~accepted
 
     def retry_a_batch(state: Any) -> Any:
         found, waiting = state
-        places = _some_places(xp, waiting, min(size, max(size // _RETRIED_SHARE, 64)))
+        places = _some_places(xp, waiting, max(size // _RETRIED_SHARE, _LEAST_BATCH))
         index = xp.minimum(places, size - 1).astype(np.uint32)
         values = _retried(
             xp, lambda number: attempt(number, index, *(x[index] for x in parameters)), places < size
@@ -59,13 +64,13 @@ def _first_accepted(xp: Namespace, attempt: Attempt, wanted: Array, *parameters:
     return found.reshape(wanted.shape)
 
 
-def _retried(xp: Namespace, attempt: Attempt, wanted: Array) -> Array:
+def _retried(xp: Namespace, attempt: Attempt, wanted: Array, first: int = 1) -> Array:
     def retry(state: Any) -> Any:
         number, found, waiting = state
         value, accepted = attempt(number)
         return number + np.uint32(1), xp.where(waiting & accepted, value, found), waiting & ~accepted
 
-    start = np.uint32(1), xp.full(wanted.shape, np.nan, _WIDE._numpy), wanted
+    start = np.uint32(first), xp.full(wanted.shape, np.nan, _WIDE._numpy), wanted
     return _while(xp, lambda state: xp.any(state[2]) & (state[0] < _MOST_ATTEMPTS), retry, start)[1]
 
 
@@ -87,7 +92,9 @@ def _put(xp: Namespace, x: Array, places: Array, values: Array) -> Array:
 
 def _own_block(xp: Namespace, stream: Array, index: Array, number: Array) -> philox.Words:
     """For each element, one of the blocks that are set aside for it."""
-    return philox.blocks(stream, index, xp.asarray(number, np.uint32), philox.BLOCKS_PER_ELEMENT)
+    return philox.blocks(
+        stream, index, xp.asarray(number, np.uint32), philox.BLOCKS_PER_ELEMENT, in_a_loop=True
+    )
 
 
 def _two_fractions(xp: Namespace, stream: Array, index: Array, number: Array) -> list[Array]:
@@ -166,7 +173,7 @@ def poisson(xp: Namespace, stream: Array, rate: Array, *, shape: Shape, dtype: D
     hat = -0.059 + 0.02483 * b, b, rate + 0.43, xp.log(1.1239 + 1.1328 / (b - 3.4))
 
     def log_mass(k: Array, rate: Array) -> Array:
-        return special.xlogy(k, rate) - rate - special.gammaln(k + 1)
+        return xp.where(k == 0, 0, k * xp.log(rate)) - rate - special.gammaln(k + 1)
 
     drawn = _count(xp, stream, rate, log_mass, hat, rate)
     return xp.where(xp.isposinf(rate), rate, drawn).astype(dtype._numpy)
