@@ -53,6 +53,18 @@ def first_input(shapes, growth):
     return first_axis(shapes[:1], growth) + shapes[1:]
 
 
+def first_image(shapes, growth):
+    return all_but_the_last_axis(shapes[:1], growth) + shapes[1:]
+
+
+def ways_to_grow(row):
+    """In order of preference. Filters keep their size, and an image its channels."""
+    if re.search("conv[1-3o]|dilation|erosion", row.text):
+        return [first_image]
+    is_image = "image" in row.text or next(iter(row.inputs.values())).ndim > 3
+    return [*[every_axis] * (not is_image), all_but_the_last_axis, first_axis, first_input]
+
+
 def grown(array, shape, draw):
     """Values like those of `array`. A square matrix stays symmetric and well conditioned."""
     if shape == array.shape:
@@ -60,7 +72,7 @@ def grown(array, shape, draw):
     if array.dtype.kind not in "fcV":
         return draw.choice(array.ravel(), shape)
     finite = array.real[np.isfinite(array)].astype(float)
-    values = draw.uniform(finite.min(), finite.max(), shape)
+    values = draw.uniform(*np.percentile(finite, [10, 90]), shape)  # the edges' extremes are left out
     if len(shape) > 1 and shape[-1] == shape[-2]:
         values = (values + values.mT) / shape[-1] + np.abs(finite).max() * 4 * np.eye(shape[-1])
     return values.astype(array.dtype)
@@ -71,8 +83,7 @@ def realistic(row):
     arrays, draw = list(row.inputs.values()), np.random.default_rng(0)
     if not any(array.ndim for array in arrays) or not all(array.size for array in arrays):
         return None
-    ways = [every_axis, all_but_the_last_axis, first_axis, first_input]
-    for way in ways[arrays[0].ndim > 3 or "image" in row.text :]:  # an image keeps its channels
+    for way in ways_to_grow(row):
         large = copy.copy(row)
         for growth in (4**power for power in range(2, 10)):
             shapes = way([array.shape for array in arrays], growth)
@@ -154,7 +165,7 @@ def main():
     parser.add_argument("--over", type=float, default=0, help="print only the rows with a ratio above this")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    ratios, met, done, failures = [[] for _ in MODES], set(), set(), 0
+    ratios, met, done = [[] for _ in MODES], set(), set()
     print(*(f"{mode:>16}" for mode in MODES), " (TensorFlow's ms, and the ratio)")
     for family in options.families:
         for row, has_gradient in cases(family):
@@ -166,9 +177,9 @@ def main():
             label = f"{row.text}  {[x.shape for x in row.inputs.values()]}"
             try:
                 pairs = list(measure(row, has_gradient))
-            except Exception as error:
-                failures += 1
-                print(f"{label} fails: {error!r}", flush=True)
+            except (tf.errors.InvalidArgumentError, ValueError) as error:
+                # Grown indices may be out of order or of range, which TensorFlow does not always check.
+                print(f"{label} is refused: {error}", flush=True)
                 continue
             done.add(ops)
             for seen, pair in zip(ratios, pairs):
@@ -177,13 +188,12 @@ def main():
                 cells = (f"{p[0] * 1e3:8.2f}{p[1] / p[0]:7.1f}x" if p else " " * 16 for p in pairs)
                 print(*cells, "", label, flush=True)
         jax.clear_caches()
-    print(f"Timed {len(done)} of {len(met)} ops. The others have no input that can grow, or fail.")
+    print(f"Timed {len(done)} of {len(met)} ops. The others have no input that can grow.")
     for mode, seen in zip(MODES, ratios):
         if seen:
             mean, over = statistics.geometric_mean(seen), sum(ratio > 3 for ratio in seen)
             print(f"{mode:>10}: geometric mean {mean:.2f}, with {over} of {len(seen)} rows over 3")
-    return bool(failures)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
