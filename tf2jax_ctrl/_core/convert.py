@@ -61,6 +61,8 @@ def _usable(dtype: Any) -> DType:
 def _convert(value: Any, dtype: DType | None, required: bool) -> Tensor:
     if type(value) in (float, int, bool, complex, str, bytes):
         return _from_python(value, value, dtype, required)
+    if type(value) is np.ndarray and not _conversions:
+        return _from_array(value, dtype, required)
     for _, base_type, conversion in _conversions:
         if isinstance(value, base_type):
             result = conversion(value, dtype=dtype if required else None, name=None, as_ref=False)

@@ -101,4 +101,4 @@ def decode_compressed(bytes: TensorLike, compression_type: str = "", name: str |
             raise bad_value(f"decode_compressed: a string inflates past the limit of {len(found)} bytes.")
         return found
 
-    return each("decode_compressed", inflated, bytes)
+    return each("decode_compressed", inflated if kind else lambda item: item, bytes)

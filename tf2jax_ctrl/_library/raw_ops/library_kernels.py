@@ -86,7 +86,8 @@ def UniqueWithCountsV2(
         raise invalid_argument(f"{op}: axis must hold one axis, or none for a vector, not {list(axes)}.")
     along = static_axis(op, axes[0] if axes else 0, x.ndim)
     values, numbers = require_static(op, "the number of results", x), {}  # type: ignore[var-annotated]
-    keys = (tuple(np.ravel(part).tolist()) for part in np.moveaxis(values, along, 0))
+    slices = np.moveaxis(values, along, 0)
+    keys = slices.tolist() if x.ndim == 1 else (tuple(part.ravel().tolist()) for part in slices)
     idx = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
     _, first, counts = np.unique(idx, return_index=True, return_counts=True)
     return _UniqueWithCounts(

@@ -24,6 +24,8 @@ from tf2jax_ctrl._ops.shape_rules import (
 
 @kernel(cost=1)
 def _where(xp: Namespace, condition: Array, x: Array, y: Array) -> Array:
+    if xp is np and not condition.ndim and x.shape == y.shape:
+        return x if condition else y
     return xp.where(condition, x, y)
 
 

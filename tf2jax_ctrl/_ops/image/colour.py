@@ -14,7 +14,7 @@ from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.xp import Array, Namespace, no_gradient
-from tf2jax_ctrl._ops.array import concat, reshape
+from tf2jax_ctrl._ops.array import concat, reshape, tile
 from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.image.arguments import as_images, require, require_rank
 from tf2jax_ctrl._ops.linalg.products import matmul
@@ -210,6 +210,8 @@ def adjust_contrast(images: TensorLike, contrast_factor: TensorLike) -> Tensor:
     def adjust(x: Tensor) -> Tensor:
         factor = cast(_factor("adjust_contrast", contrast_factor, x), x.dtype)
         mean = reduce_mean(x, [-3, -2], keepdims=True)
+        # NumPy is slow to broadcast over a few channels, and quick over whole rows.
+        mean = tile(mean, [*[1] * (x.ndim - 2), dims_of(x)[-2], 1])
         return (x - mean) * factor + mean
 
     return _in_floats(images, adjust)

@@ -1,6 +1,8 @@
 """Resizing, one axis at a time, as weighted sums of gathered pixels."""
 
+import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,7 @@ from tf2jax_ctrl._ops.math import cast, reduce_sum
 from tf2jax_ctrl._ops.math._common import REAL, operand
 
 _f32 = np.float32
+_MOST_TERMS = 8  # of a sum that is written out
 
 
 class ResizeMethod:
@@ -69,6 +72,12 @@ def _resize_axis(images: Tensor, along: int, axis: taps.Axis, method: str, antia
         found = taps.cubic(axis)
     else:
         found = taps.filtered(axis, method, antialias)
+    if found.indices.shape[1] <= _MOST_TERMS:  # XLA is slow to sum over an axis that it gathers
+        terms = (
+            cast(_pick(images, indices, along), dtypes.float32) * _spread(weights, images, along)
+            for indices, weights in zip(found.indices.T, found.weights.T)
+        )
+        return functools.reduce(operator.add, terms)
     picked = cast(_pick(images, found.indices.T, along), dtypes.float32)
     return reduce_sum(picked * _spread(found.weights.T, images, along), along - 1)
 

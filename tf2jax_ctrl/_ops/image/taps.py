@@ -44,11 +44,13 @@ class Taps(NamedTuple):
     weights: np.ndarray
 
 
+@functools.lru_cache(maxsize=64)
 def nearest(axis: Axis) -> np.ndarray:
     scaled = (np.arange(axis.new, dtype=_f32) + _HALF * axis.half_pixel) * axis.scale
     return axis.clip(np.floor(scaled.astype(np.float64) + 0.5 * axis.align_corners))
 
 
+@functools.lru_cache(maxsize=64)
 def linear(axis: Axis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The pixels on either side, and the share of the second."""
     at = axis.positions()
@@ -84,6 +86,7 @@ def _normalized(weights: np.ndarray) -> np.ndarray:
     return (weights / weights.sum(-1, keepdims=True)).astype(_f32)
 
 
+@functools.lru_cache(maxsize=64)
 def cubic(axis: Axis) -> Taps:
     at, offsets = axis.positions()[:, None], np.arange(-1, 3)
     indices = np.floor(at) + offsets
@@ -99,6 +102,7 @@ def _spans(first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return np.minimum(indices, last[:, None]), indices <= last[:, None]
 
 
+@functools.lru_cache(maxsize=64)
 def area(axis: Axis) -> Taps:
     edges = np.arange(axis.new + 1, dtype=_f32) * axis.scale
     indices, used = _spans(np.floor(edges[:-1]), np.ceil(edges[1:]) - 1)
@@ -106,6 +110,7 @@ def area(axis: Axis) -> Taps:
     return Taps(axis.clip(indices), covered * used / axis.scale)
 
 
+@functools.lru_cache(maxsize=64)
 def filtered(axis: Axis, method: str, antialias: bool) -> Taps:
     """With `antialias`, the filter widens by as much as the image shrinks."""
     radius, weight = FILTERS[method]

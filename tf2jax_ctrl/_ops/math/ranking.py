@@ -197,9 +197,12 @@ def approx_min_k(
 
 
 def _in_top_k(xp: Namespace, targets: Array, predictions: Array, k: Array) -> Array:
-    is_target = targets[:, None] == xp.arange(predictions.shape[1])
-    score = xp.sum(zero_where(xp, ~is_target, predictions), 1, keepdims=True)
-    return is_target.any(1) & xp.isfinite(predictions).all(1) & (xp.sum(predictions > score, 1) < k)
+    classes = predictions.shape[1]
+    if not classes:
+        return xp.zeros(targets.shape, bool)
+    score = xp.take_along_axis(predictions, xp.clip(targets, 0, classes - 1)[:, None], 1)
+    above = xp.sum(predictions > score, 1, np.int32)
+    return (targets >= 0) & (targets < classes) & xp.isfinite(predictions).all(1) & (above < k)
 
 
 @operation("math.in_top_k", shape=shape_rules.in_top_k, tf="InTopKV2")

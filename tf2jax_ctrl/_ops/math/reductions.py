@@ -38,6 +38,7 @@ from tf2jax_ctrl._ops.math.arithmetic import larger
 from tf2jax_ctrl._ops.math.elementwise import inverse_root, sqrt
 
 Axes = tuple[int, ...]
+_FEW_CHANNELS = 8
 
 
 class Reduction(Protocol):
@@ -69,6 +70,11 @@ def _total(xp: Namespace, x: Array, axis: Axes, keepdims: bool) -> Array:
     # NumPy adds pairwise along the last axis only. Down a long column float32 would lose digits.
     if xp is not np:
         return xp.sum(x, axis, x.dtype, keepdims=keepdims).astype(x.dtype)
+    if x.size > 1024 and x.ndim - 1 not in axis and x.shape[-1] <= _FEW_CHANNELS < _count(x, axis) // 8:
+        # NumPy's inner loop would run over the few channels. It is ten times as quick along a copied row.
+        rows = np.moveaxis(x, axis, range(-len(axis), 0)).copy()
+        total = np.add.reduce(rows.reshape(*rows.shape[: -len(axis)], -1), -1, x.dtype)
+        return np.expand_dims(total, axis) if keepdims else total
     if x.size > 1024 and x.dtype == np.float32 and _count(x, axis) > 1024:
         return xp.add.reduce(x, axis, np.float64, keepdims=keepdims).astype(x.dtype)
     return xp.add.reduce(x, axis, x.dtype, keepdims=keepdims)

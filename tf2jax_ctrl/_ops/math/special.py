@@ -37,7 +37,8 @@ from tf2jax_ctrl._ops.math._common import (
 
 def _library(name: str) -> Kernel:
     """The kernel for a function that both libraries have."""
-    return widened(named(lambda xp, *arrays: getattr(scipy(xp, "special"), name)(*arrays), name))
+    function = named(lambda xp, *arrays: getattr(scipy(xp, "special"), name)(*arrays), name)
+    return kernel(cost=32)(widened(function))
 
 
 def _on_host(name: str, lowest: float = -np.inf) -> Kernel:
@@ -66,7 +67,7 @@ def _is_pole(xp: Namespace, x: Array) -> Array:
     return (x <= 0) & (x == xp.floor(x))
 
 
-_erfc, _gammaln = kernel(cost=32)(_library("erfc")), _library("gammaln")
+_erfc, _gammaln = _library("erfc"), _library("gammaln")
 _gammainc, _gammaincc = _library("gammainc"), _library("gammaincc")
 _ndtri = _with_slope(_library("ndtri"), lambda xp, x, z: math.sqrt(2 * np.pi) * xp.exp(z * z / 2))
 _ROOT_HALF = math.sqrt(0.5)
@@ -84,7 +85,7 @@ def _digamma(xp: Namespace, x: Array) -> Array:
     return xp.where(x == 0, -np.inf, found)
 
 
-erf = unary("erf", kernel(cost=32)(_library("erf")), FLOAT, "The error function.", tf="Erf")
+erf = unary("erf", _library("erf"), FLOAT, "The error function.", tf="Erf")
 erfc = unary("erfc", _erfc, FLOAT, "`1 - erf(x)`, accurate for large `x`.", tf="Erfc")
 erfinv = unary("erfinv", _library("erfinv"), FLOAT, "The inverse of `erf`.", tf="Erfinv")
 erfcinv = unary("erfcinv", _erfcinv, FLOAT, "The inverse of `erfc`.")

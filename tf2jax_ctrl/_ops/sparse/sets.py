@@ -110,13 +110,18 @@ def size(a: SparseTensor, validate_indices: bool = True) -> Tensor:
 
 
 def _levenshtein(one: list[Any], other: list[Any]) -> int:
-    steps, items = np.arange(len(other) + 1), np.array(other, object)
-    costs = steps
-    for done, item in enumerate(one, 1):
-        differs = items != np.array(item, object)
-        kept = np.concatenate([[done], np.minimum(costs[1:] + 1, costs[:-1] + differs)])
-        costs = np.minimum.accumulate(kept - steps) + steps  # an insertion adds one to the cost on its left
-    return int(costs[-1])
+    """Myers's method (1999). A column of the usual table is two sets of bits: where it rises and falls."""
+    places: dict[Any, int] = {}
+    for i, item in enumerate(other):
+        places[item] = places.get(item, 0) | 1 << i
+    every = (1 << len(other)) - 1
+    rises, falls = every, 0
+    for item in one:
+        matches = places.get(item, 0) | falls
+        unchanged = ((matches & rises) + rises ^ rises) | matches  # from the cell above and to the left
+        grew, shrank = (falls | ~(unchanged | rises)) << 1 | 1, (unchanged & rises) << 1
+        rises, falls = (shrank | ~(unchanged | grew)) & every, unchanged & grew & every
+    return len(one) + rises.bit_count() - falls.bit_count()
 
 
 def edit_distance(

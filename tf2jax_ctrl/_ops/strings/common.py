@@ -69,7 +69,12 @@ def shaped(found: list[Any], shape: tuple[int, ...], dtype: DType = dtypes.strin
 def each(op: str, fn: Callable[[bytes], Any], value: TensorLike, dtype: DType = dtypes.string) -> Tensor:
     """`fn` of each string."""
     x = strings(op, value)
-    return computed(op, lambda a: shaped([*map(fn, items(a))], a.shape, dtype), x, shape=x.shape, dtype=dtype)
+
+    def run(array: np.ndarray) -> np.ndarray:
+        kind = object if dtype is dtypes.string else dtype._numpy
+        return np.fromiter(map(fn, items(array)), kind, array.size).reshape(array.shape)
+
+    return computed(op, run, x, shape=x.shape, dtype=dtype)
 
 
 def on_each_element(op: F, tf: str | None = None) -> F:

@@ -1,5 +1,6 @@
 """Numbers to strings and back, by C's rules."""
 
+import contextlib
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -39,6 +40,11 @@ def _float(item: bytes) -> float:
 
 def parse_numbers(texts: Sequence[bytes], dtype: DType, context: str) -> np.ndarray:
     """A vector of the numbers in `texts`, which may have white space around them."""
+    joined = b"".join(texts)
+    if b"_" not in joined and not (dtype.is_unsigned and b"-" in joined):
+        # Python's own parser takes all the usual spellings. Any other, or a fault, is looked at below.
+        with contextlib.suppress(ValueError, OverflowError), np.errstate(over="ignore"):
+            return np.array([*map(float if dtype.is_floating else int, texts)], dtype._numpy)
     parse: Any = _float if dtype.is_floating else int
     low, high = (0, 0) if dtype.is_floating else (dtype.min, dtype.max)
     found = []

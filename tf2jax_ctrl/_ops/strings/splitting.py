@@ -120,10 +120,11 @@ def _grams(
         return [ends[0]] * count + [*row] + [ends[1]] * count if ends else [*row]
 
     def grams(row: Sequence[bytes]) -> list[bytes]:
-        found = []
+        found: list[bytes] = []
         for width in widths:
             words = padded(row, min(width - 1, most or width))
-            found += [glue.join(words[i : i + width]) for i in range(len(words) - width + 1)]
+            if width <= len(words):
+                found += map(glue.join, zip(*[words[i : len(words) - width + 1 + i] for i in range(width)]))
         return found or ([glue.join(padded(row, most or 0))] if keep_short and row else [])
 
     return grams

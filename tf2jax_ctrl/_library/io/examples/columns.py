@@ -13,7 +13,7 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._ops.array.allocation import check_allocation
-from tf2jax_ctrl._ops.strings.common import bad_value, shaped
+from tf2jax_ctrl._ops.strings.common import bad_value
 
 KINDS = {dtypes.float32: "float_list", dtypes.int64: "int64_list", dtypes.string: "bytes_list"}
 Cells = Sequence[Sequence[Any] | None]
@@ -37,10 +37,12 @@ def lengths(cells: Cells) -> np.ndarray:
 
 
 def values(cells: Cells, dtype: DType) -> np.ndarray:
-    if dtype is not dtypes.string and cells and len(cells[0] or ()) > 16:  # protobuf hands these over whole
-        return np.concatenate([np.asarray(cell or (), dtype._numpy) for cell in cells])
-    found = [*itertools.chain.from_iterable(filter(None, cells))]
-    return shaped(found, (len(found),), dtype)
+    if dtype is dtypes.string or not cells or len(cells[0] or ()) <= 16:
+        kind = object if dtype is dtypes.string else dtype._numpy
+        # A slice is a list, which is made several times as quickly as protobuf's own container is iterated.
+        return np.fromiter(itertools.chain.from_iterable([cell[:] for cell in cells if cell]), kind)
+    # Protobuf hands a long list over whole.
+    return np.concatenate([np.asarray(cell or (), dtype._numpy) for cell in cells])
 
 
 def fixed(
