@@ -11,6 +11,8 @@ CPU = config.list_physical_devices()[0]
 @pytest.fixture(autouse=True)
 def fresh_hints(monkeypatch):
     monkeypatch.setattr("tf2jax_ctrl._compat.config._hints", {})
+    monkeypatch.setattr("tf2jax_ctrl._compat.config._configurations", {})
+    monkeypatch.setattr("tf2jax_ctrl._core.devices.parts", {})
 
 
 @pytest.mark.parametrize(
@@ -58,9 +60,7 @@ def test_a_devices_settings_read_back():
     config.set_logical_device_configuration(CPU, one)
 
     assert config.experimental.get_memory_growth(CPU) and config.get_logical_device_configuration(CPU) == one
-    config.set_logical_device_configuration(CPU, one * 2)
-    assert [device.name for device in config.list_logical_devices()] == ["/device:CPU:0", "/device:CPU:1"]
-    config.set_logical_device_configuration(CPU, one)
+    assert [device.name for device in config.list_logical_devices()] == ["/device:CPU:0"]
 
 
 def test_traceback_filtering_reads_back():

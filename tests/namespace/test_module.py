@@ -54,12 +54,12 @@ def test_devices_and_the_default_strategy_are_inert(tf):
         assert tf.distribute.has_strategy()
         assert tf.distribute.get_replica_context() is None
         total = strategy.run(
-            lambda x: tf.distribute.get_replica_context().all_reduce("SUM", x), ([1.0, 3.0],)
+            lambda x: tf.distribute.get_replica_context().all_reduce("SUM", x), (tf.constant([1.0, 3.0]),)
         )
     assert strategy.reduce("MEAN", total, axis=0) == 2
     assert not tf.distribute.has_strategy()
     assert tf.config.list_physical_devices("GPU") == []
-    with pytest.raises(NotImplementedError, match="mesh="):
-        tf.distribute.MirroredStrategy()
-    with pytest.raises(ValueError, match="names no device"):
+    with pytest.raises(NotImplementedError, match="MirroredStrategy"):
+        tf.distribute.ParameterServerStrategy()
+    with pytest.raises(ValueError, match="no part of a device"):
         tf.device("the big one")

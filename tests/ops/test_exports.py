@@ -68,6 +68,9 @@ TESTED_ELSEWHERE = {
     "namespace/test_module.py": """
         control_dependencies get_current_name_scope get_replica_context has_strategy list_physical_devices
         no_op""",
+    "distribute/test_devices.py": """
+        experimental_connect_to_cluster experimental_set_strategy get_device_details get_memory_info
+        initialize_tpu_system""",
     "namespace/test_nest.py": "assert_same_structure map_structure pack_sequence_as",
     "namespace/test_print.py": "print",
     "namespace/test_python_calls.py": "numpy_function py_function timestamp",

@@ -156,6 +156,10 @@ class InvalidArgumentError(OpError):
     _code = 3
 
 
+class PrintsOnManyDevices(DynamicShapeError):
+    """JAX keeps effects in order only on one device, so they must run on the host."""
+
+
 class NotCompilableError(DynamicShapeError, InvalidArgumentError):
     """The same under `jit_compile=True`, with the class that TensorFlow's XLA raises."""
 

@@ -18,7 +18,7 @@ _MODULES = {
     "_ops.compat": "_compat.helpers",
     "_ops.config": "_compat.config",
     "_ops.control": "_program.control",
-    "_ops.distribute": "_compat.distribute",
+    "_ops.distribute": "_library.distribute.strategies",
     "_ops.fused": "_library.raw_ops.fused",
     "_ops.logs": "_compat.logs",
     "_ops.module": "_core.tracking.module",

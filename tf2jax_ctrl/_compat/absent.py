@@ -26,10 +26,9 @@ _AREAS = [
         "nn.RNNCellDeviceWrapper nn.RNNCellDropoutWrapper nn.RNNCellResidualWrapper",
     ),
     (
-        "Input from queues, databases, services and other replicas",
+        "Input from queues, databases and services",
         "Use tf.data.Dataset, with from_generator for a source of your own",
-        "queue data.experimental.service data.experimental.SqlDataset distribute.DistributedDataset "
-        "distribute.DistributedIterator distribute.InputOptions",
+        "queue data.experimental.service data.experimental.SqlDataset",
     ),
     (
         "Writing a GraphDef",
@@ -70,14 +69,13 @@ _AREAS = [
         "dtypes.quint8 dtypes.quint16",
     ),
     (
-        "TensorFlow's cluster and TPU runtime",
-        "Use jax.distributed, and tf.pfor(..., mesh=) to spread work over devices",
-        "tpu experimental.dtensor config.experimental_connect_to_cluster config.experimental_connect_to_host "
-        "distribute.cluster_resolver distribute.coordinator distribute.Server distribute.DistributedValues "
-        "distribute.CrossDeviceOps distribute.NcclAllReduce distribute.HierarchicalCopyAllReduce "
-        "distribute.RunOptions distribute.experimental.coordinator "
-        "distribute.experimental.CommunicationOptions "
-        "distribute.experimental.CollectiveCommunication distribute.experimental.CommunicationImplementation",
+        "DTensor, parameter servers and TensorFlow's own cluster runtime",
+        "Use tf.distribute.MirroredStrategy or MultiWorkerMirroredStrategy, or shard arrays with JAX's mesh",
+        "experimental.dtensor config.experimental_connect_to_host distribute.coordinator distribute.Server "
+        "distribute.experimental.coordinator distribute.experimental.partitioners tpu.experimental.embedding "
+        "tpu.experimental.DeviceAssignment tpu.experimental.Topology tpu.XLAOptions "
+        "distribute.cluster_resolver.GCEClusterResolver "
+        "distribute.cluster_resolver.KubernetesClusterResolver",
     ),
     ("Loading compiled ops", "Use jax.ffi, with tf2jax_ctrl.from_jax", "load_library load_op_library"),
     (

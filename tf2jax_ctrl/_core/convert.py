@@ -116,7 +116,7 @@ def _hold(array: np.ndarray, dtype: DType | None) -> Tensor:
     else:
         with np.errstate(all="ignore"):
             array = np.asarray(kernels.cast(np, array, dtype=dtype))
-    stays = array.size <= SMALL or not _config.on_jax() or tier.keeps(array)
+    stays = (array.size <= SMALL and not tier.placements) or not _config.on_jax() or tier.keeps(array)
     return Tensor(array if stays else runtime().to_device(array))
 
 

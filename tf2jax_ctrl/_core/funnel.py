@@ -61,7 +61,7 @@ def call(op: Op, inputs: Sequence[Tensor], run: Callable[[Flat], Flat] | None = 
 
 def _at_once(op: KernelOp, inputs: Sequence[Tensor]) -> list[Tensor] | None:
     """The short way, for a few elements that are on the host. Whatever goes wrong is left to the long one."""
-    if not ((tier.on_cpu or not _config.on_jax()) and dtypes.X64) or op.result_size:
+    if not ((tier.takes_tiny or not _config.on_jax()) and dtypes.X64) or op.result_size:
         return None
     arrays = []
     for tensor in inputs:
@@ -145,7 +145,10 @@ def _run_kernel(op: KernelOp, values: Flat, inputs: Sequence[Tensor]) -> tuple[F
                 return _narrow(results), True
         if any(t.dtype is dtypes.string for t in inputs):
             return _run_on_strings(op, inputs), True
-        return op.run(values), False
+        try:
+            return op.run(values), False
+        except ValueError as error:
+            return runtime().on_one_mesh(op.run, values, error), False
     except (TypeError, ValueError, IndexError) as error:
         raise refusal(op, _described(values), error) from error
     except MemoryError as error:

@@ -5,13 +5,17 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
+import jax.extend.backend
 import jax.extend.core
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import NamedSharding
 
+from tf2jax_ctrl._base._errors import PrintsOnManyDevices
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl.backend._jax import alarm as alarm
 from tf2jax_ctrl.backend._jax import callbacks as callbacks
+from tf2jax_ctrl.backend._jax import replicas
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,6 +58,35 @@ def is_plain(array: Any) -> bool:
     if isinstance(array, _Tracer):
         return False
     return _is_on_one_device(array.sharding) and (_one_device() or not array.committed)
+
+
+def restart() -> None:
+    """Drops JAX's devices, so that it reads its options again. No array may be alive."""
+    jax.extend.backend.clear_backends()
+    on_cpu.cache_clear()
+    _one_device.cache_clear()
+
+
+def is_from_replicas(array: Any) -> bool:
+    """Whether it is whole on each device of a strategy, as whatever a compiled step gives is."""
+    if isinstance(array, _Tracer) or not isinstance(
+        sharding := getattr(array, "sharding", None), NamedSharding
+    ):
+        return False
+    return sharding.mesh.axis_names == (replicas.AXIS,) and sharding.is_fully_replicated
+
+
+def on_one_mesh(run: Callable[[list[Any]], Any], values: list[Any], error: Exception) -> Any:
+    """`run(values)`, which has raised `error`, once more if a strategy has left values on other devices."""
+    if "ordered effects are not supported" in str(error):
+        raise PrintsOnManyDevices("tf.print is in a program that runs on several devices") from None
+    if "incompatible devices" not in str(error) or not any(map(is_from_replicas, values)):
+        raise error
+    values = [np.asarray(x) if is_from_replicas(x) else x for x in values]
+    try:
+        return run(values)
+    except ValueError as again:
+        return on_one_mesh(run, values, again)
 
 
 def staging() -> bool:

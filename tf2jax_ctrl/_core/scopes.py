@@ -1,19 +1,16 @@
 """Name scopes, and the scopes and ops that order or place work in a TensorFlow graph.
 
-Ops here always run in program order, on the device that JAX picks, so only names have an effect.
+Ops here always run in program order, so control dependencies have no effect.
 """
 
 import builtins
 import contextlib
-import re
 import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from tf2jax_ctrl._core import devices
 from tf2jax_ctrl._core.context import context, setting
-from tf2jax_ctrl._core.device_spec import DeviceSpec
-
-_DEVICE_PART = re.compile(r"(job:\w+|(replica|task):\d+|device:\w+(:(\d+|\*))?|(?i:[cgt]pu)(:(\d+|\*))?)?")
 
 
 class _Entered(threading.local):
@@ -82,12 +79,7 @@ def tuple(tensors: Any, control_inputs: Any = None, name: str | None = None) -> 
 
 
 def device(device_name: Any) -> contextlib.AbstractContextManager[None]:
-    """A hint with no effect: JAX places the work. The name must be well formed."""
+    """A block whose eager ops and calls of functions run on that device, if there is such."""
     if callable(device_name):
         raise RuntimeError('tf.device does not take a function. Pass a name such as "/CPU:0".')
-    if isinstance(device_name, DeviceSpec):
-        device_name = device_name.to_string()
-    name = "" if device_name is None else getattr(device_name, "name", device_name)
-    if not isinstance(name, str) or not all(map(_DEVICE_PART.fullmatch, name.split("/"))):
-        raise ValueError(f'tf.device: {device_name!r} names no device. Pass a name such as "/CPU:0".')
-    return contextlib.nullcontext()
+    return devices.placing(device_name)

@@ -54,7 +54,6 @@ class Tensor(Operand):
     _op: Any = None
     _name: str | None = None  # what a constant is called once it joins a graph
     dtype: DType
-    device = "/job:localhost/replica:0/task:0/device:CPU:0"  # the one that `tf.config` lists
 
     def __init__(self, value: Array) -> None:
         self._value = value
@@ -76,6 +75,13 @@ class Tensor(Operand):
     @property
     def ndim(self) -> int:
         return self._value.ndim
+
+    @property
+    def device(self) -> str:
+        """Where its array is. A small one stays on the host unless `tf.device` says otherwise."""
+        from tf2jax_ctrl._core.devices import name_of
+
+        return name_of(self._value)
 
     @property
     def name(self) -> str:

@@ -4,16 +4,20 @@ XLA takes some 30 ms to compile one op for one shape, and NumPy runs a small op 
 it. So an op's work is reckoned from its sizes and its kernel. Up to `_LIGHT` it always runs on NumPy. Past
 that it runs there until its work at these shapes adds up to about one compile, and on XLA from then on.
 No clock is read, so a program gives the same numbers on every run. The two differ in the last bits, and
-`pin` makes the sizes alone decide. Accelerators, sharded arrays and tracers are never brought to the host.
+`pin` makes the sizes alone decide. Sharded arrays and tracers are never brought to the host. Nor is an
+accelerator's array, and there NumPy takes only the light ops on arrays that are on the host already.
 """
 
+import contextlib
 import functools
 import math
+import threading
+from collections.abc import Iterator
 
 import numpy as np
 
 from tf2jax_ctrl._base import _config
-from tf2jax_ctrl._core.context import context, runtime
+from tf2jax_ctrl._core.context import context, runtime, setting
 from tf2jax_ctrl._core.op import Flat, KernelOp
 
 # Work is counted in the time that NumPy takes to add one pair of floats.
@@ -22,9 +26,26 @@ _ONE_COMPILE = 1 << 25
 
 _MOST_COST, _HALF_PRECISION = 32, 8  # of a kernel for each element, and how many times that for 16-bit floats
 TINY = _LIGHT // _MOST_COST // _HALF_PRECISION  # on so few elements, any op is light
+_SHAPE = 8  # so few integers are likely to be a shape or an axis
 
 _pinned = False
-on_cpu = False  # JAX has been asked, and computes on the CPU
+takes_tiny = False  # JAX has started, and no thread has placed its ops: any tiny op may run on NumPy
+placements = 0  # the blocks of `closed` that are open, in all threads
+_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def closed() -> Iterator[None]:
+    """A block in which this thread's ops go to XLA, since they are to run on a chosen device."""
+    global placements, takes_tiny
+    with _lock:
+        placements, takes_tiny = placements + 1, False
+    try:
+        with setting(leaves_host=True):
+            yield
+    finally:
+        with _lock:
+            placements -= 1
 
 
 def pin() -> None:
@@ -39,28 +60,32 @@ def is_pinned() -> bool:
 
 def is_open() -> bool:
     """Whether ops run at once and on a CPU, where NumPy may take them."""
-    return not _config.on_jax() or (context.trace is None and runtime().eager_on_cpu())
+    return not _config.on_jax() or (
+        context.trace is None and not context.leaves_host and runtime().eager_on_cpu()
+    )
 
 
 def keeps(array: np.ndarray) -> bool:
     """Whether a new tensor's array stays on the host, since NumPy is likely to be what reads it."""
-    return array.size <= _LIGHT and runtime().on_cpu()
+    if array.dtype.hasobject or (context.leaves_host and context.trace is None):
+        return array.dtype.hasobject or (array.dtype.kind in "biu" and array.size <= _SHAPE)
+    return array.size <= (_LIGHT if runtime().on_cpu() else TINY)
 
 
 def host_arrays(op: KernelOp, values: Flat) -> Flat | None:
     """The inputs as NumPy arrays if `op` is to run on them, or None if it goes to XLA."""
-    global on_cpu
-    if context.trace is not None or not runtime().eager_on_cpu():
+    global takes_tiny
+    if context.trace is not None or runtime().transforming() or (placements and context.leaves_host):
         return None
-    largest, on_host, on_cpu = op.result_size, True, True
+    largest, on_host, on_cpu, takes_tiny = op.result_size, True, runtime().on_cpu(), not placements
     for value in values:
         if type(value) is not np.ndarray:
-            if not runtime().is_plain(value):
+            if not (on_cpu and (runtime().is_plain(value) or runtime().is_from_replicas(value))):
                 return None
             on_host = False
         if value.size > largest:
             largest = value.size
-    if largest > TINY and _is_worth_compiling(op, values, largest):
+    if largest > TINY and _is_worth_compiling(op, values, largest, on_cpu):
         return None
     return values if on_host else [np.asarray(value) for value in values]
 
@@ -79,9 +104,9 @@ def _account(op: KernelOp, shapes: tuple[tuple[int, ...], ...]) -> list[int]:
     return [0]
 
 
-def _is_worth_compiling(op: KernelOp, values: Flat, largest: int) -> bool:
+def _is_worth_compiling(op: KernelOp, values: Flat, largest: int, on_cpu: bool) -> bool:
     work = _work(op, values, largest)
-    if work <= _LIGHT or _pinned:
+    if work <= _LIGHT or _pinned or not on_cpu:
         return work > _LIGHT
     spent = _account(op, tuple(value.shape for value in values))
     spent[0] += work

@@ -95,11 +95,10 @@ class _Created(abc.ABCMeta):
 class Variable(Operand, Trackable, metaclass=_Created):
     """A named tensor that changes.
 
-    `caching_device`, `synchronization`, `aggregation` and `experimental_enable_variable_lifting` are
-    hints with no effect on results.
+    `synchronization` and `aggregation` matter in a strategy's scope. `caching_device` and
+    `experimental_enable_variable_lifting` are hints with no effect on results.
     """
 
-    device = Tensor.device
     _shares_traces = True  # as an argument of a tf.function, with others of its shape and dtype
     _shows_its_shape = False
     _goes_through_creators = True  # as this class does; a subclass must say so itself
@@ -183,6 +182,10 @@ class Variable(Operand, Trackable, metaclass=_Created):
     @property
     def dtype(self) -> DType:  # type: ignore[override]
         return self._cell.dtype
+
+    @property
+    def device(self) -> str:
+        return Tensor(self._cell.value).device
 
     @property
     def trainable(self) -> bool:

@@ -80,7 +80,11 @@ class Compiled:
         if self.may_overwrite and (found := self._call_in_place(tensors, read, written)) is not None:
             return found
         outside = [*self._captured, *map(_held, read)] if read else self._captured
-        results, state, failure = self._alone(*map(_for_device, tensors), *outside)
+        try:
+            results, state, failure = self._alone(*map(_for_device, tensors), *outside)
+        except ValueError as error:
+            values = [*map(_for_device, tensors), *outside]
+            results, state, failure = jax_runtime.on_one_mesh(lambda xs: self._alone(*xs), values, error)
         if self.program.has_effects:
             self._op.finished(results)
         if failure is not None and (failure := np.asarray(failure))[0] > 0:
@@ -202,7 +206,10 @@ class _FunctionOp(CachedOp):
 
     def _run(self, values: Flat) -> Flat:
         live = gate.current()
-        return self.finished(self._open(values) if live is True else self._gated(live, values))
+        try:
+            return self.finished(self._open(values) if live is True else self._gated(live, values))
+        except ValueError as error:
+            return self.finished(jax_runtime.on_one_mesh(self._open, values, error))
 
     def finished(self, results: Flat) -> Flat:
         if self._has_effects and not tracing():

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import cachetools
 import numpy as np
 
-from tf2jax_ctrl._base._errors import DynamicShapeError, OpError
+from tf2jax_ctrl._base._errors import DynamicShapeError, OpError, PrintsOnManyDevices
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import can_run_op_by_op, context, setting, tracing
+from tf2jax_ctrl._core.registry import Effects
 from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.tensors import LOG, is_cell, is_small, is_static
@@ -155,6 +156,9 @@ class Segment:
             else:
                 outputs = compiled(tensors, instead)
         except DynamicShapeError as error:
+            if isinstance(error, PrintsOnManyDevices):
+                printing = [each for each in self.instructions if Effects.EXTERNAL in each.node.effects]
+                raise GraphBreak(printing or self.instructions, error) from None
             raise GraphBreak(entry.shape_checks or self.instructions, error, at_run_time=True) from None
         for k in self._last_uses:
             slots[k] = None

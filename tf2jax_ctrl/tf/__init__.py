@@ -227,7 +227,6 @@ from tf2jax_ctrl.tf import (
     compat,
     config,
     debugging,
-    distribute,
     dtypes,
     errors,
     experimental,
@@ -255,7 +254,21 @@ if _TYPE_CHECKING:  # for editors: these load on first use
     from keras import metrics as metrics
     from keras import optimizers as optimizers
 
-    from tf2jax_ctrl.tf import audio, data, image, io, lookup, profiler, strings, summary, test, train, xla
+    from tf2jax_ctrl.tf import (
+        audio,
+        data,
+        distribute,
+        image,
+        io,
+        lookup,
+        profiler,
+        strings,
+        summary,
+        test,
+        tpu,
+        train,
+        xla,
+    )
 
 __all__ = [
     "AggregationMethod",
@@ -500,6 +513,7 @@ __all__ = [
     "test",
     "tile",
     "timestamp",
+    "tpu",
     "train",
     "transpose",
     "truediv",

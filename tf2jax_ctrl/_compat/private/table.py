@@ -92,7 +92,7 @@ _PYTHON = {
     "data.util.nest": ".values: flatten=flatten_as_data",
     "data.util.structure": "_library.data.elements: NoneTensorSpec",
     "distribute.distribute_utils": ".inert: cache_variable_reads=block",
-    "distribute.input_lib": "tf.distribute: DistributedDataset",
+    "distribute.input_lib": "tf.distribute: DistributedDataset DistributedIterator",
     "distribute.input_ops": "raises: auto_shard_dataset",
     "eager.context": """
         .eager: async_wait context num_gpus;

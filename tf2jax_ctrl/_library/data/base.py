@@ -59,6 +59,7 @@ class DatasetBase(CompositeTensor, Trackable):
     _layout: ElementLayout
     _kind: str | None = None  # the class that TensorFlow would print
     _options: Options | None = None
+    _reads_files = False
     _dataset_shape = TensorShape([])
 
     @property
@@ -72,6 +73,7 @@ class DatasetBase(CompositeTensor, Trackable):
 
     def _become(self, other: "DatasetBase") -> None:
         self._handle, self._layout, self._options = other._handle, other._layout, other._options
+        self._reads_files = other._reads_files
 
     def __repr__(self) -> str:
         return f"<{self._kind or type(self).__name__} element_spec={self.element_spec!r}>"
@@ -87,7 +89,9 @@ def _varies(tensor: Tensor) -> bool:
     return tensor.dtype is not dtypes.resource and static_value(tensor) is None
 
 
-def build(kind: str, layout: ElementLayout, make: Callable[..., Pipeline], *inputs: Any) -> "DatasetV2":
+def build(
+    kind: str, layout: ElementLayout, make: Callable[..., Pipeline], *inputs: Any, opens_files: bool = False
+) -> "DatasetV2":
     """The dataset whose pipeline is `make(*inputs)`, where each input is given in the host's form."""
     tensors = [x._handle if isinstance(x, DatasetBase) else x for x in inputs]
     # In a function of elements, these may follow from chance or from a Variable. A checkpoint holds them.
@@ -102,6 +106,7 @@ def build(kind: str, layout: ElementLayout, make: Callable[..., Pipeline], *inpu
 
     [handle] = on_host(f"{kind}Dataset", made, tensors, [HANDLE], stateful=True)
     dataset = _new(f"_{kind}Dataset", handle, layout)
+    dataset._reads_files = opens_files or any(x._reads_files for x in inputs if isinstance(x, DatasetBase))
     for source in inputs:
         if isinstance(source, DatasetBase) and source._options is not None:
             dataset._options = (dataset._options or Options()).merge(source._options)

@@ -64,7 +64,9 @@ def in_batches(
         count = count // size if drop else -(-count // size)
     # TensorFlow fuses a plain `batch` with a `map` just before it.
     fails_whole = fuses and source.name in ("map", "parallel map")
-    return source.then(op, lambda: _Batched(size, bool(drop), stack, fails_whole), count)
+    return Pipeline(
+        op, lambda: _Batched(size, bool(drop), stack, fails_whole), [source], count, batch_size=size
+    )
 
 
 def sizing(op: str, batch_size: Any, drop_remainder: Any) -> tuple[Tensor, Tensor, int | None]:

@@ -212,14 +212,18 @@ def _contents(paths: Sequence[str]) -> Iterator[bytes]:
             yield from iter(functools.partial(file.read, 1 << 20), b"")
 
 
+def in_memory(source: Pipeline) -> Pipeline:
+    memory = _Memory()
+    return Pipeline("cache", lambda: _InMemory(memory), [source], source.size, memory)
+
+
 def cache(self: DatasetBase, filename: Any = "", name: str | None = None) -> "DatasetV2":
     """Keeps the elements of the first complete pass: in memory, or for later runs in `filename`.elements."""
     specs = self._layout.specs
 
     def make(source: Pipeline, filename: np.ndarray) -> Pipeline:
         if not filename.item():
-            memory = _Memory()
-            return Pipeline("cache", lambda: _InMemory(memory), [source], source.size, memory)
+            return in_memory(source)
         check_storable("cache", specs)
         path = f"{as_text(filename.item())}.elements"
         stored = Pipeline("stored elements", lambda: StoredElements(path, "", specs))

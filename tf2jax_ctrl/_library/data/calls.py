@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tf2jax_ctrl._base import _config, _errors
+from tf2jax_ctrl._core import devices
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.registry import Effects
@@ -62,7 +63,7 @@ class Recorded:
         return list(map(on_the_host, results))
 
     def _by_the_policy(self, element: Element) -> Element:
-        with setting(own_streams=self._streams):
+        with setting(own_streams=self._streams), devices.on_the_cpu():
             try:
                 return list(map(on_the_host, self._trace.run(self._layout.tensors(element), self._captures)))
             except (ValueError, _errors.OutOfRangeError) as error:

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._base import _errors
-from tf2jax_ctrl._core import dtypes
+from tf2jax_ctrl._base import _config, _errors
+from tf2jax_ctrl._core import devices, dtypes
+from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._core.convert import filled
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._library.data import grouping, sequencing
-from tf2jax_ctrl._library.data.base import AUTOTUNE, integer
+from tf2jax_ctrl._library.data.applying import Plain, mapped
+from tf2jax_ctrl._library.data.base import AUTOTUNE, build, integer
 from tf2jax_ctrl._library.data.cursor import element_at
 from tf2jax_ctrl._library.data.dataset import DatasetV2
 from tf2jax_ctrl._library.data.elements import Element
@@ -118,12 +120,26 @@ def bucket_by_sequence_length(
 
 
 def copy_to_device(target_device: str, source_device: str = "/cpu:0") -> Transformation:
-    """Devices are hints: an element goes to the device when compiled code takes it."""
-    return lambda dataset: dataset
+    """Puts each element's numbers on a device. It must be the last stage, but for `prefetch`."""
+    is_host = devices.full_name(target_device).endswith(devices.CPU)
+
+    def make(source: Pipeline) -> Pipeline:
+        if is_host or not _config.on_jax() or (device := devices.find(target_device)) is None:
+            return source
+
+        def upload(element: Element) -> Element:
+            with runtime().jax.default_device(device):
+                is_array = [isinstance(x, np.ndarray) and not x.dtype.hasobject for x in element]
+                return [runtime().to_device(x) if flag else x for x, flag in zip(element, is_array)]
+
+        return mapped(source, Plain(upload))
+
+    return lambda dataset: build("CopyToDevice", dataset._layout, make, dataset)
 
 
 def prefetch_to_device(device: str, buffer_size: Any = None) -> Transformation:
-    return lambda dataset: dataset.prefetch(buffer_size)
+    """Has a thread put elements on a device before they are asked for."""
+    return lambda dataset: dataset.apply(copy_to_device(device)).prefetch(buffer_size)
 
 
 def dense_to_ragged_batch(

@@ -56,12 +56,13 @@ def reading(
         read, cycle = reader(*given), positive(op, "num_parallel_reads", cycle, AUTOTUNE)
 
         files = mapped(names, Plain(lambda name: [read(as_text(name[0].item()))]), makes_datasets=True)
+        files.opens_files = True
         if cycle == 1:
             return flattened(files)
         return interleaved(files, threads.cores() if cycle == AUTOTUNE else cycle, 1, is_parallel=True)
 
     cycle = integer(op, "num_parallel_reads", 1 if parallel_reads is None else parallel_reads)
-    return build(op, layout, make, filenames, cycle, *options)
+    return build(op, layout, make, filenames, cycle, *options, opens_files=True)
 
 
 def _text_reader(kind: np.ndarray) -> Callable[[str], Pipeline]:

@@ -46,6 +46,7 @@ class ElementFunction:
         def flat(tensors: Sequence[Tensor], no_keywords: Any) -> list[Tensor]:
             value = given.rebuild(tensors)
             result = call_in_graph(fn, True, value if type(value) is tuple else [value], {})
+            self.opens_files = getattr(result, "_reads_files", False)
             try:
                 self.result, leaves = elements.describe(tuple(result) if isinstance(result, list) else result)
             except (TypeError, ValueError) as error:

@@ -95,11 +95,14 @@ def take_while(self: DatasetBase, predicate: Function, name: str | None = None) 
 def flat_map(self: DatasetBase, map_func: Function, name: str | None = None) -> "DatasetV2":
     """The elements of the datasets that `map_func` makes, one dataset after another."""
     traced = ElementFunction("flat_map", map_func, self._layout)
+    opens_files = traced.opens_files
 
     def make(source: Pipeline, fn: Any) -> Pipeline:
-        return flattened(mapped(source, fn, makes_datasets=True))
+        datasets = mapped(source, fn, makes_datasets=True)
+        datasets.opens_files = opens_files
+        return flattened(datasets)
 
-    return build("FlatMap", traced.inner_layout(), make, self, traced.handle)
+    return build("FlatMap", traced.inner_layout(), make, self, traced.handle, opens_files=opens_files)
 
 
 def _with_a_thread(made: Element, capacity: int) -> Element:
@@ -122,6 +125,7 @@ def interleave(
     The cycle is as long as there are cores by default. With `num_parallel_calls`, each has a thread.
     """
     traced = ElementFunction("interleave", map_func, self._layout)
+    opens_files = traced.opens_files
 
     def make(source: Pipeline, fn: Any, cycle: Any, block: Any, calls: Any) -> Pipeline:
         cycle = positive("interleave", "cycle_length", cycle, AUTOTUNE)
@@ -132,6 +136,7 @@ def interleave(
         if calls > cycle:
             raise invalid(f"interleave: num_parallel_calls is {calls}, above the cycle_length of {cycle}.")
         datasets = mapped(source, fn, makes_datasets=True)
+        datasets.opens_files = opens_files
         if calls != 1:
             datasets = mapped(datasets, Plain(lambda made: _with_a_thread(made, 2 * block)), True)
         return interleaved(datasets, cycle, block, num_parallel_calls is not None)
@@ -145,6 +150,7 @@ def interleave(
         integer("interleave", "cycle_length", AUTOTUNE if cycle_length is None else cycle_length),
         integer("interleave", "block_length", 1 if block_length is None else block_length),
         _calls("interleave", num_parallel_calls),
+        opens_files=opens_files,
     )
 
 

@@ -1,4 +1,4 @@
-"""`tf.data.Options`. Every option is a hint: elements always come in the deterministic order."""
+"""`tf.data.Options`. All but `auto_shard_policy` are hints: elements always come in one order."""
 
 import copy
 import enum
@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 
 class AutoShardPolicy(enum.IntEnum):
-    """How replicas would share a dataset."""
+    """How workers share a dataset."""
 
     OFF = -1
     AUTO = 0

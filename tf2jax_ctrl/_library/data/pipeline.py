@@ -39,6 +39,8 @@ class Pipeline:
     shared: Shared | None = None
     draws: bool = False  # whether one of its functions draws random numbers
     origin: Origin | None = None
+    batch_size: int | None = None  # if this is the stage that batches
+    opens_files: bool = False  # it makes a dataset of each file that its source names
     slot: str = ""  # tells the datasets in a list apart, so that each has random streams of its own
 
     def __post_init__(self) -> None:

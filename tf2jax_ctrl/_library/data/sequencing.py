@@ -92,6 +92,11 @@ def skip(self: DatasetBase, count: Any, name: str | None = None) -> "DatasetV2":
     return build("Skip", self._layout, make, self, integer("skip", "count", count))
 
 
+def sharded(source: Pipeline, shards: int, index: int) -> Pipeline:
+    size = source.size if source.size < 0 else len(range(index, source.size, shards))
+    return source.then("shard", lambda: _Strided(index, shards), size)
+
+
 def shard(self: DatasetBase, num_shards: Any, index: Any, name: str | None = None) -> "DatasetV2":
     """Every `num_shards`-th element, from the one at `index` on."""
 
@@ -99,8 +104,7 @@ def shard(self: DatasetBase, num_shards: Any, index: Any, name: str | None = Non
         shards, index = positive("shard", "num_shards", shards), int(index)
         if not 0 <= index < shards:
             raise invalid(f"shard: index must be between 0 and {shards - 1}, not {index}.")
-        size = source.size if source.size < 0 else len(range(index, source.size, shards))
-        return source.then("shard", lambda: _Strided(index, shards), size)
+        return sharded(source, shards, index)
 
     arguments = integer("shard", "num_shards", num_shards), integer("shard", "index", index)
     return build("Shard", self._layout, make, self, *arguments)

@@ -60,6 +60,8 @@ class _Encoder:
     def _object(self, value: Any) -> Any:
         if isinstance(value, Pipeline):
             return {"dataset": self._dataset(value)}
+        if hasattr(value, "sharding"):  # it has gone ahead to a device
+            value = np.asarray(value)
         if not isinstance(value, np.ndarray | np.generic):
             raise cannot_save(f"that holds a {type(value).__name__}", "Keep that state in tensors.")
         first = len(self.strings) + 1

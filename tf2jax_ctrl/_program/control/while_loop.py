@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._base import _nest, _progress
+from tf2jax_ctrl._base import _config, _nest, _progress
+from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.checks import FAILURE, check
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.op import Flat
+from tf2jax_ctrl._core.funnel import record
+from tf2jax_ctrl._core.history import History
+from tf2jax_ctrl._core.op import Application, Flat, Op
 from tf2jax_ctrl._core.operand import unwrapped
 from tf2jax_ctrl._core.registry import OpDef, register
 from tf2jax_ctrl._core.static import static_value
@@ -19,9 +22,11 @@ from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.tracebacks import filtered
 from tf2jax_ctrl._core.variable import Variable
-from tf2jax_ctrl._graph.builder import recording
+from tf2jax_ctrl._graph.builder import GraphBuilder, recording
+from tf2jax_ctrl._ops.array import zeros_like
 from tf2jax_ctrl._program.control import growth, loop_ops, loop_recording
 from tf2jax_ctrl._program.control.carry import Carry, FirstStepDiffers
+from tf2jax_ctrl._program.control.nested import reaching_outputs
 from tf2jax_ctrl._program.control.running import Loop, parts, predicate, through_steps, user_function
 from tf2jax_ctrl._program.control.traced_body import TracedBody, trace_body
 from tf2jax_ctrl.backend import _checks
@@ -130,7 +135,30 @@ class While:
                 loop.stepped(state)
                 report(lambda: {"carry": state, "y": None})  # noqa: B023
                 verdict = self.test(state)
+        if (
+            not (taken or _config.on_jax())
+            and loop.strict
+            and any(type(x) is not History for x in context.recorders)
+        ):
+            state = self._connected(carry, state)
         return state if loop.is_flat else packing.to_tensors(state)
+
+    def _connected(self, carry: Carry, state: Any) -> Any:
+        """The state after no iteration. As in a graph, what the body would use gets zeros for a gradient."""
+        whole = dataclasses.replace(self, verdict=None)
+        graph = GraphBuilder(self.loop.name).record(lambda: packing.pack(whole._recorded(carry))[1])
+        used = [x.read() if isinstance(x, Cell) else x for x in reaching_outputs(graph)]
+
+        def connected(leaf: Any) -> Any:
+            if type(leaf) is not Tensor or not leaf.dtype._differentiable:
+                return leaf
+            twin = Tensor(leaf._value)
+            application = Application(Op(self.loop.op, lambda values: values[:1]), [leaf, *used], [twin])
+            application.backward = lambda given: [*given, *map(zeros_like, used)]
+            record(application)
+            return twin
+
+        return _nest.map_leaves(connected, state)
 
     def _recorded(self, carry: Carry) -> Any:
         with _progress.inside_loop():

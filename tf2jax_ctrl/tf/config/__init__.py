@@ -13,12 +13,14 @@ from tf2jax_ctrl._compat.config import (
     set_soft_device_placement,
     set_visible_devices,
 )
+from tf2jax_ctrl._library.distribute.clusters import connect_to_cluster as experimental_connect_to_cluster
 from tf2jax_ctrl._program.function.modes import functions_run_eagerly, run_functions_eagerly
 from tf2jax_ctrl._program.function.modes import functions_run_eagerly as experimental_functions_run_eagerly
 from tf2jax_ctrl._program.function.modes import run_functions_eagerly as experimental_run_functions_eagerly
 from tf2jax_ctrl.tf.config import experimental, optimizer, threading
 
 __all__ = [
+    "experimental_connect_to_cluster",
     "LogicalDevice",
     "LogicalDeviceConfiguration",
     "PhysicalDevice",

@@ -1,33 +1,57 @@
 """`tf.distribute`."""
 
-from tf2jax_ctrl._compat.distribute import (
-    InputContext,
+from tf2jax_ctrl._library.distribute.datasets import DistributedDataset, DistributedIterator
+from tf2jax_ctrl._library.distribute.group import ReduceOp
+from tf2jax_ctrl._library.distribute.strategies import (
+    CrossDeviceOps,
+    HierarchicalCopyAllReduce,
+    InputOptions,
     MirroredStrategy,
     MultiWorkerMirroredStrategy,
-    OneDeviceStrategy,
+    NcclAllReduce,
     ParameterServerStrategy,
-    ReduceOp,
+    ReductionToOneDevice,
+    RunOptions,
+    TPUStrategy,
+)
+from tf2jax_ctrl._library.distribute.strategy import (
+    InputContext,
+    OneDeviceStrategy,
     ReplicaContext,
     Strategy,
-    TPUStrategy,
+    StrategyExtended,
+    experimental_set_strategy,
     get_replica_context,
     get_strategy,
     has_strategy,
     in_cross_replica_context,
 )
-from tf2jax_ctrl.tf.distribute import experimental
+from tf2jax_ctrl._library.distribute.values import DistributedValues
+from tf2jax_ctrl.tf.distribute import cluster_resolver, experimental
 
 __all__ = [
+    "CrossDeviceOps",
+    "DistributedDataset",
+    "DistributedIterator",
+    "DistributedValues",
+    "HierarchicalCopyAllReduce",
     "InputContext",
+    "InputOptions",
     "MirroredStrategy",
     "MultiWorkerMirroredStrategy",
+    "NcclAllReduce",
     "OneDeviceStrategy",
     "ParameterServerStrategy",
     "ReduceOp",
+    "ReductionToOneDevice",
     "ReplicaContext",
+    "RunOptions",
     "Strategy",
+    "StrategyExtended",
     "TPUStrategy",
+    "cluster_resolver",
     "experimental",
+    "experimental_set_strategy",
     "get_replica_context",
     "get_strategy",
     "has_strategy",

@@ -1,15 +1,23 @@
 """`tf.distribute.experimental`."""
 
-from tf2jax_ctrl._compat.distribute import (
+from tf2jax_ctrl._library.distribute.strategies import (
     CentralStorageStrategy,
-    MultiWorkerMirroredStrategy,
+    CommunicationImplementation,
+    CommunicationOptions,
     ParameterServerStrategy,
     TPUStrategy,
-    ValueContext,
 )
+from tf2jax_ctrl._library.distribute.strategies import CommunicationImplementation as CollectiveCommunication
+from tf2jax_ctrl._library.distribute.strategies import (
+    OlderMultiWorkerMirroredStrategy as MultiWorkerMirroredStrategy,
+)
+from tf2jax_ctrl._library.distribute.strategy import ValueContext
 
 __all__ = [
     "CentralStorageStrategy",
+    "CollectiveCommunication",
+    "CommunicationImplementation",
+    "CommunicationOptions",
     "MultiWorkerMirroredStrategy",
     "ParameterServerStrategy",
     "TPUStrategy",

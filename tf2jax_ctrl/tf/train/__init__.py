@@ -11,10 +11,12 @@ from tf2jax_ctrl._library.checkpoint.directory import (
     load_variable,
 )
 from tf2jax_ctrl._library.checkpoint.object_graph import CheckpointView, TrackableView
+from tf2jax_ctrl._library.distribute.clusters import ClusterSpec
 from tf2jax_ctrl._library.io.examples.messages import EXAMPLES as _EXAMPLES
 from tf2jax_ctrl.tf.train import experimental
 
 __all__ = [
+    "ClusterSpec",
     "Checkpoint",
     "CheckpointManager",
     "CheckpointOptions",

@@ -17,6 +17,7 @@ from tf2jax_ctrl._base._wire.protos import protobuf
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import context, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.replicas import Role, replicas_in_sync
 from tf2jax_ctrl._core.scopes import name_scope
 from tf2jax_ctrl._core.static import require_static, static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -133,11 +134,21 @@ def record_if(condition: Any) -> contextlib.AbstractContextManager[None]:
 
 
 def should_record_summaries() -> Tensor:
-    """Whether a summary would be written here."""
+    """Whether a summary would be written here. Of several replicas, only the first writes."""
     condition = _choices.writer is not None and _choices.condition
-    return convert_to_tensor(
+    wanted = convert_to_tensor(
         condition() if callable(condition) else condition is None or condition, dtypes.bool
     )
+    scope = context.distribution
+    if _choices.writer is None or scope is None or scope.role is not Role.REPLICA or replicas_in_sync() == 1:
+        return wanted
+    return wanted & (scope.strategy.extended._replica_number() == 0)
+
+
+def present_choices() -> Callable[[], contextlib.AbstractContextManager[None]]:
+    """Makes a block in which another thread has this one's writer, step and condition."""
+    values = dict(vars(_choices))
+    return lambda: _choosing(**values)
 
 
 @contextlib.contextmanager
