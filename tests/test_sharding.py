@@ -114,5 +114,5 @@ def test_anything_else_is_refused(value):
 def test_missing_rich_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "rich", None)
 
-    with pytest.raises(ImportError, match=r"tf2jax_ctrl\[display\]"):
+    with pytest.raises(ImportError, match=r"pip install .*display"):
         show_sharding(np.ones(2))

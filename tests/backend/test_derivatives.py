@@ -147,12 +147,11 @@ def test_a_first_derivative_has_no_ceiling():
     assert jax.jit(jax.grad(compound))(np.float64(0), steps) == steps
 
 
-def test_past_the_ceiling_a_second_derivative_is_nan(monkeypatch):
+def test_past_the_ceiling_a_second_derivative_in_a_lane_is_nan(monkeypatch):
     monkeypatch.setattr(backward, "CEILING", 20)
-    curvature = jax.jit(jax.grad(jax.grad(lambda rate, n: compound(2 * rate, n))))
+    curvature = jax.jit(jax.vmap(jax.grad(jax.grad(lambda rate, n: compound(2 * rate, n)))))
 
-    assert curvature(np.float64(0), 20) == 4 * 20 * 19
-    assert np.isnan(curvature(np.float64(0), 21))
+    np.testing.assert_array_equal(curvature(np.zeros(2), np.array([20, 21])), [4 * 20 * 19, np.nan])
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def test_every_derivative_matches_finite_differences(tf, options):
     np.testing.assert_allclose(jax.jit(jax.grad(lambda xs: jax.vmap(fn)(xs).sum()))(xs), one_by_one)
 
 
-def test_under_jax_jit_a_failed_check_is_dropped_and_changes_nothing(tf):
+def test_under_jax_jit_a_check_that_is_dropped_changes_nothing(tf):
     def count(limit):
         def body(i):
             tf.debugging.assert_less(i, limit)
@@ -74,8 +74,9 @@ def test_under_jax_jit_a_failed_check_is_dropped_and_changes_nothing(tf):
 
         return tf.while_loop(lambda i: i < 2 * limit, body, [0])[0]
 
-    assert jax.jit(as_jax(count))(np.int32(3)) == 6
-    assert jax.jit(as_jax(tf.function(count)))(np.int32(3)) == 6
+    with runtime_checks(False):
+        assert jax.jit(as_jax(count))(np.int32(3)) == 6
+        assert jax.jit(as_jax(tf.function(count)))(np.int32(3)) == 6
     with runtime_checks(), pytest.raises(Exception, match="x < y"):
         jax.block_until_ready(jax.jit(as_jax(count))(np.int32(3)))
         jax.effects_barrier()

@@ -220,3 +220,50 @@ def test_print_runs_once_per_step_and_not_in_the_backward_pass(tf, capsys):
     for call in (slope, tf.function(slope)):
         assert call(tf.constant(1.0)).numpy() == 8
         assert capsys.readouterr().err.split() == ["1", "2", "4"]
+
+
+def test_warm_calls_tell_their_arguments_apart(tf):
+    @tf.function
+    def mix(pair, b=None, a=None, sign=1):
+        return sign * (pair["x"] + 10 * pair["y"] + 100 * b + 1000 * a)
+
+    one, two, three, four = (tf.constant(n) for n in (1, 2, 3, 4))
+    for _ in range(4):
+        assert mix({"y": one, "x": one}, a=one, b=one) == 1111
+
+    for _ in range(4):
+        assert mix({"y": two, "x": one}, a=four, b=three) == 4321
+        assert mix({"x": one, "y": two}, three, four, -1) == -4321
+        assert mix({"x": one, "y": two}, three, four, 2) == 8642
+
+
+def test_a_concrete_function_takes_other_sizes_only_if_its_graph_is_the_same(tf):
+    doubled = tf.function(lambda v: v * 2).get_concrete_function(tf.ones([2]))
+    averaged = tf.function(lambda v: v / v.shape[0]).get_concrete_function(tf.ones([2]))
+
+    assert_array_equal(doubled(tf.ones([3])), [2, 2, 2])
+    with pytest.raises(TypeError, match="input signature wants"):
+        averaged(tf.ones([3]))
+
+
+def test_a_later_spec_names_the_keywords(tf):
+    gap = tf.function(lambda pair: pair[0] - pair[1])
+    gap.get_concrete_function((tf.TensorSpec([]), tf.TensorSpec([])))
+    named = gap.get_concrete_function((tf.TensorSpec([], name="high"), tf.TensorSpec([], name="low")))
+
+    assert named(low=tf.constant(1.0), high=tf.constant(3.0)) == 2
+
+
+def test_an_input_signature_must_cover_the_required_parameters(tf):
+    with pytest.raises(TypeError, match="no spec for .'k'."):
+        tf.function(lambda v, k: v * k, input_signature=[tf.TensorSpec([])])(1.0, 3.0)
+
+
+def test_a_converted_print_shows_values_on_every_call(tf, capsys):
+    @tf.function(experimental_autograph_options=tf.autograph.experimental.Feature.BUILTIN_FUNCTIONS)
+    def show(v):
+        print("got", v)
+
+    show(tf.constant(7)), show(tf.constant(8))
+
+    assert capsys.readouterr().out == "got 7\ngot 8\n"

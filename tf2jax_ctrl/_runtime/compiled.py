@@ -51,6 +51,10 @@ class Compiled:
         self._alone = jax.jit(functools.partial(self._run_alone, len(tensors)), compiler_options=options)
         self.may_overwrite = overwriting.is_worth_planning(program._jaxpr, program.count)
 
+    def feed_back(self, count: int) -> None:
+        """Says that it is called again and again, with its first results as its first arguments."""
+        self._op.fed_back, self.may_overwrite = count, False
+
     def is_reusable(self) -> bool:
         """False once a trace that it took values from has ended."""
         if not self._borrowed:
@@ -189,6 +193,8 @@ class _Constant(packing.Carried):
 class _FunctionOp(CachedOp):
     """Under an eager tape it keeps its residuals, so that the gradient does not run it a second time."""
 
+    fed_back: int | None = None
+
     def __init__(self, plain: Op, program: staging.Program) -> None:
         super().__init__(plain.name, plain.run, plain._reach)
         self.closed, self.run, self._has_effects = plain.closed, self._run, program.has_effects
@@ -222,6 +228,25 @@ class _FunctionOp(CachedOp):
         reach: Reach = self._reach or ()
         return tuple(j for j, sources in enumerate(reach) if not sources.isdisjoint(wrt))
 
+    def vjp(self, count: int, wrt: Indices, used: Indices) -> Op:
+        """In a chain of calls, the first and the last share the compiled gradient of those between them."""
+        if not self.fed_back:
+            return super().vjp(count, wrt, used)
+        reach: Reach = self._reach or ()
+        state = {i for j in used for i in reach[j] if i < self.fed_back}
+        all_wrt, all_used = (tuple(sorted(state.union(each))) for each in (wrt, used))
+        shared = super().vjp(count, all_wrt, all_used)
+
+        def run(values: Flat) -> Flat:
+            given = dict(zip(used, values[count:]))
+            cotangents = [
+                given[j] if j in given else np.zeros(values[j].shape, values[j].dtype) for j in all_used
+            ]
+            gradients = dict(zip(all_wrt, shared.run([*values[:count], *cotangents])))
+            return [gradients[i] for i in wrt]
+
+        return Op(shared.name, run)
+
     def _record(self, values: Flat, wrt: Indices) -> tuple[Flat, Any]:
         def fn(*chosen: Any) -> tuple[Flat, Flat]:
             results = calculus().run_with(lambda xs: self._behind_gate(True, xs), values, wrt, chosen)
@@ -234,7 +259,7 @@ class _FunctionOp(CachedOp):
         if tracing():
             return calculus().linearize(self, values, wrt)
         affected = self._affected(wrt)
-        if not (affected and self._keeps_residuals):
+        if not (affected and self._keeps_residuals and self.fed_back is None):
             return self.run(values), None
         results, pull = self._recording(values, wrt)
 

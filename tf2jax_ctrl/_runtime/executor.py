@@ -1,6 +1,6 @@
 """`Executor`: one call of a function, which runs its graph and each subgraph as host nodes and segments."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from tf2jax_ctrl._base._errors import DynamicShapeError
@@ -78,8 +78,11 @@ class Plan:
 
 
 class Executor:
-    def __init__(self, name: str, compiles_first_call: bool) -> None:
-        self._name, self._observer = name, context.observer
+    def __init__(
+        self, name: str, compiles_first_call: bool, chunked: Callable[[Program, Instruction], Any]
+    ) -> None:
+        """`chunked` gives a loop in the form that serves every length, or None."""
+        self._name, self._observer, self.chunked = name, context.observer, chunked
         self._own_plans: dict[
             Program, dict[Hashable, Plan]
         ] = {}  # an observer must see each break found anew
@@ -95,7 +98,16 @@ class Executor:
             for instruction in program.instructions if self._observer else ():
                 if Effects.HOST in instruction.node.effects:
                     self.report(passes.break_reason(instruction.node), instruction)
+                self._report_chunks(program, instruction)
         return plans[key]
+
+    def _report_chunks(self, program: Program, instruction: Instruction) -> None:
+        attrs = instruction.node.attrs
+        if self._observer and "loop" in attrs and self.chunked(program, instruction):
+            self._observer.runs_in_chunks(attrs["loop"])
+        for inner in instruction.programs:
+            for each in inner.instructions:
+                self._report_chunks(inner, each)
 
     def run(self, program: Program, slots: Slots, is_body: bool) -> None:
         previous = self.compiles_first_call

@@ -4,10 +4,11 @@ It knows nothing of where it runs. On concrete tensors the ops run at once, and 
 compiled.
 """
 
+import contextlib
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tf2jax_ctrl._base import _errors
@@ -86,6 +87,15 @@ class Instruction:
         self.copies_results = False
         self._may_repeat_results = bool(self.programs or node.effects & Effects.PYTHON)
         self.run = _kernel_runner(kernel_call) if kernel_call else _runner(node, children)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """A block whose errors name this node's line."""
+        outer, _errors.running.instruction = _errors.running.instruction, self
+        try:
+            yield
+        finally:
+            _errors.running.instruction = outer
 
     def step(self, slots: Slots, logs: bool = True, instead: Run | None = None) -> None:
         """Runs the node, or `instead` as another way to its outputs."""

@@ -26,6 +26,7 @@ from tf2jax_ctrl._runtime.segments import GraphBreak, Segment
 if TYPE_CHECKING:
     from tf2jax_ctrl._runtime.executor import Executor
 
+_UNKNOWN = object()
 _NO_LIMIT = 2**31 - 1
 _FIRST_CAPACITY, _GROWTH = 64, 4
 _LEAST_DISTANCE = 8  # between iterations of other shapes, on average, for compiling the rest to be worth it
@@ -39,6 +40,7 @@ class LoopSegment(Segment):
         (self._instruction,) = self.instructions
         attrs = self._instruction.node.attrs
         self.can_resume = "cond" in attrs and attrs["loop"].bar is None
+        self._chunked: Any = _UNKNOWN
         self._resumable: ResumableLoop | None = None
 
     def run(self, slots: Slots, executor: "Executor") -> None:
@@ -64,8 +66,16 @@ class LoopSegment(Segment):
         executor.work += self._cost
         self._instruction.step(slots)
 
+    def is_chunked(self, executor: "Executor") -> bool:
+        if self._chunked is _UNKNOWN:
+            self._chunked = executor.chunked(self.program, self._instruction)
+        return self._chunked is not None and self._chunked.compiles
+
     def _within_budget(self, slots: Slots, executor: "Executor", budget: int) -> bool:
         instruction = self._instruction
+        if self.is_chunked(executor):
+            instruction.step(slots, instead=lambda values: self._chunked.run(values, executor))
+            return True
         attrs, affordable = instruction.node.attrs, budget // policy.iteration_cost(instruction.node)
         if self.can_resume:
             self._resume(slots, executor, on_host=max(affordable, 1))

@@ -24,6 +24,9 @@ _WITH_GRADIENT = 3  # how many times as much it costs with the gradient
 COMPILED_CALL = 4  # what a compiled call costs, so a lighter segment is never worth compiling
 _TAPED_CALL = 24  # one that keeps its residuals, with the call for its gradient
 _COMPILED_BODY = 10  # the most that an iteration on the host costs, once its body is compiled
+MOST_ITERATION_COST = 100  # that is counted for an iteration on the host, towards compiling a chunk
+CHUNK = 32  # iterations. Fewer pay more for each call, and more gain nothing.
+CHUNK_CALL = 16  # what one costs, with the cutting and joining of its rows
 _ELEMENTS_IN_AN_OP = 1 << 14
 _MOST_TRACES = 4  # a function with more may go on making them
 _TINY = 1 << 13  # elements
@@ -35,6 +38,10 @@ def control_flow(nodes: Sequence[Node]) -> list[Node]:
     """The loops, branches and custom gradients among them, also inside calls."""
     inner = [x for node in nodes if node.op is ops.CALL for x in control_flow(node.subgraphs[0].graph.nodes)]
     return [*inner, *(node for node in nodes if node.op is not ops.CALL and node.subgraphs)]
+
+
+def has_loops(graph: Graph) -> bool:
+    return any("state" in node.attrs and "loop" in node.attrs for node in passes.walk(graph.nodes))
 
 
 def compiles_everything() -> bool:

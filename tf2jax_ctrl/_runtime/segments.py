@@ -49,6 +49,7 @@ class Entry:
 class Segment:
     """With `is_whole` it takes all of its graph's inputs, and gives its outputs."""
 
+    _has_compiled = False
     is_resumed = False  # it is a loop that has met other shapes, or an array that grows by data
     can_restart = False  # a call that fails may be made again, so it must leave every array as it was
 
@@ -93,7 +94,7 @@ class Segment:
         )
         if not (self.compiles and (is_worth or executor.at_once)):
             return self.interpret(slots, executor)
-        is_first = is_first and not self._entries
+        is_first = is_first and not (self._has_compiled or self.is_chunked(executor))
         entry = self.entry(slots)
         if entry.compiled is None and not (executor.at_once or is_first):
             before = executor.work
@@ -110,6 +111,10 @@ class Segment:
         except _FailsForTheseSizes:
             pass
         return self.interpret(slots, executor)
+
+    def is_chunked(self, executor: "Executor") -> bool:
+        """Whether it is a loop that one compile serves at every length."""
+        return False
 
     def _within_budget(self, slots: Slots, executor: "Executor", budget: int) -> bool:
         """Interprets the nodes, and says so, unless they are known to cost more than `budget`."""
@@ -128,7 +133,7 @@ class Segment:
                 self._loops[instruction].run(slots, executor)
 
     def entry(self, slots: Slots) -> Entry:
-        key = tuple([_type(slots[k], flag) for k, flag in zip(self.inputs, self._specialized)])
+        key = tuple([type_key(slots[k], flag) for k, flag in zip(self.inputs, self._specialized)])
         with self._lock:
             if (entry := self._entries.get(key)) is None:
                 entry = self._entries[key] = Entry()
@@ -175,19 +180,7 @@ class Segment:
         self._compile(Entry(), *self._packed(slots), slots)
 
     def _packed(self, slots: Slots) -> tuple[list[packing.Form], list[Tensor]]:
-        forms: list[packing.Form] = []
-        tensors: list[Tensor] = []
-        for k, is_specialized in zip(self.inputs, self._specialized):
-            value = slots[k]
-            if isinstance(value, packing.Carried):
-                form, parts = value._decompose()
-            elif _is_constant(value, is_specialized):
-                form, parts = packing.Static(value), []
-            else:
-                form, parts = packing.TENSOR, [value]
-            forms.append(form)
-            tensors += parts
-        return forms, tensors
+        return packed([slots[k] for k in self.inputs], self._specialized)
 
     def _compile(self, entry: Entry, forms: list[packing.Form], tensors: list[Tensor], slots: Slots) -> None:
         from tf2jax_ctrl._runtime.compiled import Compiled
@@ -230,6 +223,7 @@ class Segment:
                 errors[0] if errors else DynamicShapeError(cause, self.instructions[0].site),
             )
         compiled.may_overwrite &= not (errors or self.can_restart)
+        self._has_compiled = True
         entry.cells, entry.shape_checks, entry.compiled = [slots[k] for k in self._cells], checking, compiled
 
 
@@ -237,8 +231,27 @@ def _is_constant(value: Tensor, is_specialized: bool) -> bool:
     return is_specialized and value._known and is_small(value)
 
 
-def _type(value: Any, is_specialized: bool) -> Hashable:
-    if isinstance(value, packing.Carried):
-        return value._summary()
+def packed(
+    values: Sequence[Any], specialized: Sequence[bool] = ()
+) -> tuple[list[packing.Form], list[Tensor]]:
+    """How to make each value again in compiled code, and the tensors which that takes."""
+    forms: list[packing.Form] = []
+    tensors: list[Tensor] = []
+    for value, is_specialized in zip(values, specialized or [False] * len(values)):
+        if isinstance(value, packing.Carried):
+            form, parts = value._decompose()
+        elif isinstance(value, Cell) or _is_constant(value, is_specialized):
+            form, parts = packing.Static(value), []
+        else:
+            form, parts = packing.TENSOR, [value]
+        forms.append(form)
+        tensors += parts
+    return forms, tensors
+
+
+def type_key(value: Any, is_specialized: bool) -> Hashable:
+    """What compiled code depends on in a value."""
+    if not isinstance(value, Tensor):
+        return value if isinstance(value, Cell) else value._summary()
     shape = value._value.shape
     return (shape, np.asarray(value).tobytes()) if _is_constant(value, is_specialized) else shape

@@ -159,7 +159,7 @@ def _run_gradient(
     gradients = backpropagate(applications_in(logs, eager), targets, seeds, sources, stops, tables)
     values, indices = [], []
     for gradient, key, dtype in zip(gradients, sources, index_dtypes or [None] * len(sources)):
-        whole = zeros_for_key(key) if gradient is None else gradient
+        whole: Any = zeros_for_key(key) if gradient is None else gradient
         if dtype and not isinstance(whole, IndexedSlices):  # the branch that ran has no gather
             whole = whole[:0] if gradient is None else whole
             whole = IndexedSlices(whole, arange(len(whole)))

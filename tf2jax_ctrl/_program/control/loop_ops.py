@@ -114,6 +114,8 @@ class _FlatLoop:
 
     def outputs(self, state: Sequence[Any]) -> list[Any]:
         count = len(self._attrs.carried)
+        if len(state) == count:
+            return list(state)
         return [*state[:count], *or_zeros(state[count:], self._body.program.graph.outputs[len(self._init) :])]
 
     def _caption(self, assigned: dict[Any, Tensor], step: dict[str, Any]) -> Any:

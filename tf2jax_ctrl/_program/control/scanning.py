@@ -114,7 +114,7 @@ def _compiled(loop: Loop, body: Body, carry: Carry, xs: list[Tensor], reverse: b
         layouts.extend([packing.pack(y)[0], layout])
         return state, tensors
 
-    step = trace_body(carry, flat_body, xs, is_scan=True)
+    step = trace_body(carry, flat_body, xs)
     closure = staging.Closure(step.program)
     n, n_own, length = len(step.init), len(step.init) + len(xs), xs[0]._value.shape[0]
 

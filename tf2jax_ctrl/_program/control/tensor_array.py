@@ -443,6 +443,13 @@ class TensorArray(packing.Carried):
         result._size, result._capacity = self.size(), capacity
         return result
 
+    def _with_row(self, index: Tensor, value: Tensor) -> "TensorArray":
+        """`write`, at an index that is known to be in range."""
+        result = copy.copy(self)
+        result._learn_shape(value.shape)
+        result._buffer = apply(buffers.with_row, result._flushed(value.shape), value, index)
+        return result
+
     def _has_spare_capacity(self) -> Tensor:
         return self.size() < self._capacity
 

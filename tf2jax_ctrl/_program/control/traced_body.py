@@ -33,8 +33,8 @@ class TracedBody:
         return self.layout.rebuild(first if arg is result else last for first, arg, result, last in rows)
 
 
-def trace_body(carry: Carry, body: Body, rows: Sequence[Tensor] = (), is_scan: bool = False) -> TracedBody:
-    """Traces `body` once, or again if that shows more about the state. A failed check does not end a scan."""
+def trace_body(carry: Carry, body: Body, rows: Sequence[Tensor] = ()) -> TracedBody:
+    """Traces `body` once, or again if that shows more about the state."""
     from tf2jax_ctrl._runtime import staging
 
     layout, init = carry.pack()
@@ -48,15 +48,16 @@ def trace_body(carry: Carry, body: Body, rows: Sequence[Tensor] = (), is_scan: b
         return tensors + extra
 
     try:
-        program = staging.stage(flat, staging.like(init) + staging.rows_of(rows), is_scan)
+        # A failed check does not end a loop that is lowered to a scan.
+        program = staging.stage(flat, staging.like(init) + staging.rows_of(rows), follows_itself=True)
     except SpecWidens as wider:
-        return trace_body(wider.args[0], body, rows, is_scan)
+        return trace_body(wider.args[0], body, rows)
     args, after, results = seen
     pairs = list(zip(carry.leaves, carry.match(after.rebuild(results))))
     filled = [_filled_like(*pair) for pair in pairs]
     if any(new is not old for new, old in zip(filled, carry.leaves)):
         leaves, structure = composites.flatten(carry.structure.unflatten(filled))
-        return trace_body(dataclasses.replace(carry, structure=structure, leaves=leaves), body, rows, is_scan)
+        return trace_body(dataclasses.replace(carry, structure=structure, leaves=leaves), body, rows)
     resized = any(
         isinstance(a, TensorArray) and a._static_size_or_none() != b._static_size_or_none() for a, b in pairs
     )

@@ -83,9 +83,7 @@ class Signature:
     def split(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         given = self.spelled(args, kwargs) if self.specs is None else self.bind(args, kwargs)
         values: list[Any] = []
-        key = []
-        for arg in given[0]:
-            key.append(key_of(arg, values, 2))
+        key = [key_of(arg, values, 2) for arg in given[0]]
         return Call((*key, key_of(given[1], values, 1) if given[1] else None), values, given)
 
 

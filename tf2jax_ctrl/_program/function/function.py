@@ -15,11 +15,13 @@ from tf2jax_ctrl._core.context import as_users_code, context, setting
 from tf2jax_ctrl._core.structure.specs import TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tracebacks import filtered, hide_own_frames
 from tf2jax_ctrl._graph import passes
+from tf2jax_ctrl._graph.tensors import is_static
 from tf2jax_ctrl._program.function import modes
 from tf2jax_ctrl._program.function.arguments import Arguments, Call, Signature, unchanged
 from tf2jax_ctrl._program.function.concrete import ConcreteFunction
 from tf2jax_ctrl._program.function.directives import Feature
 from tf2jax_ctrl._program.function.forms import CallForm
+from tf2jax_ctrl._program.function.guards import Unguarded, are_simple, guard_of
 from tf2jax_ctrl._program.function.reachable import may_use
 from tf2jax_ctrl._program.function.trace import Trace
 from tf2jax_ctrl._program.function.trace_types import FunctionType, declared_type
@@ -68,6 +70,7 @@ class Function:
         self._relaxes, self._features = reduce_retracing, tuple(features)
         self._traces: list[Trace] = []
         self._calls: cachetools.FIFOCache[Hashable, _Known] = cachetools.FIFOCache(MOST_TRACES)
+        self._guarded: dict[Hashable, _Known] = {}
         self._asks_for_gradients: cachetools.FIFOCache[Hashable, bool] = cachetools.FIFOCache(MOST_TRACES)
         self._methods: dict[int, Function] = {}
         self._streams: dict[Hashable, Any] = {}  # the positions of seeded random ops that Python runs
@@ -155,21 +158,41 @@ class Function:
             if modes.functions_run_eagerly():
                 args, kwargs = self._signature.bind(args, kwargs)
                 return self._fn(*args, **kwargs)
+            tensors, setup = list[Any](), (_progress.ambient(), context.distribution)
             try:
-                call = self._signature.split(args, kwargs)
-            except DynamicShapeError:
-                # An argument is a tf.range that has no length, which a `for` can still go through.
-                return self._python(args, kwargs)
-            known = self._calls.get((call.key, _progress.ambient(), context.distribution))
-            if known is not None and known.compiled and _is_plain_call():
+                guard: Any = guard_of((*args, kwargs) if kwargs else args, tensors), not kwargs, setup
+            except Unguarded:
+                guard = None
+            if (known := self._guarded.get(guard)) is None:
                 try:
-                    return known.trace.rebuild(known.compiled(call.values))
+                    call = self._signature.split(args, kwargs)
+                except DynamicShapeError:
+                    # An argument is a tf.range that has no length, which a `for` can still go through.
+                    return self._python(args, kwargs)
+                known = self._calls.get((call.key, *setup))
+                if known is None or known.compiled is None:
+                    return self._call(call, known)
+                self._guard(guard, tensors, call.values, known, bool(kwargs))
+                tensors = call.values
+            if known.compiled and _is_plain_call():
+                try:
+                    return known.trace.rebuild(known.compiled(tensors))
                 except DynamicShapeError:
                     known.compiled = None  # it has changed nothing, and the graph will find its break
-            return self._call(call, known)
+            return self._call(self._signature.split(args, kwargs), known)
         except Exception as error:
             hide_own_frames(error)
             raise
+
+    def _guard(
+        self, guard: Hashable, passed: list[Any], values: list[Any], known: _Known, has_keywords: bool
+    ) -> None:
+        """Has later calls go straight to `known`, if the long way only hands on what was passed."""
+        ids = list(map(id, passed))
+        is_same = ids == list(map(id, values)) and (len(set(ids)) == len(ids) or not has_keywords)
+        is_same &= are_simple(self._signature._defaults.values())
+        if guard and is_same and len(self._guarded) < MOST_TRACES:
+            self._guarded[guard] = known
 
     def _call(self, call: Call, known: _Known | None) -> Any:
         # Ctrl-C can come just as a block is about to put the context back.
@@ -208,6 +231,7 @@ class Function:
             self._traces = [trace for trace in self._traces if trace is not old and trace.form.is_alive()]
             self._traces = [*self._traces[1 - MOST_TRACES :], new]
             kept = set(map(id, self._traces))
+            self._guarded.clear()
             for key in [key for key, known in self._calls.items() if id(known.trace) not in kept]:
                 del self._calls[key]
         return new
@@ -263,6 +287,9 @@ class Function:
                 trace.compile_on_first_call = policy.compile_on_first_call(
                     trace.graph, self._trace_count, takes_numbers, may_be_replaced
                 )
+                if may_be_replaced and policy.has_loops(trace.graph):
+                    trace.waits_one_call = self._trace_count <= 2 and all(map(is_static, trace.graph.inputs))
+                    trace.compile_on_first_call = not trace.waits_one_call
                 return trace
         raise ValueError(
             f"tf.function only supports singleton tf.Variables created on the first call, but {self._name} "

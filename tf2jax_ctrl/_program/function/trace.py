@@ -18,6 +18,7 @@ from tf2jax_ctrl._graph.node import Subgraph
 from tf2jax_ctrl._graph.tensors import GraphTensor
 from tf2jax_ctrl._ops.array import identity
 from tf2jax_ctrl._program.autodiff.unconnected import ZeroFiller
+from tf2jax_ctrl._program.control.chunks import ChunkedLoop
 from tf2jax_ctrl._program.control.graph_array import Lineage, in_graph
 from tf2jax_ctrl._program.control.nested import add_call
 from tf2jax_ctrl._program.control.tensor_array import TensorArray
@@ -37,6 +38,9 @@ class Trace:
     """Records `fn` when it is made. A call gives it the values of other arguments of the same form."""
 
     compile_on_first_call = True  # of each segment that has static shapes
+    waits_one_call = (
+        False  # a more general trace may take its place, so its second call is the first to compile
+    )
 
     def __init__(
         self, name: str, fn: Callable[..., Any], form: CallForm, given: Arguments, names: Sequence[str]
@@ -136,7 +140,8 @@ class Trace:
         log = Log() if is_taped and any(each.programs for each in program.instructions) else None
         recorders, executor = (*context.recorders, *filter(None, [log])), None
         if context.trace is None and _config.on_jax():
-            executor = Executor(self.graph.name, self.compile_on_first_call)
+            executor = Executor(self.graph.name, self.compile_on_first_call, ChunkedLoop.of)
+            self.compile_on_first_call |= self.waits_one_call
         with setting(
             in_function=True,
             convert=None,
@@ -178,7 +183,7 @@ class Trace:
 
     def compiles_whole(self, values: Sequence[Any]) -> bool:
         """Traces it for JAX, and runs nothing."""
-        whole = Executor(self.graph.name, True).plan(self.program, is_body=False).whole
+        whole = Executor(self.graph.name, True, ChunkedLoop.of).plan(self.program, is_body=False).whole
         try:
             if whole is not None:
                 whole.trace(self.program.slots(*self._split(values)))

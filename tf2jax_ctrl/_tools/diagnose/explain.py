@@ -9,6 +9,7 @@ from tf2jax_ctrl._base._errors import DynamicShapeError
 from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._program.control.loop_ops import LoopAttrs
 from tf2jax_ctrl._program.control.running import Loop
+from tf2jax_ctrl._runtime.policy import CHUNK
 from tf2jax_ctrl._tools.diagnose.observer import Observer, as_function, rehearsal
 
 
@@ -66,10 +67,15 @@ class _Explainer(Observer):
         self.loops: dict[Any, LoopReport] = {}
         self.fallbacks: dict[Any, str] = {}
         self.replicas: dict[Any, str] = {}
+        self._chunked: set[Any] = set()
 
     def note(self, loop: Loop | LoopAttrs, forward: str, gradient: str, bound: str, size: int | None) -> None:
         if not loop.back_prop:
             gradient, size = "none, as back_prop=False", 0
+        if loop.key in self._chunked and size is not None:
+            forward = (
+                f"compiled chunks of {CHUNK} iterations, at any length; for one that keeps coming, {forward}"
+            )
         self.loops[loop.key] = LoopReport(*loop.site, loop.op, forward, gradient, bound, size)
 
     def backend(self, loop: Loop, impl: Any) -> Any:
@@ -79,6 +85,9 @@ class _Explainer(Observer):
         self.note(
             loop, f"a Python loop, as {error.cause} ({error.site})", "op by op, from the tape", "-", None
         )
+
+    def runs_in_chunks(self, loop: LoopAttrs) -> None:
+        self._chunked.add(loop.key)
 
     def ran_replicas(self, site: Any, how: str) -> None:
         self.replicas[site] = f"{site}: strategy.run {how}."

@@ -38,6 +38,9 @@ class Observer:
     def gave_up(self, loop: Loop | LoopAttrs, error: DynamicShapeError) -> None:
         """It runs as a Python loop."""
 
+    def runs_in_chunks(self, loop: LoopAttrs) -> None:
+        """Its length may differ from call to call, and one compile serves them all."""
+
     def ran_replicas(self, site: Any, how: str) -> None:
         """A `strategy.run` has run, or has been traced."""
 

@@ -31,7 +31,7 @@ def _taking_words(fn: Callable[..., Any], args: Any) -> Callable[..., Any]:
         leaves, tree = jax.tree.flatten(given)
         pairs = zip(leaves, dtypes)
         return fn(
-            *tree.unflatten(np.array(x, order="C").view(t)[..., 0] if t in _WIDE else x for x, t in pairs)
+            *jax.tree.unflatten(tree, np.array(x, order="C").view(t)[..., 0] if t in _WIDE else x for x, t in pairs)
         )
 
     return on_host
