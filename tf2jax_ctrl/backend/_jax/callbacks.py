@@ -29,10 +29,8 @@ def _taking_words(fn: Callable[..., Any], args: Any) -> Callable[..., Any]:
 
     def on_host(*given: Any) -> Any:
         leaves, tree = jax.tree.flatten(given)
-        pairs = zip(leaves, dtypes)
-        return fn(
-            *jax.tree.unflatten(tree, np.array(x, order="C").view(t)[..., 0] if t in _WIDE else x for x, t in pairs)
-        )
+        whole = [np.array(x, order="C").view(t)[..., 0] if t in _WIDE else x for x, t in zip(leaves, dtypes)]
+        return fn(*jax.tree.unflatten(tree, whole))
 
     return on_host
 
