@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 _SPELLINGS = {
     **dict.fromkeys(["", "1", "true", "on", "yes"], True),

@@ -21,7 +21,7 @@ def static_value(value: TensorLike) -> np.ndarray | None:
 
 
 def require_static(op: str, what: str, value: TensorLike) -> np.ndarray:
-    """The value of an argument that decides a shape. Without one, `tf.function` cuts its graph."""
+    """The value of an argument that decides a shape. Without one, `tf.function` has a graph break."""
     if (
         context.in_function
         and not (context.trace or _config.on_jax())
