@@ -121,7 +121,7 @@ def _nan_unless(xp: Namespace, x: Array, *fits: Array) -> Array:
 
 
 def _guarded(value: Tensor, fits: Sequence[Tensor]) -> Tensor:
-    """Under the user's own `jax.jit` the check of a window is dropped, and NaN is the only signal left."""
+    """Where the user has dropped the checks, NaN is the only sign that a window does not fit."""
     return apply(_nan_unless, value, *fits) if fits and value.dtype._differentiable else value
 
 

@@ -138,10 +138,10 @@ class Backward:
             return block(0, arrays.count(0), *split(args, len(fixed)))
 
         found = transforms.vjp(run, fixed + init, wanted, self.active_state)[1](cotangents)
-        return spoil(steps > math.prod(radices), transforms.materialize(found, fixed + init, wanted))
+        return _unless(steps > math.prod(radices), transforms.materialize(found, fixed + init, wanted))
 
 
-def spoil(too_long: Array, values: Flat) -> Flat:
+def _unless(too_long: Array, values: Flat) -> Flat:
     """`values`, or an error if the loop was too long for them to be right."""
     failure = jnp.stack([too_long, too_long]).astype(jnp.int32)
     return alarm.guarded(failure, values, _refuse) if values else values

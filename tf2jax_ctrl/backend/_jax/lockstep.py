@@ -19,7 +19,7 @@ from jax import lax
 
 from tf2jax_ctrl.backend._jax import arrays, transforms
 from tf2jax_ctrl.backend._jax.arrays import fill, pick, present, split
-from tf2jax_ctrl.backend._jax.backward import Backward, spoil
+from tf2jax_ctrl.backend._jax.backward import Backward
 from tf2jax_ctrl.backend._jax.bounded import scan_while
 from tf2jax_ctrl.backend._jax.checkpoints import Schedule
 from tf2jax_ctrl.backend._jax.routine import Linear, Routine, Shortcut, with_lanes
@@ -239,4 +239,7 @@ class Lockstep(Routine):
 
 def _unless_overflowed(steps: Array, derivatives: Flat) -> Flat:
     """Without 64-bit types, a loop can take more steps than can be counted. Then `steps` is -1."""
-    return spoil(steps < 0, derivatives) if steps.dtype == "int32" else derivatives
+    if steps.dtype != "int32":
+        return derivatives
+    # An error would take a callback, which would keep every such gradient out of JAX's persistent cache.
+    return [x * jnp.where(steps < 0, jnp.nan, 1).astype(x.dtype) for x in derivatives]
