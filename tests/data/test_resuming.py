@@ -241,3 +241,20 @@ def test_a_stored_checkpoint_opens(tf, tmp_path, name, read_before):
     tf.train.Checkpoint(iterator=iterator).read(tmp_path / "stored" / name).assert_consumed()
 
     assert rest(iterator) == rest(stored_pipeline(tf))[3:]
+
+
+def test_an_inner_function_keeps_what_it_closed_over(tf):
+    offset = tf.Variable(100, dtype=tf.int64)
+
+    def inner(_):
+        start = offset + 0
+        return tf.data.Dataset.range(3).map(lambda x: x + start)
+
+    dataset = tf.data.Dataset.range(1).flat_map(inner)
+    first, second = dataset.as_numpy_iterator(), dataset.as_numpy_iterator()
+    next(first)
+    state = first.save()
+    offset.assign(200)
+    second.restore(state)
+
+    assert list(second) == [101, 102]

@@ -130,7 +130,9 @@ def read(data, callables):
 
     def placeholder(described):
         facts = Effects.NONE, None, None, 0, Site("", 0), next(serials)
-        return own(Node(described[0].rpartition(":")[0], PLACEHOLDER, (), {}, (value(*described),), *facts)).outputs[0]
+        return own(
+            Node(described[0].rpartition(":")[0], PLACEHOLDER, (), {}, (value(*described),), *facts)
+        ).outputs[0]
 
     graph.inputs, graph.captures = (list(map(placeholder, data[key])) for key in ("inputs", "captures"))
     for x in data["nodes"]:

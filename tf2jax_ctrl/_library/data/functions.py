@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import as_users_code, context, setting
 from tf2jax_ctrl._core.registry import Effects, OpDef, register
@@ -13,16 +15,24 @@ from tf2jax_ctrl._library.data import elements
 from tf2jax_ctrl._library.data.base import DatasetSpec
 from tf2jax_ctrl._library.data.calls import Recorded
 from tf2jax_ctrl._library.data.elements import ElementLayout
+from tf2jax_ctrl._library.data.evaluation import running
 from tf2jax_ctrl._library.data.streams import Streams
 from tf2jax_ctrl._program.function.forms import CallForm
 from tf2jax_ctrl._program.function.modes import call_in_graph
 from tf2jax_ctrl._program.function.trace import Trace
 
 
+def _repeatable(value: Any) -> Any:
+    """What an inner function closes over may come from a Variable, so a checkpoint holds it."""
+    if type(value) is not Tensor or (evaluation := running.get()) is None:
+        return value
+    return Tensor(evaluation.logged("closures", lambda: np.asarray(value._value)))
+
+
 def _handle(function: Recorded, borrowed: Sequence[Any]) -> Tensor:
     """A handle on the function, with the values that the graphs around it have for what it borrows."""
     if (builder := context.graph) is None:
-        return Handle(function.given(borrowed))
+        return Handle(function.given(list(map(_repeatable, borrowed))))
     arguments = {"function": function, "borrowed": list(borrowed)}
     return builder.add(_FUNCTION, arguments, [(HANDLE.shape, HANDLE.dtype)], sources=())[0]
 
