@@ -26,6 +26,7 @@ from tf2jax_ctrl._ops.nn.sliding import Slide
 from tf2jax_ctrl.backend._jax import arrays, primitives
 
 _MOST_TAPS = 81  # each is a term of the compiled sum
+_FEW_CHANNELS = 4
 _SHORTEST_ROW = 128  # elements, for which an iteration of a loop pays
 
 
@@ -96,11 +97,20 @@ def _depth_in_channels(x: Array, filters: Array, slide: Slide, spread: Shape) ->
     return result.reshape(len(x), count, *result.shape[1:])
 
 
+def _overrun(x: Array, filters: Array, slide: Slide, spread: Shape) -> Array:
+    """Makes more rows than `x` has. XLA then avoids a library that takes twice as long on RGB images."""
+    count, (low, high) = slide.counts(x.shape[1:-1])[0], slide.pads[0]
+    pads = (low, max(high, slide.spans[0] - low)), *slide.pads[1:]
+    return _general(x, filters, slide=slide._replace(pads=pads), spread=spread)[:, :count]
+
+
 def _quickest(x: Array, filters: Array, slide: Slide, spread: Shape) -> Array:
     if filters.shape[-2] != x.shape[-1]:
         return _depthwise(x, filters, slide, spread)
     if len(spread) == 3:
         return _depth_in_channels(x, filters, slide, spread)
+    if 1 < x.shape[-1] <= _FEW_CHANNELS and max(*spread, *slide.strides) == 1 and x.shape[1] >= 6 * slide.spans[0]:
+        return _overrun(x, filters, slide, spread)
     return _general(x, filters, slide=slide, spread=spread)
 
 
