@@ -218,10 +218,16 @@ def as_users_code() -> Iterator[None]:
 @contextlib.contextmanager
 def outside_traces() -> Iterator[None]:
     """Runs the block eagerly and unrecorded, whatever is being traced."""
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(setting(trace=None, graph=None, recorders=(), in_function=False, executor=None))
-        stack.enter_context(as_users_code())
-        stack.enter_context(setting(journal=None, created=None, keep_origins=False, own_streams=None))
-        if _config.on_jax():
-            stack.enter_context(runtime().evaluating())
+    untraced = setting(
+        trace=None,
+        graph=None,
+        recorders=(),
+        in_function=False,
+        executor=None,
+        journal=None,
+        created=None,
+        keep_origins=False,
+        own_streams=None,
+    )
+    with untraced, as_users_code(), runtime().evaluating() if _config.on_jax() else contextlib.nullcontext():
         yield

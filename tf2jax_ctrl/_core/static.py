@@ -25,7 +25,7 @@ def require_static(op: str, what: str, value: TensorLike) -> np.ndarray:
     if (
         context.in_function
         and not (context.trace or _config.on_jax())
-        and any(isinstance(x, AnyTensor) for x in _nest.leaves(value))
+        and (isinstance(value, AnyTensor) or any(isinstance(x, AnyTensor) for x in _nest.leaves(value)))
     ):
         context.loose_shapes = True  # NumPy cannot tell whether TensorFlow would know this shape
     tensor = convert_to_tensor(value)
