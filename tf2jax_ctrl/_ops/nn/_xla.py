@@ -109,7 +109,11 @@ def _quickest(x: Array, filters: Array, slide: Slide, spread: Shape) -> Array:
         return _depthwise(x, filters, slide, spread)
     if len(spread) == 3:
         return _depth_in_channels(x, filters, slide, spread)
-    if 1 < x.shape[-1] <= _FEW_CHANNELS and max(*spread, *slide.strides) == 1 and x.shape[1] >= 6 * slide.spans[0]:
+    if (
+        1 < x.shape[-1] <= _FEW_CHANNELS
+        and max(*spread, *slide.strides) == 1
+        and x.shape[1] >= 6 * slide.spans[0]
+    ):
         return _overrun(x, filters, slide, spread)
     return _general(x, filters, slide=slide, spread=spread)
 

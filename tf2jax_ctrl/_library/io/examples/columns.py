@@ -42,7 +42,8 @@ def values(cells: Cells, dtype: DType) -> np.ndarray:
         # A slice is a list, which is made several times as quickly as protobuf's own container is iterated.
         return np.fromiter(itertools.chain.from_iterable([cell[:] for cell in cells if cell]), kind)
     # Protobuf hands a long list over whole.
-    return np.concatenate([np.asarray(cell or (), dtype._numpy) for cell in cells])
+    arrays = [np.asarray(cell or (), dtype._numpy) for cell in cells]
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def fixed(
