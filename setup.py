@@ -40,7 +40,9 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=["tf2jax_ctrl", "tf2jax_ctrl.*"]),
-    package_data={"tf2jax_ctrl": ["py.typed", "_compat/private/*.txt", "_tools/cli/*.txt"]},
+    package_data={
+        "tf2jax_ctrl": ["py.typed", "_compat/private/*.txt", "_library/raw_ops/*.txt", "_tools/cli/*.txt"]
+    },
     install_requires=[
         "absl-py",
         "cachetools>=5",

@@ -43,9 +43,9 @@ _AREAS = [
         "train.experimental.ShardableTensor train.experimental.ShardingCallback",
     ),
     (
-        "SavedModel and TFLite export",
-        "Use jax.export, on a function from tf2jax_ctrl.extract",
-        "saved_model lite mlir graph_util import_graph_def",
+        "Converting for TFLite or MLIR",
+        "Write the model with tf.saved_model.save, and give that folder to TensorFlow's converter",
+        "lite mlir",
     ),
     (
         "TensorFlow 1's summaries, and the profiler's service",
@@ -55,12 +55,11 @@ _AREAS = [
     (
         "The v1 graph and session API",
         "Put the code in a tf.function, with tf.Variable and tf.Module for its state",
-        "Graph GraphDef GraphKeys Operation Session InteractiveSession ConfigProto RunOptions RunMetadata "
+        "Graph GraphKeys Operation Session InteractiveSession ConfigProto RunOptions RunMetadata "
         "get_default_session get_variable AUTO_REUSE make_template test.compute_gradient_error "
         "get_collection get_collection_ref add_to_collection add_to_collections global_variables "
         "local_variables trainable_variables tables_initializer disable_eager_execution disable_v2_behavior "
-        "disable_v2_tensorshape wrap_function resource_loader "
-        "io.match_filenames_once NodeDef ragged.RaggedTensorValue",
+        "disable_v2_tensorshape resource_loader io.match_filenames_once ragged.RaggedTensorValue",
     ),
     (
         "Quantization",

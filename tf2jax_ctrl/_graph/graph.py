@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.op import KernelOp
@@ -81,8 +81,9 @@ class Graph:
             raise NotImplementedError("A graph cannot be entered again. Put the code in the tf.function.")
         return contextlib.nullcontext(self)
 
-    def as_graph_def(self, from_version: Any = None, add_shapes: bool = False) -> NoReturn:
-        raise NotImplementedError("This graph has no GraphDef. Print it, or call get_operations().")
+    def as_graph_def(self, from_version: Any = None, add_shapes: bool = False) -> Any:
+        """The graph in TensorFlow's plain ops, as a SavedModel would have it."""
+        return OPERATORS["as_graph_def"](self, add_shapes)
 
     def __str__(self) -> str:
         return text_of(self)

@@ -52,6 +52,7 @@ from tf2jax_ctrl._core.tracking.module import Module
 from tf2jax_ctrl._core.variable import Variable, VariableAggregation, VariableSynchronization
 from tf2jax_ctrl._library.data.optional import OptionalSpec
 from tf2jax_ctrl._library.io.tensor_protos import make_ndarray, make_tensor_proto
+from tf2jax_ctrl._library.saved_model.entries import import_graph_def
 from tf2jax_ctrl._ops import elementwise_ops as _elementwise_ops  # noqa: F401 (declares them for dispatch)
 from tf2jax_ctrl._ops import operators as _operators  # noqa: F401 (gives tensors their operators)
 from tf2jax_ctrl._ops.array import (
@@ -258,10 +259,12 @@ if _TYPE_CHECKING:  # for editors: these load on first use
         audio,
         data,
         distribute,
+        graph_util,
         image,
         io,
         lookup,
         profiler,
+        saved_model,
         strings,
         summary,
         test,
@@ -386,6 +389,7 @@ __all__ = [
     "get_static_value",
     "grad_pass_through",
     "gradients",
+    "graph_util",
     "greater",
     "greater_equal",
     "group",
@@ -397,6 +401,7 @@ __all__ = [
     "identity",
     "identity_n",
     "image",
+    "import_graph_def",
     "init_scope",
     "inside_function",
     "int16",
@@ -471,6 +476,7 @@ __all__ = [
     "roll",
     "round",
     "saturate_cast",
+    "saved_model",
     "scalar_mul",
     "scan",
     "scatter_nd",

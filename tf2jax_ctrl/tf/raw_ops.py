@@ -1,4 +1,4 @@
-"""`tf.raw_ops`: only the kernels that libraries call and that have no public op."""
+"""`tf.raw_ops`. Besides these kernels it has each op that a SavedModel may use, made when first asked for."""
 
 from tf2jax_ctrl._library.raw_ops.fused import BlockLSTMV2, FusedBatchNormV2
 from tf2jax_ctrl._library.raw_ops.gradient_kernels import (

@@ -35,13 +35,15 @@ DATA_TYPES = {
 }
 _IN_THE_ENUM = {"float32": "float", "float64": "double", "float16": "half"}
 ENUM_NAMES = {number: f"DT_{_IN_THE_ENUM.get(name, name).upper()}" for name, number in DATA_TYPES.items()}
+REFERENCE = 100  # added to a dtype's number for a reference to one of TensorFlow 1's Variables
+_ENUM = [f"{name} = {n}; {name}_REF = {n + REFERENCE}" for n, name in ENUM_NAMES.items()]
 
 SHAPES = Schema(
     __name__,
     {
         "TensorShapeProto": "repeated TensorShapeProto.Dim dim = 2; bool unknown_rank = 3",
         "TensorShapeProto.Dim": "int64 size = 1; string name = 2",
-        "DataType": "enum DT_INVALID = 0; " + "; ".join(f"{name} = {n}" for n, name in ENUM_NAMES.items()),
+        "DataType": "enum DT_INVALID = 0; " + "; ".join(_ENUM),
     },
 )
 

@@ -71,7 +71,7 @@ _INTERNAL = {
         .inert: is_mixed_precision_graph_rewrite_enabled=nothing set_using_mixed_precision_policy=nothing""",
     "__internal__.types": "_core.operand: Tensor=AnyTensor",
     "__operators__": ".operators: add eq getitem ne ragged_getitem",
-    "raw_ops": "_compat.updates: *",
+    "raw_ops": "_compat.updates: *; _library.raw_ops.namespace: *",
     "tools.docs.doc_controls": """
         .inert: do_not_doc_in_subclasses=itself do_not_doc_inheritable=itself do_not_generate_docs=itself
             doc_in_current_and_subclasses=itself doc_private=itself for_subclass_implementers=itself""",

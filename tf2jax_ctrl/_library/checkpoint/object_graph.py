@@ -16,7 +16,7 @@ from tf2jax_ctrl._library.checkpoint.reader import CheckpointReader
 from tf2jax_ctrl._library.checkpoint.slots import slots_among
 
 GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
-_PROTOS = Schema(
+OBJECT_GRAPH = Schema(
     __name__,
     {
         "ObjectGraph": "repeated ObjectGraph.Node nodes = 1",
@@ -93,7 +93,7 @@ def serialize(root: Trackable, attached: Children) -> tuple[dict[str, Tensor], n
         original, optimizer = objects[slot.original][1], objects[slot.optimizer][1]
         objects.append((slot.variable, f"{original}/.OPTIMIZER_SLOT/{optimizer}/{_escaped(slot.name)}", {}))
     numbers = {id(trackable): number for number, (trackable, _, _) in enumerate(objects)}
-    graph, tensors = _PROTOS["ObjectGraph"](), {}
+    graph, tensors = OBJECT_GRAPH["ObjectGraph"](), {}
     for trackable, path, children in objects:
         node, group = graph.nodes.add(), trackable._saveable_name
         for name, child in children.items():
@@ -143,7 +143,7 @@ class CheckpointView:
                 f"{reader._prefix} has no object graph: TensorFlow 1's Saver wrote it, by Variables' names. "
                 "Read its arrays with tf.train.load_checkpoint, and assign them."
             )
-        self._nodes = _PROTOS["ObjectGraph"].FromString(reader.get_tensor(GRAPH_KEY)).nodes
+        self._nodes = OBJECT_GRAPH["ObjectGraph"].FromString(reader.get_tensor(GRAPH_KEY)).nodes
 
     def children(self, node_id: int) -> dict[str, int]:
         return {edge.local_name: edge.node_id for edge in self._nodes[node_id].children}

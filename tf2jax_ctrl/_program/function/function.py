@@ -13,6 +13,7 @@ from tf2jax_ctrl._base import _config, _nest, _progress, _public
 from tf2jax_ctrl._base._errors import DynamicShapeError, NotCompilableError
 from tf2jax_ctrl._core.context import as_users_code, context, setting
 from tf2jax_ctrl._core.structure.specs import TensorSpec, TypeSpec
+from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tracebacks import filtered, hide_own_frames
 from tf2jax_ctrl._graph import passes
 from tf2jax_ctrl._graph.tensors import is_static
@@ -72,6 +73,8 @@ class Function:
         self._calls: cachetools.FIFOCache[Hashable, _Known] = cachetools.FIFOCache(MOST_TRACES)
         self._guarded: dict[Hashable, _Known] = {}
         self._asks_for_gradients: cachetools.FIFOCache[Hashable, bool] = cachetools.FIFOCache(MOST_TRACES)
+        # On NumPy a call leaves no trace. Its form is kept, for a SavedModel to be made of.
+        self._untraced: cachetools.FIFOCache[Hashable, CallForm] = cachetools.FIFOCache(MOST_TRACES)
         self._methods: dict[int, Function] = {}
         self._streams: dict[Hashable, Any] = {}  # the positions of seeded random ops that Python runs
         self._trace_count, self._lock = 0, threading.RLock()
@@ -111,9 +114,23 @@ class Function:
 
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
         """The signature of each trace. On NumPy only `get_concrete_function` makes one."""
+        return "\n\n".join(function.pretty_printed_signature(verbose) for function in self._concrete())
+
+    def _concrete(self) -> list[ConcreteFunction]:
         traces = [trace for trace in self._traces if trace.form.is_alive()]
-        concrete = [ConcreteFunction(self, trace, trace.form.stand_ins()) for trace in traces]
-        return "\n\n".join(function.pretty_printed_signature(verbose) for function in concrete)
+        return [ConcreteFunction(self, trace, trace.form.stand_ins()) for trace in traces]
+
+    def _list_all_concrete_functions(self) -> list[ConcreteFunction]:
+        """What a SavedModel holds of it: a trace for its input signature, or one for each form of call."""
+        if self._specs is not None:
+            self.get_concrete_function()
+        for form in [form for form in self._untraced.values() if form.is_alive()]:
+            self._trace_for(form.stand_ins(), None, exact=True)
+        return self._concrete()
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        traces = () if save_type == "checkpoint" else self._list_all_concrete_functions()
+        return {f"trace_{k}": concrete for k, concrete in enumerate(traces)}
 
     def experimental_get_tracing_count(self) -> int:
         return self._trace_count
@@ -208,6 +225,8 @@ class Function:
     def _dispatch(self, call: Call, known: _Known | None) -> Any:
         is_reference = not _config.on_jax() or (context.observer and context.observer.op_by_op)
         if is_reference or (known is None and any(map(_has_symbolic_sizes, call.values))):
+            if not _config.on_jax() and self._specs is None and call.key not in self._untraced:
+                self._note_form(call)
             return run_python(
                 self._python, call, self._has_unknown_sizes(), self._asks_for_gradients, self._names_gradients
             )
@@ -219,6 +238,11 @@ class Function:
         if _is_plain_call():
             known.compiled = known.trace.shortcut(call.values)
         return result
+
+    def _note_form(self, call: Call) -> None:
+        if all(isinstance(value, Tensor) for value in call.values):
+            with self._lock:
+                self._untraced[call.key] = CallForm.of(call.given)
 
     def _run(self, trace: Trace, call: Call) -> Any:
         if self._jit_compile and trace.python_call is not None:

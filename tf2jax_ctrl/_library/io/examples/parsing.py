@@ -1,5 +1,6 @@
 """The ops that parse Examples. Each call is one host node. Names of examples are hints with no effect."""
 
+import dataclasses
 import itertools
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +14,7 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._library.io.examples.features import RaggedFeature
 from tf2jax_ctrl._library.io.examples.messages import EXAMPLES
-from tf2jax_ctrl._library.io.examples.readers import Source, reader
+from tf2jax_ctrl._library.io.examples.readers import Reader, Source, reader
 from tf2jax_ctrl._ops.array.shapes import ensure_shape
 from tf2jax_ctrl._ops.strings.common import bad_value, each, items, strings
 
@@ -39,6 +40,23 @@ def _check_rank(op: str, rank: int) -> None:
         raise invalid_argument(f"{op} takes one record or a vector of them, not a tensor of rank {rank}.")
 
 
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Parser:
+    """What the host node calls. It takes the records, and then the inputs of each reader."""
+
+    op: str
+    message: str
+    groups: tuple[Features | None, ...]
+    readers: dict[tuple[int, str], Reader]  # by the number of a group, and a key
+
+    def __call__(self, records: np.ndarray, *inputs: np.ndarray) -> list[np.ndarray]:
+        _check_rank(self.op, records.ndim)
+        sources, given, found = _sources(records, self.message), iter(inputs), []
+        for (group, _), one in self.readers.items():
+            found += one.read(sources[group], *itertools.islice(given, len(one.inputs)))
+        return found
+
+
 def _parse(op: str, serialized: TensorLike, message: str, *groups: Features | None) -> list[Parsed]:
     """`groups` are the plain features, and then for a SequenceExample its sequences."""
     if not any(groups):
@@ -53,13 +71,6 @@ def _parse(op: str, serialized: TensorLike, message: str, *groups: Features | No
         for key in sorted(features)
     }
 
-    def read(records: np.ndarray, *inputs: np.ndarray) -> list[np.ndarray]:
-        _check_rank(op, records.ndim)
-        sources, given, found = _sources(records, message), iter(inputs), []
-        for (group, _), one in readers.items():
-            found += one.read(sources[group], *itertools.islice(given, len(one.inputs)))
-        return found
-
     inputs = [tensor for one in readers.values() for tensor in one.inputs]
     specs: list[TensorSpec] = [spec for one in readers.values() for spec in one.specs]
     if records.shape.rank is None:
@@ -68,7 +79,7 @@ def _parse(op: str, serialized: TensorLike, message: str, *groups: Features | No
                 f"{op} must know its input's rank for a RaggedFeature. Use tf.ensure_shape first."
             )
         specs = [spec for one in readers.values() for spec in one.specs_for_any_rank()]
-    tensors = iter(on_host(op, read, [records, *inputs], specs))
+    tensors = iter(on_host(op, Parser(op, message, groups, readers), [records, *inputs], specs))
     results: list[Parsed] = [{} for _ in groups]
     for (group, key), one in readers.items():
         results[group][key] = one.build(*itertools.islice(tensors, len(one.specs)))

@@ -1,4 +1,4 @@
-"""Tables. Each use of one is a host node, so a graph sees what the table holds when the graph runs."""
+"""Tables. Each use of one runs on the host, so a graph sees what the table holds when the graph runs."""
 
 import itertools
 import math
@@ -12,6 +12,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -61,6 +62,7 @@ class LookupInterface(Trackable):
         with _LOCK:
             return len(self._entries)
 
+    @operation("lookup.size", shape=FROM_PARTS, tf="LookupTableSizeV2")
     def size(self, name: str | None = None) -> Tensor:
         return computed("size", self._count, shape=[], dtype=dtypes.int64, stateful=True)
 
@@ -72,6 +74,7 @@ class LookupInterface(Trackable):
             np.array(values, self.value_dtype._numpy).reshape(len(keys), *value_shape),
         ]
 
+    @operation("lookup.export", shape=FROM_PARTS, tf="LookupTableExportV2")
     def _exported(self, key_shape: tuple[int, ...], value_shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
         specs = [
             TensorSpec([None, *key_shape], self.key_dtype),
@@ -96,19 +99,29 @@ class _StaticTable(LookupInterface):
                 raise _errors.FailedPreconditionError(None, None, message)
         self._entries = entries
 
-    def _values_of(self, keys: list[Any]) -> list[Any]:
+    def _values_of(self, keys: list[Any], default: Any) -> list[Any]:
         raise NotImplementedError
 
     def lookup(self, keys: TensorLike, name: str | None = None) -> Any:
         """The value of each key. Keys may be dense, sparse or ragged."""
         if hasattr(keys, "with_values"):
             return keys.with_values(self.lookup(keys.values))
-        keys, dtype = _typed("keys", keys, self.key_dtype), self.value_dtype
+        return find(self, _typed("keys", keys, self.key_dtype), self._fallback())
 
-        def find(array: np.ndarray) -> np.ndarray:
-            return shaped(self._values_of(items(array)), array.shape, dtype)
+    def _fallback(self) -> Tensor:
+        raise NotImplementedError
 
-        return computed("lookup", find, keys, shape=keys.shape, dtype=dtype)
+    def _find(self, keys: Tensor, default: Tensor) -> Tensor:
+        def values(array: np.ndarray, default: np.ndarray) -> np.ndarray:
+            return shaped(self._values_of(items(array), default.item()), array.shape, self.value_dtype)
+
+        return computed("lookup", values, keys, default, shape=keys.shape, dtype=self.value_dtype)
+
+
+@operation("lookup.find", shape=FROM_PARTS, tf="LookupTableFindV2")
+def find(table: Any, keys: Tensor, default: Tensor) -> Tensor:
+    """What every lookup comes to."""
+    return table._find(keys, default)  # type: ignore[no-any-return]
 
 
 class StaticHashTable(_StaticTable):
@@ -128,8 +141,11 @@ class StaticHashTable(_StaticTable):
         self._initializer = self._track_trackable(initializer, "_initializer")
         initializer.initialize(self)
 
-    def _values_of(self, keys: list[Any]) -> list[Any]:
-        return [*map(self._entries.get, keys, itertools.repeat(np.asarray(self.default_value).item()))]
+    def _fallback(self) -> Tensor:
+        return self.default_value
+
+    def _values_of(self, keys: list[Any], default: Any) -> list[Any]:
+        return [*map(self._entries.get, keys, itertools.repeat(default))]
 
     def export(self, name: str | None = None) -> tuple[Tensor, Tensor]:
         """All the keys, and their values."""
@@ -166,14 +182,16 @@ class StaticVocabularyTable(_StaticTable):
     def _count(self) -> int:
         return len(self._entries) + self._buckets
 
-    def _values_of(self, keys: list[Any]) -> list[Any]:
+    def _fallback(self) -> Tensor:
+        return convert_to_tensor(self._no_id, self.value_dtype)
+
+    def _values_of(self, keys: list[Any], none: Any) -> list[Any]:
         def bucket(key: Any) -> int:
             return (
                 len(self._entries)
                 + farmhash()(key if isinstance(key, bytes) else b"%d" % key) % self._buckets
             )
 
-        none = self._no_id
         return [bucket(key) if (found := self._entries.get(key, none)) == none else found for key in keys]
 
 
@@ -239,8 +257,13 @@ class MutableHashTable(LookupInterface):
         self, keys: TensorLike, dynamic_default_values: TensorLike = None, name: str | None = None
     ) -> Tensor:
         """The value of each key. `dynamic_default_values` is one default, or one for each key."""
+        default = self._default_value if dynamic_default_values is None else dynamic_default_values
+        return find(
+            self, convert_to_tensor(keys, self.key_dtype), _typed("values", default, self.value_dtype)
+        )
 
-        def find(array: np.ndarray, default: np.ndarray) -> np.ndarray:
+    def _find(self, keys: Tensor, default: Tensor) -> Tensor:
+        def values(array: np.ndarray, default: np.ndarray) -> np.ndarray:
             keys, shape = self._keys(array)
             if default.shape not in (self._value_shape, shape):
                 raise bad_value(
@@ -251,14 +274,9 @@ class MutableHashTable(LookupInterface):
                 found = [*map(self._entries.get, keys, defaults)]
             return np.array(found, default.dtype).reshape(shape)
 
-        keys = convert_to_tensor(keys, self.key_dtype)
-        default = self._default_value if dynamic_default_values is None else dynamic_default_values
         batch = keys.shape[: -len(self._key_shape)] if self._key_shape and keys.shape.rank else keys.shape
-        inputs, shape = (
-            (keys, _typed("values", default, self.value_dtype)),
-            batch + TensorShape(self._value_shape),
-        )
-        return computed("lookup", find, *inputs, shape=shape, dtype=self.value_dtype, stateful=True)
+        shape = batch + TensorShape(self._value_shape)
+        return computed("lookup", values, keys, default, shape=shape, dtype=self.value_dtype, stateful=True)
 
     def _pairs(self, array: np.ndarray, values: np.ndarray) -> dict[Any, Any]:
         keys, shape = self._keys(array)
@@ -268,6 +286,7 @@ class MutableHashTable(LookupInterface):
             )
         return dict(zip(keys, self._rows(values)))
 
+    @operation("lookup.insert", shape=FROM_PARTS, tf="LookupTableInsertV2")
     def insert(self, keys: TensorLike, values: TensorLike, name: str | None = None) -> None:
         """Sets each key's value."""
 
@@ -280,6 +299,7 @@ class MutableHashTable(LookupInterface):
         inputs = [convert_to_tensor(keys, self.key_dtype), convert_to_tensor(values, self.value_dtype)]
         on_host("insert", update, inputs, [], stateful=True)
 
+    @operation("lookup.remove", shape=FROM_PARTS, tf="LookupTableRemoveV2")
     def remove(self, keys: TensorLike, name: str | None = None) -> None:
         """Removes those of the keys that the table has."""
 

@@ -160,6 +160,8 @@ from tf2jax_ctrl._library.io.examples.parsing import parse_single_sequence_examp
 from tf2jax_ctrl._library.io.summaries.events import EVENTS as _EVENTS
 from tf2jax_ctrl._library.io.tensor_protos import TENSORS as _TENSORS
 from tf2jax_ctrl._library.io.tensor_protos import parse_tensor, serialize_tensor
+from tf2jax_ctrl._library.saved_model.entries import wrap_function
+from tf2jax_ctrl._library.saved_model.messages import MESSAGES as _GRAPHS
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensorValue, convert_to_tensor_or_sparse_tensor
 from tf2jax_ctrl._ops.strings.editing import strip as string_strip
 from tf2jax_ctrl._ops.strings.hashes import to_hash_bucket_fast as string_to_hash_bucket_fast
@@ -305,5 +307,6 @@ from tf2jax_ctrl.tf.compat.v1 import (  # noqa: E402
 
 _OF_EVENTS = ("Event", "HistogramProto", "LogMessage", "SessionLog", "Summary", "SummaryMetadata")
 _MESSAGES = {"TensorProto": _TENSORS, **dict.fromkeys(_OF_EVENTS, _EVENTS)}
+_MESSAGES |= dict.fromkeys(("AttrValue", "GraphDef", "NameAttrList", "NodeDef"), _GRAPHS)
 
 _explain_absences(__name__, "tf.compat.v1")

@@ -1,0 +1,1 @@
+"""Writes this package's graphs as TensorFlow's plain ops."""

@@ -1,0 +1,37 @@
+"""`tf.saved_model`."""
+
+from tf2jax_ctrl._library.saved_model.assets import Asset
+from tf2jax_ctrl._library.saved_model.folders import contains_saved_model
+from tf2jax_ctrl._library.saved_model.loading import load
+from tf2jax_ctrl._library.saved_model.options import LoadOptions, SaveOptions
+from tf2jax_ctrl._library.saved_model.saving import save
+from tf2jax_ctrl.tf.saved_model import experimental
+
+ASSETS_DIRECTORY, VARIABLES_DIRECTORY, VARIABLES_FILENAME = "assets", "variables", "variables"
+SAVED_MODEL_FILENAME_PB, SAVED_MODEL_FILENAME_PBTXT = "saved_model.pb", "saved_model.pbtxt"
+SERVING, TRAINING, GPU, TPU = "serve", "train", "gpu", "tpu"
+DEFAULT_SERVING_SIGNATURE_DEF_KEY = "serving_default"
+PREDICT_INPUTS, PREDICT_OUTPUTS, PREDICT_METHOD_NAME = "inputs", "outputs", "tensorflow/serving/predict"
+
+__all__ = [
+    "ASSETS_DIRECTORY",
+    "DEFAULT_SERVING_SIGNATURE_DEF_KEY",
+    "GPU",
+    "PREDICT_INPUTS",
+    "PREDICT_METHOD_NAME",
+    "PREDICT_OUTPUTS",
+    "SAVED_MODEL_FILENAME_PB",
+    "SAVED_MODEL_FILENAME_PBTXT",
+    "SERVING",
+    "TPU",
+    "TRAINING",
+    "VARIABLES_DIRECTORY",
+    "VARIABLES_FILENAME",
+    "Asset",
+    "LoadOptions",
+    "SaveOptions",
+    "contains_saved_model",
+    "experimental",
+    "load",
+    "save",
+]
