@@ -1,5 +1,6 @@
 """`tf.compat`: helpers for text, and for code that runs on TensorFlow 1 and 2."""
 
+import contextlib
 import numbers
 import os
 from typing import Any
@@ -40,6 +41,11 @@ def path_to_str(path: Any) -> Any:
 def forward_compatible(year: int, month: int, day: int) -> bool:
     """True: no older program ever has to read what this one makes."""
     return True
+
+
+def forward_compatibility_horizon(year: int, month: int, day: int) -> contextlib.AbstractContextManager[None]:
+    """A block with no effect, since every date is compatible."""
+    return contextlib.nullcontext()
 
 
 def dimension_value(dimension: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import types
 from typing import Any, NamedTuple
 
 from tf2jax_ctrl._core.context import context
@@ -59,6 +60,9 @@ class Graph:
     def _get_control_flow_context(self) -> None:
         """Only TensorFlow 1's loops and branches have one."""
 
+    def _apply_device_functions(self, op: Any) -> None:
+        """No op is pinned to a device."""
+
     def get_operation_by_name(self, name: str) -> Node:
         for node in self.get_operations():
             if node.name == name:
@@ -92,7 +96,15 @@ class Graph:
         return f"<Graph {self.name!r} of {len(self.nodes)} nodes>"
 
 
-_EAGER, _UNRECORDED = Graph("eager", building_function=False), Graph("function")
+class _Unrecorded(Graph):
+    """The graph of a function whose Python is just run, as on NumPy."""
+
+    def get_operations(self) -> list[Any]:
+        """Callers take the last to stand for all that has run, as a metric of Keras 2 does."""
+        return [types.SimpleNamespace(name="NoOp", type="NoOp", inputs=(), outputs=())]
+
+
+_EAGER, _UNRECORDED = Graph("eager", building_function=False), _Unrecorded("function")
 
 
 def get_default_graph() -> Graph:

@@ -18,9 +18,9 @@ uid = itertools.count(1).__next__
 class FuncGraph(GraphBuilder):
     """A graph that is recorded only for its shapes."""
 
-    @property
-    def name(self) -> str:
-        return self.graph.name
+    def __getattr__(self, name: str) -> Any:
+        """TensorFlow has one object for a graph and its builder."""
+        return getattr(object.__getattribute__(self, "graph"), name)
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[Graph]:

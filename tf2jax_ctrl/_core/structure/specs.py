@@ -182,6 +182,15 @@ class DenseSpec(TypeSpec):
     def __init__(self, shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> None:
         self.shape, self.dtype, self.name = TensorShape(shape), dtypes.as_dtype(dtype), name
 
+    @property
+    def _shape(self) -> TensorShape:
+        """Keras 2 makes a batch size unknown by setting this in a copy."""
+        return self.shape
+
+    @_shape.setter
+    def _shape(self, shape: TensorShape) -> None:
+        self.shape = shape
+
     def _serialize(self) -> tuple[Any, ...]:
         return self.shape, self.dtype, self.name
 

@@ -200,7 +200,7 @@ class _Wrapper(TrackableDataStructure):
 
 
 @_sharing(
-    reads="__add__ __mul__ __rmul__ __lt__ __le__ __gt__ __ge__ count index",
+    reads="__rmul__ __lt__ __le__ __gt__ __ge__ count index",
     writes="__delitem__ __imul__ clear pop remove reverse sort",
 )
 @_public.pickled
@@ -229,6 +229,12 @@ class ListWrapper(_Wrapper, list):  # type: ignore[misc]
     def __iadd__(self, values: Iterable[Any]) -> "ListWrapper":  # type: ignore[misc]
         self.extend(values)
         return self
+
+    def __add__(self, other: Any) -> Any:
+        return self._storage + other  # by the operator, which lets an array on the right take over
+
+    def __mul__(self, other: Any) -> Any:
+        return self._storage * other
 
     def __radd__(self, other: Any) -> Any:
         return other + self._storage

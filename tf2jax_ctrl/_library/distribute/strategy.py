@@ -81,6 +81,7 @@ class StrategyExtended:
     _num_replicas_in_sync = 1
     experimental_require_static_shapes = experimental_between_graph = False
     experimental_should_init = should_checkpoint = should_save_summary = True
+    _global_batch_size = True  # a batch size counts all replicas' examples; Keras 2 asks
 
     def __init__(
         self, strategy: "Strategy", names: Sequence[str] = ("/device:CPU:0",), place: bool = False

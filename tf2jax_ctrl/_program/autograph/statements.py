@@ -48,15 +48,24 @@ def if_stmt(
         return
     before = get()
 
+    ends: dict[Thunk, Sequence[Any]] = {}
+
     def outputs_of(branch: Thunk) -> Sequence[Any]:
         put(before)
         branch()
-        return get()[:n_out]
+        ends[branch] = get()[:n_out]
+        return ends[branch]
 
     labels = [_label(name) for name in names[:n_out]]
     after = choose(
         "if", predicate("if", condition), [lambda: outputs_of(orelse), lambda: outputs_of(body)], labels
     )
+    if any(x is packing.ABSENT for x in before) and (known := static_value(condition)) is not None:
+        # A `return` that a constant condition passes by is known not to have happened.
+        taken = ends.get(body if known else orelse, after)
+        if any(x is packing.ABSENT for x in taken):
+            flags = [x is packing.ABSENT or name.startswith("do_return") for name, x in zip(names, taken)]
+            after = [old if is_flag else new for is_flag, old, new in zip(flags, before, after)]
     for name, value in zip(names, after):
         # Reads of a plain name are checked, but those of an attribute or item cannot be.
         if isinstance(value, packing.Undefined) and value.in_a_branch and not name.isidentifier():
