@@ -40,7 +40,7 @@ class ConcreteFunction:
             given = self._structured(args, kwargs)
         except TypeError:
             if (other := self._for_other_sizes(args, kwargs)) is not None:
-                return other(*args, **kwargs)
+                return other(*args)
             if (given := self._flat(args, kwargs)) is None:
                 raise
         call = self._signature.split(*given)
@@ -67,17 +67,13 @@ class ConcreteFunction:
 
     def _for_other_sizes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "ConcreteFunction | None":
         """Eager TensorFlow runs a graph on tensors of any size. Here those must give the very same nodes."""
-        specs, given = _nest.leaves(self.structured_input_signature), _nest.leaves((args, kwargs))
-        if context.in_function or self._function.input_signature is not None or len(specs) != len(given):
+        (specs, structure), (given, found) = map(_nest.flatten, (self.structured_input_signature, (args, {})))
+        if kwargs or found != structure or context.in_function or self._function.input_signature is not None:
             return None
-        pairs = [(spec, x) for spec, x in zip(specs, given) if spec is not x]
-        if kwargs or not all(
-            type(spec) is TensorSpec
-            and type(x) is Tensor
-            and (x.dtype, x.ndim) == (spec.dtype, spec.shape.rank)
-            for spec, x in pairs
-        ):
-            return None
+        for spec, x in zip(specs, given):
+            is_alike = type(spec) is TensorSpec and type(x) is Tensor and x.dtype is spec.dtype
+            if spec is not x and not (is_alike and x.ndim == spec.shape.rank):
+                return None
         other = self._function.get_concrete_function(*args)
         return other if other is not self and passes.same_nodes(self.graph, other.graph) else None
 
