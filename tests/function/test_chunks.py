@@ -174,3 +174,31 @@ def test_explain_says_which_loops_run_in_chunks():
 
     assert "chunks of 32" in str(explain(tf.function(run, input_signature=SIGNATURE), data(5)))
     assert "chunks of" not in str(explain(run, data(5)))
+
+
+def test_an_index_that_flips_is_no_counter():
+    @tf.function(input_signature=[tf.TensorSpec([None])])
+    def alternate(x):
+        total, k = 0.0, 0
+        for _ in tf.range(tf.shape(x)[0]):
+            total, k = total + x[k], 1 - k
+        return total
+
+    assert alternate(tf.range(1.0, 6.0)) == 1 + 2 + 1 + 2 + 1
+
+
+def test_rows_join_an_array_that_holds_another_shape():
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.int32)])
+    def extended(prompt):
+        tokens = tf.TensorArray(tf.int32, 1, dynamic_size=True, infer_shape=False).write(0, prompt)
+        for t in tf.range(tf.shape(prompt)[0]):
+            tokens = tokens.write(t + 1, [prompt[t] * 10])
+        return tokens.concat()
+
+    assert extended(tf.constant([1, 2, 3])).numpy().tolist() == [1, 2, 3, 10, 20, 30]
+
+
+def test_a_long_loop_over_rows_of_different_lengths_stays_on_the_host():
+    rows = tf.ragged.range(tf.range(800) % 3)
+
+    assert tf.function(lambda r: tf.map_fn(lambda x: x * 2, r))(rows).to_list() == (rows * 2).to_list()

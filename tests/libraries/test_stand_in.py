@@ -90,7 +90,7 @@ def test_messages_are_in_their_own_modules(tf):
     from tensorflow.core.example import example_pb2
     from tensorflow.core.framework import tensor_shape_pb2, types_pb2
 
-    assert example_pb2.Example is tf.train.Example and types_pb2.DT_HALF == tf.float16.as_datatype_enum
+    assert example_pb2.Example is tf.train.Example and tf.float16.as_datatype_enum == types_pb2.DT_HALF
     for dims in (None, [], [2, None]):
         proto = tf.TensorShape(dims).as_proto()
         assert isinstance(proto, tensor_shape_pb2.TensorShapeProto) and tf.TensorShape(

@@ -162,6 +162,7 @@ class ResumableLoop:
         values = [*values, Tensor(np.asarray(limit, np.int32))]
         if not compiled:
             return list(self._program.instructions[0].run(values))
+        self._segment.require_compilable(values)
         growing = [k for k in self._state if getattr(values[k], "dynamic_size", False)]
         while any(int(values[k].size()) >= self._capacity for k in growing):
             self._capacity *= _GROWTH

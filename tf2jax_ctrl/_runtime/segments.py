@@ -180,7 +180,14 @@ class Segment:
         self._compile(Entry(), *self._packed(slots), slots)
 
     def _packed(self, slots: Slots) -> tuple[list[packing.Form], list[Tensor]]:
-        return packed([slots[k] for k in self.inputs], self._specialized)
+        values = [slots[k] for k in self.inputs]
+        self.require_compilable(values)
+        return packed(values, self._specialized)
+
+    def require_compilable(self, values: Sequence[Any]) -> None:
+        if not can_be_compiled(values):
+            cause = "the elements of a TensorArray differ in shape"
+            raise GraphBreak(self.instructions, DynamicShapeError(cause, self.instructions[0].site))
 
     def _compile(self, entry: Entry, forms: list[packing.Form], tensors: list[Tensor], slots: Slots) -> None:
         from tf2jax_ctrl._runtime.compiled import Compiled
@@ -229,6 +236,10 @@ class Segment:
 
 def _is_constant(value: Tensor, is_specialized: bool) -> bool:
     return is_specialized and value._known and is_small(value)
+
+
+def can_be_compiled(values: Sequence[Any]) -> bool:
+    return all(x._can_be_compiled() for x in values if isinstance(x, packing.Carried))
 
 
 def packed(

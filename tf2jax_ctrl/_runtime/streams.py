@@ -143,9 +143,10 @@ class Parts:
 
 
 def _counts(end: Instruction, slot: int, fixed: set[int]) -> bool:
-    signs = {"math.add": end.inputs, "math.subtract": end.inputs[:1]}.get(end.node.op.name, ())
+    name, first = end.node.op.name, end.node.attrs.get("x")
+    adds = name == "math.add" or (name == "math.subtract" and type(first) is Input and end.inputs[0] == slot)
     others = [k for k in end.inputs if k not in fixed]
-    return slot in signs and others == [slot] and _is_count(end.node.outputs[0])
+    return adds and others == [slot] and _is_count(end.node.outputs[0])
 
 
 def run_keeping(instruction: Instruction, slots: list[Any]) -> None:

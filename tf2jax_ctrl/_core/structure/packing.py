@@ -35,6 +35,9 @@ class Carried:
         """All that compiled code which takes it depends on, at less cost than taking it apart."""
         raise NotImplementedError
 
+    def _can_be_compiled(self) -> bool:
+        return True
+
     def _settled(self) -> Any:
         """As the host keeps it, after compiled code has given it."""
         return self

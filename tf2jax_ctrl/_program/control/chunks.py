@@ -31,7 +31,7 @@ from tf2jax_ctrl._runtime import policy
 from tf2jax_ctrl._runtime.executor import Executor
 from tf2jax_ctrl._runtime.interpreter import Instruction, Program
 from tf2jax_ctrl._runtime.policy import CHUNK
-from tf2jax_ctrl._runtime.segments import MOST_SHAPES, Entry, packed, type_key
+from tf2jax_ctrl._runtime.segments import MOST_SHAPES, Entry, can_be_compiled, packed, type_key
 from tf2jax_ctrl._runtime.streams import Parts, has_static_size, run_keeping
 
 _ENDLESS = 2**31 - 1
@@ -325,7 +325,7 @@ class _Run:
         counts = [int(x) for x in fixed if isinstance(x, Tensor) and x.dtype.is_integer and not x.ndim]
         likely = most if most < _ENDLESS else max([n for n in counts if n < _ENDLESS], default=CHUNK)
         entry = chunked.entry(tuple(map(type_key, values, flags)), likely, self._executor)
-        if entry is None:
+        if entry is None or not can_be_compiled(values):
             raise _Unsuited
         if entry.compiled is None:
             entry.compiled = self._compile(values, flags, len(state), len(fixed))
@@ -363,11 +363,7 @@ class _Run:
         for k, parts in self._written.items():
             if parts:
                 at, rows = np.concatenate([at for at, _ in parts]), _joined([rows for _, rows in parts])
-                size = state[k]._static_size("write")
-                is_whole = (len(at) == size or state[k].dynamic_size and len(at) > size) and (
-                    at == np.arange(len(at))
-                ).all()
-                state[k] = state[k].unstack(rows) if is_whole else state[k].scatter(at, rows)
+                state[k] = _with_rows(state[k], at, rows)
         return [state[k] for k in self._chunked.loop.carried]
 
     def _joined(self, rest: Sequence[Tensor]) -> list[Tensor]:
@@ -395,6 +391,18 @@ class _Run:
 
 def _joined(parts: Sequence[Tensor]) -> Tensor:
     return array.concat(list(parts), 0) if len(parts) > 1 else parts[0]
+
+
+def _with_rows(target: TensorArray, indices: np.ndarray, rows: Tensor) -> TensorArray:
+    """The array after these writes, in their order."""
+    count, size = len(indices), target._static_size("write")
+    if (count == size or target.dynamic_size and count > size) and (indices == np.arange(count)).all():
+        return target.unstack(rows)
+    if target._shapes() <= {rows.shape[1:]}:
+        return target.scatter(indices, rows)
+    for index, row in zip(indices, array.unstack(rows)):
+        target = target.write(index, row)
+    return target
 
 
 def _rows_at(source: Any, indices: np.ndarray, axis: int) -> Tensor:

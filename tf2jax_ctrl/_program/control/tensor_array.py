@@ -374,8 +374,7 @@ class TensorArray(packing.Carried):
         """The one shape that all elements have."""
         if self.element_shape.is_fully_defined():
             return tuple(self.element_shape)
-        shapes = {value.shape for value in self._written().values()} | ({incoming} if incoming else set())
-        shapes |= set() if self._buffer is None else {self._buffer.shape[1:]}
+        shapes = self._shapes() | ({incoming} if incoming else set())
         if len(shapes) == 1:
             return tuple(shapes.pop())
         if tracing():
@@ -403,6 +402,14 @@ class TensorArray(packing.Carried):
         if not rows:
             return buffer
         return apply(buffers.with_rows, buffer, packing.stack(rows), convert_to_tensor(sorted(slots)))
+
+    def _shapes(self) -> set[TensorShape]:
+        """Those of the elements that it holds."""
+        shapes = {value.shape for value in self._written().values()}
+        return shapes if self._buffer is None else shapes | {self._buffer.shape[1:]}
+
+    def _can_be_compiled(self) -> bool:
+        return len(self._shapes()) < 2
 
     def _has_shape(self) -> bool:
         return self._buffer is not None or bool(self._written()) or self.element_shape.is_fully_defined()
