@@ -2,9 +2,9 @@
 
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import array, math
-from tf2jax_ctrl._ops.gradient_rules.table import restated, slopes
-from tf2jax_ctrl._ops.gradient_rules.tools import one_if, only
-from tf2jax_ctrl._ops.image import colour, sampling
+from tf2jax_ctrl._ops.gradient_rules.table import each, restated, slopes
+from tf2jax_ctrl._ops.gradient_rules.tools import one_if, only, rows_added
+from tf2jax_ctrl._ops.image import colour, resizing, sampling, taps
 
 
 def _ratio(x: Tensor, positive: Tensor) -> Tensor:
@@ -41,4 +41,15 @@ def _scale_saturation(rgb: Tensor, factor: Tensor) -> Tensor:
     return _shade(hue, high * (1 - math.clip_by_value(_ratio(high - low, high) * factor, 0, 1)), high)
 
 
+def _interpolate(g: Tensor, z: Tensor, images: Tensor, *, axis: taps.Axis, along: int) -> Tensor:
+    low, high, share = taps.linear(axis)
+    order = list(range(g.ndim))
+    order[0], order[along] = order[along], order[0]
+    rows = array.transpose(g, order)
+    upper = rows * share.reshape(-1, *[1] * (g.ndim - 1))
+    summed = rows_added(rows - upper, Tensor(low), axis.old) + rows_added(upper, Tensor(high), axis.old)
+    return math.cast(array.transpose(summed, order), images.dtype)
+
+
+each(resizing.interpolate, _interpolate)
 slopes(sampling.with_slope_of, lambda g, *_: g, lambda g, *_: g)

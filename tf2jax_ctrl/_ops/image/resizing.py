@@ -12,10 +12,12 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply
+from tf2jax_ctrl._core.kernel import Linearity, kernel
 from tf2jax_ctrl._core.registry import composed, operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._ops.array.arguments import dims_of
 from tf2jax_ctrl._ops.array.gathering import take
 from tf2jax_ctrl._ops.image import taps
@@ -54,18 +56,28 @@ def _pick(images: Tensor, indices: np.ndarray, along: int) -> Tensor:
     return apply(take, images, convert_to_tensor(indices), axis=images.ndim + along)
 
 
-def _spread(weights: np.ndarray, images: Tensor, along: int) -> np.ndarray:
+def spread_weights(weights: np.ndarray, images: Any, along: int) -> np.ndarray:
     """Weights that broadcast over the axes after `along`. NumPy is slow to do that over a few channels."""
-    return weights[..., None, None] if along == -3 else weights[..., None].repeat(dims_of(images)[-1], -1)
+    return weights[..., None, None] if along == -3 else weights[..., None].repeat(images.shape[-1], -1)
+
+
+@kernel(linear=Linearity.JOINT)
+def interpolate(xp: Namespace, images: Array, *, axis: taps.Axis, along: int) -> Array:
+    """Linear interpolation along one axis, in float32."""
+    *sides, share = taps.linear(axis)
+    low, high = (take(xp, images, side, axis=images.ndim + along).astype(_f32, copy=False) for side in sides)
+    result = high - low
+    # NumPy does these in place, which saves two arrays.
+    result *= spread_weights(share, images, along)
+    result += low
+    return result
 
 
 def _resize_axis(images: Tensor, along: int, axis: taps.Axis, method: str, antialias: bool) -> Tensor:
     if method == "nearest":
         return _pick(images, taps.nearest(axis), along)
     if method == "bilinear" and not antialias:
-        *sides, share = taps.linear(axis)
-        low, high = (cast(_pick(images, side, along), dtypes.float32) for side in sides)
-        return low + (high - low) * _spread(share, images, along)
+        return apply(interpolate, images, axis=axis, along=along)
     if method == "area":
         found = taps.area(axis)
     elif method == "bicubic" and not antialias:
@@ -74,12 +86,12 @@ def _resize_axis(images: Tensor, along: int, axis: taps.Axis, method: str, antia
         found = taps.filtered(axis, method, antialias)
     if found.indices.shape[1] <= _MOST_TERMS:  # XLA is slow to sum over an axis that it gathers
         terms = (
-            cast(_pick(images, indices, along), dtypes.float32) * _spread(weights, images, along)
+            cast(_pick(images, indices, along), dtypes.float32) * spread_weights(weights, images, along)
             for indices, weights in zip(found.indices.T, found.weights.T)
         )
         return functools.reduce(operator.add, terms)
     picked = cast(_pick(images, found.indices.T, along), dtypes.float32)
-    return reduce_sum(picked * _spread(found.weights.T, images, along), along - 1)
+    return reduce_sum(picked * spread_weights(found.weights.T, images, along), along - 1)
 
 
 def _fitted(old: tuple[Any, ...], new: tuple[Any, ...]) -> tuple[int, int]:

@@ -30,16 +30,18 @@ _FEW_CHANNELS = 4
 _SHORTEST_ROW = 128  # elements, for which an iteration of a loop pays
 
 
+def are_unsharded_on_cpu(*values: Array) -> bool:
+    """Whether a form that is tuned for one CPU may take them."""
+    return jax.default_backend() == "cpu" and all(aval.sharding.mesh.empty for aval in arrays.avals(values))
+
+
 def correlate(x: Array, filters: Array, slide: Slide, spread: Shape, skips_zeros: bool = False) -> Array:
     """`spread` moves the elements of `x` so far apart first. Negative padding crops.
 
     With `skips_zeros`, which is for strides of 1, a filter value that is not finite makes no NaN of the zeros
     between and around those elements.
     """
-    ordinary = all(
-        arrays.is_inexact(aval) and aval.sharding.mesh.empty for aval in arrays.avals([x, filters])
-    )
-    if ordinary and jax.default_backend() == "cpu":
+    if are_unsharded_on_cpu(x, filters) and arrays.is_inexact(jax.typeof(x)):
         options = {"slide": slide, "spread": spread, "skips_zeros": skips_zeros}
         if filters.shape[-2] == x.shape[-1]:
             if math.prod(slide.window) == 1:

@@ -1,6 +1,7 @@
 """The maximum or the mean of each window, and grey-scale morphology."""
 
 import functools
+import importlib
 import math
 from typing import Any, NamedTuple, Protocol
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from tf2jax_ctrl._base._errors import DynamicShapeError
 from tf2jax_ctrl._core import dtypes
-from tf2jax_ctrl._core.context import invalid_argument, runtime
+from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import apply, apply_many
@@ -59,9 +60,10 @@ def _reduce_window(x: Array, start: Array, combine: Any, slide: Slide) -> Array:
     )
 
 
-def _is_unrolled(slide: Slide) -> bool:
-    """Whether to take the window's elements in turn. On a CPU that beats XLA's own for a small window."""
-    return math.prod(slide.window) <= _MOST_TAPS and runtime().jax.default_backend() == "cpu"
+def _is_unrolled(x: Array, slide: Slide) -> bool:
+    """Whether JAX takes the window's elements in turn. On a CPU that beats XLA's own for a small window."""
+    is_small = x.size > 0 and math.prod(slide.window) <= _MOST_TAPS
+    return is_small and importlib.import_module("tf2jax_ctrl._ops.nn._xla").are_unsharded_on_cpu(x)
 
 
 def _over_taps(xp: Namespace, combine: Any, x: Array, fill: Array, slide: Slide) -> Array:
@@ -100,7 +102,7 @@ def _max_of_taps(xp: Namespace, x: Array, *, slide: Slide) -> Array:
 @kernel(cost=4)
 @widened
 def _max_pool(xp: Namespace, x: Array, *, slide: Slide) -> Array:
-    if xp is np or (x.size and _is_unrolled(slide)):
+    if xp is np or _is_unrolled(x, slide):
         return _max_of_taps(xp, x, slide=slide)
     # JAX cannot differentiate a maximum over a dilated window.
     if max(slide.dilations) > 1:

@@ -1,6 +1,7 @@
 """Ops that make a list of each string, which adds a ragged axis, and the n-grams of such lists."""
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,7 +18,7 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._ops.array.shapes import ensure_shape
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
-from tf2jax_ctrl._ops.strings.common import as_bytes, computed, items, one_string, shaped, strings
+from tf2jax_ctrl._ops.strings.common import as_bytes, computed, items, one_string, strings
 
 Rows = list[Sequence[Any]]
 
@@ -29,8 +30,8 @@ def known_rank(op: str, x: Any) -> int:
 
 
 def _flattened(rows: Rows, dtype: DType) -> np.ndarray:
-    found = [*itertools.chain.from_iterable(rows)]
-    return shaped(found, (len(found),), dtype)
+    kind = object if dtype is dtypes.string else dtype._numpy
+    return np.fromiter(itertools.chain.from_iterable(rows), kind, sum(map(len, rows)))
 
 
 def _splits(rows: Rows) -> np.ndarray:
@@ -89,6 +90,8 @@ def _words(item: bytes, sep: bytes, most: int) -> list[bytes]:
 @operation("strings.split", shape=FROM_PARTS, tf="StringSplitV2")
 def _split(x: Tensor, sep: Tensor, maxsplit: int) -> list[Tensor]:
     def rows(texts: list[bytes], sep: bytes) -> list[Rows]:
+        if maxsplit < 0:
+            return [[item.split(sep or None) for item in texts]]
         return [[_words(item, sep, maxsplit) for item in texts]]
 
     return rows_on_host("split", rows, x, [dtypes.string], sep)
@@ -113,28 +116,57 @@ def bytes_split(input: TensorLike, name: str | None = None) -> Any:
     return listed(_bytes_split, input)[0]
 
 
+def _runs(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """For each row in turn, so many consecutive numbers from its start."""
+    return np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)
+
+
+def _padded_rows(words: np.ndarray, lengths: np.ndarray, ends: Sequence[bytes], count: int) -> np.ndarray:
+    """The flat words, with `count` copies of each end around every row."""
+    if not count:
+        return words
+    limits = np.cumsum(lengths)
+    places = np.stack([limits - lengths, limits], 1).repeat(count, 1)
+    return np.insert(words, places.ravel(), np.tile(np.array(ends, object).repeat(count), len(lengths)))
+
+
 def _grams(
-    widths: Sequence[int], glue: bytes, ends: Sequence[bytes], most: int | None, keep_short: bool
-) -> Callable[[Sequence[bytes]], list[bytes]]:
-    def padded(row: Sequence[bytes], count: int) -> list[bytes]:
-        return [ends[0]] * count + [*row] + [ends[1]] * count if ends else [*row]
-
-    def grams(row: Sequence[bytes]) -> list[bytes]:
-        found: list[bytes] = []
-        for width in widths:
-            words = padded(row, min(width - 1, most or width))
-            if width <= len(words):
-                found += map(glue.join, zip(*[words[i : len(words) - width + 1 + i] for i in range(width)]))
-        return found or ([glue.join(padded(row, most or 0))] if keep_short and row else [])
-
-    return grams
+    words: np.ndarray,
+    lengths: np.ndarray,
+    widths: Sequence[int],
+    glue: bytes,
+    ends: Sequence[bytes],
+    most: int | None,
+    keep_short: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """From flat words and the lengths of their rows to the same for n-grams."""
+    pads = [min(width - 1, most or width) if ends else 0 for width in widths]
+    counts = [np.maximum(lengths + 2 * pad - width + 1, 0) for width, pad in zip(widths, pads)]
+    totals = sum(counts, np.zeros_like(lengths))
+    is_short = (totals == 0) & (lengths > 0) & bool(keep_short)
+    totals += is_short
+    grams, places = np.empty(totals.sum(), object), np.cumsum(totals) - totals
+    starts = np.cumsum(lengths) - lengths
+    for row in np.flatnonzero(is_short):
+        whole = words[starts[row] : starts[row] + lengths[row]]
+        grams[places[row]] = glue.join(_padded_rows(whole, lengths[[row]], ends, most or 0))
+    for width, pad, count in zip(widths, pads, counts):
+        if count.any():
+            padded, firsts = (
+                _padded_rows(words, lengths, ends, pad),
+                _runs(starts + 2 * pad * np.arange(len(starts)), count),
+            )
+            columns = [padded[firsts + i].tolist() for i in range(width)]
+            grams[_runs(places, count)] = np.fromiter(map(glue.join, zip(*columns)), object, len(firsts))
+            places = places + count
+    return grams, totals
 
 
 @operation("strings.ragged_ngrams", shape=FROM_PARTS, tf="StringNGrams")
 def _ragged_ngrams(values: Tensor, splits: Tensor, *options: Any) -> list[Tensor]:
     def run(values: np.ndarray, splits: np.ndarray) -> list[np.ndarray]:
-        rows: Rows = [*map(_grams(*options), rows_of(items(values), splits))]
-        return [_flattened(rows, dtypes.string), _splits(rows)]
+        grams, counts = _grams(values, np.diff(splits).astype(np.int64), *options)
+        return [grams, np.append(0, np.cumsum(counts))]
 
     specs = [TensorSpec([None], dtypes.string), TensorSpec(splits.shape, splits.dtype)]
     return on_host("ngrams", run, [values, splits], specs)
@@ -142,14 +174,15 @@ def _ragged_ngrams(values: Tensor, splits: Tensor, *options: Any) -> list[Tensor
 
 @operation("strings.ngrams", shape=FROM_PARTS)
 def _dense_ngrams(data: Tensor, *options: Any) -> Tensor:
-    grams = _grams(*options)
-
     def count(length: int | None) -> Any:
-        return None if length is None else len(grams([b""] * length))
+        if length is None:
+            return None
+        return len(_grams(np.full(length, b"", object), np.array([length]), *options)[0])
 
     def run(array: np.ndarray) -> np.ndarray:
-        rows: Rows = [grams(array[index].tolist()) for index in np.ndindex(array.shape[:-1])]
-        return _flattened(rows, dtypes.string).reshape(*array.shape[:-1], count(array.shape[-1]))
+        *batch, length = array.shape
+        grams, _ = _grams(array.ravel(), np.full(math.prod(batch), length), *options)
+        return grams.reshape(*batch, count(length))
 
     if not known_rank("ngrams", data):
         raise ValueError("ngrams needs a sequence of strings, not a scalar. Split it first.")
@@ -157,7 +190,7 @@ def _dense_ngrams(data: Tensor, *options: Any) -> Tensor:
 
 
 def _along_last_axis(data: Any, *options: Any) -> Any:
-    """`options` are those of `_grams`."""
+    """`options` are those of `_grams`, from `widths` on."""
     if not isinstance(data, RaggedTensor):
         return _dense_ngrams(strings("ngrams", data), *options)
     if known_rank("ngrams", data) > 2:
