@@ -5,7 +5,7 @@
 A row's inputs are grown until it reads or makes about 130,000 elements, in the first way that TensorFlow
 accepts. An op whose literal arguments fix its sizes also has a row in sized_ops.txt, the family `sized`.
 Each row is timed eagerly and under `tf.function`, alone and with its gradient. Without `--all`, only the
-first row of each op is taken. That takes about ten minutes, nearly all of it in compiling.
+first row of each op is taken. That takes about 15 minutes of CPU time.
 """
 
 import argparse
