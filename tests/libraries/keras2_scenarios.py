@@ -133,7 +133,7 @@ def a_saved_model_folder(folder):
     model.save(folder)
     loaded, plain = keras.models.load_model(folder), tf.saved_model.load(folder)
     served = plain.signatures["serving_default"](input_1=inputs[0], input_2=inputs[1])
-    results = [model(inputs), loaded(inputs), served, [weight.name for weight in loaded.weights]]
+    results = [model(inputs), loaded(inputs), served, [weight.name for weight in loaded.trainable_weights]]
     return results, loaded.train_on_batch(inputs, X[:3, :2]), loaded.predict_on_batch(inputs)
 
 

@@ -316,6 +316,15 @@ class Variable(Operand, Trackable, metaclass=_Created):
         return self.ref()
 
     @property
+    def _handle_name(self) -> str:
+        return self._name
+
+    @_handle_name.setter
+    def _handle_name(self, name: str) -> None:
+        """Keras 2 gives a loaded weight its saved name by this."""
+        self._name = name
+
+    @property
     def _shared_name(self) -> str:
         return self.name.removesuffix(":0")
 

@@ -11,6 +11,7 @@ from tf2jax_ctrl._core.context import context, setting
 from tf2jax_ctrl._graph.builder import GraphBuilder
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._program.autograph.calls import converted
+from tf2jax_ctrl._program.function import function
 
 uid = itertools.count(1).__next__
 
@@ -29,6 +30,18 @@ class FuncGraph(GraphBuilder):
         convert = converted if control_status_ctx() else None
         with super().as_default() as graph, setting(name_scope="", convert=convert):
             yield graph
+
+
+class _AnyFunction(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, function.Function)
+
+
+class Function(metaclass=_AnyFunction):
+    """The class of `tf.function`s, with TensorFlow's constructor, whose second parameter is a name."""
+
+    def __new__(cls, python_function: Callable[..., Any], name: str, *args: Any, **options: Any) -> Any:
+        return function.function(python_function, *args, **options)
 
 
 def control_status_ctx() -> bool:

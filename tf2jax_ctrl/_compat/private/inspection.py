@@ -26,6 +26,20 @@ class ArgSpec(NamedTuple):
     defaults: tuple[Any, ...] | None
 
 
+def _signature_of(spec: inspect.FullArgSpec) -> inspect.Signature:
+    parameter = inspect.Parameter
+    defaults = dict(zip(spec.args[::-1], (spec.defaults or ())[::-1])) | dict(spec.kwonlydefaults or {})
+    kinds: list[tuple[Any, Any]] = [
+        *((name, parameter.POSITIONAL_OR_KEYWORD) for name in spec.args),
+        (spec.varargs, parameter.VAR_POSITIONAL),
+        *((name, parameter.KEYWORD_ONLY) for name in spec.kwonlyargs or ()),
+        (spec.varkw, parameter.VAR_KEYWORD),
+    ]
+    return inspect.Signature(
+        [parameter(name, kind, default=defaults.get(name, parameter.empty)) for name, kind in kinds if name]
+    )
+
+
 def make_decorator(
     target: Any,
     decorator_func: Function,
@@ -37,7 +51,11 @@ def make_decorator(
     functools.update_wrapper(decorator_func, target, updated=())
     declared = Decorator(target, decorator_name, decorator_argspec)
     vars(decorator_func).update(_tf_decorator=declared, __original_wrapped__=target)
-    if decorator_argspec is None and callable(target):
+    if decorator_argspec is not None:
+        is_bound = inspect.ismethod(unwrap(target)[1]) or inspect.ismethod(target)
+        names = decorator_argspec.args[is_bound and decorator_argspec.args[:1] == ["self"] :]
+        vars(decorator_func)["__signature__"] = _signature_of(decorator_argspec._replace(args=names))
+    elif callable(target):
         with contextlib.suppress(ValueError):  # a builtin may have no signature
             vars(decorator_func)["__signature__"] = inspect.signature(target)
     return decorator_func

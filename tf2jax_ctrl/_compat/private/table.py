@@ -46,15 +46,18 @@ _INTERNAL = {
     "__internal__.dispatch": ".fallbacks: GlobalOpDispatcher OpDispatcher add_dispatch_support",
     "__internal__.distribute": ".inert: variable_sync_on_read_context=block; raises: ShardedVariable",
     "__internal__.eager_context": "tf: eager_mode=init_scope",
-    "__internal__.function": "_program.function.function: Function",
+    "__internal__.function": ".graphs: Function",
     "__internal__.mixed_precision": ".inert: register_loss_scale_wrapper=nothing",
     "__internal__.nest": """
         _core.structure.shallow: flatten_up_to get_traverse_shallow_structure is_attrs is_mapping
             list_to_tuple map_structure_up_to sequence_like yield_flat_paths""",
     "__internal__.ops": ".training: broadcast_weights is_resource_variable",
-    "__internal__.saved_model": "raises: decode_proto load_partial parse_saved_model",
+    "__internal__.saved_model": """
+        _library.saved_model.reviving: load_partial parse_saved_model;
+        _library.saved_model.structures: decode_proto=decoded""",
     "__internal__.saved_model.load": """
-        .inert: VersionedTypeRegistration=nothing register_revived_type=nothing""",
+        .inert: VersionedTypeRegistration=nothing register_revived_type=nothing;
+        builtins: registered_identifiers=tuple""",
     "__internal__.smart_cond": ".smart: smart_cond smart_constant_value",
     "__internal__.tf2": "_compat.v1.program: enabled=v2_behavior_is_enabled",
     "__internal__.tracking": """
@@ -102,7 +105,7 @@ _PYTHON = {
     "eager.def_function": """
         tf: function;
         tf.config: functions_run_eagerly run_functions_eagerly;
-        _program.function.function: Function""",
+        .graphs: Function""",
     "eager.monitoring": ".inert: BoolGauge=Gauge Counter=Gauge IntGauge=Gauge StringGauge=Gauge",
     "eager.record": ".eager: should_record_backprop stop_recording",
     "eager.tape": "",  # libraries look here first for what has moved to `record`
@@ -167,8 +170,9 @@ _PYTHON = {
     "platform.tf_logging": "tf.compat.v1.logging: *",
     "pywrap_tfe": "builtins: TF_ListPluggablePhysicalDevices=list",
     "saved_model.model_utils.mode_keys": ".training: KerasModeKeys",
-    "saved_model.nested_structure_coder": "raises: *",
-    "saved_model.save": "raises: save_and_return_nodes",
+    "saved_model.nested_structure_coder": """
+        _library.saved_model.structures: decode_proto=decoded encode_structure=encoded""",
+    "saved_model.save": ".saving: save_and_return_nodes",
     "tf2": "_compat.v1.program: enabled=v2_behavior_is_enabled",
     "trackable.autotrackable": "_core.tracking.attributes: AutoTrackable",
     "trackable.base": """

@@ -26,7 +26,7 @@ class DelegatingTrackableMixin:
         return self._trackable._trackable_children(*args, **kwargs)
 
 
-class _ByIdentity(dict[int, tuple[TrackableReference, ...]]):
+class ByIdentity(dict[int, tuple[TrackableReference, ...]]):
     def __getitem__(self, trackable: Any) -> tuple[TrackableReference, ...]:
         return super().__getitem__(id(trackable))
 
@@ -35,9 +35,9 @@ class ObjectGraphView:
     def __init__(self, root: Trackable) -> None:
         self.root = root
 
-    def breadth_first_traversal(self) -> tuple[list[Trackable], _ByIdentity]:
+    def breadth_first_traversal(self) -> tuple[list[Trackable], ByIdentity]:
         """Every object under the root, and the shortest chain of references to each."""
-        objects, paths = [], _ByIdentity({id(self.root): ()})
+        objects, paths = [], ByIdentity({id(self.root): ()})
         for trackable, _, children in walk(self.root, {}):
             objects.append(trackable)
             for name, child in children.items():

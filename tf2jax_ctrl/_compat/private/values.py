@@ -10,9 +10,11 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.structure.composites import is_composite
-from tf2jax_ctrl._core.structure.specs import TypeSpec
+from tf2jax_ctrl._core.structure.specs import BoundedTensorSpec, TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.array import get_static_value
+from tf2jax_ctrl._ops.ragged.spec import RaggedTensorSpec
+from tf2jax_ctrl._ops.sparse.tensor import SparseTensorSpec
 
 TensorLike = AnyTensor | int | float | bool | str | bytes | complex | tuple | list | np.ndarray | np.generic
 
@@ -49,9 +51,11 @@ def constant_value_as_shape(tensor: Tensor) -> TensorShape:
     return TensorShape([None if size is None or size == -1 else size for size in sizes])
 
 
-# Spec classes by name. TensorFlow needs them for SavedModel; libraries only fill and read the two tables.
-NAME_TO_TYPE_SPEC: dict[str, type] = {}
-TYPE_SPEC_TO_NAME: dict[type, str] = {}
+# Spec classes by name, as Keras 2 writes them into a model's metadata.
+NAME_TO_TYPE_SPEC: dict[str, type] = {
+    f"tf.{cls.__name__}": cls for cls in (BoundedTensorSpec, RaggedTensorSpec, SparseTensorSpec, TensorSpec)
+}
+TYPE_SPEC_TO_NAME = {cls: name for name, cls in NAME_TO_TYPE_SPEC.items()}
 
 
 def register(name: str) -> Callable[[type], type]:

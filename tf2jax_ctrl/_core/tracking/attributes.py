@@ -32,6 +32,11 @@ class AutoTrackable(Trackable):
         super().__delattr__(name)
         self._delete_tracking(name)
 
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        """For a SavedModel, with the functions that `functions_of` finds among the attributes just now."""
+        functions = kwargs["functions_of"](self) if "functions_of" in kwargs else {}
+        return {**super()._trackable_children(save_type, **kwargs), **functions}
+
     def _delete_tracking(self, name: str) -> None:
         self._maybe_initialize_trackable().children.pop(name, None)
 

@@ -39,6 +39,7 @@ class Trackable:
 
     # For the few classes, such as tables, that TensorFlow lists as one value: the start of their keys.
     _saveable_name = ""
+    _object_identifier = "_generic_user_object"  # its kind, in a SavedModel
 
     def _maybe_initialize_trackable(self) -> Links:
         return vars(self).get(LINKS) or vars(self).setdefault(LINKS, Links())
@@ -62,6 +63,10 @@ class Trackable:
         return (
             self._track_trackable(variable, name, overwrite) if isinstance(variable, Trackable) else variable
         )
+
+    @property
+    def _self_unconditional_dependency_names(self) -> dict[str, "Trackable"]:
+        return self._maybe_initialize_trackable().children
 
     @property
     def _deferred_dependencies(self) -> dict[str, list[Pending]]:

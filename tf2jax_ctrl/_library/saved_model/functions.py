@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -126,6 +127,11 @@ class RestoredFunction(Function):
     @property
     def input_signature(self) -> Any:
         return self._saved_signature
+
+    @property
+    def function_spec(self) -> Any:
+        """Keras 2 looks here for the parameter `training`."""
+        return types.SimpleNamespace(arg_names=list(self._signature._python.parameters))
 
     @property
     def concrete_functions(self) -> list[ConcreteFunction]:

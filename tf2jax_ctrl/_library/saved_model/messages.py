@@ -109,7 +109,7 @@ MESSAGES = Schema(
             SavedConstant constant = 9; NoneValue resource = 10; CapturedTensor captured_tensor = 12""",
         ),
         "SaveableObject": "int32 save_function = 2; int32 restore_function = 3",
-        "SavedUserObject": "string identifier = 1; VersionDef version = 2",
+        "SavedUserObject": "string identifier = 1; VersionDef version = 2; string metadata = 3",
         "SavedAsset": "int32 asset_file_def_index = 1",
         "SavedFunction": "repeated string concrete_functions = 1; FunctionSpec function_spec = 2",
         "FunctionSpec": """StructuredValue fullargspec = 1; bool is_method = 2;

@@ -23,7 +23,7 @@ from tf2jax_ctrl._library.checkpoint import bundle, object_graph
 from tf2jax_ctrl._library.checkpoint.restoring import _variable_in
 from tf2jax_ctrl._library.io import filesystem, paths
 from tf2jax_ctrl._library.io.lookup.tables import LookupInterface, MutableHashTable
-from tf2jax_ctrl._library.saved_model import folders, signatures
+from tf2jax_ctrl._library.saved_model import folders, signatures, views
 from tf2jax_ctrl._library.saved_model.assets import Asset
 from tf2jax_ctrl._library.saved_model.graph_defs import INIT_OP
 from tf2jax_ctrl._library.saved_model.messages import MESSAGES, shape_to
@@ -48,10 +48,16 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: SaveOptions
     `signatures` is a function, or a dict of them, for a server to call. Whatever cannot be written raises
     before the folder is touched, and a save that is cut short leaves an earlier model there whole.
     """
+    save_objects(obj, export_dir, signatures, options)
+
+
+def save_objects(obj: Any, export_dir: Any, signatures: Any, options: SaveOptions | None) -> list[Any]:
+    """`save`, which gives the object of each node. The root's may be a view."""
     if context.in_function:
         raise AssertionError("tf.saved_model.save cannot be called inside a tf.function. Call it outside.")
     if (root := as_trackable(obj)) is None:
         raise ValueError(f"tf.saved_model.save needs a Trackable, such as a tf.Module, not {obj!r}.")
+    root = views.view_of(root, _functions_of) if views.asks_for_a_view(root) else root
     writer = _Writer(root, signatures, options or SaveOptions())
     if (size := writer.model.ByteSize()) > folders.MOST_BYTES[folders.BINARY]:
         raise ValueError(
@@ -67,6 +73,7 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: SaveOptions
                 )  # type: ignore[misc]
         bundle.write(os.path.join(folder, folders.VARIABLES, folders.VARIABLES), writer.values)
         _write(os.path.join(folder, folders.BINARY), [writer.model.SerializeToString(deterministic=True)])
+    return writer._objects
 
 
 def _write(path: str, chunks: Any) -> None:
