@@ -16,7 +16,8 @@ IO = [
     "simplejpeg>=1.8",
     "siphash24>=1.6",
 ]
-ALL = DISPLAY + KERAS + IO
+REMOTE = ["fsspec>=2024.2"]
+ALL = DISPLAY + KERAS + IO + REMOTE
 TOOLS = [
     "attrs",
     "build",
@@ -54,6 +55,13 @@ setup(
         "numpy>=2.0",
         "scipy>=1.13",
     ],
-    extras_require={"display": DISPLAY, "keras": KERAS, "io": IO, "all": ALL, "dev": ALL + TOOLS},
+    extras_require={
+        "display": DISPLAY,
+        "keras": KERAS,
+        "io": IO,
+        "remote": REMOTE,
+        "all": ALL,
+        "dev": ALL + TOOLS,
+    },
     entry_points={"console_scripts": ["tf2jax-ctrl = tf2jax_ctrl._tools.cli:main"]},
 )

@@ -42,7 +42,7 @@ def test_directories(tf, tmp_path):
     assert (gfile.stat(f"{top}/a/z").length, gfile.isdir(f"{top}/a/z")) == (1, False)
     gfile.remove(f"{top}/a/z")
     assert gfile.listdir(f"{top}/a") == ["b", "c"]
-    assert gfile.get_registered_schemes() == ["", "file"]
+    assert {"", "file"} <= set(gfile.get_registered_schemes())
 
 
 def test_relative_patterns(tf, tmp_path, monkeypatch):

@@ -6,9 +6,7 @@ save. That has a folder for each shard, with a TFRecord file of one tensor for e
 
 import collections
 import contextlib
-import os
 import secrets
-import shutil
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -33,7 +31,7 @@ from tf2jax_ctrl._library.data.reading import StoredElements
 from tf2jax_ctrl._library.data.sequencing import assert_cardinality
 from tf2jax_ctrl._library.io import gfile, records
 from tf2jax_ctrl._library.io.filesystem import write_whole
-from tf2jax_ctrl._library.io.paths import local, translated
+from tf2jax_ctrl._library.io.paths import as_text, join, translated
 
 if TYPE_CHECKING:
     from tf2jax_ctrl._library.data.dataset import DatasetV2
@@ -111,8 +109,8 @@ def _write_shards(run: str, source: Pipeline, shard_of: Any, kind: str) -> int:
     with contextlib.ExitStack() as files:
         for shard, *element in cursor:
             if shard not in writers:
-                gfile.makedirs(folder := os.path.join(run, f"{shard:08}.shard"))
-                writer = records.TFRecordWriter(os.path.join(folder, "00000000.snapshot"), kind)
+                gfile.makedirs(folder := join(run, f"{shard:08}.shard"))
+                writer = records.TFRecordWriter(join(folder, "00000000.snapshot"), kind)
                 writers[shard] = files.enter_context(writer)
             caching.write_element(writers[shard], element)
     return cursor.position
@@ -128,25 +126,26 @@ def save(
     """Writes the elements into a folder, for `load`. A save that fails leaves the last one whole."""
     if checkpoint_args is not None:
         raise NotImplementedError("Dataset.save cannot resume from a checkpoint. Leave out checkpoint_args.")
-    folder, kind, spec = local(path), _kind(compression), _encoded(self.element_spec)
+    folder, kind, spec = as_text(path), _kind(compression), _encoded(self.element_spec)
     caching.check_storable("Dataset.save", self._layout.specs)
     types = [part.dtype.as_datatype_enum for part in self._layout.specs]
     shard_of = ElementFunction("Dataset.save", shard_func or (lambda *_: np.int64(0)), self._layout)
 
     def write(source: Pipeline, shard_of: Any) -> list[Any]:
         run = str(secrets.randbits(63))
-        gfile.makedirs(os.path.join(folder, run))
+        gfile.makedirs(join(folder, run))
         try:
-            count = _write_shards(os.path.join(folder, run), source, shard_of, kind)
+            count = _write_shards(join(folder, run), source, shard_of, kind)
             metadata = _PROTOS["SnapshotMetadataRecord"](
                 run_id=run, creation_timestamp=time.time_ns() // 1000, version=2, dtype=types
             )
             metadata.num_elements, metadata.finalized = count, True
             with translated(folder):
-                write_whole(os.path.join(folder, _SPEC), spec.SerializeToString())
-                write_whole(os.path.join(folder, _METADATA), metadata.SerializeToString())
+                write_whole(join(folder, _SPEC), spec.SerializeToString())
+                write_whole(join(folder, _METADATA), metadata.SerializeToString())
         except BaseException:
-            shutil.rmtree(os.path.join(folder, run), ignore_errors=True)
+            with contextlib.suppress(_errors.OpError):
+                gfile.rmtree(join(folder, run))
             raise
         return []
 
@@ -176,15 +175,15 @@ def load(
     """What `save` wrote, here or in TensorFlow. `reader_func` makes one dataset from that of the shards."""
     if wait:
         raise NotImplementedError("Dataset.load cannot wait for a save that is under way. Pass wait=False.")
-    folder, kind = local(path), _kind(compression)
-    metadata = _message("SnapshotMetadataRecord", os.path.join(folder, _METADATA))
+    folder, kind = as_text(path), _kind(compression)
+    metadata = _message("SnapshotMetadataRecord", join(folder, _METADATA))
     if element_spec is None:
-        element_spec = _decoded(_message("StructuredValue", os.path.join(folder, _SPEC)))
+        element_spec = _decoded(_message("StructuredValue", join(folder, _SPEC)))
     _encoded(element_spec)
     specs = ElementLayout(element_spec).specs
 
     def paths(parent: str) -> list[str]:
-        return [os.path.join(parent, name) for name in sorted(gfile.listdir(parent))]
+        return [join(parent, name) for name in sorted(gfile.listdir(parent))]
 
     def of_file(file: str) -> Pipeline:
         return Pipeline("stored elements", lambda: StoredElements(file, kind, specs))
@@ -192,7 +191,7 @@ def load(
     def of_shard(shard: str) -> Pipeline:
         return flattened(Listed([[of_file(file)] for file in paths(shard)]))
 
-    found = paths(os.path.join(folder, metadata.run_id)) if metadata.num_elements else []
+    found = paths(join(folder, metadata.run_id)) if metadata.num_elements else []
     pipeline = Listed([[of_shard(shard)] for shard in found])
     shards = build("Load", ElementLayout(DatasetSpec(element_spec)), lambda: pipeline)
     if reader_func is None:

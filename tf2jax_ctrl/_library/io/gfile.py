@@ -1,5 +1,6 @@
 """`tf.io.gfile`."""
 
+import importlib.util
 import io
 import os
 from collections.abc import Callable, Iterator
@@ -166,4 +167,7 @@ def rename(src: Any, dst: Any, overwrite: bool = False) -> None:
 
 
 def get_registered_schemes() -> list[str]:
-    return ["", "file"]
+    """With fsspec, also those that it knows. Some of them need a further package."""
+    if importlib.util.find_spec("fsspec") is None:
+        return ["", "file"]
+    return sorted({"", "file", "ram", *importlib.import_module("fsspec").available_protocols()})

@@ -19,6 +19,8 @@ _CLASSES = {
     ),
     **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.EFBIG], _errors.ResourceExhaustedError),
 }
+# fsspec raises these with no number.
+_NUMBERS = {FileNotFoundError: errno.ENOENT, FileExistsError: errno.EEXIST, PermissionError: errno.EACCES}
 
 
 def as_text(path: Any) -> str:
@@ -38,13 +40,19 @@ def scheme_of(path: str) -> str:
     return match[0] if match and not os.path.splitdrive(path)[0] else ""
 
 
+def url_of(path: Any) -> str | None:
+    """The path, if it is a URL of another file system than this machine's."""
+    text = as_text(path)
+    return text if scheme_of(text) not in ("", "file://") else None
+
+
 def local(path: Any) -> str:
     """The path as this machine's system takes it. Of URLs, only file:// is local."""
     text = as_text(path)
     if not (scheme := scheme_of(text)):
         return text
     if scheme != "file://":
-        message = f"{text}: only local files are supported, not {scheme}. Copy or mount it first."
+        message = f"{text}: this takes only local files, not {scheme}. Use a local path, and copy."
         raise _errors.UnimplementedError(None, None, message)
     text = text.removeprefix(scheme)
     return text[1:] if os.path.splitdrive(text[1:])[0].endswith(":") else text  # as in file:///C:/data
@@ -59,11 +67,16 @@ def join(path: Any, *paths: Any) -> str:
 
 def split(path: str) -> tuple[str, str]:
     """The directory, and the name in it."""
-    return (posixpath if scheme_of(path) else os.path).split(path)
+    if not (scheme := scheme_of(path)):
+        return os.path.split(path)
+    directory, name = posixpath.split(path.removeprefix(scheme))
+    return scheme + directory, name
 
 
 def relative(path: str, directory: str) -> str:
     """The way from `directory` to `path`, with slashes, which every system reads."""
+    if url_of(path) or url_of(directory):  # a bucket has no way up
+        return path.removeprefix(f"{directory.rstrip('/')}/") if scheme_of(path) else os.path.abspath(path)
     try:
         way = os.path.relpath(local(path), local(directory) or os.curdir)
     except ValueError:  # they are on two drives
@@ -83,4 +96,5 @@ class translated:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, OSError):
             message = f"{error.filename or self._path}; {error.strerror or error}"
-            raise _CLASSES.get(error.errno or 0, _errors.UnknownError)(None, None, message) from error
+            number = error.errno or _NUMBERS.get(type(error), 0)
+            raise _CLASSES.get(number, _errors.UnknownError)(None, None, message) from error
