@@ -67,13 +67,15 @@ def restart() -> None:
     _one_device.cache_clear()
 
 
+def is_on_replicas(array: Any) -> bool:
+    """Whether it is a concrete array on the devices of a strategy."""
+    sharding = None if isinstance(array, _Tracer) else getattr(array, "sharding", None)
+    return isinstance(sharding, NamedSharding) and sharding.mesh.axis_names == (replicas.AXIS,)
+
+
 def is_from_replicas(array: Any) -> bool:
-    """Whether it is whole on each device of a strategy, as whatever a compiled step gives is."""
-    if isinstance(array, _Tracer) or not isinstance(
-        sharding := getattr(array, "sharding", None), NamedSharding
-    ):
-        return False
-    return sharding.mesh.axis_names == (replicas.AXIS,) and sharding.is_fully_replicated
+    """Whether it is whole on each of them, as what a compiled step gives for all replicas is."""
+    return is_on_replicas(array) and array.sharding.is_fully_replicated
 
 
 def on_one_mesh(run: Callable[[list[Any]], Any], values: list[Any], error: Exception) -> Any:

@@ -28,6 +28,11 @@ HUGE = 32 << 20
 _unlent: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
 
+def worth_donating() -> int:
+    """The least bytes of an array that compiled code overwrites whole. An accelerator has less memory."""
+    return HUGE if runtime().on_cpu() else LARGE
+
+
 def keep(array: Array) -> None:
     """Notes that only this package has seen a JAX array."""
     if type(array) is not np.ndarray:
@@ -42,7 +47,9 @@ def lend(array: Array) -> None:
 
 def can_hold(array: Array) -> bool:
     """Whether it is of a kind that is ever changed in place."""
-    return not array.dtype.hasobject if type(array) is np.ndarray else runtime().is_plain(array)
+    if type(array) is np.ndarray:
+        return not array.dtype.hasobject
+    return runtime().is_plain(array) or runtime().is_on_replicas(array)
 
 
 def is_sole(arrays: list[Array], k: int) -> bool:

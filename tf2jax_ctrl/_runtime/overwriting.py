@@ -91,7 +91,7 @@ class Overwriting:
 def is_worth_planning(jaxpr: primitives.Jaxpr, count: int) -> bool:
     """A quick look, which spares most functions a second trace. The state follows `count` outputs."""
     largest = max((nbytes([atom.aval]) for atom in jaxpr.outvars[count:]), default=0)
-    return largest >= ownership.HUGE or (
+    return largest >= ownership.worth_donating() or (
         largest >= ownership.LARGE and primitives.contains(jaxpr, *primitives.WRITES)
     )
 
@@ -111,7 +111,8 @@ def plan(fn: Callable[[Flat], Flat], values: Flat, targets: Sequence[Target]) ->
         late = _following(jaxpr, [eqn for chain in chains.values() for eqn in chain])
         if not any(eqn.effects for eqn in jaxpr.eqns if id(eqn) in late):
             return Overwriting(whole, consts, chains)
-    huge: dict[Target, list[Equation]] = {t: [] for t in targets if values[t.input].nbytes >= ownership.HUGE}
+    least = ownership.worth_donating()
+    huge: dict[Target, list[Equation]] = {t: [] for t in targets if values[t.input].nbytes >= least}
     return Overwriting(whole, consts, huge) if huge and not jaxpr.effects else None
 
 

@@ -142,10 +142,10 @@ def _in_rows(op: str, labels: Tensor, x: Tensor, axis: int) -> Tensor:
 
 @widened
 def _sparse_cross_entropy(xp: Namespace, x: Array, labels: Array) -> Array:
-    chosen = labels[..., None] == xp.arange(x.shape[-1])
+    chosen = labels[..., None] == xp.arange(x.shape[-1], dtype=np.promote_types(labels.dtype, np.int32))
     loss = -xp.sum(zero_where(xp, ~chosen, log_probabilities(xp, x, axis=(x.ndim - 1,))), -1)
     # Where the check of the labels is dropped, a bad one gives NaN, as on TensorFlow's GPU.
-    return loss * xp.where(chosen.any(-1), 1, np.nan).astype(x.dtype)
+    return loss * xp.where(chosen.any(-1), *np.array([1, np.nan], x.dtype))
 
 
 def _sparse_operands(labels: TensorLike, logits: TensorLike) -> tuple[Tensor, Tensor]:

@@ -30,12 +30,10 @@ _ZERO = _u32(0)
 
 def _product(x: Array, factor: int) -> tuple[Array, Array]:
     """The high and low words of `x * factor`."""
-    if dtypes.X64:
-        wide = x.astype(np.uint64) * np.uint64(factor)
-        return (wide >> np.uint64(32)).astype(_u32), wide.astype(_u32)
-    (x1, x0), (f1, f0) = (x >> 16, x & 0xFFFF), map(_u32, divmod(factor, 1 << 16))
-    middle = x1 * f0 + (x0 * f0 >> 16)
-    return x1 * f1 + (middle >> 16) + (x0 * f1 + (middle & 0xFFFF) >> 16), x * _u32(factor)
+    from tf2jax_ctrl.backend._jax import products
+
+    high_word = products.high_word if dtypes.X64 else products.by_halves
+    return high_word(runtime().jnp.asarray(x), factor=factor), runtime().jnp.multiply(x, _u32(factor))
 
 
 def _rounds(a: Array, b: Array, c: Array, d: Array, k0: int, k1: int) -> Words:
@@ -131,7 +129,7 @@ def _filled(xp: Namespace, stream: Array, shape: tuple[int, ...], dtype: DType, 
 def _(xp: Namespace, stream: Array, shape: tuple[int, ...], dtype: DType, make: Maker) -> Array:
     # Each element works out its own block. That is four times as quick, as XLA does not vectorize a stack.
     index = xp.arange(math.prod(shape), dtype=_u32).reshape(shape)
-    words = blocks(stream, index // group_size(dtype))
+    words = blocks(stream, index // _u32(group_size(dtype)))
     if dtype.size < 8:
         words = [xp.where(index & 2, words[i + 2], words[i]) for i in range(2)]
     even, odd = make(words)
