@@ -80,6 +80,20 @@ def test_a_step_has_one_all_reduce_and_finds_its_batch_on_the_devices(tf, strate
     assert "compiles for a mesh of 4 devices" in str(tf2jax_ctrl.explain(train, first))
 
 
+def test_a_step_overwrites_large_copies_unless_something_holds_them(tf, strategy, parts, monkeypatch):
+    monkeypatch.setattr("tf2jax_ctrl._core.ownership.HUGE", 1 << 20)
+    with strategy.scope():
+        v = tf.Variable(tf.zeros([1 << 18]))
+    bump = tf.function(lambda: strategy.run(lambda: v.assign_add(tf.ones_like(v), read_value=False)))
+    bump()
+    before, copies = v.read_value(), v._cell.copies
+    addresses = [shard.data.unsafe_buffer_pointer() for shard in copies.value.addressable_shards]
+    bump(), bump()
+
+    assert [shard.data.unsafe_buffer_pointer() for shard in copies.value.addressable_shards] == addresses
+    assert (float(before[0]), [row[0] for row in parts(v)]) == (1, [3] * 4)
+
+
 def test_a_short_batch_alone_takes_turns(tf, strategy, in_turn, monkeypatch):
     monkeypatch.setattr("tf2jax_ctrl._runtime.policy.compiles_everything", lambda: True)
     dataset = batches(tf, strategy, 21)

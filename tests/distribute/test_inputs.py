@@ -30,6 +30,8 @@ def test_a_function_of_the_context_deals_whole_batches(tf, strategy, parts):
     )
 
     assert list(map(parts, batches)) == [[[0, 1], [2, 3], [4, 5], [6, 7]], [[8], [], [], []]]
+    static = strategy.distribute_datasets_from_function(lambda _: tf.data.Dataset.range(11).batch(2, True))
+    assert list(map(parts, static)) == [[[0, 1], [2, 3], [4, 5], [6, 7]]]
 
 
 def test_ragged_rows_and_strings_reach_a_step(tf, strategy, wrap, parts):

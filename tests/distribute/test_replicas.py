@@ -57,6 +57,14 @@ def test_a_change_from_outside_goes_to_each_copy(tf, strategy, wrap, parts):
     assert parts(copy.deepcopy(v)) == parts(v) and pickle.loads(pickle.dumps(v)).numpy().tolist() == [1, 6]
 
 
+def test_each_copy_is_a_variable_and_an_assignment_gives_the_replicas_own(tf, strategy, wrap, parts):
+    with strategy.scope():
+        v = tf.Variable(0.0, synchronization=tf.VariableSynchronization.ON_READ, aggregation=1)
+    v.values[2].assign(5.0)
+
+    assert parts(wrap(lambda: strategy.run(lambda: v.assign_add(1.0)))()) == [1, 1, 6, 1]
+
+
 def test_scatter_aggregates_the_rows_of_all_replicas(tf, strategy, wrap, parts, spread):
     with strategy.scope():
         v = tf.Variable([0.0, 0.0, 0.0], aggregation=tf.VariableAggregation.MEAN)

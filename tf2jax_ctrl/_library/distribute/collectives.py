@@ -19,7 +19,7 @@ from tf2jax_ctrl._core.shapes import TensorShape, shape_of
 from tf2jax_ctrl._core.tensor import Tensor, resolve
 from tf2jax_ctrl._core.xp import Array
 from tf2jax_ctrl._graph.builder import recording
-from tf2jax_ctrl._library.distribute.group import Group, Replica
+from tf2jax_ctrl._library.distribute.group import Group, OnMesh, Replica
 from tf2jax_ctrl._library.distribute.values import joined_on_host, joined_shape
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.array import IndexedSlices
@@ -55,9 +55,9 @@ def _meeting(
         with np.errstate(all="ignore"):
             return [np.asarray(on_host(arrays[k :: len(tensors)])) for k in range(len(tensors))]
 
-    if replica.on_mesh:
+    if isinstance(replica, OnMesh):
         arrays = [on_mesh(x._value) for x in tensors]
-        _share_failure()
+        replica.collectives.append((purpose, [(x.shape, x.dtype) for x in tensors], _share_failure()))
     elif tracing():
         raise DynamicShapeError(f"{purpose} waits for replicas that take turns")
     else:
@@ -72,12 +72,13 @@ def _meeting(
     return results
 
 
-def _share_failure() -> None:
+def _share_failure() -> bool:
     """What a failed replica hands on is garbage, so the others must write nothing from here on either."""
     if (is_clean := no_failure_yet()) is not None:
         failures = Tensor(_mesh().total(runtime().jnp.where(is_clean._value, np.float32(0), np.float32(1))))
         detail = Tensor(np.array(ANOTHER_FAILED, np.int32))
         check(math.equal(failures, 0.0), "Another replica has failed.", detail)
+    return is_clean is not None
 
 
 def _add(op: OpDef, arguments: dict[str, Any], types: Any, through: Sequence[Tensor]) -> list[Tensor]:
@@ -118,7 +119,7 @@ def all_gather(group: Group, tensor: Tensor, axis: int) -> Tensor:
     def gradient(x: Tensor, cotangent: Tensor) -> Tensor:
         size = x._value.shape[axis]
         start = REPLICA.read() * size
-        if not _running("all_gather").on_mesh:
+        if not isinstance(context.replica, OnMesh):
             start = math.cumsum(all_gather(group, convert_to_tensor([size]), 0), exclusive=True)[
                 REPLICA.read()
             ]

@@ -1,12 +1,13 @@
 """The two cells of a distributed Variable: that of all its copies, and that of the running replica's."""
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tf2jax_ctrl._core import kernels
-from tf2jax_ctrl._core.cells import Cell
+from tf2jax_ctrl._core.cells import LOCK, Cell
 from tf2jax_ctrl._core.context import context, outside_traces, runtime, setting
 from tf2jax_ctrl._core.funnel import apply, show
 from tf2jax_ctrl._core.op import IDENTITY, Application
@@ -16,10 +17,24 @@ from tf2jax_ctrl._library.distribute.group import Group
 from tf2jax_ctrl._library.distribute.turns import Turn
 
 
+class _StackedOnDemand:
+    """The value of copies whose rows were written last. Otherwise the cell has one as any other does."""
+
+    def __get__(self, copies: "Copies | None", owner: type) -> Array:
+        if copies is None:
+            return self
+        with LOCK._lock:
+            if "value" not in vars(copies):
+                copies.value = copies.group.placed(np.stack([np.asarray(row) for row in copies._rows]))
+                copies._rows_of = weakref.ref(copies.value)
+            return copies.value
+
+
 class Copies(Cell):
     """One array with a row on each device, or while replicas take turns a list, whichever is newer."""
 
-    is_distributed = True
+    value = _StackedOnDemand()
+    _rows_of: Callable[[], Array]  # weakly, or compiled code could never overwrite that array
 
     def __init__(self, group: Group, value: Array, label: str) -> None:
         self.group = group
@@ -27,24 +42,18 @@ class Copies(Cell):
             super().__init__(value, label)
         self.set_rows([value] * group.local)
 
-    @property
-    def value(self) -> Array:
-        if self._stack is None:
-            self._stack = self.group.placed(np.stack([np.asarray(row) for row in self.rows()]))
-        return self._stack
-
-    @value.setter
-    def value(self, value: Array) -> None:
-        self._stack, self._rows = value, list[Array]()
-
     def rows(self) -> list[Array]:
-        if not self._rows:
-            stack = np.asarray(self._stack)
-            self._rows = [stack[k, ...] for k in range(len(stack))]
-        return self._rows
+        with LOCK._lock:
+            stack = vars(self).get("value")
+            if stack is not None and self._rows_of() is not stack:
+                self._rows = [row[0, ...] for row in np.split(np.array(stack), len(stack))]
+                self._rows_of = weakref.ref(stack)
+            return self._rows
 
     def set_rows(self, rows: Sequence[Array]) -> None:
-        self._stack, self._rows = None, list(rows)
+        with LOCK._lock:
+            self._rows, self._rows_of = list(rows), lambda: None
+            vars(self).pop("value", None)
 
 
 @custom_tangent(lambda xp, primals, tangents, result: tangents[1])
@@ -108,6 +117,17 @@ class OwnCopy(Cell):
             if group.has_mesh:
                 stack = apply(_divided, stack, sharding=group.sharding())
         return self.copies.write(stack)
+
+
+class OneCopy(OwnCopy):
+    """One chosen copy. A graph reads and writes it on the host, or it would miss changes to all copies."""
+
+    def __init__(self, cell: OwnCopy, index: int) -> None:
+        vars(self).update(vars(cell), fixed_shape=False)
+        self._chosen = index
+
+    def _index(self) -> int:
+        return self._chosen
 
 
 def _divided(xp: Namespace, stack: Array, *, sharding: Any) -> Array:

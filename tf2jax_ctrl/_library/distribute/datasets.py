@@ -100,9 +100,15 @@ class _Dealt(Stream):
     layout: ElementLayout
 
     def __next__(self) -> Element:
-        if not (elements := list(itertools.islice(self.source, self.group.local))):
+        elements = list(itertools.islice(self.source, self.group.local))
+        if len(elements) < (self.group.local if _has_whole_steps(self.group, self.layout) else 1):
             raise StopIteration
         return _step_of(self.group, self.layout, elements)
+
+
+def _has_whole_steps(group: Group, layout: ElementLayout) -> bool:
+    """Whether a last step that some replica has no element for is dropped, so that shapes stay static."""
+    return group.workers == 1 and all(spec.shape.is_fully_defined() for spec in layout.specs)
 
 
 def _step_of(group: Group, layout: ElementLayout, elements: list[Element]) -> Element:
@@ -140,7 +146,8 @@ def _distributed(
 
     def make(source: Pipeline) -> Pipeline:
         source = pieces(source)
-        size = source.size if source.size < 0 else -(-source.size // group.local)
+        spare = 0 if _has_whole_steps(group, piece) else group.local - 1
+        size = source.size if source.size < 0 else (source.size + spare) // group.local
         steps = source.then(f"steps of {group.local} replicas", lambda: _Dealt(group, piece), size)
         steps = threads.prefetched(steps, _AHEAD) if group.has_mesh else steps
         if group.workers == 1:
@@ -166,8 +173,9 @@ def dealt(group: Group, dataset: DatasetBase) -> DistributedDataset:
     check_dataset("distribute_datasets_from_function", "the function's result", dataset)
     handle = dataset._handle
     is_endless = isinstance(handle, Handle) and handle.target.size == INFINITE
+    keeps_shapes = is_endless or _has_whole_steps(group, dataset._layout)
     return _distributed(
-        group, dataset, dataset._layout if is_endless else _any_batch(dataset._layout), lambda x: x
+        group, dataset, dataset._layout if keeps_shapes else _any_batch(dataset._layout), lambda x: x
     )
 
 

@@ -68,8 +68,6 @@ class Group:
 class Replica:
     """The replica whose ops are running. This one runs alone, as in `extended.update`."""
 
-    on_mesh = False
-
     def __init__(self, group: Group, index: int) -> None:
         self.group, self.index = group, index  # among this worker's
 
@@ -81,4 +79,6 @@ class Replica:
 class OnMesh(Replica):
     """Stands for every replica, while their one program is traced."""
 
-    on_mesh = True
+    def __init__(self, group: Group) -> None:
+        super().__init__(group, 0)
+        self.collectives: list[Any] = []  # what has been traced, which every worker's program must share

@@ -1,6 +1,7 @@
 """`MeshStep`: a replica's graph, traced once and run on every device by `shard_map`."""
 
 import functools
+import hashlib
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._base._errors import DynamicShapeError
 from tf2jax_ctrl._core.cells import LOCK, Cell, store_all, write_all
 from tf2jax_ctrl._core.checks import FAILURE, raise_if_failed, raise_if_shapes_differ
@@ -28,10 +30,10 @@ from tf2jax_ctrl.backend._jax import cache, gate, replicas
 
 
 def _first_cause(failures: Array) -> Array:
-    """Of the replicas' failed checks, the first that does not just follow from another's."""
+    """The number of the first replica whose failed check does not just follow from another's."""
     has_failed = failures[:, 0] != 0
     is_cause = has_failed & (failures[:, 1] != ANOTHER_FAILED)
-    return failures[jax.lax.argmax(has_failed.astype(np.int32) + is_cause, 0, np.int32)]
+    return jax.lax.argmax(has_failed.astype(np.int32) + is_cause, 0, np.int32)
 
 
 class MeshStep:
@@ -40,13 +42,16 @@ class MeshStep:
     def __init__(
         self, group: Group, function: Bound, stacks: Sequence[Tensor], places: Sequence[int]
     ) -> None:
+        everyone = OnMesh(group)
+
         def replica(given: list[Tensor]) -> list[Tensor]:
             shared = dict(zip(places, given[len(stacks) :]))
             captures = [shared.get(k, x) for k, x in enumerate(function.captures)]
             REPLICA.write(Tensor(replicas.number()))
-            with setting(replica=OnMesh(group, 0), on_mesh=True):
+            with setting(replica=everyone, on_mesh=True):
                 results = function.program(given[: len(stacks)], captures, is_body=False)
-            del cast(Frame, context.trace).writes[REPLICA]
+            frame = cast(Frame, context.trace)
+            del frame.writes[REPLICA], frame.entries[REPLICA]
             return results
 
         arguments = [*staging.rows_of(stacks), *staging.like([function.captures[k] for k in places], False)]
@@ -72,6 +77,9 @@ class MeshStep:
         self._divided = [k < len(stacks) for k in range(self._count + len(closure.captures))]
         self._divided += map(is_divided, closure.cells)
         self._joined = [*[True] * program.count, *map(is_divided, closure.written)]
+        shared = [cell.label for cell in closure.written if not is_divided(cell)]
+        shapes = [x.shape for x in arguments], [x.shape for x in program.types]
+        self.signature = hashlib.sha256(repr((shapes, everyone.collectives, shared)).encode()).digest()
 
     def _on_one_device(self, given: Flat) -> Flat:
         live, *given = given
@@ -80,11 +88,24 @@ class MeshStep:
             results, state = closure.run(self._program, given[: self._count], outside, closure.state(outside))
         for k, cell in enumerate(closure.written):
             if self._may_part and not self._joined[len(results) + k]:
-                merge: Any = (
-                    _first_cause if cell is FAILURE else functools.partial(cast(Any, cell.merge), jnp)
-                )
-                state[k] = merge(replicas.few_stacked(state[k], self._group.count))
+                state[k] = self._merged(cell, replicas.few_stacked(state[k], self._group.count))
         return results + state
+
+    def _merged(self, cell: Cell, stack: Array) -> Array:
+        if cell is not FAILURE:
+            return cast(Any, cell.merge)(jnp, stack)
+        return stack[_first_cause(stack)] if self._group.workers == 1 else stack
+
+    def _own_failure(self, failures: np.ndarray) -> np.ndarray:
+        """Each worker numbers its checks in its own way, so it can tell only that another's has failed."""
+        if failures.ndim == 1:
+            return failures
+        if (failures[:, 0] % 2).any():
+            raise DynamicShapeError("a shape in it depends on data")
+        own = failures[self._group.numbers]
+        if ((own[:, 0] != 0) & (own[:, 1] != ANOTHER_FAILED)).any():
+            return own[int(_first_cause(own))]  # type: ignore[no-any-return]
+        return np.array([0, ANOTHER_FAILED * failures[:, 0].any()], np.int32)
 
     def _on_all(self, live: Any, values: Flat) -> Flat:
         given, divided = [jnp.asarray(live), *values], [False, *self._divided]
@@ -117,8 +138,12 @@ class MeshStep:
                 for x, flag in zip(outputs, self._joined)
             ]
             state = dict(zip(self._written, outputs[self._program.count :]))
-            failure = state.pop(FAILURE, FAILURE.value)
+            failure = self._own_failure(state.pop(FAILURE, FAILURE.value))
             raise_if_shapes_differ(failure)
             store_all(list(state), list(state.values()))
+        if failure[1] == ANOTHER_FAILED and self._group.workers > 1:
+            raise _errors.AbortedError(
+                None, None, "A check has failed on another worker, which has the error."
+            )
         raise_if_failed(failure)
         return list(map(Tensor, outputs[: self._program.count]))

@@ -185,6 +185,13 @@ class ReplicatedExtended(StrategyExtended):
     def _reduce(self, value: Any, is_mean: bool, axis: int | None) -> Any:
         self._require_cross_replica("strategy.reduce")
         group, value = self._group, self._per_replica(value)
+        if axis is not None and not isinstance(value, values.DistributedValues):  # each replica counts it
+            is_merged = self._role() is Role.MERGE
+            value = (
+                Own(group, convert_to_tensor(value))
+                if is_merged
+                else PerReplica(group, [value] * group.local)
+            )
         if isinstance(value, DistributedVariable):
             value = (
                 PerReplica(group, value.values)
@@ -197,7 +204,7 @@ class ReplicatedExtended(StrategyExtended):
                     "strategy.reduce cannot SUM a value that is not a PerReplica, since all replicas share "
                     "it. Use MEAN, or pass a result of strategy.run."
                 )
-            return super()._reduce(value, is_mean, axis)
+            return value
         spec = _value_spec(value)
         if axis is not None and spec.shape.rank == 0 and group.workers > 1:
             axis = None  # Keras asks for the mean of its scalar logs along axis 0

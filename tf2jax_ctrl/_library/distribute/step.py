@@ -126,12 +126,13 @@ def _obstacle_in(nodes: Sequence[Node]) -> str | None:
     return None
 
 
+@dataclasses.dataclass
 class _Shapes:
     """What a step that runs by itself knows of one set of shapes."""
 
-    work = 0
-    compiled: Any = None
     obstacle: str | None = None
+    compiled: Any = None
+    work: int = 0
 
 
 class _Plan:
@@ -155,7 +156,7 @@ def _run(
     with setting(distribution=Scope(strategy, Role.REPLICA)):
         if tracing():
             return _with_the_rest(group, plan, function, parts, obstacle)
-        if group.has_mesh and not plan.obstacle and (has_peers or group.workers == 1):
+        if group.has_mesh and (has_peers or group.workers == 1):
             try:
                 return _by_itself(group, plan, function, parts, obstacle)
             except DynamicShapeError as error:
@@ -199,30 +200,14 @@ def _by_itself(
     group: Group, plan: _Plan, function: Bound, parts: list[Tensor], obstacle: str | None
 ) -> list[Tensor]:
     """As a compiled program of its own. DynamicShapeError says why not, before anything has changed."""
-    from tf2jax_ctrl._library.distribute.mesh import MeshStep
-
-    stacks, captures = parts[::2], function.captures
-    places, types = _shared_arguments(function)
-    if any(not isinstance(x, Tensor | Cell | None) for x in captures):
+    if any(not isinstance(x, Tensor | Cell | None) for x in function.captures):
         obstacle = obstacle or "they share a TensorArray"
-    shapes = repr(([x._value.shape for x in stacks], types, obstacle)).encode()
-    if len({x.item() for x in group.from_all("a step", [np.array(shapes, object)])}) > 1:
-        obstacle = obstacle or values.UNEVEN
-    if obstacle:
-        raise DynamicShapeError(obstacle)
-    key = shapes, *(x for x in captures if isinstance(x, Cell))
-    entry = plan.shapes.get(key) or plan.shapes.setdefault(key, _Shapes())
-    if entry.obstacle:
-        raise DynamicShapeError(entry.obstacle)
-    if entry.compiled is None and not (policy.compiles_everything() or (plan.is_apart and entry.work)):
-        # The graph around it has the first claim to be compiled, so this waits twice as long.
-        entry.work += _work(group, plan, parts)
-        if entry.work < 2 * plan.compile_cost:
-            raise DynamicShapeError("these shapes are not yet worth compiling")
-    shared = [captures[k] for k in places]
+    entry, places = (_Shapes(obstacle), []) if obstacle else _staged(group, plan, function, parts)
+    own = b"" if entry.obstacle else entry.compiled.signature
+    if len({x.item() for x in group.from_all("a step", [np.array(own, object)])}) > 1 or entry.obstacle:
+        raise DynamicShapeError(entry.obstacle or "another worker has other shapes, or cannot compile")
     try:
-        entry.compiled = entry.compiled or _staged(lambda: MeshStep(group, function, stacks, places))
-        results = entry.compiled.call(stacks, shared)
+        results = entry.compiled.call(parts[::2], [function.captures[k] for k in places])
     except DynamicShapeError as error:
         entry.obstacle, entry.compiled = error.cause, None
         raise
@@ -230,12 +215,31 @@ def _by_itself(
     return [x for stack in results for x in (stack, values.EVEN)]
 
 
-def _staged(stage: Callable[[], Any]) -> Any:
+def _staged(group: Group, plan: _Plan, function: Bound, parts: list[Tensor]) -> tuple[_Shapes, list[int]]:
+    """The step for these shapes, and the places of the captures that it takes."""
+    from tf2jax_ctrl._library.distribute.mesh import MeshStep
+
+    places, types = _shared_arguments(function)
+    key = (
+        repr(([x._value.shape for x in parts], types)),
+        *(x for x in function.captures if isinstance(x, Cell)),
+    )
+    entry = plan.shapes.get(key) or plan.shapes.setdefault(key, _Shapes())
+    if entry.compiled or entry.obstacle:
+        return entry, places
+    if not (policy.compiles_everything() or (plan.is_apart and entry.work)):
+        # The graph around it has the first claim to be compiled, so this waits twice as long.
+        entry.work += _work(group, plan, parts)
+        if entry.work < 2 * plan.compile_cost:
+            return _Shapes("these shapes are not yet worth compiling"), places
     try:
-        return stage()
+        entry.compiled = MeshStep(group, function, parts[::2], places)
+    except DynamicShapeError as error:
+        entry.obstacle = error.cause
     except (_errors.OpError, ValueError) as error:
         # What comes before the fault must still happen, and a branch is at fault only if it runs.
-        raise DynamicShapeError(f"it holds code that fails for these sizes ({error})") from None
+        entry.obstacle = f"it holds code that fails for these sizes ({error})"
+    return entry, places
 
 
 def _shared_arguments(function: Bound) -> tuple[list[int], list[Any]]:
@@ -264,7 +268,8 @@ def _in_turn(
         context.executor.work += _work(group, plan, parts)
 
     def replica(index: int) -> list[Any]:
-        with setting(executor=context.executor and Executor(function.program.graph.name, False)):
+        outer = context.executor
+        with setting(executor=outer and Executor(function.program.graph.name, False, outer.chunked)):
             return function([column[index] for column in columns], is_body=False)
 
     results = turns.in_turn(group, replica) if has_peers else turns.on_this_worker(group, replica)

@@ -13,7 +13,7 @@ from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable, VariableAggregation, VariableSynchronization
 from tf2jax_ctrl._core.xp import Kernel
 from tf2jax_ctrl._library.distribute import collectives, values
-from tf2jax_ctrl._library.distribute.copies import OwnCopy
+from tf2jax_ctrl._library.distribute.copies import OneCopy, OwnCopy
 from tf2jax_ctrl._library.distribute.group import Group
 from tf2jax_ctrl._ops import math
 from tf2jax_ctrl._ops.array import IndexedSlices
@@ -69,6 +69,8 @@ class DistributedVariable(values.DistributedValues, Variable):
             raise ValueError(f"A distributed Variable of {self.dtype.name} cannot have the aggregation MEAN.")
         self._strategy, self._group, self._cell = strategy, group, OwnCopy(group, self._cell)
         self._is_on_read = self._synchronization is VariableSynchronization.ON_READ
+        if not self._is_on_read:
+            self._synchronization = VariableSynchronization.ON_WRITE
 
     @property
     def distribute_strategy(self) -> Any:
@@ -86,14 +88,24 @@ class DistributedVariable(values.DistributedValues, Variable):
         return Role.CROSS_REPLICA if context.graph is None and context.replica is None else scope.role
 
     @property
-    def values(self) -> tuple[Tensor, ...]:
-        """What each of this worker's copies holds."""
+    def values(self) -> tuple[Any, ...]:
+        """Each of this worker's copies: a Variable, or in a graph a tensor."""
         group = self._group
         if self._role() is not Role.CROSS_REPLICA and context.graph is not None:
             return tuple(collectives.value_of(group, self._cell.read(), k, True) for k in range(group.local))
         if context.trace is None:
-            return tuple(map(Tensor, self._cell.copies.rows()))
+            return tuple(map(self._component, range(group.local)))
         return tuple(values.rows_of(self._cell.copies.read(), values.EVEN))
+
+    def _component(self, index: int) -> Variable:
+        component = object.__new__(Variable)
+        vars(component).update(
+            {key: x for key, x in vars(self).items() if key not in ("_strategy", "_group")}
+        )
+        component._name = f"{self._shared_name}/replica_{index}:0" if index else self._name
+        component._cell = OneCopy(self._cell, index)
+        component._cell.owner = component
+        return component
 
     def read_value(self) -> Tensor:
         role, group = self._role(), self._group
@@ -146,7 +158,11 @@ class DistributedVariable(values.DistributedValues, Variable):
             method(self, *args)
         else:
             self._strategy.extended.update(self, method, args)
-        return self
+        return self._changed()
+
+    def _changed(self) -> Any:
+        """What an assignment gives. A replica's must stay its own when `strategy.run` returns it."""
+        return self._cell.read() if self._role() is Role.REPLICA else self
 
     def assign(
         self, value: TensorLike, use_locking: Any = None, name: Any = None, read_value: bool = True
@@ -154,7 +170,8 @@ class DistributedVariable(values.DistributedValues, Variable):
         value = self._agreed(value)
         if self._is_summed_here():  # so that a read gives the value back
             value = math.cast(value / self._group.count, self.dtype)
-        return super().assign(value, read_value=read_value)
+        super().assign(value)
+        return self._changed() if read_value else None
 
     def _is_summed_here(self) -> bool:
         is_outside = self._role() in (Role.CROSS_REPLICA, Role.MERGE)
@@ -163,8 +180,8 @@ class DistributedVariable(values.DistributedValues, Variable):
     def _update(self, op: str, kernel: Kernel, delta: TensorLike, read_value: bool) -> Any:
         if self._is_summed_here():
             raise ValueError(f"A sync-on-read Variable that sums has no {op} outside a replica. Use assign.")
-        self._change(Variable._update, op, kernel, self._agreed(delta), False)
-        return self if read_value else None
+        result = self._change(Variable._update, op, kernel, self._agreed(delta), False)
+        return result if read_value else None
 
     scatter_add = _scatter_method("scatter_add", can_aggregate=True)
     scatter_sub = _scatter_method("scatter_sub", can_aggregate=True)

@@ -1,5 +1,6 @@
 """Workers: how processes join through `jax.distributed`, and how their hosts exchange arrays."""
 
+import atexit
 import contextlib
 import functools
 import ipaddress
@@ -14,9 +15,12 @@ from tf2jax_ctrl._base import _errors
 from tf2jax_ctrl._core import devices, dtypes
 from tf2jax_ctrl._core.context import runtime
 
-_HEARTBEAT_S = 40  # a worker that is silent for so long counts as dead
+_HEARTBEAT_S = 30  # a worker that is silent for so long counts as dead
 _FIRST_PART = 512  # the bytes of a message that travel with its length
-FAILED = "a failure"
+_LONGEST_WAIT_S = 24 * 3600  # of a worker that has ended, for another that is still saving or evaluating
+FAILED, _ENDED = "a failure", "the end of its program"
+_STOPPED = "Another worker has stopped. Start all of them again, from the last checkpoint."
+_has_lost_one = False
 
 
 def join(address: str | None, count: int, index: int) -> None:
@@ -41,9 +45,17 @@ def join(address: str | None, count: int, index: int) -> None:
         cluster_detection_method="deactivate" if address else "slurm",
         coordinator_bind_address=address if _is_loopback(host) else None,
         heartbeat_timeout_seconds=_HEARTBEAT_S,
+        shutdown_timeout_seconds=_LONGEST_WAIT_S,
     )
     with _collectives_on(host) if _is_loopback(host) else contextlib.nullcontext():
         jax.devices()
+    atexit.register(_leave)
+
+
+def _leave() -> None:
+    """JAX keeps an ending process alive until all end, so one that waits for this one must be told."""
+    with contextlib.suppress(_errors.UnavailableError):
+        exchange(_ENDED, [])
 
 
 def _is_loopback(host: str) -> bool:
@@ -72,18 +84,25 @@ def _collectives_on(host: str) -> Iterator[None]:
 @contextlib.contextmanager
 def communicating() -> Iterator[None]:
     """A block that waits for other workers."""
+    global _has_lost_one
+    if _has_lost_one:
+        raise _errors.UnavailableError(None, None, _STOPPED)
     try:
         yield
     except (runtime().jax.errors.JaxRuntimeError, ValueError) as error:
         if not any(word in str(error) for word in ("Gloo", "gloo", "NCCL", "UNAVAILABLE", "DEADLINE")):
             raise
-        message = f"Another worker has stopped. Start all of them again, from the last checkpoint. {error}"
-        raise _errors.UnavailableError(None, None, message) from error
+        _has_lost_one = True
+        raise _errors.UnavailableError(None, None, f"{_STOPPED} {error}") from error
 
 
 def exchange(purpose: str, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     """The arrays of every worker, in order, whatever their shapes."""
+    global _has_lost_one
     messages = [_decoded(data) for data in _all_bytes(_encoded(purpose, arrays))]
+    if any(other == _ENDED for other, _ in messages):
+        _has_lost_one = True
+        raise _errors.UnavailableError(None, None, _STOPPED)
     for worker, (other, _) in enumerate(messages):
         if other != purpose and purpose != FAILED:
             raise WorkersApartError(
