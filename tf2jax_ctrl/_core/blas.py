@@ -22,8 +22,8 @@ from tf2jax_ctrl._core.kernel import Kernel
 
 # NumPy and SciPy each bring a copy of OpenBLAS, whose symbols are found through these modules.
 _LINKED_MODULES = ("numpy.linalg._umath_linalg", "scipy.linalg._fblas")
-# Counts of multiplications. OpenBLAS itself uses one thread below the first. The second takes a few ms.
-_NEVER_SHARED, _WORTH_SHARING = 1 << 14, 1 << 27
+_NEVER_SHARED = 512  # elements, for which OpenBLAS itself uses one thread
+_WORTH_SHARING = 1 << 27  # multiplications, which take a few milliseconds
 _size = operator.attrgetter("size")
 
 
@@ -63,10 +63,12 @@ class _OneThread:
 _one_thread = _OneThread()
 
 
-def _multiplications(arrays: Sequence[np.ndarray]) -> float:
-    """A rough count: each element of the largest array meets one row of the next largest, or of itself."""
+def _multiplications(arrays: Sequence[np.ndarray]) -> int:
+    """A rough count, for a product of the two largest arrays over an axis that their matrices share."""
     by_size = sorted(arrays, key=_size)[-2:]
-    return by_size[-1].size * math.sqrt(math.prod(by_size[0].shape[-2:]))
+    other, largest = by_size[0].shape[-2:], by_size[-1]
+    shared = max({*other} & {*largest.shape[-2:]}, default=1)
+    return largest.size * math.prod(other) // max(shared, 1)
 
 
 def uses_blas(kernel: Kernel) -> Kernel:
@@ -74,7 +76,7 @@ def uses_blas(kernel: Kernel) -> Kernel:
 
     @functools.wraps(kernel)
     def limited(xp: Any, *arrays: Any, **options: Any) -> Any:
-        if xp is np and _NEVER_SHARED < _multiplications(arrays) < _WORTH_SHARING:
+        if xp is np and max(map(_size, arrays)) > _NEVER_SHARED and _multiplications(arrays) < _WORTH_SHARING:
             with _one_thread:
                 return kernel(xp, *arrays, **options)
         return kernel(xp, *arrays, **options)

@@ -230,7 +230,7 @@ def _in_vmap(args: Any, dims: Any, **options: Any) -> tuple[Array, int]:
         result = _convolve.bind(x, lax.collapse(filters, -2), **options)
         return result.reshape(*result.shape[:-1], *filters.shape[-2:]), result.ndim - 1
     form = _tap_by_tap if options.pop("skips_zeros") else _quickest
-    return jax.vmap(functools.partial(form, **options), (x_dim, -2))(x, filters), 0
+    return jax.vmap(lambda x, filters: form(x, filters, **options), (x_dim, -2))(x, filters), 0
 
 
 def _result_type(x: Any, filters: Any, *, slide: Slide, spread: Shape, **_: Any) -> Any:

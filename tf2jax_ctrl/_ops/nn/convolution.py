@@ -40,8 +40,8 @@ def _on_jax() -> Any:
 @per_backend
 def _correlate(xp: Namespace, x: Array, filters: Array, slide: Slide) -> Array:
     if filters.shape[-2:] == (1, x.shape[-1]) and x.shape[-1] > 1:  # depthwise, with no copy of the patches
-        axes = list(range(x.ndim - 1))
-        return np.einsum(slide.windows(x, 0), [..., *axes], filters[..., 0, :], axes, [..., axes[-1]])
+        window = "dhw"[: x.ndim - 2]
+        return np.einsum(f"...{window}c,{window}c->...c", slide.windows(x, 0), filters[..., 0, :])
     patches = slide.patches(np, x, 0)
     *places, taps, channels = patches.shape
     if (groups := channels // filters.shape[-2]) == 1:
