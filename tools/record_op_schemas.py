@@ -22,6 +22,8 @@ def mentioned() -> list[str]:
             words.update(re.findall(r"\b[A-Z]\w+", text), map(str.upper, re.findall(r"\w*fft\w*", text)))
         elif "_ops" in path.parts:
             words.update(re.findall(r'"([A-Z]\w+)"', text))
+        else:
+            words.update(re.findall(r'tf="(\w+)"', text))
     return sorted(word for word in words if op_def_registry.get(word))
 
 

@@ -202,7 +202,6 @@ def test_hidden_folders_and_environments_are_left_out(check):
     [
         ("import keras\nkeras.layers.CuDNNLSTM(3)", "Keras 3 has no keras.layers.CuDNNLSTM"),
         ("from tensorflow.keras.layers import experimental", "Keras 3 has no tf.keras.layers.experimental"),
-        ("from keras.layers import TFSMLayer", "SavedModel"),
         ("import tf_keras\ntf_keras.layers.Dense(3)", "Keras 2 (tf_keras) is out of scope"),
         ("from tensorflow.python.ops import no_such_ops", "does not provide tf.python.ops.no_such_ops"),
         ("import tensorflow_text", "tensorflow_text needs real TensorFlow"),
@@ -221,7 +220,7 @@ def test_what_cannot_work_is_reported_with_its_cause(check, text, reason):
 
 def test_what_real_tensorflow_has_is_not_said_to_be_missing_there(check):
     _, out = check(
-        {"a.py": "import tensorflow as tf\ntf.saved_model.save, tf.compat.v1.Session, tf.raw_ops.Abort"}
+        {"a.py": "import tensorflow as tf\ntf.lite.TFLiteConverter, tf.compat.v1.Session, tf.raw_ops.Abort"}
     )
 
     assert "0 of 3 uses" in out and "either" not in out
@@ -240,9 +239,9 @@ keras.layers.Dense, tracking.Tracker, tf_keras.optimizers.Adam, context.executin
 def test_the_report_ends_with_a_count_for_each_family(check):
     text = """
 import tensorflow as tf, tensorflow_hub as hub
-hub.load, tf.saved_model.save
-tf.compat.v2.saved_model.load, tf.saved_model.load, tf.compat.v1.Session, tf.nope
+hub.load, tf.lite.TFLiteConverter
+tf.compat.v2.lite.Interpreter, tf.lite.Interpreter, tf.compat.v1.Session, tf.nope
 """
     _, out = check({"a.py": text})
 
-    assert out.splitlines()[-1] == "Missing: tf.saved_model 3, tensorflow_hub 2, tf.compat.v1 1, tf 1"
+    assert out.splitlines()[-1] == "Missing: tf.lite 3, tensorflow_hub 2, tf.compat.v1 1, tf 1"

@@ -88,6 +88,8 @@ TESTED_ELSEWHERE = {
     "random/test_distributions.py": """
         categorical gamma poisson shuffle stateless_binomial stateless_categorical stateless_gamma
         stateless_parameterized_truncated_normal stateless_poisson""",
+    "saved_model/test_models.py": "import_graph_def load_v2 wrap_function",
+    "saved_model/test_files.py": "contains_saved_model",
     "random/test_state.py": "get_global_generator normal set_global_generator set_seed uniform",
 }
 # What this package adds to TensorFlow: functions, and keyword-only options.

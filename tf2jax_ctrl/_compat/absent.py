@@ -43,6 +43,11 @@ _AREAS = [
         "train.experimental.ShardableTensor train.experimental.ShardingCallback",
     ),
     (
+        "Saving or loading a model through a Session",
+        "Use tf.saved_model.save and tf.saved_model.load, which also reads TensorFlow 1's models",
+        "compat.v1.saved_model.* graph_util.convert_variables_to_constants",
+    ),
+    (
         "Converting for TFLite or MLIR",
         "Write the model with tf.saved_model.save, and give that folder to TensorFlow's converter",
         "lite mlir",

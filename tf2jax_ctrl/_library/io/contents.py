@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
 from tf2jax_ctrl._library.io import filesystem, gfile, paths
@@ -14,6 +15,7 @@ def _read(filename: np.ndarray) -> bytes:
     return filesystem.read_whole(filename.item())
 
 
+@operation("io.read_file", shape=FROM_PARTS, tf="ReadFile")
 def read_file(filename: TensorLike, name: str | None = None) -> Tensor:
     """A file's bytes, as one string."""
     return computed(

@@ -10,6 +10,7 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument, invalid_dtype
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._library.io import compression
@@ -26,6 +27,7 @@ from tf2jax_ctrl._ops.strings.common import (
 _BASE64 = re.compile(rb"(?:[\w-]{4})*(?:[\w-]{2}(?:==)?|[\w-]{3}=?)?")
 
 
+@operation("io.decode_raw", shape=FROM_PARTS, tf="DecodeRaw")
 def decode_raw(
     input_bytes: TensorLike,
     out_type: Any,

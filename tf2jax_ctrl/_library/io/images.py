@@ -8,6 +8,7 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes, text
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -92,6 +93,7 @@ def _jpeg_options(op: str, ratio: int, fancy: bool, recover: bool, dct_method: s
     return jpeg.Options(ratio, bool(fancy), dct_method != "INTEGER_ACCURATE", bool(recover))
 
 
+@operation("io.decode_jpeg", shape=FROM_PARTS, tf="DecodeJpeg")
 def decode_jpeg(
     contents: TensorLike,
     channels: int = 0,
@@ -139,6 +141,7 @@ def decode_and_crop_jpeg(
     return _read(op, read, contents, [*size, channels or None], dtypes.uint8, window)
 
 
+@operation("io.decode_png", shape=FROM_PARTS, tf="DecodePng")
 def decode_png(
     contents: TensorLike, channels: int = 0, dtype: Any = dtypes.uint8, name: str | None = None
 ) -> Tensor:
@@ -171,6 +174,7 @@ def decode_webp(
     return _animation("decode_webp", contents, _channels("decode_webp", channels, (0, 3, 4)))
 
 
+@operation("io.decode_image", shape=FROM_PARTS, tf="DecodeImage")
 def decode_image(
     contents: TensorLike,
     channels: int | None = None,

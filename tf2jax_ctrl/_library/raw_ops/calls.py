@@ -2,7 +2,6 @@
 
 import collections
 import inspect
-import keyword
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.operand import Operand, Reference
 from tf2jax_ctrl._graph.host import Handle
 from tf2jax_ctrl._library.raw_ops.schemas import REQUIRED, Schema, normalized
-from tf2jax_ctrl._library.raw_ops.table import Rule
+from tf2jax_ctrl._library.raw_ops.table import Rule, has_dtype
 
 
 def _converted(value: Any, dtype: DType | None, hint: Any = None) -> Any:
@@ -67,27 +66,30 @@ def _check_dtypes(schema: Schema, inputs: Sequence[Any], attrs: dict[str, Any]) 
         for x, dtype in zip(
             group if schema.is_list(argument) else [group], schema.dtypes_of(argument, attrs)
         ):
-            if dtype not in (dtypes.resource, dtypes.variant) and x.dtype not in (
-                dtype,
-                dtypes.narrowed(dtype),
-            ):
+            if dtype not in (dtypes.resource, dtypes.variant) and not has_dtype(x, dtype):
                 raise invalid_argument(
                     f"{schema.name}: {argument.name} must be {dtype.name}, not {x.dtype.name}. Use tf.cast."
                 )
 
 
-def _parameter(name: str) -> str:
-    return f"{name}_" if keyword.iskeyword(name) else name
+# The parameters that TensorFlow's Python names otherwise than its graphs do.
+_AXES = dict.fromkeys(["reduction_indices", "dim", "split_dim", "squeeze_dims"], "axis")
+_RENAMED = {
+    "ReduceJoin": {"reduction_indices": "reduction_indices"},
+    "Select": {"t": "x", "e": "y"},
+    "Where": {"input": "condition"},
+}
 
 
 def function_for(rule: Rule) -> Callable[..., Any]:
     schema, kind = rule.schema, inspect.Parameter.POSITIONAL_OR_KEYWORD
+    renamed = _AXES | _RENAMED.get(schema.name, {})
     given = {key: attr for key, attr in schema.attrs.items() if key not in schema.inferred}
     required = [*(x.name for x in schema.inputs), *(key for key, x in given.items() if x.default is REQUIRED)]
     optional = {key: x.default for key, x in given.items() if x.default is not REQUIRED} | {"name": None}
     signature = inspect.Signature(
-        [inspect.Parameter(_parameter(key), kind) for key in required]
-        + [inspect.Parameter(_parameter(key), kind, default=value) for key, value in optional.items()]
+        [inspect.Parameter(renamed.get(key, key), kind) for key in required]
+        + [inspect.Parameter(renamed.get(key, key), kind, default=value) for key, value in optional.items()]
     )
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -97,9 +99,9 @@ def function_for(rule: Rule) -> Callable[..., Any]:
         attrs = {
             key: normalized(attr.kind, value)
             for key, attr in given.items()
-            if (value := arguments.get(_parameter(key))) is not None
+            if (value := arguments.get(renamed.get(key, key))) is not None
         }
-        inputs = typed_inputs(schema, [arguments[_parameter(x.name)] for x in schema.inputs], attrs)
+        inputs = typed_inputs(schema, [arguments[renamed.get(x.name, x.name)] for x in schema.inputs], attrs)
         attrs = schema.defaults | attrs
         _check_dtypes(schema, inputs, attrs)
         outputs = schema.grouped(schema.outputs, rule(inputs, attrs), attrs)

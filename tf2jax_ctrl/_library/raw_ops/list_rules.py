@@ -20,6 +20,7 @@ class Stack(NamedTuple):
 
     items: TensorArray
     length: Tensor
+    most: Tensor  # or -1 for no limit
 
 
 def _new(dtype: Any, size: Any, shape: TensorShape, grows: bool) -> TensorArray:
@@ -52,7 +53,7 @@ def _knowing(items: TensorArray, shape: TensorShape) -> TensorArray:
 
 
 def _as_stack(items: Any) -> Stack:
-    return items if isinstance(items, Stack) else Stack(items, items.size())
+    return items if isinstance(items, Stack) else Stack(items, items.size(), convert_to_tensor(-1))
 
 
 # In TensorFlow each write says whether a list may grow. A graph looks ahead, and passes `grows`.
@@ -74,7 +75,7 @@ def _scatter(x: Tensor, indices: Tensor, shape: Tensor, size: Tensor, *, grows: 
 
 @rule("EmptyTensorList")
 def _empty(shape: Tensor, most: Tensor, *, element_dtype: Any) -> Stack:
-    return Stack(_new(element_dtype, 0, known_shape(shape), True), convert_to_tensor(0))
+    return Stack(_new(element_dtype, 0, known_shape(shape), True), convert_to_tensor(0), most)
 
 
 @rule("TensorListSetItem")
@@ -89,14 +90,15 @@ def _set_item(items: Any, index: Tensor, item: Tensor, *, resize_if_index_out_of
 
 @rule("TensorListPushBack")
 def _push(items: Any, item: Tensor) -> Stack:
-    items, length = _as_stack(items)
-    return Stack(_set_item(items, length, item, resize_if_index_out_of_bounds=True), length + 1)
+    items, length, most = _as_stack(items)
+    sizes.require((most < 0) | (length < most), "TensorListPushBack: the list is full.")
+    return Stack(_set_item(items, length, item, resize_if_index_out_of_bounds=True), length + 1, most)
 
 
 @rule("TensorListPopBack")
 def _pop(items: Any, shape: Tensor) -> tuple[Stack, Tensor]:
-    items, length = _as_stack(items)
-    return Stack(items, length - 1), _shaped(_items(items, shape).read(length - 1), known_shape(shape))
+    items, length, most = _as_stack(items)
+    return Stack(items, length - 1, most), _shaped(_items(items, shape).read(length - 1), known_shape(shape))
 
 
 def _shaped(x: Tensor, shape: TensorShape) -> Tensor:

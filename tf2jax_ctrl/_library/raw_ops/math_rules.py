@@ -52,6 +52,12 @@ alias("Reciprocal", "Inv")
 alias("TruncateMod", "Mod")
 whole(gradient_kernels.MatrixDiagPartV2)
 
+
+def _unless_zero(dy: Tensor, gradient: Tensor) -> Tensor:
+    """As in TensorFlow, a zero from upstream stays zero where the slope is infinite."""
+    return array.where(math.equal(dy, 0), dy, gradient)
+
+
 rules(
     BesselI0e=lambda x: special.bessel_i0e(x),
     BesselI1e=lambda x: special.bessel_i1e(x),
@@ -64,9 +70,9 @@ rules(
     MatrixSetDiag=lambda x, diagonal: diagonals.set_diag(x, diagonal),
     TanhGrad=lambda y, dy: dy * (1 - math.conj(y) * math.conj(y)),
     SigmoidGrad=lambda y, dy: dy * math.conj(y) * (1 - math.conj(y)),
-    SqrtGrad=lambda y, dy: 0.5 * dy / math.conj(y),
-    RsqrtGrad=lambda y, dy: -0.5 * dy * math.conj(y * y * y),
-    ReciprocalGrad=lambda y, dy: -dy * math.conj(y * y),
+    SqrtGrad=lambda y, dy: _unless_zero(dy, 0.5 * dy / math.conj(y)),
+    RsqrtGrad=lambda y, dy: _unless_zero(dy, -0.5 * dy * math.conj(y * y * y)),
+    ReciprocalGrad=lambda y, dy: _unless_zero(dy, -dy * math.conj(y * y)),
 )
 
 

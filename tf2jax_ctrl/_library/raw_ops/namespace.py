@@ -1,6 +1,6 @@
 """What `tf.raw_ops` gets from the table: a function for each op, made when it is first asked for."""
 
-from typing import Any
+import typing  # not `Any` itself, which is also an op
 
 from tf2jax_ctrl._library.raw_ops.calls import function_for
 from tf2jax_ctrl._library.raw_ops.rules import RULES
@@ -8,7 +8,7 @@ from tf2jax_ctrl._library.raw_ops.rules import RULES
 __all__ = sorted(RULES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> typing.Any:
     if name not in RULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     function = function_for(RULES[name])

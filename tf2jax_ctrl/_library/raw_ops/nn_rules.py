@@ -26,6 +26,8 @@ direct(
 # fmt: on
 direct(geometry.extract_patches, ksizes="sizes")
 direct(convolution.conv3d_transpose, inputs="output_shape filters input")
+direct(suppression.non_max_suppression, suppression.combined_non_max_suppression)
+alias("NonMaxSuppressionV3", "NonMaxSuppressionV2")
 whole(fused.FusedBatchNormV2)
 whole(fused.BlockLSTMV2)
 whole(projective.ImageProjectiveTransformV3)
@@ -173,11 +175,6 @@ def _padded_to(x: Tensor, size: Tensor, pads: bool) -> Tensor:
     return array.pad(x, [[0, size - array.size(x)]]) if pads else x
 
 
-@rule("NonMaxSuppressionV2", "NonMaxSuppressionV3")
-def _suppress(*inputs: Any) -> Tensor:
-    return suppression.non_max_suppression(*inputs)
-
-
 @rule("NonMaxSuppressionV4")
 def _suppress_and_count(*inputs: Any, pad_to_max_output_size: bool) -> tuple[Tensor, Tensor]:
     indices = suppression.non_max_suppression(*inputs)
@@ -188,11 +185,6 @@ def _suppress_and_count(*inputs: Any, pad_to_max_output_size: bool) -> tuple[Ten
 def _suppress_softly(*inputs: Any, pad_to_max_output_size: bool) -> Any:
     results = suppression.non_max_suppression_with_scores(*inputs)
     return *(_padded_to(x, inputs[2], pad_to_max_output_size) for x in results), array.size(results[0])
-
-
-@rule("CombinedNonMaxSuppression")
-def _suppress_by_class(*inputs: Any, pad_per_class: bool, clip_boxes: bool) -> Any:
-    return suppression.combined_non_max_suppression(*inputs, pad_per_class, clip_boxes)  # type: ignore[call-arg]
 
 
 def parts_of(sparse: SparseTensor) -> tuple[Tensor, Tensor, Tensor]:

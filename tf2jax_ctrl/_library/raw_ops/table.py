@@ -21,6 +21,11 @@ _HINT_NAMES = """use_cudnn_on_gpu use_locking grad_a grad_b grad_x grad_y contai
 _HINTS = frozenset(_HINT_NAMES.split())
 
 
+def has_dtype(tensor: Any, dtype: Any) -> bool:
+    """With 64-bit types turned off, a narrower one stands for each."""
+    return tensor.dtype is (dtype if dtypes.X64 else dtypes.narrowed(dtype))
+
+
 @dataclasses.dataclass(frozen=True)
 class Rule:
     name: str
@@ -61,7 +66,7 @@ class Rule:
         for argument, value in zip(schema.outputs, results, strict=True):
             values = value if schema.is_list(argument) else [value]
             for tensor, dtype in zip(values, schema.dtypes_of(argument, attrs), strict=True):
-                if isinstance(tensor, Tensor) and tensor.dtype not in (dtype, dtypes.narrowed(dtype)):
+                if isinstance(tensor, Tensor) and not has_dtype(tensor, dtype):
                     raise NotImplementedError(
                         f"tf2jax_ctrl does not provide {self.name} with {argument.type}={dtype.name}: it "
                         f"gives {tensor.dtype.name} for these inputs."

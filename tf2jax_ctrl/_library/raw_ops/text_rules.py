@@ -21,6 +21,7 @@ from tf2jax_ctrl._ops.strings import editing, hashes, joining, numbers, patterns
 
 direct(editing.lower, editing.upper, editing.strip, editing.length, editing.substr)
 direct(numbers.to_number, numbers.as_string, joining.join)
+direct(contents.read_file, decoding.decode_raw, images.decode_png, images.decode_jpeg, images.decode_image)
 direct(joining.reduce_join, keep_dims="keepdims")
 
 
@@ -37,15 +38,6 @@ rules(
     RegexReplace=lambda x, old, new, *, replace_global: patterns.regex_replace(x, old, new, replace_global),
     StaticRegexReplace=lambda x, *, pattern, rewrite, replace_global: patterns.regex_replace(
         x, _bytes(pattern), _bytes(rewrite), replace_global
-    ),
-    ReadFile=lambda filename: contents.read_file(filename),
-    DecodeRaw=lambda x, *, out_type, little_endian: decoding.decode_raw(x, out_type, little_endian),
-    DecodePng=lambda x, *, channels, dtype: images.decode_png(x, channels, dtype),
-    DecodeImage=lambda x, *, channels, dtype, expand_animations: images.decode_image(
-        x, channels, dtype, expand_animations=expand_animations
-    ),
-    DecodeJpeg=lambda x, *, channels, ratio, fancy_upscaling, dct_method: images.decode_jpeg(
-        x, channels, ratio, fancy_upscaling, dct_method=dct_method
     ),
 )
 
@@ -110,17 +102,18 @@ def _parse(
     if len(wanted) < len(sparse) + len(dense) + len(ragged):
         raise NotImplementedError("ParseExample is not provided with one key for features of two kinds.")
     parsed = parsing.parse_example(serialized, wanted)
+    # One record alone has values and no splits.
     rows = [
-        x
+        (x.values, x.row_splits)
         if isinstance(x := parsed[key], RaggedTensor)
-        else RaggedTensor.from_tensor(x[None], row_splits_dtype=dtype)
+        else (x, array.zeros([0], dtype))
         for key, dtype in zip(ragged, ragged_split_types)
     ]
     return (
         *([parts_of(parsed[key])[k] for key in sparse] for k in range(3)),
         [parsed[key] for key in dense],
-        [x.values for x in rows],
-        [x.row_splits for x in rows],
+        [values for values, _ in rows],
+        [splits for _, splits in rows],
     )
 
 
@@ -195,11 +188,13 @@ def _ragged(splits: Sequence[Tensor], values: Tensor) -> Any:
 def _ragged_gather(splits: Sequence[Tensor], values: Tensor, indices: Tensor) -> Any:
     result = array.gather(_ragged(splits, values), array.reshape(indices, [-1]))
     counts = [
-        math.reduce_prod(array.shape(indices)[:k]) for k in range(1, sizes.rank_of("RaggedGather", indices))
+        math.reduce_prod(array.shape(indices, sizes.INT64)[:k])
+        for k in range(1, sizes.rank_of("RaggedGather", indices))
     ]
     widths = sizes.dims(indices)[1:]
     outer = [
-        math.cast(sizes.iota(count + 1) * width, splits[0].dtype) for count, width in zip(counts, widths)
+        math.cast(sizes.iota(count + 1) * sizes.as_tensor(width), splits[0].dtype)
+        for count, width in zip(counts, widths)
     ]
     return [*outer, *result.nested_row_splits], result.flat_values
 

@@ -1,9 +1,36 @@
-"""The entry points that importing `tf` needs. They load the rest of the package when they are called."""
+"""The public functions. Each loads the table of ops when it is called, which importing `tf` must not."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tf2jax_ctrl._core.operand import OPERATORS
+from tf2jax_ctrl._library.io import filesystem, paths
+from tf2jax_ctrl._library.saved_model.options import LoadOptions, SaveOptions
+
+
+def load(export_dir: Any, tags: Any = None, options: LoadOptions | None = None) -> Any:
+    """The object that was saved in a folder, with its Variables, tables, functions and `signatures`.
+
+    A function that needs a missing op raises when it is called. If no function can run, this does.
+    """
+    from tf2jax_ctrl._library.saved_model import loading
+
+    return loading.load(export_dir, tags)
+
+
+def save(obj: Any, export_dir: Any, signatures: Any = None, options: SaveOptions | None = None) -> None:
+    """Writes an object, with its Variables, tables, assets and traced functions, as plain TensorFlow ops.
+
+    `signatures` is a function, or a dict of them, for a server to call. Whatever cannot be written raises
+    before the folder is touched, and a save that is cut short leaves an earlier model there whole.
+    """
+    from tf2jax_ctrl._library.saved_model import saving
+
+    saving.save_objects(obj, export_dir, signatures, options)
+
+
+def contains_saved_model(export_dir: Any) -> bool:
+    return any(filesystem.exists(paths.join(export_dir, f"saved_model.{end}")) for end in ("pb", "pbtxt"))
 
 
 def import_graph_def(

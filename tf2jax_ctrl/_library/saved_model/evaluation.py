@@ -105,7 +105,7 @@ def _iterate(
 
     def invariant(x: Any, shape: TensorShape | None) -> Any:
         if isinstance(x, Stack):
-            return Stack(TensorShape(None), TensorShape([]))  # type: ignore[arg-type]
+            return Stack(TensorShape(None), TensorShape([]), TensorShape([]))  # type: ignore[arg-type]
         if isinstance(x, TensorArray):
             return TensorShape(None)
         return TensorShape(None if x.ndim is None else [None] * x.ndim) if shape is None else shape

@@ -18,10 +18,6 @@ MOST_BYTES = {
 }  # a protocol buffer's own limit, and what text parses in minutes
 
 
-def contains_saved_model(export_dir: Any) -> bool:
-    return any(filesystem.exists(paths.join(paths.as_text(export_dir), name)) for name in MOST_BYTES)
-
-
 @contextlib.contextmanager
 def reporting_damage() -> Iterator[None]:
     """For code that follows the names and numbers in a file, any of which may lead nowhere."""

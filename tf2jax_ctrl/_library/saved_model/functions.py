@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.structure import composites, nest
 from tf2jax_ctrl._core.structure.shallow import flatten_up_to
 from tf2jax_ctrl._core.structure.specs import TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tracebacks import filtered
+from tf2jax_ctrl._library.raw_ops.table import has_dtype
 from tf2jax_ctrl._library.saved_model.bodies import Body, refuse_lacking
 from tf2jax_ctrl._library.saved_model.evaluation import Model
 from tf2jax_ctrl._library.saved_model.folders import reporting_damage
@@ -84,10 +84,7 @@ class SavedTrace:
 
 def _fits(saved: Any, value: Any) -> bool:
     if isinstance(value, Operand):
-        is_alike = isinstance(saved, TensorSpec) and value.dtype in (
-            saved.dtype,
-            dtypes.narrowed(saved.dtype),
-        )
+        is_alike = isinstance(saved, TensorSpec) and has_dtype(value, saved.dtype)
         return is_alike and saved.shape.is_compatible_with(value.shape)
     if isinstance(saved, TypeSpec) or composites.is_composite(value):
         return (

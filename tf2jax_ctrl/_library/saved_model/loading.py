@@ -23,7 +23,6 @@ from tf2jax_ctrl._library.saved_model.evaluation import Model
 from tf2jax_ctrl._library.saved_model.folders import Folder, reporting_damage
 from tf2jax_ctrl._library.saved_model.functions import LoadedFunction, RestoredFunction, SavedTrace
 from tf2jax_ctrl._library.saved_model.messages import attr_from, dtype_from, shape_from
-from tf2jax_ctrl._library.saved_model.options import LoadOptions
 from tf2jax_ctrl._library.saved_model.structures import decoded
 from tf2jax_ctrl._program.function.modes import init_scope
 
@@ -41,11 +40,7 @@ class CallableObject(UserObject):
         return vars(self)["__call__"](*args, **kwargs)
 
 
-def load(export_dir: Any, tags: Any = None, options: LoadOptions | None = None) -> Any:
-    """The object that was saved in a folder, with its Variables, tables, functions and `signatures`.
-
-    A function that needs a missing op raises when it is called. If no function can run, this does.
-    """
+def load(export_dir: Any, tags: Any) -> Any:
     folder = Folder(export_dir)
     meta = folder.meta_graph(tags)
     with init_scope(), scopes.name_scope(""), reporting_damage():

@@ -42,15 +42,6 @@ _OBJECT_VERSION = {"producer": 1, "min_consumer": 1}
 TENSORFLOW_VERSION = "2.15.0"  # the oldest whose formats these files follow
 
 
-def save(obj: Any, export_dir: Any, signatures: Any = None, options: SaveOptions | None = None) -> None:
-    """Writes an object, with its Variables, tables, assets and traced functions, as plain TensorFlow ops.
-
-    `signatures` is a function, or a dict of them, for a server to call. Whatever cannot be written raises
-    before the folder is touched, and a save that is cut short leaves an earlier model there whole.
-    """
-    save_objects(obj, export_dir, signatures, options)
-
-
 def save_objects(obj: Any, export_dir: Any, signatures: Any, options: SaveOptions | None) -> list[Any]:
     """`save`, which gives the object of each node. The root's may be a view."""
     if context.in_function:

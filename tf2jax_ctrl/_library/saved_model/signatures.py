@@ -55,11 +55,8 @@ def chosen(root: Any, given: Any, functions: Mapping[str, Any]) -> dict[str, Con
     if given is None and isinstance(own := getattr(root, "signatures", None), Mapping):
         given = own
     if given is None:
-        traces = (
-            [functions["_default_save_signature"]]
-            if "_default_save_signature" in functions
-            else functions.values()
-        )
+        own = functions.get("_default_save_signature") or getattr(root, "_default_save_signature", None)
+        traces = [own] if own else functions.values()
         flat = [x for x in map(_only_trace, traces) if x is not None and _is_flat(x.structured_outputs)]
         return {DEFAULT: flat[0]} if len(flat) == 1 and unsavable(flat[0]) is None else {}
     signatures = {}

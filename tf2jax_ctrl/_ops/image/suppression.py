@@ -15,7 +15,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply_many
-from tf2jax_ctrl._core.registry import operation
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.static import static_int
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -115,6 +115,7 @@ def _select(op: str, *arguments: Any) -> list[Tensor]:
     return on_host(op, functools.partial(_suppress, op), inputs, specs)
 
 
+@operation("image.non_max_suppression", shape=FROM_PARTS, tf="NonMaxSuppressionV3")
 def non_max_suppression(
     boxes: TensorLike,
     scores: TensorLike,
@@ -129,6 +130,7 @@ def non_max_suppression(
     ]
 
 
+@operation("image.non_max_suppression_with_scores", shape=FROM_PARTS, tf="NonMaxSuppressionV5")
 def non_max_suppression_with_scores(
     boxes: TensorLike,
     scores: TensorLike,
@@ -194,6 +196,7 @@ def _combine(
     return [found[0].clip(0, 1) if clip else found[0], *found[1:], counts]
 
 
+@operation("image.combined_non_max_suppression", shape=FROM_PARTS, tf="CombinedNonMaxSuppression")
 def combined_non_max_suppression(
     boxes: TensorLike,
     scores: TensorLike,

@@ -67,9 +67,13 @@ def rowids_of(splits: Tensor, values: Tensor) -> Tensor:
     return apply(_rowids, splits, count=values.shape[0])
 
 
+def _spanned(starts: Array, lengths: Array) -> list[Array]:
+    return [runs(starts, lengths)]
+
+
 def spans(starts: Tensor, lengths: Tensor) -> Tensor:
     """`lengths[i]` consecutive positions from each of `starts`."""
-    (found,) = positions("Ragged indexing", lambda *given: [runs(*given)], [starts, lengths], [None])
+    (found,) = positions("Ragged indexing", _spanned, [starts, lengths], [None])
     return math.cast(found, starts.dtype)
 
 

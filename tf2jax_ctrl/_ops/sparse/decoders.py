@@ -10,6 +10,7 @@ import numpy as np
 
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._graph.host import on_host
@@ -53,6 +54,7 @@ def _decode(
     return [SparseTensor(*parts[3 * rank : 3 * rank + 3]) for rank in range(count)], scores
 
 
+@operation("nn.ctc_greedy_decoder", shape=FROM_PARTS, tf="CTCGreedyDecoder")
 def ctc_greedy_decoder(
     inputs: TensorLike,
     sequence_length: TensorLike,
@@ -130,6 +132,7 @@ def _advance(beam: Beam, frame: np.ndarray, width: int) -> Beam:
     return kept
 
 
+@operation("nn.beam_search", shape=FROM_PARTS, tf="CTCBeamSearchDecoder")
 def beam_search(
     inputs: TensorLike,
     sequence_length: TensorLike,

@@ -27,6 +27,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         for path in args.paths:
             if not os.path.exists(path):
                 check_parser.error(f"no such file or folder: {path}")
+        from tf2jax_ctrl._tools.cli import models
+
+        if any(map(models.is_model, args.paths)):
+            if not all(map(models.is_model, args.paths)):
+                check_parser.error("give either SavedModels or code, not both")
+            return models.check(args.paths, as_json=args.json)
         return check(args.paths, as_json=args.json)
 
     from tf2jax_ctrl._tools.cli.run import console_script, run
@@ -66,7 +72,9 @@ def _add_check(commands: argparse._SubParsersAction) -> argparse.ArgumentParser:
         description="Read code without running it, and list each use of an unsupported TensorFlow symbol. "
         "Exits with 0 if every file was read and every use is covered, and with 1 otherwise.",
     )
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a Python file, a notebook or a folder")
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a Python file, a notebook, a folder or a SavedModel"
+    )
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     return parser
 

@@ -22,7 +22,7 @@ _NEEDS = {
     "compiled ops": "horovod.keras horovod.tensorflow reverb struct2tensor tensorflow_addons "
     "tensorflow_compression tensorflow_decision_forests tensorflow_io tensorflow_quantum "
     "tensorflow_recommenders_addons tensorflow_text",
-    "graphs or SavedModel": "tensorflow_estimator tensorflow_federated tensorflow_hub "
+    "its graphs": "tensorflow_estimator tensorflow_federated tensorflow_hub "
     "tensorflow_model_analysis tensorflow_serving tensorflow_transform tensorflowjs tf2onnx tf_slim tfx",
 }
 _PACKAGES = {package: need for need, packages in _NEEDS.items() for package in packages.split()}
@@ -34,7 +34,6 @@ _ON_KERAS_2 = [
     "tf_agents",
 ]
 _KERAS_MODULES = ("keras", "initializers", "losses", "metrics", "optimizers")  # of `tf`
-_KERAS_ON_SAVED_MODEL = ("keras.export", "keras.layers.TFSMLayer")
 
 
 def _within(name: str, module: str) -> bool:
@@ -172,8 +171,6 @@ def obstacle(name: str) -> str | None:
         return None if keras.has_keras_2() else keras.NEEDS_KERAS_2
     if package:
         return f"{package} needs real TensorFlow, for {_PACKAGES[package]}."
-    if any(_within(name.removeprefix("tensorflow."), part) for part in _KERAS_ON_SAVED_MODEL):
-        return _follow("tensorflow.saved_model")
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # the report alone goes there
             return _follow(name)

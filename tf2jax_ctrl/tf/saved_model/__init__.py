@@ -1,10 +1,8 @@
 """`tf.saved_model`."""
 
 from tf2jax_ctrl._library.saved_model.assets import Asset
-from tf2jax_ctrl._library.saved_model.folders import contains_saved_model
-from tf2jax_ctrl._library.saved_model.loading import load
+from tf2jax_ctrl._library.saved_model.entries import contains_saved_model, load, save
 from tf2jax_ctrl._library.saved_model.options import LoadOptions, SaveOptions
-from tf2jax_ctrl._library.saved_model.saving import save
 from tf2jax_ctrl.tf.saved_model import experimental
 
 ASSETS_DIRECTORY, VARIABLES_DIRECTORY, VARIABLES_FILENAME = "assets", "variables", "variables"

@@ -56,6 +56,7 @@ def _shaped(x: Any, shape: Sequence[int], op: str) -> Any:
 # For each kernel that is applied outside any public op, by its name.
 _KERNELS: dict[str, Any] = {
     "identity": lambda x: raw("Identity", x),
+    "dense_identity": lambda x: raw("Reshape", x, array.shape(x)),
     "stop_gradient": lambda x: raw("StopGradient", x),
     "add": lambda x, y: x + y,
     "subtract": lambda x, y: x - y,
@@ -89,7 +90,7 @@ writers(
         raw("Size", input, out_type=dtypes.int32 if result is dtypes.int32 else dtypes.int64), result
     ),
     rank=lambda input: raw("Rank", input),
-    ensure_shape=lambda x, shape: raw("EnsureShape", x, shape=shape),
+    ensure_shape=lambda x, shape: x if shape.rank is None else raw("EnsureShape", x, shape=shape),
     zeros=lambda shape, dtype, result: _filled(shape, 0, result),
     ones=lambda shape, dtype, result: _filled(shape, 1, result),
     zeros_like=_like("ZerosLike", 0),
@@ -142,6 +143,31 @@ def _gather(params: Any, indices: Any, validate_indices: Any, axis: Any, batch_d
     indices = convert_to_tensor(indices, dtype_hint=dtypes.int32)
     batch_dims = batch_dims if batch_dims >= 0 else batch_dims + sizes.rank_of("gather", indices)
     return raw("GatherV2", params, indices, batch_dims if axis is None else axis, batch_dims=batch_dims)
+
+
+@writes("gather_nd")
+def _gather_nd(params: Any, indices: Any, batch_dims: int, bad_indices_policy: str) -> Any:
+    indices = convert_to_tensor(indices, dtype_hint=dtypes.int32)
+    if batch_dims:  # each index vector gets its place in the batch in front
+        shape, rank = array.shape(indices, indices.dtype), sizes.rank_of("gather_nd", indices)
+        axes = [array.reshape(array.range(shape[k]), [-1] + [1] * (rank - 1 - k)) for k in range(batch_dims)]
+        indices = array.concat([*(x + array.zeros_like(indices[..., :1]) for x in axes), indices], -1)
+    return raw("GatherNd", params, indices, bad_indices_policy=bad_indices_policy)
+
+
+@writes("batch_to_space")
+def _batch_to_space(input: Any, block_shape: Any, crops: Any) -> Any:
+    return raw(
+        "BatchToSpaceND", input, [block_shape] * 2 if isinstance(block_shape, int) else block_shape, crops
+    )
+
+
+@writes("experimental.numpy.swapaxes")
+def _swap_axes(a: Any, axis1: Any, axis2: Any) -> Any:
+    order = list(range(sizes.rank_of("swapaxes", a)))
+    one, other = (axis_of("swapaxes", axis, len(order)) for axis in (axis1, axis2))
+    order[one], order[other] = other, one
+    return array.transpose(a, order)
 
 
 @writes("one_hot")

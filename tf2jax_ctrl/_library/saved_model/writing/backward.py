@@ -13,6 +13,7 @@ from tf2jax_ctrl._library.saved_model.writing.gradient_rules import GRADIENTS, N
 from tf2jax_ctrl._library.saved_model.writing.nodes import expand
 from tf2jax_ctrl._library.saved_model.writing.wires import Scope, Step, Wire
 from tf2jax_ctrl._ops import array, math
+from tf2jax_ctrl._ops.math.segments import unsorted_segment_sum
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +50,7 @@ def dense(scope: Scope, gradient: Wire | Rows, source: Wire) -> Wire:
         return gradient
 
     def scattered(x: Any, values: Any, indices: Any) -> Any:
-        return math.unsorted_segment_sum(values, indices, array.shape(x)[0])
+        return unsorted_segment_sum(values, indices, array.shape(x)[0])
 
     wire = expand(scope, scattered, [source, *gradient.joined(scope, gradient.parts[0][1].dtype)])[0]
     wire.shape = (source.resource or source).shape
@@ -108,7 +109,7 @@ def _through(scope: Scope, step: Step, upstream: list[Any], needed: list[bool]) 
         length = scope.one("TensorListLength", step.inputs[0])
         return expand(
             scope,
-            lambda dy, i, n: math.unsorted_segment_sum(dy[None], i[None], n),
+            lambda dy, i, n: unsorted_segment_sum(dy[None], i[None], n),
             [upstream[0], step.inputs[1], length],
         )
     if step.op not in GRADIENTS:

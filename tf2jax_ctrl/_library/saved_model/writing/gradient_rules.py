@@ -37,9 +37,9 @@ _UNARY: dict[str, Callable[[Any, Any, Any], Any]] = {
     "Neg": lambda x, y, dy: -dy,
     "Abs": lambda x, y, dy: dy * math.sign(x),
     "Square": lambda x, y, dy: dy * 2 * x,
-    "Sqrt": lambda x, y, dy: 0.5 * dy / y,
-    "Rsqrt": lambda x, y, dy: -0.5 * dy * y * y * y,
-    "Reciprocal": lambda x, y, dy: -dy * y * y,
+    "Sqrt": lambda x, y, dy: raw("SqrtGrad", y, dy),
+    "Rsqrt": lambda x, y, dy: raw("RsqrtGrad", y, dy),
+    "Reciprocal": lambda x, y, dy: raw("ReciprocalGrad", y, dy),
     "Exp": lambda x, y, dy: dy * y,
     "Expm1": lambda x, y, dy: dy * math.exp(x),
     "Log": lambda x, y, dy: dy / x,
@@ -47,6 +47,10 @@ _UNARY: dict[str, Callable[[Any, Any, Any], Any]] = {
     "Sin": lambda x, y, dy: dy * math.cos(x),
     "Cos": lambda x, y, dy: -dy * math.sin(x),
     "Tan": lambda x, y, dy: dy * (1 + y * y),
+    "Asin": lambda x, y, dy: dy * math.rsqrt(1 - x * x),
+    "Acos": lambda x, y, dy: -dy * math.rsqrt(1 - x * x),
+    "Asinh": lambda x, y, dy: dy / math.cosh(y),
+    "Atanh": lambda x, y, dy: dy / (1 - x * x),
     "Atan": lambda x, y, dy: dy / (1 + x * x),
     "Sinh": lambda x, y, dy: dy * math.cosh(x),
     "Cosh": lambda x, y, dy: dy * math.sinh(x),
@@ -76,6 +80,10 @@ _BINARY: dict[str, Callable[[Any, Any, Any, Any], Any]] = {
     "Mul": lambda a, b, y, dy: (dy * b, dy * a),
     "RealDiv": lambda a, b, y, dy: (dy / b, -dy * y / b),
     "DivNoNan": lambda a, b, y, dy: (math.divide_no_nan(dy, b), -dy * math.divide_no_nan(y, b)),
+    "MulNoNan": lambda a, b, y, dy: (math.multiply_no_nan(dy, b), math.multiply_no_nan(a, dy)),
+    "Xlogy": lambda a, b, y, dy: (dy * _only(math.not_equal(a, 0), math.log(b)), dy * math.xdivy(a, b)),
+    "FloorMod": lambda a, b, y, dy: (dy, -dy * math.floordiv(a, b)),
+    "Atan2": lambda a, b, y, dy: (dy * b / (a * a + b * b), -dy * a / (a * a + b * b)),
     "Maximum": lambda a, b, y, dy: (_only(a >= b, dy), _only(a < b, dy)),
     "Minimum": lambda a, b, y, dy: (_only(a <= b, dy), _only(a > b, dy)),
     "SquaredDifference": lambda a, b, y, dy: (2 * dy * (a - b), -2 * dy * (a - b)),
@@ -205,6 +213,26 @@ def _convolution(name: str) -> Callable[..., Any]:
     return rule
 
 
+def _transposed_convolution(op: Op, dy: Any) -> list[Any]:
+    (_, filters, x), attrs = op.inputs, op.kept("strides padding explicit_paddings data_format dilations")
+    return [
+        None,
+        raw("Conv2DBackpropFilter", dy, array.shape(filters), x, **attrs),
+        raw("Conv2D", dy, filters, **attrs),
+    ]
+
+
+def _segment_sum(op: Op, dy: Any) -> list[Any]:
+    """A negative id drops its row."""
+    ids, padded = op.inputs[1], array.concat([array.zeros_like(dy[:1]), dy], 0)
+    return [array.gather(padded, math.maximum(ids, -1) + 1)]
+
+
+def _top_k(op: Op, dy: Any, _: Any) -> list[Any]:
+    chosen = array.one_hot(op.outputs[1], array.shape(op.inputs[0])[-1], dtype=dy.dtype)
+    return [math.reduce_sum(chosen * dy[..., None], -2)]
+
+
 def _set_item(op: Op, dy: Any) -> list[Any]:
     index = array.reshape(op.inputs[1], [1, 1])
     row = array.gather(dy, op.inputs[1])
@@ -254,6 +282,20 @@ GRADIENTS.update(
     GatherNd=lambda op, dy: [
         raw("ScatterNd", op.inputs[1], dy, array.shape(op.inputs[0], op.inputs[1].dtype))
     ],
+    ScatterNd=lambda op, dy: [None, array.gather_nd(dy, op.inputs[0])],
+    TensorScatterAdd=lambda op, dy: [dy, None, array.gather_nd(dy, op.inputs[1])],
+    TensorScatterUpdate=lambda op, dy: [
+        array.tensor_scatter_nd_update(dy, op.inputs[1], array.zeros_like(op.inputs[2])),
+        None,
+        array.gather_nd(dy, op.inputs[1]),
+    ],
+    UnsortedSegmentSum=_segment_sum,
+    SegmentSum=_segment_sum,
+    TopKV2=_top_k,
+    Roll=lambda op, dy: [array.roll(dy, -op.inputs[1], op.inputs[2])],
+    ReverseSequence=lambda op, dy: [raw("ReverseSequence", dy, op.inputs[1], **op.kept("seq_dim batch_dim"))],
+    MatrixBandPart=lambda op, dy: [raw("MatrixBandPart", dy, *op.inputs[1:])],
+    Conv2DBackpropInput=_transposed_convolution,
     SelectV2=_select,
     Conv2D=_convolution("Conv2D"),
     DepthwiseConv2dNative=_convolution("DepthwiseConv2dNative"),

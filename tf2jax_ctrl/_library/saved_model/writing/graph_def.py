@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._graph.graph import Graph
 from tf2jax_ctrl._graph.node import Subgraph
+from tf2jax_ctrl._library.io.lookup.tables import MutableHashTable
 from tf2jax_ctrl._library.saved_model.messages import MESSAGES
 from tf2jax_ctrl._library.saved_model.writing import resources
 from tf2jax_ctrl._library.saved_model.writing.rules import inline
@@ -17,7 +19,11 @@ VERSIONS = {"producer": 1645, "min_consumer": 12}
 def _handle(scope: TopScope, owner: Any) -> Wire:
     if isinstance(owner, Variable):
         return resources.variable_handle(scope, owner, f"{owner._shared_name}_{len(scope.captures)}")
-    return resources.table_handle(scope, owner, resources.table_name())
+    if isinstance(owner, MutableHashTable):  # as in TensorFlow, the graph does not have its entries
+        return scope.one("Placeholder", name="table", dtype=dtypes.resource, shape=[])
+    handle = resources.table_handle(scope, owner, resources.table_name())
+    resources.import_entries(scope, owner, handle)
+    return handle
 
 
 def graph_def_of(graph: Graph, add_shapes: bool) -> Any:

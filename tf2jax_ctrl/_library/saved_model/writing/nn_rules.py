@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.convert import convert_alike, convert_to_tensor
 from tf2jax_ctrl._core.registry import OpDef
 from tf2jax_ctrl._library.raw_ops.nn_rules import RESIZES
 from tf2jax_ctrl._library.raw_ops.random_rules import FAMILIES, key_and_counter, keyed_draw, seeded_draw
-from tf2jax_ctrl._library.saved_model.writing.array_rules import vector
+from tf2jax_ctrl._library.saved_model.writing.array_rules import axis_of, vector
 from tf2jax_ctrl._library.saved_model.writing.lowering import raw, writers, writes
 from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.math import special
@@ -172,8 +172,17 @@ def _bias_add(value: Any, bias: Any, data_format: Any) -> Any:
 @writes("nn.gelu")
 def _gelu(features: Any, approximate: bool) -> Any:
     if approximate:
-        return 0.5 * features * (1 + math.tanh(0.7978845608028654 * (features + 0.044715 * features**3)))
-    return 0.5 * features * special.erfc(-features * 0.7071067811865476)
+        return (
+            0.5
+            * features
+            * (
+                1
+                + math.tanh(
+                    0.7978845608028654 * (features + math.cast(0.044715, features.dtype) * features**3)
+                )
+            )
+        )
+    return 0.5 * features * special.erfc(-features * math.cast(0.7071067811865476, features.dtype))
 
 
 @writes("nn.sigmoid_cross_entropy_with_logits")
@@ -184,7 +193,18 @@ def _sigmoid_entropy(labels: Any, logits: Any) -> Any:
 @writes("nn.softmax_cross_entropy_with_logits")
 def _softmax_entropy(labels: Any, logits: Any, axis: int) -> Any:
     logits = convert_to_tensor(logits)
-    return -math.reduce_sum(math.cast(labels, logits.dtype) * math.log_softmax(logits, axis), axis)
+    labels = array.broadcast_to(math.cast(labels, logits.dtype), array.shape(logits))
+    if axis != -1:
+        along = axis_of("softmax_cross_entropy_with_logits", axis, sizes.rank_of("The loss", logits))
+        order = [*(k for k in range(logits.ndim) if k != along), along]
+        labels, logits = array.transpose(labels, order), array.transpose(logits, order)
+    rows = [array.reshape(x, [-1, array.shape(logits)[-1]]) for x in (logits, labels)]
+    return array.reshape(raw("SoftmaxCrossEntropyWithLogits", *rows)[0], array.shape(logits)[:-1])
+
+
+@writes("nn.weighted_cross_entropy_with_logits")
+def _weighted_entropy(labels: Any, logits: Any, pos_weight: Any) -> Any:
+    return (1 - labels) * logits + (1 + (pos_weight - 1) * labels) * math.softplus(-logits)
 
 
 @writes("nn.sparse_softmax_cross_entropy_with_logits")
@@ -229,6 +249,36 @@ def _transform(images: Any, transforms: Any, size: Any, fill: Any, options: dict
 
 
 writes("image.grayscale_to_rgb")(lambda images: array.concat([images] * 3, -1))
+
+
+@writes("image.non_max_suppression_with_scores")
+def _suppress(
+    boxes: Any,
+    scores: Any,
+    max_output_size: Any,
+    iou_threshold: Any,
+    score_threshold: Any,
+    soft_nms_sigma: Any,
+) -> Any:
+    return raw(
+        "NonMaxSuppressionV5", boxes, scores, max_output_size, iou_threshold, score_threshold, soft_nms_sigma
+    )[:2]
+
+
+@writes("nn.beam_search")
+def _beam_search(
+    inputs: Any, sequence_length: Any, beam_width: int, top_paths: int, merge_repeated: bool
+) -> Any:
+    attrs = {"beam_width": beam_width, "top_paths": top_paths, "merge_repeated": merge_repeated}
+    *parts, scores = raw("CTCBeamSearchDecoder", inputs, sequence_length, **attrs)
+    return [parts[k::top_paths] for k in range(top_paths)], scores
+
+
+@writes("nn.ctc_greedy_decoder")
+def _greedy_search(inputs: Any, sequence_length: Any, merge_repeated: bool, blank_index: Any) -> Any:
+    return raw(
+        "CTCGreedyDecoder", inputs, sequence_length, merge_repeated=merge_repeated, blank_index=blank_index
+    )
 
 
 # Random numbers

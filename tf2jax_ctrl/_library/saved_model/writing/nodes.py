@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -47,8 +48,8 @@ class Walk:
 
 # For the nodes that are no single op, by the op's name: from the walk, the node and its arguments, to wires.
 HANDLERS: dict[str, Callable[..., Sequence[Wire]]] = {}
-# Likewise for host nodes, by the class of their function, to a rule.
-HOST_RULES: dict[type, Callable[..., Any]] = {}
+# For host nodes, by their function or its class, a rule that takes the function and the inputs.
+HOST_RULES: dict[Any, Callable[..., Any]] = {}
 
 
 def handles(*names: str) -> Callable[[Any], Any]:
@@ -153,9 +154,10 @@ def _write_by_rule(walk: Walk, node: Node) -> list[Wire]:
     def rule(*values: Any) -> Any:
         arguments = {key: replaced(x, functools.partial(value_of, values)) for key, x in node.attrs.items()}
         if node.op.name == "Host":
-            if type(arguments["fn"]) not in HOST_RULES:
+            fn = arguments["fn"]
+            if (host_rule := HOST_RULES.get(fn if inspect.isfunction(fn) else type(fn))) is None:
                 raise NotImplementedError("it runs in Python")
-            return HOST_RULES[type(arguments["fn"])](arguments["fn"], *arguments["inputs"])
+            return host_rule(fn, *arguments["inputs"])
         result = node.outputs[0].dtype if node.outputs else None
         return lowered(node.op, arguments, result, all(map(is_static, values)))
 

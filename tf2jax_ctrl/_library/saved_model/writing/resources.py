@@ -37,12 +37,16 @@ def file_of(table: Any) -> TextFileInitializer | None:
     return source if isinstance(source, TextFileInitializer) else None
 
 
+def import_entries(scope: Scope, table: Any, handle: Wire) -> None:
+    scope.add("LookupTableImportV2", handle, *map(scope.constant, table._arrays((), ())))
+
+
 def fill_table(scope: Scope, table: Any, asset: Any = None) -> bool:
     """Says whether there is anything to do. A table that changes is filled from the checkpoint instead."""
     if isinstance(table, tables.MutableHashTable):
         return False
     if asset is None or (source := file_of(table)) is None:
-        scope.add("LookupTableImportV2", scope.handle(table), *map(scope.constant, table._arrays((), ())))
+        import_entries(scope, table, scope.handle(table))
         return True
     attrs = dict(zip(("key_index", "value_index"), source._indices), offset=source._offset)
     attrs |= {"delimiter": source._delimiter, "vocab_size": source._vocab_size or -1}  # type: ignore[dict-item]

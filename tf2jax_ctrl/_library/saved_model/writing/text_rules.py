@@ -14,6 +14,7 @@ from tf2jax_ctrl._library.saved_model.writing.lowering import raw, writers, writ
 from tf2jax_ctrl._library.saved_model.writing.nodes import HOST_RULES
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.math import segments
+from tf2jax_ctrl._ops.ragged import creation, partition
 
 writers(
     "strings.",
@@ -148,3 +149,23 @@ def _padded(values: Any, nested_splits: Any, default: Any, sizes: Any) -> Any:
     shape = array.concat([math.cast(sizes, dtypes.int64), array.shape(values, dtypes.int64)[1:]], 0)
     kinds = ["ROW_SPLITS"] * len(nested_splits)
     return raw("RaggedTensorToTensor", shape, values, default, list(nested_splits), row_partition_types=kinds)
+
+
+@writes("sparse.order")
+def _order(indices: Any) -> Any:
+    shape = math.maximum(math.reduce_max(indices, 0), 0) + 1
+    return raw("SparseReorder", indices, array.range(array.shape(indices, dtypes.int64)[0]), shape)[1]
+
+
+@writes("sparse.product")
+def _product(rows: Any, inner: Any, values: Any, dense: Any, nrows: Any) -> Any:
+    return segments.unsorted_segment_sum(values[:, None] * array.gather(dense, inner), rows, nrows)
+
+
+def _spans(fn: Any, starts: Any, lengths: Any) -> Any:
+    starts, lengths = (math.cast(x, dtypes.int64) for x in (starts, lengths))
+    return raw("RaggedRange", starts, starts + lengths, 1)[1]
+
+
+HOST_RULES[partition._spanned] = _spans
+HOST_RULES[creation._ranges] = lambda fn, *bounds: raw("RaggedRange", *bounds)[::-1]

@@ -301,6 +301,7 @@ from tf2jax_ctrl.tf.compat.v1 import (  # noqa: E402
     nn,
     python_io,
     random,
+    saved_model,
     sparse,
     strings,
 )
