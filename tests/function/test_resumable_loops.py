@@ -95,3 +95,18 @@ def test_a_full_array_gets_more_capacity_and_no_write_is_lost_or_repeated(tf, st
     assert squares(tf.constant(100)).numpy().tolist() == [k * k for k in range(100 * rows_at_a_time)]
     assert count.numpy() == 101 and all(compiled for _, compiled in stretches)
     assert rows_at_a_time > 1 or stretches == [(64, True), (36, True)]
+
+
+def test_the_gradient_reaches_an_element_that_was_written_before_a_break(tf):
+    @tf.function
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            rows = tf.TensorArray(tf.float32, 3).write(0, tf.reduce_sum(x[x > 0]))
+            rows = tf.while_loop(lambda i, _: i < 3, lambda i, rows: (i + 1, rows.write(i, x[0])), (1, rows))[
+                1
+            ]
+            total = tf.reduce_sum(rows.stack())
+        return tape.gradient(total, x)
+
+    assert slope(tf.constant([1.0, -1.0, 1.0])).numpy().tolist() == [3, 0, 1]

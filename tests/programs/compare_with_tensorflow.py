@@ -91,7 +91,7 @@ def recorded(file):
             yield pickle.load(answers)
 
 
-def check(file):
+def check(file, only=None):
     import jax
 
     from tests.programs.plain_data import read_back
@@ -101,6 +101,8 @@ def check(file):
     warnings.simplefilter("error", UserWarning)
     tally = collections.Counter()
     for number, (text, how, wanted) in enumerate(recorded(file)):
+        if only is not None and number not in only:
+            continue
         program = runner.load(text)
         wrap, both_graphs = runner.function(tf, program), how == "as it is"
         once = list(dict.fromkeys(wanted["traced"][0]))
@@ -135,9 +137,10 @@ if __name__ == "__main__":
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--depth", type=int, default=2)
+    parser.add_argument("--only", type=int, nargs=2, metavar=("FIRST", "END"), help="which programs to check")
     options = parser.parse_args()
     sys.exit(
-        check(options.file)
+        check(options.file, options.only and range(*options.only))
         if options.step == "check"
         else record(options.file, options.count, options.seed, options.depth)
     )

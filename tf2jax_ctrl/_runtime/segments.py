@@ -141,22 +141,20 @@ class Segment:
 
     def call(self, entry: Entry, slots: Slots) -> None:
         """Runs the compiled code, after compiling it if need be."""
-        forms, tensors = self._packed(slots)
+        log, later = None, self._logged_for_later
+        if later:
+            log = Log(x for each in later for i in each.wrt if (x := slots[each.inputs[i]]) is not None)
+        # Packing a TensorArray stacks its elements, which a derivative must see too.
+        forms, tensors = self._packed(slots) if log is None else log.around(self._packed, slots)
         if entry.compiled is None or not entry.compiled.is_reusable():
             self._compile(entry, forms, tensors, slots)
         compiled, cells = entry.compiled, [slots[k] for k in self._cells]
         assert compiled is not None
         instead = {} if cells == entry.cells else dict(zip(entry.cells, cells))
         try:
-            if self._logged_for_later:
-                log = Log(
-                    x
-                    for each in self._logged_for_later
-                    for i in each.wrt
-                    if (x := slots[each.inputs[i]]) is not None
-                )
+            if log is not None:
                 outputs = log.around(lambda given: compiled(given, instead), tensors)
-                for instruction in self._logged_for_later:
+                for instruction in later:
                     slots[instruction.log] = log.applications
             else:
                 outputs = compiled(tensors, instead)

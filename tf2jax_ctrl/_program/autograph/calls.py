@@ -17,7 +17,6 @@ from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.structure.packing import ABSENT, Undefined
 from tf2jax_ctrl._program.autograph import expressions, statements
 from tf2jax_ctrl._program.autograph.transpile import transpile
-from tf2jax_ctrl._program.function.directives import Feature
 
 # These do not branch on tensors, or do so on purpose.
 _LIBRARIES = frozenset(
@@ -126,7 +125,7 @@ def _transpile_or_warn(fn: types.FunctionType) -> types.CodeType | None:
 
 def _callee(fn: Any) -> Any:
     """What converted code calls in place of `fn`."""
-    if fn is builtins.print and not {Feature.BUILTIN_FUNCTIONS, Feature.ALL}.isdisjoint(context.features):
+    if fn is builtins.print and any(x.name in ("BUILTIN_FUNCTIONS", "ALL") for x in context.features):
         return expressions.print_when_run
     if isinstance(fn, type | types.BuiltinFunctionType):
         return expressions.BUILTINS.get(fn, fn)
