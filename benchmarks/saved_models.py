@@ -71,9 +71,9 @@ MODELS = {"LSTM": (lstm, numbers(5, STEPS, BATCH, UNITS)), "Decoder": (decoder, 
 IMAGE = np.ones((1, 224, 224, 3), np.float32)
 
 
-def seconds(fn):
+def seconds(fn, *args):
     start = time.perf_counter()
-    result = fn()
+    result = fn(*args)
     return time.perf_counter() - start, result
 
 
@@ -108,9 +108,8 @@ def measure(tf, side, folder, repeats):
     for name, (make, x) in MODELS.items():
         rows[name] = row = {}
         try:
-            row["load"], model = seconds(
-                lambda: make(tf) if side == "direct" else tf.saved_model.load(f"{folder}/{name}")
-            )
+            start = (make, tf) if side == "direct" else (tf.saved_model.load, f"{folder}/{name}")
+            row["load"], model = seconds(*start)
             forward, backward = calls(tf, side, model, x)
             row["first"], answer = seconds(forward)
             row["answer"], row["forward"] = float(np.abs(answer).sum()), warm(forward, repeats)
