@@ -125,6 +125,7 @@ def joins(monkeypatch):
     calls = []
     monkeypatch.setattr(jax.distributed, "initialize", lambda *args, **kwargs: calls.append((args, kwargs)))
     monkeypatch.setattr(devices, "require_unstarted", lambda *args: None)
+    monkeypatch.setattr("tf2jax_ctrl._library.distribute.workers._leave", lambda: None)
     return calls
 
 

@@ -69,7 +69,8 @@ def test_workers_share_files_out_before_any_shuffle(tf, tmp_path):
         own = sharding.share_of(dataset._handle.target, policy, workers, worker)
         return own and sorted(int(line.item()) for [line] in Cursor(own))
 
-    for lines in (tf.data.TextLineDataset(names).cache(), names.interleave(tf.data.TextLineDataset)):
+    counted = tf.data.TextLineDataset(names).apply(tf.data.experimental.assert_cardinality(5))
+    for lines in (counted.cache(), names.interleave(tf.data.TextLineDataset)):
         assert (share(lines, 0), share(lines, 1), len(list(lines))) == ([0, 2, 4], [1, 3], 5)
     assert share(names, 0) is None
     with pytest.raises(tf.errors.InvalidArgumentError, match="5 files for 6 workers"):

@@ -118,6 +118,21 @@ class setting:
         vars(context).update(self._previous)
 
 
+class Reusable:
+    """A block that can be entered again, as TensorFlow's can. `make` gives one that cannot."""
+
+    def __init__(self, make: Callable[[], contextlib.AbstractContextManager[Any]]) -> None:
+        self._make, self._open = make, list[contextlib.AbstractContextManager[Any]]()
+
+    def __enter__(self) -> Any:
+        value = (block := self._make()).__enter__()
+        self._open.append(block)
+        return value
+
+    def __exit__(self, *exception: Any) -> None:
+        self._open.pop().__exit__(None, None, None)
+
+
 class Runtime(Protocol):
     """What `jax_runtime` offers, for code that must not import JAX before it is needed."""
 

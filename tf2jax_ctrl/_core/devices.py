@@ -15,7 +15,7 @@ import numpy as np
 
 from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._core import tier
-from tf2jax_ctrl._core.context import context, runtime, setting
+from tf2jax_ctrl._core.context import Reusable, context, runtime, setting
 from tf2jax_ctrl._core.device_spec import DeviceSpec
 
 HOST = "/job:localhost/replica:0/task:0"
@@ -133,13 +133,18 @@ def placing(device: Any) -> contextlib.AbstractContextManager[None]:
     if not soft_placement and name not in logical(spec.device_type):
         raise RuntimeError(f"There is no device {name}. See tf.config.list_logical_devices().")
     found = find(name) if _config.on_jax() else None
-    return contextlib.nullcontext() if found is None else _placed_on(found, name == CPU)
+    if found is None or (name == CPU and _is_on_the_cpu()):
+        return contextlib.nullcontext()
+    return Reusable(functools.partial(_placed_on, found, name == CPU))
+
+
+def _is_on_the_cpu() -> bool:
+    return runtime().on_cpu() and not context.leaves_host
 
 
 def on_the_cpu() -> contextlib.AbstractContextManager[None]:
     """A block for work on input, which would otherwise wait for an accelerator's training step."""
-    is_there = runtime().on_cpu() and not context.leaves_host
-    return contextlib.nullcontext() if is_there else _placed_on(_on_jax("CPU")[0], True)
+    return contextlib.nullcontext() if _is_on_the_cpu() else _placed_on(_on_jax("CPU")[0], True)
 
 
 @contextlib.contextmanager

@@ -47,6 +47,8 @@ def share_of(pipeline: Pipeline, policy: AutoShardPolicy, workers: int, worker: 
 
 def _reading(stage: Pipeline, sources: list[Pipeline]) -> Pipeline:
     """The stage, with other sources."""
+    if stage.name == "assert_cardinality":  # it is true only of the whole
+        return sources[0]
     if stage.name == "cache":
         return in_memory(sources[0])
     return dataclasses.replace(stage, sources=sources, size=INFINITE if stage.size == INFINITE else UNKNOWN)

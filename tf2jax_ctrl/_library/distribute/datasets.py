@@ -162,7 +162,7 @@ def _any_batch(layout: ElementLayout) -> ElementLayout:
     """The layout with first axes of any size."""
 
     def relaxed(leaf: Any) -> Any:
-        is_batch = hasattr(leaf, "_unbatch") and getattr(getattr(leaf, "shape", None), "rank", 0)
+        is_batch = hasattr(leaf, "_unbatch") and hasattr(leaf, "shape") and leaf.shape.rank
         return leaf._unbatch()._batch(None) if is_batch else leaf
 
     return layout.with_leaves(list(map(relaxed, layout.leaves)))

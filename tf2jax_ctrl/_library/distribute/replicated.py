@@ -12,6 +12,7 @@ from tf2jax_ctrl._core.context import context, converted, setting, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.replicas import Role, Scope
 from tf2jax_ctrl._core.structure import nest
+from tf2jax_ctrl._core.structure.specs import DenseSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._graph.builder import recording
@@ -63,7 +64,12 @@ class ReplicatedExtended(StrategyExtended):
     # Variables
 
     def _create(self, next_creator: Function, **kwargs: Any) -> Variable:
-        return DistributedVariable(self._strategy, self._group, **kwargs)
+        plain = next_creator(**kwargs)
+        return (
+            DistributedVariable.like(plain, self._strategy, self._group)
+            if isinstance(plain, Variable)
+            else plain
+        )
 
     def _making_variables(self) -> contextlib.AbstractContextManager[Any]:
         creators = context.creators
@@ -79,7 +85,7 @@ class ReplicatedExtended(StrategyExtended):
         if role is Role.REPLICA:
             return self._merge_call(lambda _, x, y: self.update(var, fn, x, y, group), (args, kwargs), {})
         each = functools.partial(converted(fn), var)
-        # Libraries pass their own wrappers of a Variable, which give its value.
+        # An ordinary Variable has one copy. A library's wrapper may stand for a distributed one.
         if role is Role.UPDATE or (isinstance(var, Variable) and not isinstance(var, DistributedVariable)):
             result = each(*args, **kwargs)
         elif recording() is not None:
@@ -222,13 +228,13 @@ class ReplicatedExtended(StrategyExtended):
         spec = _value_spec(value)
         if spec.value_type is IndexedSlices and isinstance(value, PerReplica):
             return PerReplica(self._group, list(map(convert_to_tensor, value.values)))
-        if not issubclass(spec.value_type, Tensor | IndexedSlices) and len(values.components(value)) > 2:
+        if not (isinstance(spec, DenseSpec) or spec.value_type is IndexedSlices):
             raise NotImplementedError(
                 f"{what} takes dense tensors, not {spec}. Use experimental_local_results."
             )
         return value
 
-    def _rows_of_all(self, value: PerReplica, is_mean: bool) -> IndexedSlices:
+    def _rows_of_all(self, value: PerReplica | Own, is_mean: bool) -> IndexedSlices:
         own = value.values
         rows, indices = (
             self._joined("strategy.reduce", PerReplica(self._group, parts), 0)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tf2jax_ctrl._core import devices
-from tf2jax_ctrl._core.context import context, converted, setting
+from tf2jax_ctrl._core.context import Reusable, context, converted, setting
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.replicas import Role, Scope
 from tf2jax_ctrl._core.structure import nest
@@ -192,7 +192,7 @@ class Strategy:
 
     def scope(self) -> contextlib.AbstractContextManager["Strategy"]:
         """A block in which new Variables have a copy for each replica."""
-        return _Entrance(self)
+        return Reusable(self._scope)
 
     @contextlib.contextmanager
     def _scope(self) -> Iterator["Strategy"]:
@@ -245,22 +245,6 @@ class Strategy:
         return self
 
 
-class _Entrance:
-    """What `scope()` gives. It can be entered more than once."""
-
-    def __init__(self, strategy: Strategy) -> None:
-        self._strategy, self._open = strategy, list[Any]()
-
-    def __enter__(self) -> Strategy:
-        block = self._strategy._scope()
-        block.__enter__()
-        self._open.append(block)
-        return self._strategy
-
-    def __exit__(self, *exception: Any) -> None:
-        self._open.pop().__exit__(None, None, None)
-
-
 class OneDeviceStrategy(Strategy):
     """One replica, which runs under `tf.device(device)`."""
 
@@ -292,13 +276,13 @@ def get_replica_context() -> ReplicaContext | None:
 
 def experimental_set_strategy(strategy: Strategy | None) -> None:
     """Enters the scope of `strategy` for good, or with None leaves the one that this has entered."""
-    if get_strategy() is not (_lasting[0]._strategy if _lasting else _DEFAULT):
+    if get_strategy() is not next(iter(_lasting), _DEFAULT):
         raise RuntimeError("experimental_set_strategy cannot be called inside a strategy's scope.")
     if _lasting:
-        _lasting.pop().__exit__()
+        _lasting.popitem()[1].close()
     if strategy is not None:
-        _lasting.append(_Entrance(strategy))
-        _lasting[0].__enter__()
+        _lasting[strategy] = contextlib.ExitStack()
+        _lasting[strategy].enter_context(strategy.scope())
 
 
-_lasting: list[_Entrance] = []
+_lasting: dict[Strategy, contextlib.ExitStack] = {}

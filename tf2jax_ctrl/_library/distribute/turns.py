@@ -121,7 +121,8 @@ def _round(turns: list[Turn]) -> str | None:
         turn.journal.clear()
     for cell, states in ends.items():
         assert cell.merge
-        cell.value = cell.merge(np, np.stack([states.get(k, cell.value) for k in range(len(turns))]))
+        last: list[Any] = [states.get(k, cell.value) for k in range(len(turns))]
+        cell.value = cell.merge(np, np.stack(last))
     for turn in turns:
         if turn.error is not None:
             raise turn.error

@@ -22,6 +22,7 @@ from tf2jax_ctrl._core.structure import composites
 from tf2jax_ctrl._core.structure.composites import CompositeTensor
 from tf2jax_ctrl._core.structure.specs import DenseSpec, TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
+from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._core.xp import Array, Namespace
 from tf2jax_ctrl._graph.builder import recording
 from tf2jax_ctrl._graph.tensors import frameless
@@ -56,7 +57,7 @@ class PerReplica(DistributedValues, CompositeTensor):
         columns = [rows_of(*pair) for pair in pairs(self._parts)]
         return tuple(rebuilt(self._like, row) for row in zip(*columns))
 
-    @functools.cached_property
+    @property
     def _tensors(self) -> list[Any]:
         return [x if composites.is_composite(x) else convert_to_tensor(x) for x in self._values]
 
@@ -65,7 +66,7 @@ class PerReplica(DistributedValues, CompositeTensor):
         if self._given_parts:
             return self._given_parts
         parts = [x for column in zip(*map(components, self._tensors)) for x in stack_of(self._group, column)]
-        if context.trace is None:
+        if context.trace is None and not any(isinstance(x, Variable) for x in self._values):
             self._given_parts = parts
         return parts
 
@@ -167,7 +168,7 @@ def packed(group: Group, rows: Sequence[np.ndarray]) -> list[Array]:
     dtype = rows[0].dtype
     stack = np.full((len(rows), *map(max, zip(*shapes))), b"" if dtype.hasobject else 0, dtype)
     for k, row in enumerate(rows):
-        stack[(k, *map(slice, row.shape))] = row
+        stack[k][tuple(map(slice, row.shape))] = row
     return [stack, np.array(shapes, np.int32).ravel()]
 
 

@@ -58,19 +58,25 @@ class DistributedVariable(values.DistributedValues, Variable):
     """In a replica, a mirrored one aggregates what it is assigned, and a sync-on-read one changes alone."""
 
     _cell: OwnCopy
+    _strategy: Any
+    _group: Group
+    _is_on_read: bool
 
-    def __init__(self, strategy: Any, group: Group, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        if self._synchronization is VariableSynchronization.NONE:
+    @classmethod
+    def like(cls, plain: Variable, strategy: Any, group: Group) -> "DistributedVariable":
+        """One that takes the place of a Variable which has just been made."""
+        if plain._synchronization is VariableSynchronization.NONE:
+            raise ValueError("A distributed Variable needs the synchronization ON_WRITE or ON_READ.")
+        if plain._aggregation is _MEAN and not plain.dtype.is_floating:
             raise ValueError(
-                "A distributed Variable needs the synchronization ON_WRITE or ON_READ, not NONE."
+                f"A distributed Variable of {plain.dtype.name} cannot have the aggregation MEAN."
             )
-        if self._aggregation is _MEAN and not self.dtype.is_floating:
-            raise ValueError(f"A distributed Variable of {self.dtype.name} cannot have the aggregation MEAN.")
-        self._strategy, self._group, self._cell = strategy, group, OwnCopy(group, self._cell)
-        self._is_on_read = self._synchronization is VariableSynchronization.ON_READ
-        if not self._is_on_read:
-            self._synchronization = VariableSynchronization.ON_WRITE
+        made = object.__new__(cls)
+        vars(made).update(vars(plain), _strategy=strategy, _group=group, _cell=OwnCopy(group, plain._cell))
+        made._cell.owner, made._is_on_read = made, plain._synchronization is VariableSynchronization.ON_READ
+        if not made._is_on_read:
+            made._synchronization = VariableSynchronization.ON_WRITE
+        return made
 
     @property
     def distribute_strategy(self) -> Any:
@@ -79,6 +85,15 @@ class DistributedVariable(values.DistributedValues, Variable):
     @property
     def _distribute_strategy(self) -> Any:
         return self._strategy
+
+    @property
+    def _devices(self) -> tuple[str, ...]:
+        return self._strategy.extended.worker_devices  # type: ignore[no-any-return]
+
+    @property
+    def device(self) -> str:
+        """That of the first copy."""
+        return self._devices[0] if self._group.has_mesh else super().device
 
     def _role(self) -> Role:
         scope = context.distribution
@@ -140,8 +155,7 @@ class DistributedVariable(values.DistributedValues, Variable):
             return collectives.all_reduce(group, [value], self._aggregation is _MEAN)[0]
         if isinstance(value, IndexedSlices):
             return IndexedSlices(self._aggregated(value.values), self._aggregated(value.indices))
-        is_constant = context.graph is not None and value._known and group.workers == 1
-        return value if is_constant else collectives.value_of(group, value, 0, False)
+        return collectives.value_of(group, value, 0, False)
 
     def _agreed(self, value: Any) -> Any:
         """What this copy changes by, when the running code asks for `value`."""
@@ -209,7 +223,8 @@ class DistributedVariable(values.DistributedValues, Variable):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "DistributedVariable":
         rows = self._cell.copies.rows()
-        twin = DistributedVariable(self._strategy, self._group, initial_value=rows[0], **self._options())
+        with setting(creators=()):
+            twin = self.like(Variable(rows[0], **self._options()), self._strategy, self._group)
         twin._cell.copies.set_rows(rows)
         return twin
 

@@ -198,7 +198,9 @@ def rmtree(url: str) -> None:
     for name in listdir(url):
         rmtree(posixpath.join(url, name))
     system, path = _located(url)
-    return system.rmdir(path) if system.exists(path) else None
+    if system.exists(path):
+        system.rmdir(path)
+    return None
 
 
 def copy(source: str, target: str) -> bool:
