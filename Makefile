@@ -29,4 +29,5 @@ $(VENV)/.installed: setup.py
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install -q -e ".[dev]"
 	$(VENV)/bin/pip install -q --no-deps tensorflow-probability==0.25.0
+	$(VENV)/bin/pip install -q --no-deps --upgrade --target $(VENV)/keras2 tf-keras==2.22.0
 	touch $@

@@ -74,10 +74,10 @@ def test_every_export_is_pickled_by_a_public_name():
 def test_the_shortest_current_name_is_the_one_taken(tf):
     importlib.import_module("tf2jax_ctrl.tf.compat.v1")
 
-    assert [(fn.__module__, fn.__qualname__) for fn in (tf.tanh, tf.linalg.inv, tf.Variable)] == [
+    assert [(fn.__module__, fn.__qualname__) for fn in (tf.tanh, tf.linalg.inv, tf.Module)] == [
         ("tf2jax_ctrl.tf", "tanh"),
         ("tf2jax_ctrl.tf.linalg", "inv"),
-        ("tf2jax_ctrl.tf", "Variable"),
+        ("tf2jax_ctrl.tf", "Module"),
     ]
 
 

@@ -202,7 +202,12 @@ def test_hidden_folders_and_environments_are_left_out(check):
     [
         ("import keras\nkeras.layers.CuDNNLSTM(3)", "Keras 3 has no keras.layers.CuDNNLSTM"),
         ("from tensorflow.keras.layers import experimental", "Keras 3 has no tf.keras.layers.experimental"),
-        ("import tf_keras\ntf_keras.layers.Dense(3)", "Keras 2 (tf_keras) is out of scope"),
+        ("import tf_keras\ntf_keras.layers.Dense(3)", "pip install ./stand_in tf-keras"),
+        (
+            "import os, tensorflow as tf\nos.environ['TF_USE_LEGACY_KERAS'] = '1'\ntf.keras.Model",
+            "needs Keras 2",
+        ),
+        ("import tensorflow as tf\ntf.distribute.experimental.ParameterServerStrategy", "always raises"),
         ("from tensorflow.python.ops import no_such_ops", "does not provide tf.python.ops.no_such_ops"),
         ("import tensorflow_text", "tensorflow_text needs real TensorFlow"),
         ("import horovod.tensorflow as hvd", "horovod.tensorflow needs real TensorFlow"),
@@ -226,22 +231,29 @@ def test_what_real_tensorflow_has_is_not_said_to_be_missing_there(check):
     assert "0 of 3 uses" in out and "either" not in out
 
 
+@pytest.mark.parametrize("name", ["compiler.mlir", "core.debug", "lite.python", "experimental.dtensor.Mesh"])
+def test_tensorflows_own_folders_are_not_said_to_be_missing_there(check, name):
+    code, out = check({"a.py": f"import tensorflow as tf\ntf.{name}"})
+
+    assert code == 1 and "either" not in out
+
+
 def test_keras_and_private_names_that_work_are_covered(check):
     text = """
-import keras, tf_keras
+import keras
 from keras.src.utils import tracking
 from tensorflow.python.eager import context
-keras.layers.Dense, tracking.Tracker, tf_keras.optimizers.Adam, context.executing_eagerly
+keras.layers.Dense, tracking.Tracker, context.executing_eagerly
 """
-    assert check({"a.py": text}) == (0, "4 of 4 uses covered (100%) in 1 file\n")
+    assert check({"a.py": text}) == (0, "3 of 3 uses covered (100%) in 1 file\n")
 
 
 def test_the_report_ends_with_a_count_for_each_family(check):
     text = """
-import tensorflow as tf, tensorflow_hub as hub
-hub.load, tf.lite.TFLiteConverter
+import tensorflow as tf, tensorflow_text as text
+text.normalize_utf8, tf.lite.TFLiteConverter
 tf.compat.v2.lite.Interpreter, tf.lite.Interpreter, tf.compat.v1.Session, tf.nope
 """
     _, out = check({"a.py": text})
 
-    assert out.splitlines()[-1] == "Missing: tf.lite 3, tensorflow_hub 2, tf.compat.v1 1, tf 1"
+    assert out.splitlines()[-1] == "Missing: tf.lite 3, tensorflow_text 2, tf.compat.v1 1, tf 1"

@@ -124,3 +124,11 @@ def test_an_uncaught_error_shows_only_the_programs_frames(python):
     code, _, err = python(*RUN, "main.py", files={"main.py": program})
 
     assert code == 1 and err.count("File ") == 1 and 'main.py", line 2' in err
+
+
+def test_a_console_script_runs_by_its_name(python):
+    test = "import tensorflow\ndef test_name(): assert tensorflow.__name__ == 'tf2jax_ctrl.tf'"
+
+    code, out, _ = python(*RUN, "pytest", "-q", "test_a.py", files={"test_a.py": test})
+
+    assert code == 0 and "1 passed" in out

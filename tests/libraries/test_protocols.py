@@ -90,6 +90,23 @@ def test_an_eager_graph_numbers_the_names_that_it_gives(tf):
     assert graph.unique_name("slot") != graph.unique_name("slot")
 
 
+def test_there_is_one_global_step_until_the_graph_is_reset(tf):
+    v1 = tf.compat.v1
+
+    v1.train.get_or_create_global_step().assign_add(2)
+
+    assert v1.train.get_or_create_global_step().numpy() == 2
+    v1.reset_default_graph()
+    assert v1.train.get_global_step() is None
+
+
+def test_a_v1_variable_goes_through_the_creators(tf):
+    with tf.variable_creator_scope(lambda make, **options: options):
+        options = tf.compat.v1.Variable(1.0, collections=[], name="v")
+
+    assert options["name"] == "v" and "collections" not in options
+
+
 def test_weighted_losses(tf):
     losses = tf.compat.v1.losses
     labels, predictions, weights = [0.0, 0.0, 0.0], [0.5, 3.0, 9.0], [2.0, 1.0, 0.0]

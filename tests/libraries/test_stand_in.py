@@ -56,7 +56,7 @@ def test_classes_say_tensorflow_and_pickles_do_not(tf):
 
 def test_a_public_class_has_its_source(tf):
     for cls in (tf.Tensor, tf.Variable, tf.TensorArray, tf.data.Dataset, tf.compat.v1.Variable):
-        assert inspect.getsource(cls).lstrip("@").startswith(("class ", "_public"))
+        assert f"class {cls.__name__}(" in inspect.getsource(cls)
         assert "/tf/" not in inspect.getfile(cls)
 
 

@@ -69,6 +69,16 @@ def adopt(value: Any, module: str, name: str) -> None:
         rename(value, module, name)
 
 
+def known_in(private_module: str) -> Callable[[T], T]:
+    """Decorates a class that libraries recognize by a module of `tensorflow.python` in its `__module__`."""
+
+    def mark(cls: T) -> T:
+        rename(cls, f"{_ROOT}.tensorflow.python.{private_module}")
+        return cls
+
+    return mark
+
+
 def pickled(value: T) -> T:
     """Marks what a pickle may name though it is not exported. `tf/__internal__/pickled.py` must list it."""
     rename(value, f"{_ROOT}.tf.__internal__.pickled")

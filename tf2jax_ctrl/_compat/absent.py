@@ -77,6 +77,7 @@ _AREAS = [
         "Use tf.distribute.MirroredStrategy or MultiWorkerMirroredStrategy, or shard arrays with JAX's mesh",
         "experimental.dtensor config.experimental_connect_to_host distribute.coordinator distribute.Server "
         "distribute.experimental.coordinator distribute.experimental.partitioners tpu.experimental.embedding "
+        "tpu.* tpu.experimental.* "
         "tpu.experimental.DeviceAssignment tpu.experimental.Topology tpu.XLAOptions "
         "distribute.cluster_resolver.GCEClusterResolver "
         "distribute.cluster_resolver.KubernetesClusterResolver",

@@ -89,7 +89,8 @@ class _Created(abc.ABCMeta):
         create: Any = super().__call__
         for creator in context.creators:
             create = functools.partial(creator, create)
-        return create(**{name: value for name, value in bound.arguments.items() if name != "self"})
+        # Creators see the parameters of this class. Those that TensorFlow 1 had besides have no effect.
+        return create(**{name: bound.arguments[name] for name in _PARAMETERS})
 
 
 class Variable(Operand, Trackable, metaclass=_Created):
@@ -365,6 +366,9 @@ class Variable(Operand, Trackable, metaclass=_Created):
 def _blank_variable() -> Variable:
     """A pickle names this and not the class, which under `install()` says that it is TensorFlow's."""
     return object.__new__(Variable)
+
+
+_PARAMETERS = list(inspect.signature(Variable).parameters)
 
 
 def no_results(*args: Any, **kwargs: Any) -> None:

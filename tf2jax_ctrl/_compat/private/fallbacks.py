@@ -48,7 +48,7 @@ def _is_symbolic(cls: type) -> bool:
 
 def _any_symbolic(values: Iterable[Any]) -> bool:
     for value in values:
-        cls = type(value)
+        cls: Any = type(value)
         if cls is list or cls is tuple:
             found = _any_symbolic(value)
         else:

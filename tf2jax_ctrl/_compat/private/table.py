@@ -44,7 +44,11 @@ _INTERNAL = {
     "__internal__.autograph": ".graphs: control_status_ctx tf_convert",
     "__internal__.decorator": ".inspection: make_decorator unwrap",
     "__internal__.dispatch": ".fallbacks: GlobalOpDispatcher OpDispatcher add_dispatch_support",
-    "__internal__.distribute": ".inert: variable_sync_on_read_context=block; raises: ShardedVariable",
+    "__internal__.distribute": """
+        .replicas: strategy_supports_no_merge_call;
+        .inert: variable_sync_on_read_context=block;
+        raises: ShardedVariable""",
+    "__internal__.distribute.interim": ".replicas: maybe_merge_call",
     "__internal__.eager_context": "tf: eager_mode=init_scope",
     "__internal__.function": ".graphs: Function",
     "__internal__.mixed_precision": ".inert: register_loss_scale_wrapper=nothing",
@@ -74,7 +78,11 @@ _INTERNAL = {
         .inert: is_mixed_precision_graph_rewrite_enabled=nothing set_using_mixed_precision_policy=nothing""",
     "__internal__.types": "_core.operand: Tensor=AnyTensor",
     "__operators__": ".operators: add eq getitem ne ragged_getitem",
+    "compiler.tf2xla.python.xla": """
+        .flow: variadic_reduce;
+        _library.raw_ops.library_kernels: dynamic_update_slice""",
     "raw_ops": "_compat.updates: *; _library.raw_ops.namespace: *",
+    "saved_model": "tf.saved_model: load_v2=load",  # its name in `tf.compat.v1`
     "tools.docs.doc_controls": """
         .inert: do_not_doc_in_subclasses=itself do_not_doc_inheritable=itself do_not_generate_docs=itself
             doc_in_current_and_subclasses=itself doc_private=itself for_subclass_implementers=itself""",

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from tf2jax_ctrl._compat.v1 import variables
 from tf2jax_ctrl._core import scopes
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
@@ -90,7 +91,8 @@ def variables_initializer(var_list: Any, name: str = "init") -> None:
 
 
 def reset_default_graph() -> None:
-    """Nothing: eager code leaves nothing in a graph."""
+    """Forgets the global step, which is all that eager code leaves in a graph."""
+    variables._global_step.clear()
 
 
 class RegisterGradient:

@@ -3,9 +3,10 @@
 from typing import Any
 
 from tf2jax_ctrl._compat.v1.respelling import Function
-from tf2jax_ctrl._core import variable
+from tf2jax_ctrl._core import scopes, variable
 from tf2jax_ctrl._core.tensor import TensorLike
 from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlices
+from tf2jax_ctrl._program.function.modes import init_scope
 
 
 class Variable(variable.Variable):
@@ -83,3 +84,22 @@ def resource_variables_enabled() -> bool:
 def is_variable_initialized(variable: Any) -> Any:
     """True, as a tensor."""
     return variable.is_initialized()
+
+
+_global_step: list[variable.Variable] = []  # none or one, until `reset_default_graph`
+
+
+def get_global_step(graph: Any = None) -> variable.Variable | None:
+    """The process's counter of training steps, if it has been made."""
+    return _global_step[0] if _global_step else None
+
+
+def get_or_create_global_step(graph: Any = None) -> variable.Variable:
+    """That counter, an int64 that starts at 0."""
+    if not _global_step:
+        with init_scope(), scopes.name_scope(""):
+            first = variable.VariableAggregation.ONLY_FIRST_REPLICA
+            _global_step.append(
+                variable.Variable(0, False, name="global_step", dtype="int64", aggregation=first)
+            )
+    return _global_step[0]

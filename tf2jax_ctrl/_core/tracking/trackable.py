@@ -69,6 +69,10 @@ class Trackable:
         return self._maybe_initialize_trackable().children
 
     @property
+    def _unconditional_checkpoint_dependencies(self) -> list[tuple[str, "Trackable"]]:
+        return list(self._maybe_initialize_trackable().children.items())
+
+    @property
     def _deferred_dependencies(self) -> dict[str, list[Pending]]:
         return self._maybe_initialize_trackable().pending
 

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+from tf2jax_ctrl._base._public import known_in
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.structure.specs import TensorSpec
@@ -37,10 +38,9 @@ def _only_element(source: Pipeline) -> Element:
     return found[0]
 
 
+@known_in("data.ops.dataset_ops")  # Keras knows it by this and its name
 class DatasetV2(DatasetBase):
     """A sequence of elements, each a nest of tensors, that can be gone through many times."""
-
-    __module__ = "tf2jax_ctrl.tensorflow.python.data.ops.dataset_ops"  # Keras knows it by this and its name
 
     from_tensors = staticmethod(sources.from_tensors)
     from_tensor_slices = staticmethod(sources.from_tensor_slices)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax_ctrl._base._public import known_in
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.host import Handle
 from tf2jax_ctrl._library.data import sharding, stacking, threads
@@ -27,10 +28,9 @@ class DistributedIterator(Iterator):
     """One pass over a distributed dataset."""
 
 
+@known_in("distribute.input_lib")  # Keras knows it by this and its name
 class DistributedDataset(DatasetBase):
     """Gives a nest of PerReplica for each step. A replica that has run out of rows gets an empty batch."""
-
-    __module__ = "tf2jax_ctrl.tensorflow.python.distribute.input_lib"  # Keras knows it by this and its name
 
     def __init__(self, dataset: DatasetV2) -> None:
         self._become(dataset)

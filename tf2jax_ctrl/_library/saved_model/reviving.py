@@ -6,10 +6,10 @@ from typing import Any
 from tf2jax_ctrl._core import scopes
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._library.io.lookup.tables import LookupInterface
-from tf2jax_ctrl._library.saved_model.bodies import malformed
+from tf2jax_ctrl._library.saved_model.bodies import Library, malformed
 from tf2jax_ctrl._library.saved_model.evaluation import Model
 from tf2jax_ctrl._library.saved_model.folders import Folder, reporting_damage
-from tf2jax_ctrl._library.saved_model.loading import ObjectReader, _children, reader_for
+from tf2jax_ctrl._library.saved_model.loading import ObjectReader, _children
 from tf2jax_ctrl._program.function.modes import init_scope
 
 Setter = Callable[[Any, str, Any], None]  # gives an object a child
@@ -72,6 +72,6 @@ def load_partial(
     folder = Folder(export_dir)
     meta = folder.meta_graph(tags)
     with init_scope(), scopes.name_scope(""), reporting_damage():
-        reviver = _Reviver(reader_for(folder, meta)._model, meta, filters)
+        reviver = _Reviver(Model(Library(meta.graph_def.library), folder), meta, filters)
         reviver.revive()
         return {path: reviver._object(reviver.number_at(path)) for path in filters}

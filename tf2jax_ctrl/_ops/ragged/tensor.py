@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._base import _errors
+from tf2jax_ctrl._base._public import known_in
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
@@ -26,10 +27,10 @@ Values = Any  # a Tensor or a RaggedTensor
 Name = str | None
 
 
+@known_in("ops.ragged.ragged_tensor")  # Keras knows it by this
 class RaggedTensor(RaggedOperators, CompositeTensor):
     """Make one with `tf.ragged.constant` or a `from_` method."""
 
-    __module__ = "tf2jax_ctrl.tensorflow.python.ops.ragged.ragged_tensor"  # Keras knows it by this
     is_tensor_like = True
     _row_partition: RowPartition
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from tf2jax_ctrl._base._public import known_in
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
@@ -21,10 +22,10 @@ class SparseTensorValue(NamedTuple):
     dense_shape: Any
 
 
+@known_in("framework.sparse_tensor")  # Keras knows it by this
 class SparseTensor(CompositeTensor):
     """The element at `indices[i]` is `values[i]`, and the rest are zero. Most ops want row-major order."""
 
-    __module__ = "tf2jax_ctrl.tensorflow.python.framework.sparse_tensor"  # Keras knows it by this
     is_tensor_like = True
     __array_priority__ = 1000
 

@@ -22,17 +22,11 @@ _NEEDS = {
     "compiled ops": "horovod.keras horovod.tensorflow reverb struct2tensor tensorflow_addons "
     "tensorflow_compression tensorflow_decision_forests tensorflow_io tensorflow_quantum "
     "tensorflow_recommenders_addons tensorflow_text",
-    "its graphs": "tensorflow_estimator tensorflow_federated tensorflow_hub "
+    "its graphs": "tensorflow_estimator tensorflow_federated "
     "tensorflow_model_analysis tensorflow_serving tensorflow_transform tensorflowjs tf2onnx tf_slim tfx",
 }
 _PACKAGES = {package: need for need, packages in _NEEDS.items() for package in packages.split()}
-_ON_KERAS_2 = [
-    *(
-        f"tensorflow_{name}"
-        for name in ("lattice", "model_optimization", "privacy", "ranking", "recommenders")
-    ),
-    "tf_agents",
-]
+_ON_KERAS_2 = ("tensorflow_hub", "tensorflow_recommenders", "tf_agents")
 _KERAS_MODULES = ("keras", "initializers", "losses", "metrics", "optimizers")  # of `tf`
 
 
@@ -115,7 +109,9 @@ def _refusal(found: Any, is_method: bool) -> str | None:
     """Why using `found` is an error, from its docstring. A method that raises is for a subclass to define."""
     if isinstance(found, absent.Placeholder):
         return found._reason
-    function = found.__init__ if inspect.isclass(found) else found
+    function = found
+    if inspect.isclass(found):
+        function = found.__new__ if _only_raises(found.__new__) else found.__init__
     is_declared = getattr(function, "__annotations__", {}).get("return") is NoReturn
     if (is_declared or not is_method) and inspect.isroutine(function) and _only_raises(function):
         summary = (function.__doc__ or inspect.getdoc(found) or "").partition("\n")[0]

@@ -1,1 +1,0 @@
-"""`tensorflow.compiler.tf2xla`."""
