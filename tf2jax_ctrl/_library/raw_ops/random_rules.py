@@ -7,6 +7,7 @@ import numpy as np
 
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.cells import LOCK
+from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.funnel import apply, apply_many
 from tf2jax_ctrl._core.registry import Effects, operation
 from tf2jax_ctrl._core.structure.specs import TensorSpec
@@ -63,7 +64,7 @@ def _moved(xp: Namespace, position: Array, seeds: Array, step: Array) -> tuple[A
 
 def _seeded_stream(kind: Any, seeds: tuple[int, int], size: int) -> Tensor:
     words = np.array([seed % 2**64 for seed in reversed(seeds)], "<u8").view("<u4")
-    with LOCK:
+    with LOCK, setting(streams=None):  # on NumPy too, the position is the node's and not its caller's
         position = state._position((kind, seeds[0]), seeds[1])
         stream, moved = apply_many(_moved, position.read(), Tensor(words), state.step_for(size))
         position.write(moved)

@@ -186,7 +186,7 @@ def _ragged(splits: Sequence[Tensor], values: Tensor) -> Any:
 
 @rule("RaggedGather")
 def _ragged_gather(splits: Sequence[Tensor], values: Tensor, indices: Tensor) -> Any:
-    result = array.gather(_ragged(splits, values), array.reshape(indices, [-1]))
+    result: Any = array.gather(_ragged(splits, values), array.reshape(indices, [-1]))
     counts = [
         math.reduce_prod(array.shape(indices, sizes.INT64)[:k])
         for k in range(1, sizes.rank_of("RaggedGather", indices))

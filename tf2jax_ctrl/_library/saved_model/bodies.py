@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tf2jax_ctrl._base import _errors
+from tf2jax_ctrl._core.op import next_serial
 from tf2jax_ctrl._library.raw_ops.rules import RULES
 from tf2jax_ctrl._library.raw_ops.schemas import has_schema, schema_of
 from tf2jax_ctrl._library.saved_model.messages import attr_from
@@ -133,6 +134,7 @@ class Body:
         self, library: Library, nodes: dict[str, SavedNode], parameters: Collection[str] = ()
     ) -> None:
         self.library, self.nodes, self._parameters = library, nodes, parameters
+        self.serial = next_serial()
         self.args: list[Ref] = []
         self.results: list[Ref] = []
         self.effects: list[Ref] = []
@@ -259,7 +261,7 @@ class Body:
                 if node.op in LOOPS:
                     lacking |= callees[0].lacks([0]) | callees[1].lacks(self.live_state(node, ports))
                 else:
-                    lacking.update(*([callee.lacks(ports) for callee in callees] or [node.lacks()]))
+                    lacking.update(*([callee.lacks(ports) for callee in callees] or [set(node.lacks())]))
             self._lacks[key] = lacking
         return self._lacks[key]
 

@@ -38,11 +38,13 @@ def import_graph_def(
     input_map: Mapping[str, Any] | None = None,
     return_elements: Sequence[str] | None = None,
     name: str | None = None,
+    op_dict: Any = None,
     producer_op_list: Any = None,
 ) -> list[Any] | None:
     """Computes `return_elements` from the tensors in `input_map`. An operation among them gives None.
 
-    Under `wrap_function`, a graph that is given no inputs is kept for `prune`. `producer_op_list` is a hint.
+    Under `wrap_function`, a graph that is given no inputs is kept for `prune`.
+    `op_dict` and `producer_op_list` are hints.
     """
     from tf2jax_ctrl._library.saved_model import graph_defs
 

@@ -210,7 +210,7 @@ class _Evaluation:
         if "grows" in rule.honoured:
             context["grows"] = self._body.grows(Ref(node.name, 0))
         grouped = rule.schema.grouped(rule.schema.inputs, inputs, node.attrs)
-        return rule(grouped, node.attrs, node=f"{id(self._body)} {node.name}", **context)
+        return rule(grouped, node.attrs, node=f"{self._body.serial} {node.name}", **context)
 
     def _resource(self, node: SavedNode, inputs: list[Any]) -> Any:
         key, resources = self._body.resource_key(node), self._model.resources

@@ -141,7 +141,7 @@ class ImportedGraph:
         if operations := [x for x in fed if ":" not in x]:
             raise ValueError(f'Only tensors can be fed, and {operations} are operations. Add ":0".')
         keywords = [x.partition(":")[0] for x in fed]
-        inputs = input_signature or (tuple(map(self.spec_of, fed, keywords)), {})
+        inputs: Any = input_signature or (tuple(map(self.spec_of, fed, keywords)), {})
         outputs = nest.pack_sequence_as(fetches, [self.spec_of(x) if ":" in x else None for x in fetched])
         trace = self.trace(name or "pruned", fed, fetched, inputs, outputs)
         refuse_lacking("This part of the graph", trace.lacks)
@@ -161,7 +161,8 @@ class GraphReader:
 
     def _flat(self, infos: Any, are_fed: bool) -> tuple[list[str], dict[str, Any]]:
         """As in TensorFlow, the graph's shape for an input counts, and not the signature's."""
-        names, specs = [], {}
+        names: list[str] = []
+        specs: dict[str, Any] = {}
         for key, info in sorted(infos.items()):
             shape, dtype, sparse = shape_from(info.tensor_shape), dtype_from(info.dtype), info.coo_sparse
             if info.HasField("coo_sparse"):

@@ -10,6 +10,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
+from typing import Any
 
 from tf2jax_ctrl._library.io import filesystem, paths
 
@@ -21,10 +22,11 @@ _AT_CWD, _EXCHANGE = -100, 2  # of Linux's renameat2; macOS has the same flag
 
 def _exchanged(one: str, other: str) -> bool:
     """Swaps two folders at one stroke, where the system can."""
-    libc, names = ctypes.CDLL(None) if os.name == "posix" else None, (os.fsencode(one), os.fsencode(other))
+    libc: Any = ctypes.CDLL(None) if os.name == "posix" else None
+    names = os.fsencode(one), os.fsencode(other)
     if hasattr(libc, "renameat2"):
-        return not libc.renameat2(_AT_CWD, names[0], _AT_CWD, names[1], _EXCHANGE)  # type: ignore[union-attr]
-    return hasattr(libc, "renamex_np") and not libc.renamex_np(*names, _EXCHANGE)  # type: ignore[union-attr]
+        return not libc.renameat2(_AT_CWD, names[0], _AT_CWD, names[1], _EXCHANGE)
+    return hasattr(libc, "renamex_np") and not libc.renamex_np(*names, _EXCHANGE)
 
 
 def _link_or_copy(source: str, target: str) -> None:

@@ -1,6 +1,7 @@
 """`tf.saved_model.save`: the object graph, its functions, and the top graph that a server runs."""
 
 import collections
+import functools
 import inspect
 import logging
 import os
@@ -58,10 +59,8 @@ def save_objects(obj: Any, export_dir: Any, signatures: Any, options: SaveOption
         os.mkdir(os.path.join(folder, folders.ASSETS))
         for name, source in writer.files.items():
             with filesystem.open_file(source) as file:
-                _write(
-                    os.path.join(folder, folders.ASSETS, name),
-                    iter(lambda file=file: file.read(1 << 20), b""),
-                )  # type: ignore[misc]
+                chunks = iter(functools.partial(file.read, 1 << 20), b"")
+                _write(os.path.join(folder, folders.ASSETS, name), chunks)
         bundle.write(os.path.join(folder, folders.VARIABLES, folders.VARIABLES), writer.values)
         _write(os.path.join(folder, folders.BINARY), [writer.model.SerializeToString(deterministic=True)])
     return writer._objects
@@ -126,7 +125,7 @@ class _Writer:
                 signatures.traces_of(function)
         self._walk(root)
         tensors, stored = object_graph.serialize(root, {})
-        self.values = {**tensors, object_graph.GRAPH_KEY: stored}
+        self.values: dict[str, Any] = {**tensors, object_graph.GRAPH_KEY: stored}
         starts = [
             name
             for table in list(self._objects)
@@ -249,10 +248,14 @@ class _Writer:
             outputs.append({"name": text, "slice_spec": text, "tensor": TensorSpec(None, wire.dtype)})
         specs = [TensorSpec(None, wire.dtype) for wire in arrays]
         restoring.add("LookupTableImportV2", restoring.handle(table), *map(restoring.argument, specs))
+        done, flag = (
+            restoring.constant(np.array(True)),
+            TensorSpec([], dtypes.bool),
+        )  # TensorFlow needs a result
         numbers = []
         for scope, wires, inputs, returned in (
             (saving, results, [text], outputs),
-            (restoring, [], specs, None),
+            (restoring, [done], specs, flag),
         ):
             written = self._described(scope, wires, (tuple(inputs), {}), returned)
             bare = {
@@ -318,7 +321,7 @@ class _Writer:
 
     def _call(self, scope: Scope, function: _Written, args: Sequence[Wire], name: str = "") -> list[Wire]:
         specs, inputs = specs_in(function.outputs), [*args, *map(scope.handle, function.captures)]
-        attrs = {"f": function.name, "Tout": [spec.dtype for spec in specs]}
+        attrs: dict[str, Any] = {"f": function.name, "Tout": [spec.dtype for spec in specs]}
         results = scope.add("StatefulPartitionedCall", inputs, name=name, **attrs)
         for wire, spec in zip(results, specs):
             wire.shape = spec.shape

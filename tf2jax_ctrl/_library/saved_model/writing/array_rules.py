@@ -117,7 +117,7 @@ writes("tensors.where_rows")(lambda condition, x, y: raw("Select", condition, x,
 
 @writes("squeeze")
 def _squeeze(input: Any, axis: Any) -> Any:
-    axes = [] if axis is None else static_value(vector(axis))
+    axes: Any = [] if axis is None else static_value(vector(axis))
     if axes is None:
         raise NotImplementedError("its axis is not a constant")
     return raw("Squeeze", input, squeeze_dims=list(axes))

@@ -178,10 +178,10 @@ def branch(scope: Scope, index: Wire, arms: Sequence[Callable[[Scope], Sequence[
                 joint.shape.most_specific_compatible_shape(wire.shape),
                 joint.items or wire.items,
             )
-    attrs = {"Tout": [x.dtype for x in like], "output_shapes": [x.shape for x in like]}
+    attrs: dict[str, Any] = {"Tout": [x.dtype for x in like], "output_shapes": [x.shape for x in like]}
     attrs |= (
         {"else_branch": names[0], "then_branch": names[1]} if index.dtype.is_bool else {"branches": names}
-    )  # type: ignore[dict-item]
+    )
     op = "Stateless" * (not any(each.is_stateful for each in inner)) + (
         "If" if index.dtype.is_bool else "Case"
     )

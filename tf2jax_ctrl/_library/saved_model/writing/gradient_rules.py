@@ -84,8 +84,8 @@ _BINARY: dict[str, Callable[[Any, Any, Any, Any], Any]] = {
     "Xlogy": lambda a, b, y, dy: (dy * _only(math.not_equal(a, 0), math.log(b)), dy * math.xdivy(a, b)),
     "FloorMod": lambda a, b, y, dy: (dy, -dy * math.floordiv(a, b)),
     "Atan2": lambda a, b, y, dy: (dy * b / (a * a + b * b), -dy * a / (a * a + b * b)),
-    "Maximum": lambda a, b, y, dy: (_only(a >= b, dy), _only(a < b, dy)),
-    "Minimum": lambda a, b, y, dy: (_only(a <= b, dy), _only(a > b, dy)),
+    "Maximum": lambda a, b, y, dy: (_only(a >= b, dy), _only(~(a >= b), dy)),
+    "Minimum": lambda a, b, y, dy: (_only(a <= b, dy), _only(~(a <= b), dy)),
     "SquaredDifference": lambda a, b, y, dy: (2 * dy * (a - b), -2 * dy * (a - b)),
     "Pow": lambda a, b, y, dy: (
         dy * b * math.pow(a, b - 1),
@@ -296,6 +296,11 @@ GRADIENTS.update(
     ReverseSequence=lambda op, dy: [raw("ReverseSequence", dy, op.inputs[1], **op.kept("seq_dim batch_dim"))],
     MatrixBandPart=lambda op, dy: [raw("MatrixBandPart", dy, *op.inputs[1:])],
     Conv2DBackpropInput=_transposed_convolution,
+    Select=lambda op, dy: [
+        None,
+        raw("Select", op.inputs[0], dy, array.zeros_like(dy)),
+        raw("Select", op.inputs[0], array.zeros_like(dy), dy),
+    ],
     SelectV2=_select,
     Conv2D=_convolution("Conv2D"),
     DepthwiseConv2dNative=_convolution("DepthwiseConv2dNative"),

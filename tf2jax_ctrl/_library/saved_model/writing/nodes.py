@@ -89,7 +89,7 @@ def inline(scope: Scope, function: Subgraph, args: Sequence[Wire], lowerings: in
 def _naming(node: Node, is_users: bool) -> Iterator[None]:
     try:
         yield
-    except (NotImplementedError, _errors.DynamicShapeError) as error:
+    except (NotImplementedError, _errors.DynamicShapeError, _errors.InternalError) as error:
         if isinstance(error, Unwritable) or not is_users:
             raise
         raise Unwritable(

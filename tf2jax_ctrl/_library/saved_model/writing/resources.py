@@ -48,7 +48,7 @@ def fill_table(scope: Scope, table: Any, asset: Any = None) -> bool:
     if asset is None or (source := file_of(table)) is None:
         import_entries(scope, table, scope.handle(table))
         return True
-    attrs = dict(zip(("key_index", "value_index"), source._indices), offset=source._offset)
-    attrs |= {"delimiter": source._delimiter, "vocab_size": source._vocab_size or -1}  # type: ignore[dict-item]
+    attrs: dict[str, Any] = dict(zip(("key_index", "value_index"), source._indices), offset=source._offset)
+    attrs |= {"delimiter": source._delimiter, "vocab_size": source._vocab_size or -1}
     scope.add("InitializeTableFromTextFileV2", scope.handle(table), scope.handle(asset), **attrs)
     return True

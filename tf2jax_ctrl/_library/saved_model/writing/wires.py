@@ -109,7 +109,7 @@ class Scope:
 
     def _parameter(self, name: str, like: Any) -> Wire:
         text = self.unique(re.sub(r"^(?=[^a-z])|^$", "a", re.sub(r"[^a-z0-9_]", "_", name.lower())))
-        kept = {key: getattr(like, key, None) for key in ("resource", "items")}
+        kept: dict[str, Any] = {key: getattr(like, key, None) for key in ("resource", "items")}
         return Wire(self, text, like.dtype, like.shape, **kept)
 
     def argument(self, like: Any, name: str = "placeholder") -> Wire:
