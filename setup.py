@@ -32,6 +32,7 @@ TOOLS = [
 ]
 # The tests run TensorFlow Probability, which is installed with --no-deps. It imports these.
 TOOLS += ["cloudpickle", "decorator", "gast", "setuptools", "six", "wrapt"]
+TOOLS += ["packaging", "requests"]  # and Keras 2, likewise, these
 
 setup(
     name="tf2jax_ctrl",

@@ -45,7 +45,7 @@ sys.stdout.write(str(isinstance(Dense(1)(tf.ones((1, 1))), tf.Tensor)))
         ("sys.modules['keras'] = os", {}, "needs Keras 3"),
         ("sys.modules['tensorflow'] = os", {}, "real TensorFlow is already imported"),
         ("", {"KERAS_BACKEND": "numpy"}, "Set KERAS_BACKEND=tensorflow"),
-        ("", {"TF_USE_LEGACY_KERAS": "1"}, "Unset TF_USE_LEGACY_KERAS"),
+        ("", {"TF_USE_LEGACY_KERAS": "1"}, "pip install ./stand_in tf-keras"),
     ],
 )
 def test_an_import_error_gives_the_way_out(setup, variables, advice):
