@@ -165,7 +165,7 @@ def test_a_missing_checkpoint_says_what_to_pass(tmp_path):
         tf.train.Checkpoint().restore(tmp_path / "ckpt-1.index")
     with pytest.raises(ValueError, match="directory"):
         tf.train.load_checkpoint(tmp_path)
-    with pytest.raises(tf.errors.UnimplementedError, match="local"):
+    with pytest.raises(tf.errors.UnimplementedError, match="nowhere"):
         tf.train.Checkpoint().write("nowhere://bucket/ckpt")
     assert tf.train.latest_checkpoint(tmp_path) is None
     assert tf.train.get_checkpoint_state(tmp_path) is None
