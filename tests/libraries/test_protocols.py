@@ -107,6 +107,23 @@ def test_a_v1_variable_goes_through_the_creators(tf):
     assert options["name"] == "v" and "collections" not in options
 
 
+def test_objects_that_are_loaded_into_get_the_saved_values_and_keep_their_options(tf, tmp_path):
+    def made(keys, value):
+        owner = tf.Module()
+        owner.v = tf.Variable(value)
+        owner.table = tf.lookup.StaticHashTable(
+            tf.lookup.KeyValueTensorInitializer(keys, [5]), default_value=7
+        )
+        return owner
+
+    tf.saved_model.save(made(["saved"], 2.0), tmp_path)
+    own = made(["own"], 0.0)
+    given = {"root": (own, setattr), "root.v": (own.v, setattr), "root.table": (own.table, setattr)}
+
+    assert tf.__internal__.saved_model.load_partial(tmp_path, given)["root"] is own
+    assert own.v.numpy() == 2.0 and own.table[tf.constant(["saved", "own"])].numpy().tolist() == [5, 7]
+
+
 def test_weighted_losses(tf):
     losses = tf.compat.v1.losses
     labels, predictions, weights = [0.0, 0.0, 0.0], [0.5, 3.0, 9.0], [2.0, 1.0, 0.0]

@@ -46,7 +46,10 @@ class _Reviver(ObjectReader):
         own = self._given[number][0]
         if isinstance(own, Variable):
             own.assign(super()._made(number))
-        return super()._made(number) if isinstance(own, LookupInterface) else own
+        elif isinstance(own, LookupInterface):
+            # Only the entries: a SavedModel keeps a table's default value in each lookup, not with the table.
+            own._entries = super()._made(number)._entries
+        return own
 
     def _fill(self, number: int) -> None:
         if number not in self._given:
@@ -58,11 +61,7 @@ class _Reviver(ObjectReader):
         for number, (owner, setter) in sorted(self._given.items()):
             children = _children(self._nodes[number]) if self._nodes[number].HasField("user_object") else {}
             for name, child in children.items():
-                # A table cannot be filled twice, so the saved one takes the place of the given one.
-                is_table = isinstance(self._object(child), LookupInterface) and not isinstance(
-                    owner, list | dict
-                )
-                (setattr if is_table else setter)(owner, name, self._object(child))
+                setter(owner, name, self._object(child))
 
 
 def load_partial(
