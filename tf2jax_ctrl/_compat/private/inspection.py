@@ -52,7 +52,8 @@ def make_decorator(
     declared = Decorator(target, decorator_name, decorator_argspec)
     vars(decorator_func).update(_tf_decorator=declared, __original_wrapped__=target)
     if decorator_argspec is not None:
-        is_bound = inspect.ismethod(unwrap(target)[1]) or inspect.ismethod(target)
+        # The argspec of a bound method lists `self`, which a call does not pass.
+        is_bound = "self" not in inspect.signature(target).parameters
         names = decorator_argspec.args[is_bound and decorator_argspec.args[:1] == ["self"] :]
         vars(decorator_func)["__signature__"] = _signature_of(decorator_argspec._replace(args=names))
     elif callable(target):
