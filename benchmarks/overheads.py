@@ -47,8 +47,10 @@ def calls():
         ),
         "an index checked": (tf.gather, (x, i), lambda x, i: x[i], (a, index)),
     }
+    rows["under input_signature"] = rows["1 tensor"]
     for name, (ours, args, theirs, arrays) in rows.items():
-        ours, theirs = tf.function(ours), jax.jit(theirs)
+        signature = [tf.TensorSpec([None, 8])] if "input_signature" in name else None
+        ours, theirs = tf.function(ours, signature), jax.jit(theirs)
         first = (lambda y: y[0]) if isinstance(theirs(*arrays), tuple) else (lambda y: y)
         yield (
             name,

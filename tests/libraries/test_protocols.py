@@ -1,6 +1,7 @@
 """What libraries expect of tensors, containers and specs, beyond the public ops."""
 
 import collections
+import concurrent.futures
 import copy
 import pickle
 import sys
@@ -82,6 +83,37 @@ def test_a_critical_section_holds_other_threads_back(tf):
     other.join()
 
     assert order == ["first", "other"]
+
+
+def test_a_critical_section_in_a_function_loses_no_update(tf):
+    section, total = tf.CriticalSection(), tf.Variable(0)
+
+    def slowly(value):
+        threading.Event().wait(0.002)
+        return value + np.int32(1)
+
+    @tf.function
+    def add_one():
+        section.execute(lambda: total.assign(tf.numpy_function(slowly, [total], tf.int32), read_value=False))
+
+    add_one()
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: add_one(), range(12)))
+
+    assert total.numpy() == 13
+
+
+def test_the_global_step_is_made_once(tf):
+    v1 = tf.compat.v1
+    v1.reset_default_graph()
+    assert v1.train.get_global_step() is None
+
+    with tf.compat.forward_compatibility_horizon(2030, 1, 1):
+        step = v1.train.get_or_create_global_step()
+
+    assert step is v1.train.get_global_step() is v1.train.get_or_create_global_step()
+    assert (step.dtype, int(step), bool(v1.is_variable_initialized(step))) == (tf.int64, 0, True)
+    assert v1.resource_variables_enabled()
 
 
 def test_an_eager_graph_numbers_the_names_that_it_gives(tf):

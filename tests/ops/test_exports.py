@@ -58,6 +58,10 @@ TESTED_ELSEWHERE = {
         set_memory_growth set_soft_device_placement set_verbosity set_visible_devices
         tensor_float_32_execution_enabled""",
     "namespace/test_library_needs.py": "BlockLSTMV2 FusedBatchNormV2 to_graph variable_creator_scope",
+    "libraries/test_protocols.py": """
+        absolute_difference compute_weighted_loss forward_compatibility_horizon from_dlpack get_global_step
+        get_or_create_global_step huber_loss is_variable_initialized mean_squared_error
+        resource_variables_enabled to_dlpack""",
     "libraries/test_private_names.py": """
         CudnnRNN compile control_flow_v2_enabled flush get_default_graph get_variable_scope jit_scope
         log_every_n log_first_n log_if reset_default_graph variables_initializer""",
@@ -88,7 +92,7 @@ TESTED_ELSEWHERE = {
     "random/test_distributions.py": """
         categorical gamma poisson shuffle stateless_binomial stateless_categorical stateless_gamma
         stateless_parameterized_truncated_normal stateless_poisson""",
-    "saved_model/test_models.py": "import_graph_def load_v2 wrap_function",
+    "saved_model/test_models.py": "import_graph_def wrap_function",
     "saved_model/test_files.py": "contains_saved_model",
     "random/test_state.py": "get_global_generator normal set_global_generator set_seed uniform",
 }

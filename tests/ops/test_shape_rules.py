@@ -13,7 +13,7 @@ import pytest
 
 from tests.ops import exports, static_shapes, table, trials
 from tf2jax_ctrl import tf, use_backend
-from tf2jax_ctrl._core.registry import REGISTRY
+from tf2jax_ctrl._core.registry import REGISTRY, _by_function
 
 RECORDED = static_shapes.recorded()
 SEED = int(os.environ.get("SHAPE_RULES_SEED", "0"))
@@ -220,4 +220,5 @@ def test_large_constant_does_not_pass_for_a_static_size(expression, length):
 def test_every_op_has_a_shape_rule():
     assert exports.functions()  # this imports the modules that load on first use
     assert {"linalg.matmul", "experimental.numpy.kron"} <= set(REGISTRY)
-    assert [name for name, definition in REGISTRY.items() if definition.shape is None] == []
+    # A node that no public function stands for, such as a loop, is given its types by whoever records it.
+    assert [op.name for op in _by_function.values() if op.shape is None] == []

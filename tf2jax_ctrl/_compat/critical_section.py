@@ -4,15 +4,16 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from tf2jax_ctrl._core.context import context
+from tf2jax_ctrl._base._errors import DynamicShapeError
+from tf2jax_ctrl._core.context import context, tracing
+from tf2jax_ctrl._core.registry import Effects, OpDef, register
+from tf2jax_ctrl._graph.builder import recording
+from tf2jax_ctrl._program.control.nested import nested_call
+from tf2jax_ctrl._runtime.interpreter import Bound
 
 
 class CriticalSection:
-    """Runs functions one at a time.
-
-    Eagerly that is a lock. In a `tf.function` ops run in program order, and the lock is held only while the
-    Python runs, so threads that call a compiled function at once are not held back by it.
-    """
+    """Runs functions one at a time. In a `tf.function` each is a graph break, since it waits for a lock."""
 
     def __init__(
         self,
@@ -30,6 +31,8 @@ class CriticalSection:
         self, fn: Callable[[], Any], exclusive_resource_access: bool = True, name: str | None = None
     ) -> Any:
         """What `fn()` gives, once no other thread is in this section."""
+        if recording() is not None:
+            return nested_call(_EXECUTE, fn, {"section": self})
         with _changed:
             if _holders.get(self._key) == threading.get_ident():
                 raise ValueError(f"{self.name} is entered from inside itself, which would deadlock.")
@@ -43,5 +46,12 @@ class CriticalSection:
                 _changed.notify_all()
 
 
+def _execute(function: Bound, section: CriticalSection) -> Any:
+    if tracing():
+        raise DynamicShapeError(f"{section.name} waits for a lock")
+    return section.execute(lambda: function(is_body=False))
+
+
+_EXECUTE = register(OpDef("CriticalSection.execute", _execute, effects=Effects.HOST | Effects.EXTERNAL))
 _holders: dict[Any, int] = {}  # the thread in each section that is in use
 _changed = threading.Condition()

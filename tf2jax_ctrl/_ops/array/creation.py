@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from tf2jax_ctrl._core import dtypes, kernels
-from tf2jax_ctrl._core.context import invalid_argument
+from tf2jax_ctrl._core.context import context, graph_being_recorded, invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.funnel import SMALL, apply
+from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.registry import ELEMENTWISE, composed, operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import require_static, static_axis, static_int
@@ -39,7 +40,8 @@ def constant(value: TensorLike, dtype: Any = None, shape: Any = None, name: str 
         raise TypeError(f"constant: the value is {value.dtype.name}, not {dtype!r}. Use tf.cast.")
     tensor = convert_to_tensor(value, dtype)
     if shape is None:
-        return tensor
+        is_named = context.graph is not None and name != "Const" and not isinstance(value, Operand)
+        return graph_being_recorded().named(tensor, name) if is_named else tensor  # type: ignore[no-any-return]
     dims, count = tuple(TensorShape(shape)), tensor._value.size
     if None in dims or count not in (1, math.prod(dims)):
         raise TypeError(f"constant: a value of {count} elements cannot fill the shape {list(dims)}.")

@@ -30,7 +30,7 @@ from tf2jax_ctrl._ops.array import IndexedSlices, zeros_like
 from tf2jax_ctrl._ops.math import cast
 from tf2jax_ctrl._program.autodiff.recorder import Recorder
 from tf2jax_ctrl._program.autodiff.sources import derivative_for, shape_now
-from tf2jax_ctrl._program.control.nested import add_nested, reaching_outputs, types_of
+from tf2jax_ctrl._program.control.nested import nested_call, types_of
 from tf2jax_ctrl._program.control.running import graph_semantics, stage_nest, user_function
 from tf2jax_ctrl._runtime.interpreter import Bound
 
@@ -389,7 +389,7 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
             with setting(depth=context.depth + 1):
                 return fn(*args, **kwargs)
         if recording() is not None:
-            return _recomputing_node(lambda: fn(*args, **kwargs))
+            return nested_call(RECOMPUTE, lambda: fn(*args, **kwargs), {})
         from tf2jax_ctrl._runtime import staging
 
         program, layout = stage_nest(lambda _: fn(*args, **kwargs))
@@ -400,19 +400,6 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
         return layout.rebuild(closure.call(op, []))
 
     return recomputing
-
-
-def _recomputing_node(fn: Callable[[], Any]) -> Any:
-    layouts = []
-
-    def flat() -> list[Tensor]:
-        layout, tensors = packing.pack(fn())
-        layouts.append(layout)
-        return tensors
-
-    function = GraphBuilder("recomputed", is_body=True).record(flat)
-    types, sources = types_of(function.graph.outputs), reaching_outputs(function)
-    return layouts[0].rebuild(add_nested(RECOMPUTE, {"function": function}, types, None, sources, [function]))
 
 
 def _run_recomputing(function: Bound) -> list[Any]:

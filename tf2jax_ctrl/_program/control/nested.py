@@ -1,6 +1,6 @@
 """Records the nodes that hold graphs: loops, branches, lanes and calls."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tf2jax_ctrl._core import kernels
@@ -8,8 +8,10 @@ from tf2jax_ctrl._core.context import graph_being_recorded
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.op import reach_of
 from tf2jax_ctrl._core.registry import Effects, OpDef
+from tf2jax_ctrl._core.structure import packing
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph import ops, passes
+from tf2jax_ctrl._graph.builder import GraphBuilder
 from tf2jax_ctrl._graph.node import Subgraph
 from tf2jax_ctrl._graph.tensors import Type, is_cell, is_flow
 from tf2jax_ctrl._runtime.first_values import note_constants
@@ -53,6 +55,22 @@ def add_nested(
     if outputs:
         note_constants(outputs)
     return outputs
+
+
+def nested_call(op: OpDef, fn: Callable[[], Any], arguments: dict[str, Any]) -> Any:
+    """`fn()`, recorded as the `function` of one node."""
+    layouts = []
+
+    def flat() -> list[Tensor]:
+        layout, tensors = packing.pack(fn())
+        layouts.append(layout)
+        return tensors
+
+    function = GraphBuilder("function", is_body=True).record(flat)
+    types, sources = types_of(function.graph.outputs), reaching_outputs(function)
+    return layouts[0].rebuild(
+        add_nested(op, {"function": function, **arguments}, types, None, sources, [function])
+    )
 
 
 def add_call(function: Subgraph, args: Sequence[Tensor] = ()) -> list[Any]:
