@@ -147,11 +147,13 @@ def test_a_first_derivative_has_no_ceiling():
     assert jax.jit(jax.grad(compound))(np.float64(0), steps) == steps
 
 
-def test_past_the_ceiling_a_second_derivative_in_a_lane_is_nan(monkeypatch):
+def test_past_the_ceiling_a_second_derivative_in_lanes_names_the_limit(monkeypatch):
     monkeypatch.setattr(backward, "CEILING", 20)
     curvature = jax.jit(jax.vmap(jax.grad(jax.grad(lambda rate, n: compound(2 * rate, n)))))
 
-    np.testing.assert_array_equal(curvature(np.zeros(2), np.array([20, 21])), [4 * 20 * 19, np.nan])
+    assert curvature(np.zeros(2), np.array([20, 2])).tolist() == [4 * 20 * 19, 4 * 2]
+    with pytest.raises(Exception, match="at most 20 iterations"):
+        curvature(np.zeros(2), np.array([20, 21])).block_until_ready()
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend import core
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, mlir
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from tf2jax_ctrl.backend._jax import devices
+from tf2jax_ctrl.backend._jax import devices, primitives
 from tf2jax_ctrl.backend._protocol import Array, Flat
 
 AXIS = "tf_replica"
@@ -27,7 +27,7 @@ total = _total.bind
 _total.def_abstract_eval(lambda x: x)
 mlir.register_lowering(_total, mlir.lower_fun(lambda x: lax.psum(x, AXIS), multiple_results=False))
 ad.deflinear2(_total, lambda cotangent, _: [total(cotangent)])
-batching.defvectorized(_total)
+primitives.define_batching(_total, lambda args, dims: (_total.bind(*args), dims[0]))
 
 _stacked = core.Primitive("replica_stack")
 _stacked.def_abstract_eval(lambda x, *, count: jax.core.ShapedArray((count, *x.shape), x.dtype))
@@ -35,7 +35,7 @@ mlir.register_lowering(
     _stacked, mlir.lower_fun(lambda x, *, count: lax.all_gather(x, AXIS), multiple_results=False)
 )
 ad.deflinear2(_stacked, lambda cotangent, _, *, count: [total(cotangent)[number()]])
-batching.primitive_batchers[_stacked] = lambda args, dims, *, count: (stacked(args[0], count), dims[0] + 1)
+primitives.define_batching(_stacked, lambda args, dims, *, count: (stacked(args[0], count), dims[0] + 1))
 
 
 def stacked(x: Array, count: int) -> Array:
