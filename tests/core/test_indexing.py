@@ -80,10 +80,11 @@ def test_bad_indices_are_skipped_on_request(tf, run):
     assert (read.numpy().tolist(), written.numpy().tolist()) == ([2, 0, 0], [0, 1])
 
 
-def test_under_jax_jit_a_bad_window_or_label_gives_nan():
+def test_with_the_checks_dropped_a_bad_window_or_label_gives_nan():
     window = jax.jit(tf2jax_ctrl.as_jax(lambda x, i: x[i : i + 2]))
     loss = jax.jit(tf2jax_ctrl.as_jax(lambda x, i: READS["label"](tf_namespace, x, i)))
     x = np.arange(3.0)
 
-    assert window(x, 1).tolist() == [1, 2]
-    assert np.isnan(window(x, 2)).all() and np.isnan(loss(x, 3))
+    with tf2jax_ctrl.runtime_checks(False):
+        assert window(x, 1).tolist() == [1, 2]
+        assert np.isnan(window(x, 2)).all() and np.isnan(loss(x, 3))

@@ -286,3 +286,30 @@ def test_explain_says_why_replicas_take_turns_and_changes_nothing(tf, strategy, 
     [line] = tf2jax_ctrl.explain(lambda: strategy.run(step)).replicas
 
     assert "4 replicas in turn, as" in line and parts(v) == [0, 1, 2, 3]
+
+
+def test_a_gradient_goes_through_reduce(tf, strategy):
+    x = tf.constant(1.0)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        each = strategy.experimental_distribute_values_from_function(
+            lambda c: x * (c.replica_id_in_sync_group + 1.0)
+        )
+        total = strategy.reduce("SUM", each, None)
+
+    assert tape.gradient(total, x) == sum(range(strategy.num_replicas_in_sync + 1))
+
+
+def test_a_moving_average_takes_the_mean_of_the_replicas(tf, strategy):
+    with strategy.scope():
+        average = tf.Variable(0.0)
+
+    def step():
+        value = tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.float32)
+        tf.python.training.moving_averages.assign_moving_average(average, value, 0.5, zero_debias=False)
+
+    strategy.run(step)
+
+    assert {float(x) for x in strategy.experimental_local_results(average)} == {
+        (strategy.num_replicas_in_sync - 1) / 4
+    }

@@ -116,6 +116,11 @@ def interrupted_at_each_call(fn):
             try:
                 sys.setprofile(hook)
                 fn()
+            except ValueError as error:
+                # The caches of newer JAX report an interrupt of their own comparisons like this.
+                if "KeyboardInterrupt" not in str(error):
+                    raise
+                raise KeyboardInterrupt from error
             finally:
                 sys.setprofile(None)
             was_raised = False

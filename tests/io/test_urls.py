@@ -69,3 +69,11 @@ def test_a_summary_can_be_read_once_it_is_flushed(tf, root):
         tf.summary.flush()
 
         assert len(list(tf.data.TFRecordDataset(tf.io.gfile.glob(f"{root}/events*")))) == 2
+
+
+def test_renaming_to_another_name_of_the_same_place_keeps_the_file(tf, root):
+    tf.io.write_file(f"{root}/x", "kept")
+
+    tf.io.gfile.rename(f"{root}/x".replace("memory:", "ram:"), f"{root}/x", overwrite=True)
+
+    assert tf.io.read_file(f"{root}/x").numpy() == b"kept"

@@ -112,6 +112,7 @@ class DynamicShapeError(Exception):
         )
 
 
+@shown_as_base
 class BufferFullError(DynamicShapeError):
     """A compiled loop wrote past the capacity of a growing TensorArray."""
 
@@ -156,6 +157,7 @@ class InvalidArgumentError(OpError):
     _code = 3
 
 
+@shown_as_base
 class PrintsOnManyDevices(DynamicShapeError):
     """JAX keeps effects in order only on one device, so they must run on the host."""
 

@@ -85,7 +85,7 @@ class Expansion:
             tensor = convert_to_tensor(value)
             (stand_in,) = self.opaque(name, [tensor], [(shape_of(()), tensor.dtype)])
             replaced[id(stand_in)] = tensor
-            return stand_in
+            return [stand_in] if isinstance(value, list | tuple) else stand_in  # a list takes another's dtype
 
         result = self._on_static_shapes(run, [*map(scalar, args)], {k: scalar(x) for k, x in kwargs.items()})
         shapes = [tensor.shape for tensor in replaced.values()]

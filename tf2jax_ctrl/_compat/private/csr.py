@@ -45,7 +45,7 @@ def sparse_matrix_sparse_mat_mul(a: SparseTensor, b: SparseTensor, type: Any) ->
 class CSRSparseMatrix:
     """A sparse matrix, or a batch of them."""
 
-    def __init__(self, value: Any, name: str | None = None) -> None:
+    def __init__(self, value: Any, *, name: str | None = None) -> None:
         self._sparse = value if isinstance(value, SparseTensor) else layout.from_dense(value)
         self.shape, self.dtype = self._sparse.shape, self._sparse.dtype
 
@@ -56,7 +56,7 @@ class CSRSparseMatrix:
         return layout.to_dense(layout.reorder(self._sparse))
 
 
-def matmul(a: Any, b: Any, name: str | None = None) -> Any:
+def matmul(a: Any, b: Any, *, name: str | None = None) -> Any:
     """The product, which is sparse if both matrices are."""
     if isinstance(a, CSRSparseMatrix) and isinstance(b, CSRSparseMatrix):
         return CSRSparseMatrix(sparse_matrix_sparse_mat_mul(a._sparse, b._sparse, a.dtype))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from tf2jax_ctrl._compat import config
 from tf2jax_ctrl._core import context as state
+from tf2jax_ctrl._core import devices
 from tf2jax_ctrl._program.function.modes import executing_eagerly
 
 
@@ -17,7 +18,7 @@ class Context:
     device_spec = types.SimpleNamespace(device_type=None, device_index=None)
 
     def num_gpus(self) -> int:
-        return 0
+        return num_gpus()
 
     def executing_eagerly(self) -> bool:
         return executing_eagerly()
@@ -31,7 +32,7 @@ def context() -> Context:
 
 
 def num_gpus() -> int:
-    return 0
+    return len(devices.logical("GPU"))
 
 
 def async_wait() -> None:

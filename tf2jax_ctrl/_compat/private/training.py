@@ -10,6 +10,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._core.variable import Variable
 from tf2jax_ctrl._library.checkpoint import directory
+from tf2jax_ctrl._library.distribute.strategy import get_replica_context, get_strategy
 from tf2jax_ctrl._library.io.lookup.initializers import KeyValueTensorInitializer
 from tf2jax_ctrl._library.io.lookup.tables import FAST_HASH, LookupInterface, table_of
 from tf2jax_ctrl._ops import array, math
@@ -25,7 +26,13 @@ def assign_moving_average(
             "Pass zero_debias=False, and divide the average by 1 - decay**steps."
         )
     share = math.cast(convert_to_tensor(1.0 - decay), variable.dtype)
-    return variable.assign_sub((variable - value) * share)
+
+    def update(strategy: Any, value: Any) -> Any:
+        mean = strategy.extended.reduce_to("MEAN", value, variable)
+        return strategy.extended.update(variable, lambda v, x: v.assign_sub((v - x) * share), (mean,))
+
+    replica = get_replica_context()
+    return replica.merge_call(update, (value,)) if replica else update(get_strategy(), value)
 
 
 def index_table_from_tensor(

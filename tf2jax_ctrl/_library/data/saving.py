@@ -36,20 +36,23 @@ from tf2jax_ctrl._library.io.paths import as_text, join, translated
 if TYPE_CHECKING:
     from tf2jax_ctrl._library.data.dataset import DatasetV2
 
+# These have the wire format of the messages without "Element" in their names, which SavedModel defines.
 _PROTOS = Schema(
     __name__,
     {
         "SnapshotMetadataRecord": """
             string run_id = 2; int64 creation_timestamp = 3; int64 version = 4; repeated int32 dtype = 5;
             int64 num_elements = 6; bool finalized = 1000""",
-        "StructuredValue": """
-            oneof kind: StructuredValue.Spec spec = 33; oneof kind: StructuredValue.Tuple tuple = 52;
-            oneof kind: StructuredValue.Dict dict = 53; oneof kind: StructuredValue.Named named = 54""",
-        "StructuredValue.Spec": "string name = 1; TensorShapeProto shape = 2; int32 dtype = 3",
-        "StructuredValue.Tuple": "repeated StructuredValue values = 1",
-        "StructuredValue.Dict": "map<string, StructuredValue> fields = 1",
-        "StructuredValue.Named": "string name = 1; repeated StructuredValue.Pair values = 2",
-        "StructuredValue.Pair": "string key = 1; StructuredValue value = 2",
+        "ElementStructuredValue": """
+            oneof kind: ElementStructuredValue.Spec spec = 33;
+            oneof kind: ElementStructuredValue.Tuple tuple = 52;
+            oneof kind: ElementStructuredValue.Dict dict = 53;
+            oneof kind: ElementStructuredValue.Named named = 54""",
+        "ElementStructuredValue.Spec": "string name = 1; TensorShapeProto shape = 2; int32 dtype = 3",
+        "ElementStructuredValue.Tuple": "repeated ElementStructuredValue values = 1",
+        "ElementStructuredValue.Dict": "map<string, ElementStructuredValue> fields = 1",
+        "ElementStructuredValue.Named": "string name = 1; repeated ElementStructuredValue.Pair values = 2",
+        "ElementStructuredValue.Pair": "string key = 1; ElementStructuredValue value = 2",
     },
     uses=[SHAPES],
 )
@@ -58,7 +61,7 @@ _ONLY_DENSE = "A saved dataset holds dense tensors, in tuples and in dicts with 
 
 
 def _encoded(spec: Any) -> Any:
-    message = _PROTOS["StructuredValue"]
+    message = _PROTOS["ElementStructuredValue"]
     if isinstance(spec, TensorSpec):
         sizes = [{"size": -1 if size is None else size} for size in spec.shape or ()]
         shape = {"dim": sizes, "unknown_rank": spec.shape.rank is None}
@@ -178,7 +181,7 @@ def load(
     folder, kind = as_text(path), _kind(compression)
     metadata = _message("SnapshotMetadataRecord", join(folder, _METADATA))
     if element_spec is None:
-        element_spec = _decoded(_message("StructuredValue", join(folder, _SPEC)))
+        element_spec = _decoded(_message("ElementStructuredValue", join(folder, _SPEC)))
     _encoded(element_spec)
     specs = ElementLayout(element_spec).specs
 

@@ -185,6 +185,12 @@ class ReplicatedExtended(StrategyExtended):
             own = convert_to_tensor(value.own)
             return collectives.all_gather(self._group, own[None] if axis is None else own, axis or 0)
         values.require_own(self._group, value)
+        if context.recorders and value._values:  # a tape may have seen how they were made
+            if self._group.workers > 1:
+                raise NotImplementedError(
+                    f"No gradient goes through {what} of workers. Call it outside the tape."
+                )
+            return array.stack(value._tensors) if axis is None else array.concat(value._tensors, axis)
         parts = [values.joined(what, self._group, *pair, axis) for pair in values.pairs(value._parts)]
         return parts[0]
 

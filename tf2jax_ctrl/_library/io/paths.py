@@ -76,7 +76,9 @@ def split(path: str) -> tuple[str, str]:
 def relative(path: str, directory: str) -> str:
     """The way from `directory` to `path`, with slashes, which every system reads."""
     if url_of(path) or url_of(directory):  # a bucket has no way up
-        return path.removeprefix(f"{directory.rstrip('/')}/") if scheme_of(path) else os.path.abspath(path)
+        return (
+            path.removeprefix(join(directory, "")).lstrip("/") if scheme_of(path) else os.path.abspath(path)
+        )
     try:
         way = os.path.relpath(local(path), local(directory) or os.curdir)
     except ValueError:  # they are on two drives

@@ -154,7 +154,8 @@ def stat(url: str) -> tuple[int, int, bool]:
 
 
 def is_same(url: str, other: str) -> bool:
-    return scheme_of(url) == scheme_of(other) and posixpath.normpath(url) == posixpath.normpath(other)
+    (system, path), (second, name) = (_located(x if scheme_of(x) else f"file://{x}") for x in (url, other))
+    return system is second and posixpath.normpath(path) == posixpath.normpath(name)
 
 
 def listdir(url: str) -> list[str]:

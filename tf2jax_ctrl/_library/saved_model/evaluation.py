@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import glob
 import os
 from collections.abc import Callable, Collection, MutableMapping, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.variable import Variable
+from tf2jax_ctrl._library.io import paths
 from tf2jax_ctrl._library.raw_ops.list_rules import Stack
 from tf2jax_ctrl._library.raw_ops.rules import RULES
 from tf2jax_ctrl._library.saved_model import bodies
@@ -69,7 +71,9 @@ def confined(folder: Folder | None, filename: Tensor) -> Tensor:
         if folder is None:
             message = "An imported GraphDef may not read files. Feed the contents instead."
             raise _errors.PermissionDeniedError(None, None, message)
-        folder.inside(os.path.abspath(os.fsdecode(name.item())))
+        path = folder.inside(os.path.join(os.getcwd(), paths.local(name.item())))
+        for shard in glob.glob(glob.escape(path) + ".index") + glob.glob(glob.escape(path) + ".data-*"):
+            folder.inside(shard)
         return name
 
     return computed("the check of a file's name", checked, filename, shape=[], stateful=True)

@@ -38,7 +38,7 @@ def _carry_over(old: str, new: str) -> None:
     def own(directory: str, names: list[str]) -> list[str]:
         if directory == os.path.join(old, "variables"):
             return [name for name in names if name.startswith(("variables.index", "variables.data-"))]
-        return [name for name in names if name in _OWN and name != "variables"] if directory == old else []
+        return [name for name in names if name in _OWN - {"variables", "debug"}] if directory == old else []
 
     shutil.copytree(old, new, symlinks=True, ignore=own, copy_function=_link_or_copy, dirs_exist_ok=True)
 

@@ -190,6 +190,7 @@ class _Writer:
 
     def _asset(self, asset: Asset) -> int:
         path = asset.asset_path.numpy()
+        self._package.asset_paths.add(id(asset.asset_path._value))
         if (twin := self._package.assets.setdefault(path, asset)) is not asset:
             return self._numbers[id(twin)]
         filesystem.open_file(path).close()

@@ -147,7 +147,7 @@ def _segment_product(g: Tensor, z: Tensor, x: Tensor, ids: Tensor, *, count: int
     tail, longest = dims_of(x)[ids.ndim :], int(np.unique_counts(ids._value).counts.max(initial=0))
     rows = array.concat([reshaped(x, (ids._value.size, *tail)), filled((1, *tail), 1, x.dtype)], 0)
     before, after = (
-        segments.product_beyond(rows, links, longest, array.gather)
+        segments.product_beyond(rows, links, longest, array.picked)
         for links in apply_many(segments.neighbours, ids)
     )
     return _of_segment(g, ids) * math.conj(reshaped((before * after)[:-1], dims_of(x)))

@@ -265,6 +265,8 @@ def _argsort(values: Any, axis: Any, direction: str, stable: bool) -> Any:
 @writes("sort")
 def _sort(values: Any, axis: Any, direction: str) -> Any:
     def ordered(x: Tensor) -> Any:
+        if direction == "ASCENDING" and x.dtype.is_floating:
+            return -raw("TopKV2", -x, array.shape(x)[-1])[0]
         descending = raw("TopKV2", x, array.shape(x)[-1])[0]
         return descending if direction == "DESCENDING" else raw("ReverseV2", descending, [-1])
 

@@ -96,6 +96,8 @@ def backpropagate(
 
 
 def _through(scope: Scope, step: Step, upstream: list[Any], needed: list[bool]) -> Sequence[Any]:
+    if step.op == "TensorListFromTensor" and (items := step.outputs[0].items) and items.grows:
+        return expand(scope, lambda dy, x: dy[: array.shape(x)[0]], [upstream[0], step.inputs[0]])
     if step.op in ("Identity", "ReadVariableOp", "EnsureShape", "TensorListStack", "TensorListFromTensor"):
         return upstream
     upstream = [dy and dense(scope, dy, wire) for dy, wire in zip(upstream, step.outputs)]

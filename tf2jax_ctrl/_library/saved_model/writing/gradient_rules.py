@@ -81,7 +81,7 @@ _BINARY: dict[str, Callable[[Any, Any, Any, Any], Any]] = {
     "RealDiv": lambda a, b, y, dy: (dy / b, -dy * y / b),
     "DivNoNan": lambda a, b, y, dy: (math.divide_no_nan(dy, b), -dy * math.divide_no_nan(y, b)),
     "MulNoNan": lambda a, b, y, dy: (math.multiply_no_nan(dy, b), math.multiply_no_nan(a, dy)),
-    "Xlogy": lambda a, b, y, dy: (dy * _only(math.not_equal(a, 0), math.log(b)), dy * math.xdivy(a, b)),
+    "Xlogy": lambda a, b, y, dy: (dy * math.log(b), dy * math.xdivy(a, b)),
     "FloorMod": lambda a, b, y, dy: (dy, -dy * math.floordiv(a, b)),
     "Atan2": lambda a, b, y, dy: (dy * b / (a * a + b * b), -dy * a / (a * a + b * b)),
     "Maximum": lambda a, b, y, dy: (_only(a >= b, dy), _only(~(a >= b), dy)),
@@ -239,10 +239,14 @@ def _set_item(op: Op, dy: Any) -> list[Any]:
     return [raw("TensorScatterUpdate", dy, index, array.zeros_like(row)[None]), None, row]
 
 
-def _cross_entropy(op: Op, dy: Any, _: Any) -> list[Any]:
-    dy = array.expand_dims(dy, -1)
+def _cross_entropy(op: Op, dy: Any, ddy: Any) -> list[Any]:
+    dy, ddy = _filled(op, [dy, ddy])
+    dy, second = array.expand_dims(dy, -1), _UNARY["Softmax"](None, math.softmax(op.inputs[0]), ddy)
     labels = op.inputs[1]
-    return [dy * op.outputs[1], -dy * math.log_softmax(op.inputs[0]) if labels.dtype.is_floating else None]
+    return [
+        dy * op.outputs[1] + second,
+        -dy * math.log_softmax(op.inputs[0]) if labels.dtype.is_floating else None,
+    ]
 
 
 _POOL = "ksize strides padding data_format"

@@ -152,7 +152,7 @@ def _saturate_cast(value: Any, dtype: Any, result: Any) -> Any:
     if (
         x.dtype.is_complex
         or result.is_complex
-        or (x.dtype.is_floating and result.size > 2 and result.is_integer)
+        or (x.dtype.is_floating and result.size >= min(x.dtype.size, 4) and result.is_integer)
     ):
         raise NotImplementedError(f"it goes from {x.dtype.name} to {result.name}")
     low, high = max(float(x.dtype.min), float(result.min)), min(float(x.dtype.max), float(result.max))

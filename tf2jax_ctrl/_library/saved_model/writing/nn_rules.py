@@ -184,7 +184,7 @@ def _gelu(features: Any, approximate: bool) -> Any:
 
 @writes("nn.sigmoid_cross_entropy_with_logits")
 def _sigmoid_entropy(labels: Any, logits: Any) -> Any:
-    return math.softplus(logits) - logits * labels
+    return (1 - labels) * math.softplus(logits) + labels * math.softplus(-logits)
 
 
 @writes("nn.softmax_cross_entropy_with_logits")

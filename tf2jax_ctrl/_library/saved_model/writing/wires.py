@@ -66,6 +66,7 @@ class Package:
     library: Any
     keeps_gradients: bool = True
     assets: dict[bytes, Any] = dataclasses.field(default_factory=dict)  # by their paths
+    asset_paths: set[int] = dataclasses.field(default_factory=set)  # the ids of those arrays
     # Each custom gradient's function, with the function that it is in, and which of its results are there.
     gradients: list[tuple["Scope", "Scope", list[Wire | None]]] = dataclasses.field(default_factory=list)
     numbers: Iterator[int] = dataclasses.field(default_factory=itertools.count)
@@ -145,7 +146,7 @@ class Scope:
 
     def constant(self, value: Any) -> Wire:
         array = np.asarray(value)
-        if array.dtype.hasobject and not array.ndim and array.item() in self.package.assets:
+        if id(array) in self.package.asset_paths:  # by identity, since another string may read the same
             return self.handle(self.package.assets[array.item()])
         wire = self.one("Const", value=array, dtype=dtypes.as_dtype(array.dtype))
         wire.value, wire.shape = array, TensorShape(array.shape)
