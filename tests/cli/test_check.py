@@ -223,6 +223,12 @@ def test_what_cannot_work_is_reported_with_its_cause(check, text, reason):
     assert code == 1 and reason in use["reason"]
 
 
+def test_a_class_that_only_its_factories_make_is_covered(check):
+    code, out = check({"a.py": "import tensorflow as tf\nd: tf.data.Dataset = tf.data.Dataset.range(3)"})
+
+    assert code == 0 and "2 of 2 uses" in out
+
+
 def test_what_real_tensorflow_has_is_not_said_to_be_missing_there(check):
     _, out = check(
         {"a.py": "import tensorflow as tf\ntf.lite.TFLiteConverter, tf.compat.v1.Session, tf.raw_ops.Abort"}

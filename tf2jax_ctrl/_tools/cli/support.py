@@ -105,12 +105,20 @@ def _only_raises(function: Any) -> bool:
     return bool(body) and isinstance(body[0], ast.Raise)
 
 
+def _has_factories(kind: type) -> bool:
+    """Whether it can be made without its constructor, as a Dataset is."""
+    members = (inspect.getattr_static(kind, name) for name in dir(kind) if not name.startswith("_"))
+    return any(isinstance(member, staticmethod | classmethod) for member in members)
+
+
 def _refusal(found: Any, is_method: bool) -> str | None:
     """Why using `found` is an error, from its docstring. A method that raises is for a subclass to define."""
     if isinstance(found, absent.Placeholder):
         return found._reason
     function = found
     if inspect.isclass(found):
+        if _has_factories(found):
+            return None
         function = found.__new__ if _only_raises(found.__new__) else found.__init__
     is_declared = getattr(function, "__annotations__", {}).get("return") is NoReturn
     if (is_declared or not is_method) and inspect.isroutine(function) and _only_raises(function):
