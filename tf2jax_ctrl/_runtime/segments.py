@@ -89,9 +89,9 @@ class Segment:
         is_taped = not (self._nested or executor.compiles_first_call) and bool(
             context.recorders or self._logged_for_later
         )
-        is_worth = policy.worth_compiling(self._cost, self._nested, is_taped) or (
-            self.is_whole and self.is_static and not is_taped
-        )
+        # However light a whole function is, its compiled code is reached without the executor.
+        is_whole_call = self.is_whole and not is_taped
+        is_worth = is_whole_call or policy.worth_compiling(self._cost, self._nested, is_taped)
         if not (self.compiles and (is_worth or executor.at_once)):
             return self.interpret(slots, executor)
         is_first = is_first and not (self._has_compiled or self.is_chunked(executor))
