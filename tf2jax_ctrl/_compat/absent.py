@@ -67,9 +67,9 @@ _AREAS = [
         "disable_v2_tensorshape resource_loader io.match_filenames_once ragged.RaggedTensorValue",
     ),
     (
-        "Quantization",
-        "Use Qwix or AQT",
-        "quantization qint8 qint16 qint32 quint8 quint16 dtypes.qint8 dtypes.qint16 dtypes.qint32 "
+        "Computing in quantized dtypes",
+        "Train with tf.quantization.fake_quant_with_min_max_vars, or use Qwix or AQT",
+        "quantization.* qint8 qint16 qint32 quint8 quint16 dtypes.qint8 dtypes.qint16 dtypes.qint32 "
         "dtypes.quint8 dtypes.quint16",
     ),
     (

@@ -10,7 +10,7 @@ from tf2jax_ctrl._library.raw_ops.array_rules import pulled_back
 from tf2jax_ctrl._library.raw_ops.table import RULES, Rule, alias, direct, rule, rules, whole
 from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.image import colour, geometry, resizing, sampling, suppression
-from tf2jax_ctrl._ops.nn import activations, convolution, losses, normalization, pooling
+from tf2jax_ctrl._ops.nn import activations, convolution, losses, normalization, pooling, quantization
 from tf2jax_ctrl._ops.sparse.decoders import beam_search, ctc_greedy_decoder
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor
 
@@ -21,7 +21,8 @@ direct(
     pooling.avg_pool2d,
     pooling.max_pool3d, pooling.avg_pool3d, normalization.local_response_normalization, colour.rgb_to_hsv,
     colour.hsv_to_rgb, colour.adjust_contrast, colour.adjust_hue, colour.adjust_saturation,
-    sampling.crop_and_resize,
+    sampling.crop_and_resize, quantization.fake_quant_with_min_max_args,
+    quantization.fake_quant_with_min_max_vars, quantization.fake_quant_with_min_max_vars_per_channel,
 )
 # fmt: on
 direct(geometry.extract_patches, ksizes="sizes")
