@@ -189,3 +189,21 @@ def test_a_moving_average_by_hand(tf, run):
     with pytest.raises(NotImplementedError, match="zero_debias=False"):
         assign_moving_average(average, 3.0, 0.75)
     assert average.numpy() == 1.5
+
+
+def test_an_eager_tensor_is_one_that_has_its_value(tf):
+    eager, seen = tf.python.framework.ops.EagerTensor, []
+
+    tf.function(lambda x: seen.append(isinstance(x, eager))).get_concrete_function(tf.TensorSpec([]))
+
+    assert isinstance(tf.constant(1.0), eager) and seen == [False]
+
+
+def test_fused_updates_take_their_arguments_by_position(tf):
+    ops = tf.python.ops.gen_training_ops
+    var, accum = tf.Variable([1.0, 1.0]), tf.Variable([0.0, 2.0])
+
+    ops.resource_sparse_apply_keras_momentum(var.handle, accum.handle, 0.5, [4.0], [1], 0.25, False, True)
+    assert var.numpy().tolist() == [1, -1.375]
+    ops.resource_apply_adagrad(var.handle, tf.Variable([0.0, 7.0]).handle, 2.0, [1.0, 3.0])
+    assert var.numpy().tolist() == [-1, -2.875]

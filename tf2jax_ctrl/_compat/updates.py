@@ -63,9 +63,13 @@ def _adamax(
     return var - lr / (1 - beta1_power) * (m / (v + epsilon)), m, v
 
 
-def _adagrad(var: T, accum: T, *, lr: T, epsilon: T, grad: T, update_slots: bool = True) -> Sequence[T]:
+def _adagrad(var: T, accum: T, *, lr: T, epsilon: Any, grad: T, update_slots: bool = True) -> Sequence[T]:
     accum = accum + grad * grad if update_slots else accum
     return var - grad * lr / (math.sqrt(accum) + epsilon), accum
+
+
+def _adagrad_v1(var: T, accum: T, *, lr: T, grad: T, update_slots: bool = True) -> Sequence[T]:
+    return _adagrad(var, accum, lr=lr, epsilon=0.0, grad=grad, update_slots=update_slots)
 
 
 def _adadelta(var: T, accum: T, accum_update: T, *, lr: T, rho: T, epsilon: T, grad: T) -> Sequence[T]:
@@ -88,13 +92,32 @@ def _centered_rmsprop(
     return var - mom, mg, ms, mom
 
 
-def _ftrl(
-    var: T, accum: T, linear: T, *, grad: T, lr: T, l1: T, l2: T, lr_power: T, l2_shrinkage: Any = 0.0
+def _ftrl_v2(
+    var: T, accum: T, linear: T, *, grad: T, lr: T, l1: T, l2: T, l2_shrinkage: Any, lr_power: T
 ) -> Sequence[T]:
     total = accum + grad * grad
     before, after = accum**-lr_power, total**-lr_power
     linear += grad + 2 * l2_shrinkage * var - (after - before) / lr * var
     return (math.maximum(math.minimum(linear, l1), -l1) - linear) / (after / lr + 2 * l2), total, linear
+
+
+def _ftrl(var: T, accum: T, linear: T, *, grad: T, lr: T, l1: T, l2: T, lr_power: T) -> Sequence[T]:
+    return _ftrl_v2(var, accum, linear, grad=grad, lr=lr, l1=l1, l2=l2, l2_shrinkage=0.0, lr_power=lr_power)
+
+
+def _with_signature(update: Callable[..., None], rule: Rule, is_sparse: bool) -> Callable[..., None]:
+    """Lists TensorFlow's parameters in its order, which `gen_training_ops` takes by position."""
+    parameters = inspect.signature(rule).parameters.values()
+    required = [p.name for p in parameters if p.default is p.empty]
+    if is_sparse:
+        required.insert(required.index("grad") + 1, "indices")
+    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+    defaults = {"use_locking": False, **defaults, "name": None}
+    empty, kind = inspect.Parameter.empty, inspect.Parameter.KEYWORD_ONLY
+    vars(update)["__signature__"] = inspect.Signature(
+        [inspect.Parameter(name, kind, default=defaults.get(name, empty)) for name in (*required, *defaults)]
+    )
+    return update
 
 
 def _variables(rule: Rule, arguments: dict[str, Any]) -> list[Any]:
@@ -112,7 +135,7 @@ def _dense(rule: Rule) -> Callable[..., None]:
         for variable, value in zip(variables, rule(*(v.read_value() for v in variables), **arguments)):
             variable.assign(value)
 
-    return update
+    return _with_signature(update, rule, is_sparse=False)
 
 
 def _sparse(rule: Rule) -> Callable[..., None]:
@@ -127,7 +150,7 @@ def _sparse(rule: Rule) -> Callable[..., None]:
         ):
             variable.scatter_update(IndexedSlices(rows, indices))
 
-    return update
+    return _with_signature(update, rule, is_sparse=True)
 
 
 def _scatter(method: str) -> Callable[..., None]:
@@ -145,10 +168,11 @@ _ONLY_DENSE: dict[str, Rule] = {
 }
 _ALSO_SPARSE: dict[str, Rule] = {
     "Adadelta": _adadelta,
+    "Adagrad": _adagrad_v1,
     "AdagradV2": _adagrad,
     "CenteredRMSProp": _centered_rmsprop,
     "Ftrl": _ftrl,
-    "FtrlV2": _ftrl,
+    "FtrlV2": _ftrl_v2,
     "KerasMomentum": _keras_momentum,
     "Momentum": _momentum,
     "RMSProp": _rmsprop,

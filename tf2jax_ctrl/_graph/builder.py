@@ -6,6 +6,7 @@ op becomes one node, whatever is known of the shapes. `expansion` finds what tha
 
 import contextlib
 import dataclasses
+import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -29,6 +30,21 @@ if TYPE_CHECKING:
     from tf2jax_ctrl._graph.plain_jax import PlainJax
 
 
+_FRAMES_PER_LEVEL = 120  # of this package and of JAX, to record or to compile one more level of subgraphs
+_DEEPEST = 100  # a function that nests further is taken to call itself without end
+
+
+def _allow_depth(depth: int) -> None:
+    """Raises Python's recursion limit for deep graphs, so that a long chain of `elif` is no RecursionError."""
+    if depth > _DEEPEST:
+        raise RecursionError(
+            f"Branches, loops and functions are nested more than {_DEEPEST} deep. A graph records both branches "
+            "of each `if`, so recursion on a tensor never ends. Write it as a loop."
+        )
+    if sys.getrecursionlimit() < (needed := depth * _FRAMES_PER_LEVEL):
+        sys.setrecursionlimit(needed)
+
+
 def recording() -> "GraphBuilder | None":
     """The builder that a loop or a branch joins here."""
     builder = context.graph
@@ -44,6 +60,7 @@ class GraphBuilder:
         self.graph = Graph(name)
         self.is_body = is_body  # it may run any number of times, so not even its constants may leave it
         self.parent: Any = None  # the trace around it, while it records
+        self.depth: int = 1 + (context.graph.depth if context.graph else 0)
         self.trace_state: Any = None
         self.lifts_variables = False  # some were made under `init_scope` while it recorded
         self.asked_about: set[Cell] = set()  # the Variables whose names or references its Python took
@@ -71,6 +88,7 @@ class GraphBuilder:
     def record(self, fn: Callable[[], Sequence[Tensor]]) -> Subgraph:
         """Records `fn`, which makes the placeholders and returns the outputs."""
         graph = self.graph
+        _allow_depth(self.depth)
 
         def recorded() -> None:
             with self.as_default():

@@ -12,7 +12,7 @@ from tf2jax_ctrl._program.function.modes import executing_eagerly
 
 
 class Context:
-    """No block is ever pinned to a device, and every op has finished, or raised, when it returns."""
+    """It names no device, and every op has finished, or raised, when it returns."""
 
     device_name = ""
     device_spec = types.SimpleNamespace(device_type=None, device_index=None)
@@ -29,6 +29,11 @@ class Context:
 
 def context() -> Context:
     return Context()
+
+
+def get_device_name() -> str:
+    """Callers choose one of TensorFlow's kernels by this. Every device here has a CPU's, and so no cuDNN."""
+    return "/device:CPU:0"
 
 
 def num_gpus() -> int:

@@ -106,9 +106,9 @@ _PYTHON = {
     "distribute.input_lib": "tf.distribute: DistributedDataset DistributedIterator",
     "distribute.input_ops": "raises: auto_shard_dataset",
     "eager.context": """
-        .eager: async_wait context num_gpus;
+        .eager: async_wait context get_device_name num_gpus;
         _compat.v1.graphs: eager_mode;
-        .inert: ensure_initialized=nothing get_config=nothing get_device_name=nothing;
+        .inert: ensure_initialized=nothing get_config=nothing;
         raises: graph_mode""",
     "eager.def_function": """
         tf: function;
@@ -122,7 +122,8 @@ _PYTHON = {
     "framework.dtypes": "tf.dtypes: *",
     "framework.errors": "tf.errors: *",
     "framework.ops": """
-        tf: EagerTensor=Tensor Tensor convert_to_tensor register_tensor_conversion_function;
+        .smart: EagerTensor;
+        tf: Tensor convert_to_tensor register_tensor_conversion_function;
         tf.compat.v1: colocate_with;
         contextlib: NullContextmanager=nullcontext;
         .graphs: name_from_scope_name name_scope uid;

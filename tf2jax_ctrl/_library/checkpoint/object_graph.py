@@ -63,19 +63,21 @@ class TrackableView:
 
     def descendants(self) -> list[Trackable]:
         """The root and all under it, breadth first."""
-        return [trackable for trackable, _, _ in walk(self.root, {})]
+        return [trackable for trackable, _, _ in walk(self.root, {}, type(self))]
 
 
 def _escaped(name: str) -> str:
     return name.replace(".", "..").replace("/", ".S")
 
 
-def walk(root: Trackable, attached: Children) -> Iterator[tuple[Trackable, str, Children]]:
+def walk(
+    root: Trackable, attached: Children, view: type[TrackableView] = TrackableView
+) -> Iterator[tuple[Trackable, str, Children]]:
     """Each object once, breadth first, with its path and its children. `attached` joins the root's."""
     queue, seen = collections.deque([(root, "")]), {id(root): root}
     while queue:
         trackable, path = queue.popleft()
-        children = TrackableView.children(trackable)
+        children = view.children(trackable)
         if trackable is root:
             children.update(attached)
         yield trackable, path, children

@@ -55,16 +55,29 @@ class SavedTrace:
         with reporting_damage():
             return self._model.run(self._body(), [*tensors, *self._captures()], range(count))[:count]
 
-    @functools.cached_property
-    def function(self) -> Function:
-        """Of the flat tensors. It is traced once, unless a rank is unknown: many ops need theirs."""
-
+    def _recording(self, specs: Any) -> Function:
         def run(*tensors: Any) -> Any:
             return filled(self.outputs, self.evaluate(*tensors))
 
         run.__name__ = self.name
-        is_ranked = all(spec.shape.rank is not None for spec in self.specs)
-        return Function(run, self.specs if is_ranked else None, autograph=False)
+        return Function(run, specs, autograph=False)
+
+    @functools.cached_property
+    def function(self) -> Function:
+        """Of the flat tensors. It is traced once, unless a rank is unknown: many ops need theirs."""
+        return self._recording(
+            self.specs if all(spec.shape.rank is not None for spec in self.specs) else None
+        )
+
+    @functools.cached_property
+    def for_other_sizes(self) -> Function:
+        """The same ops on any sizes, as TensorFlow runs a signature."""
+        return self._recording(
+            [
+                TensorSpec(None if spec.shape.rank is None else [None] * spec.shape.rank, spec.dtype)
+                for spec in self.specs
+            ]
+        )
 
     def tensors_of(self, arguments: Any, converts: bool) -> list[Any] | None:
         """The flat tensors of a call, or None if it is not for this trace."""
@@ -192,6 +205,8 @@ class LoadedFunction(ConcreteFunction):
             given = [*args, *(kwargs[key] for key in keywords[len(args) :])]
             tensors = [convert_to_tensor(x, dtype_hint=spec.dtype) for x, spec in zip(given, trace.specs)]
             for key, spec, tensor in zip(keywords, trace.specs, tensors):
-                if not _fits(spec, tensor):
+                if not (has_dtype(tensor, spec.dtype) and spec.shape.rank in (None, tensor.ndim)):
                     raise TypeError(f"{self.name}(): {key} must be {spec}, not {_described(tensor)}.")
+            if not all(map(_fits, trace.specs, tensors)):
+                return trace.for_other_sizes(*tensors)
         return trace.function(*tensors)

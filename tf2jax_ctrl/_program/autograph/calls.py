@@ -19,13 +19,11 @@ from tf2jax_ctrl._program.autograph import expressions, statements
 from tf2jax_ctrl._program.autograph.transpile import transpile
 
 # These do not branch on tensors, or do so on purpose.
-_LIBRARIES = frozenset(
+_ON_TENSORFLOW = frozenset(["keras", "tf_keras", "tensorflow_probability"])
+_LIBRARIES = _ON_TENSORFLOW | frozenset(
     [
         "tf2jax_ctrl",
         "tensorflow",
-        "keras",
-        "tf_keras",
-        "tensorflow_probability",
         "jax",
         "jaxlib",
         "numpy",
@@ -76,11 +74,22 @@ def converted(fn: Any) -> Callable[..., Any]:
     return fn if method is call else types.MethodType(method, fn)
 
 
-def _converted_function(fn: types.FunctionType) -> Callable[..., Any]:
+def converted_on_request(fn: Any) -> Callable[..., Any]:
+    """As `converted`, for what `tf.function` is given. That is converted even if it is a library's own."""
+    if isinstance(fn, types.MethodType):
+        return types.MethodType(converted_on_request(fn.__func__), fn.__self__)
+    return (
+        _converted_function(fn, _LIBRARIES - _ON_TENSORFLOW)
+        if isinstance(fn, types.FunctionType)
+        else converted(fn)
+    )
+
+
+def _converted_function(fn: types.FunctionType, skipped: frozenset[str] = _LIBRARIES) -> Callable[..., Any]:
     original = fn.__code__
     package = str(fn.__globals__.get("__name__")).partition(".")[0]
     standard = package in sys.stdlib_module_names and original.co_filename.startswith(_STDLIB)
-    if standard or package in _LIBRARIES or original.co_flags & _SUSPENDS or "ag__" in original.co_freevars:
+    if standard or package in skipped or original.co_flags & _SUSPENDS or "ag__" in original.co_freevars:
         return fn
     with _lock:
         # Equal code objects can come from different files.

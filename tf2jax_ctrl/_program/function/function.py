@@ -5,7 +5,7 @@ import threading
 import types
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 import cachetools
 
@@ -17,6 +17,7 @@ from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._core.tracebacks import filtered, hide_own_frames
 from tf2jax_ctrl._graph import passes
 from tf2jax_ctrl._graph.tensors import is_static
+from tf2jax_ctrl._program.autograph.calls import converted_on_request
 from tf2jax_ctrl._program.function import modes
 from tf2jax_ctrl._program.function.arguments import Arguments, Call, Signature, unchanged
 from tf2jax_ctrl._program.function.concrete import ConcreteFunction
@@ -28,6 +29,10 @@ from tf2jax_ctrl._program.function.trace import Trace
 from tf2jax_ctrl._program.function.trace_types import FunctionType, declared_type
 from tf2jax_ctrl._program.function.unrecorded import run_python
 from tf2jax_ctrl._runtime import policy
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
 
 MOST_TRACES = 512  # for each function; the oldest is dropped
 
@@ -42,12 +47,12 @@ class _Known:
 
 
 @_public.pickled
-class Function:
+class Function(Generic[P, R]):
     """A Python function that is recorded as a graph, once for each form of arguments. See `function`."""
 
     def __init__(
         self,
-        python_function: Callable[..., Any],
+        python_function: Callable[P, R],
         input_signature: Sequence[Any] | None = None,
         autograph: bool = True,
         jit_compile: bool | None = None,
@@ -64,7 +69,8 @@ class Function:
                 f"input_signature must be a list or tuple of tf.TensorSpec, not {input_signature!r}."
             )
         functools.update_wrapper(self, python_function, updated=())
-        self._fn, self._autograph, self._jit_compile = python_function, autograph, jit_compile
+        self._fn: Callable[..., Any] = python_function
+        self._autograph, self._jit_compile = autograph, jit_compile
         self._name = getattr(python_function, "__name__", type(python_function).__name__)
         self._specs = None if input_signature is None else tuple(input_signature)
         self._signature = Signature(python_function, self._name, self._specs)
@@ -152,6 +158,14 @@ class Function:
         trace = self._trace_for(call.given, call.values)
         return trace.compiles_whole(call.values)
 
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+
+    @overload
+    def __get__(
+        self: "Function[Concatenate[Any, Q], R]", instance: object, owner: type | None = None
+    ) -> "Function[Q, R]": ...
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         """Each object has its own traces, and may make its own Variables."""
         if instance is None:
@@ -170,11 +184,11 @@ class Function:
     def __reduce__(self) -> tuple[Any, ...]:
         return Function, (self._fn, *self._options())
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         try:
             if modes.functions_run_eagerly():
-                args, kwargs = self._signature.bind(args, kwargs)
-                return self._fn(*args, **kwargs)
+                given = self._signature.bind(args, kwargs)
+                return self._fn(*given[0], **given[1])
             tensors, setup = list[Any](), (_progress.ambient(), context.distribution)
             try:
                 guard: Any = guard_of((*args, kwargs) if kwargs else args, tensors), not kwargs, setup
@@ -345,7 +359,7 @@ class _WeakMethod:
         self.__signature__ = Signature(types.MethodType(fn, instance), "")._python
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        fn = context.convert(self._fn) if context.convert and self._autograph else self._fn
+        fn = converted_on_request(self._fn) if context.convert and self._autograph else self._fn
         return fn(self._instance(), *args, **kwargs)
 
 
@@ -392,7 +406,29 @@ class _Alternative(Function):
         return types.SimpleNamespace(add_to_graph=lambda: None, add_gradient_functions_to_graph=lambda: None)
 
 
+@overload
 def function(
+    func: Callable[P, R],
+    input_signature: Sequence[Any] | None = ...,
+    autograph: bool = ...,
+    jit_compile: bool | None = ...,
+    reduce_retracing: bool = ...,
+    **experimental: Any,
+) -> Function[P, R]: ...
+
+
+@overload
+def function(
+    func: None = ...,
+    input_signature: Sequence[Any] | None = ...,
+    autograph: bool = ...,
+    jit_compile: bool | None = ...,
+    reduce_retracing: bool = ...,
+    **experimental: Any,
+) -> Callable[[Callable[P, R]], Function[P, R]]: ...
+
+
+def function(  # type: ignore[misc]  # (the overloads give the experimental options no names)
     func: Callable[..., Any] | None = None,
     input_signature: Sequence[Any] | None = None,
     autograph: bool = True,

@@ -8,7 +8,7 @@ from typing import Any
 from tf2jax_ctrl._base import _config
 from tf2jax_ctrl._core.context import context, outside_traces, setting
 from tf2jax_ctrl._graph.builder import GraphBuilder
-from tf2jax_ctrl._program.autograph.calls import converted
+from tf2jax_ctrl._program.autograph.calls import converted, converted_on_request
 
 
 class _Switches:
@@ -53,7 +53,7 @@ def call_in_graph(
     inherits = context.in_function and not (loose_shapes or _config.on_jax())
     shapes: Any = {} if inherits else {"loose_shapes": loose_shapes or context.loose_shapes}
     with setting(in_function=True, convert=convert, **shapes):
-        return (converted(fn) if autograph else fn)(*args, **kwargs)
+        return (converted_on_request(fn) if autograph else fn)(*args, **kwargs)
 
 
 def to_graph(entity: Any, recursive: bool = True, experimental_optional_features: Any = None) -> Any:
