@@ -2,14 +2,17 @@
 
 - Its public names, by which `check` tells what TensorFlow 2 lacks too.
 - The private modules in which it defines them, and from which libraries import them.
+- Its other private functions and classes, which become placeholders.
 - The ops that take a tensor of Keras 2's functional API, by the names that model files use.
 
 Run `python tools/list_tensorflow_names.py` where the release that this package follows is installed.
 """
 
 import collections
+import contextlib
 import importlib
 import inspect
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -76,6 +79,21 @@ def private_homes(modules: dict[str, dict[str, Any]]) -> Iterator[str]:
             )
 
 
+def other_names() -> Iterator[str]:
+    """What each private module of the packages in scope defines."""
+    root = Path(str(sys.modules["tensorflow"].__file__)).parent
+    files = [file for package in IN_SCOPE.split() for file in (root / "python" / package).rglob("[a-z]*.py")]
+    for home in sorted(".".join(file.relative_to(root).with_suffix("").parts) for file in files):
+        if re.search(r"\.gen_|test|benchmark|_pb2", home):
+            continue
+        with contextlib.suppress(ImportError):  # some need a package that TensorFlow does not require
+            module = importlib.import_module(f"tensorflow.{home}")
+            members = sorted((name, x) for name, x in vars(module).items() if name[0] != "_" and callable(x))
+            yield " ".join(
+                [home, *(name for name, x in members if getattr(x, "__module__", "") == module.__name__)]
+            )
+
+
 def dispatching_ops(modules: dict[str, dict[str, Any]]) -> list[str]:
     canonical = importlib.import_module("tensorflow.python.util.tf_export").get_canonical_name_for_symbol
     values = [
@@ -92,6 +110,7 @@ if __name__ == "__main__":
     for file, lines in {
         "_tools/cli/tensorflow_names.txt": public_names(found),
         "_compat/private/public_homes.txt": private_homes(found),
+        "_compat/private/other_names.txt": other_names(),
         "_compat/private/dispatching_ops.txt": dispatching_ops(found),
     }.items():
         (PACKAGE / file).write_text("".join(f"{line}\n" for line in lines))

@@ -257,3 +257,14 @@ def test_a_moving_average(tf):
     w.assign(3.0)
     update()
     assert average.average(w).numpy() == pytest.approx(1 + 2 * (1 - 4 / 13))
+
+
+def test_a_views_descendants_follow_its_own_children(tf):
+    root, extra = tf.Module(), tf.Module()
+
+    class WithExtra(tf.train.TrackableView):
+        @classmethod
+        def children(cls, obj, save_type="checkpoint", **kwargs):
+            return {"extra": extra} if obj is root else {}
+
+    assert WithExtra(root).descendants() == [root, extra]

@@ -89,3 +89,20 @@ def test_indexed_slices_get_wide_indices_if_one_branch_has_them(tf, flag, dense)
     found = choose(tf.constant(flag))["g"]
     assert found.indices.dtype == tf.int64
     assert tf.convert_to_tensor(found).numpy().tolist() == dense
+
+
+def test_a_long_chain_of_branches_is_recorded(tf):
+    def chain(x, n):
+        return x if n == 0 else tf.cond(x > n, lambda: x * n, lambda: chain(x, n - 1))
+
+    concrete = tf.function(lambda x: chain(x, 40), autograph=False).get_concrete_function(tf.TensorSpec([]))
+
+    assert concrete(tf.constant(2.5)).numpy() == 5
+
+
+def test_recursion_on_a_tensor_is_refused_by_name(tf):
+    def endless(x):
+        return tf.cond(x > 0, lambda: endless(x - 1), lambda: x)
+
+    with pytest.raises(RecursionError, match="nested more than 100 deep"):
+        tf.function(endless, autograph=False).get_concrete_function(tf.TensorSpec([]))

@@ -115,3 +115,12 @@ def test_a_class_can_say_how_it_converts(tf):
     tf.register_tensor_conversion_function(Registered, lambda value, **_: tf.constant(3.0))
 
     assert tf.multiply(Own(), Registered()).numpy() == 6
+
+
+@pytest.mark.jax_only
+def test_a_jax_array_of_integers_widens_on_request_but_never_narrows(tf):
+    import jax.numpy as jnp
+
+    assert tf.SparseTensor(jnp.int32([[0]]), [1.0], [2]).indices.dtype == tf.int64
+    with pytest.raises(ValueError, match="Use tf.cast"):
+        tf.convert_to_tensor(jnp.int32([300]), tf.int8)

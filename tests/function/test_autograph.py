@@ -2,6 +2,7 @@ import functools
 import linecache
 import sys
 import traceback
+import types
 import warnings
 
 import pytest
@@ -405,3 +406,16 @@ def test_type_parameters_and_lazy_annotations(tf, version):
     linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
     exec(compile(source, name, "exec"), namespace)
     assert [tf.function(namespace["fn"])(tf.constant(x)).numpy() for x in (2, -3)] == [2, 3]
+
+
+def test_a_librarys_function_is_converted_if_it_is_the_one_decorated(tf):
+    def sign(x):
+        if x > 0:
+            return 1
+        return -1
+
+    of_keras = types.FunctionType(sign.__code__, {"__name__": "keras.src.layer"})
+
+    assert tf.function(of_keras).get_concrete_function(tf.TensorSpec([]))(tf.constant(2.0)) == 1
+    with pytest.raises(TypeError):
+        tf.function(lambda x: of_keras(x)).get_concrete_function(tf.TensorSpec([]))

@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import tempfile
+from unittest import mock
 
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
 
@@ -104,6 +105,18 @@ def seeded_dropout_in_fit(folder):
     )
     model.compile("sgd", "mse")
     return model.fit(X, X[:, :1], batch_size=4, epochs=2, verbose=0).history["loss"]
+
+
+def several_steps_in_one_execution(folder):
+    model = keras.Sequential([layers.Dense(1, input_shape=(4,))])
+    model.compile("sgd", "mse", steps_per_execution=3)
+    loss = model.fit(X, X[:, :1], batch_size=2, shuffle=False, verbose=0).history["loss"]
+    return loss, model.predict(X, batch_size=2, verbose=0)
+
+
+def eager_rnns_beside_a_gpu(folder):
+    with mock.patch.object(tf.config, "list_logical_devices", return_value=["GPU:0"]):
+        return [layer(2)(X.reshape(2, 4, 4)) for layer in (layers.LSTM, layers.GRU)]
 
 
 def masked_lstm_in_a_keras_file(folder):

@@ -23,6 +23,7 @@ COMPILED = [
     "a_loss_finds_the_logits_behind_a_softmax",
     "seeded_dropout_in_fit",
     "masked_lstm_in_a_keras_file",
+    "several_steps_in_one_execution",
 ]
 # Keras 2 gives a dropout layer its next seed each time that its Python runs, which on NumPy is at every step.
 ON_NUMPY = [name for name in ANSWERS if name != "seeded_dropout_in_fit"]

@@ -1,6 +1,8 @@
 """The v1 and private names that TensorFlow Probability, Sonnet and GPflow rely on."""
 
 import copy
+import functools
+import importlib
 import logging
 import warnings
 
@@ -207,3 +209,42 @@ def test_fused_updates_take_their_arguments_by_position(tf):
     assert var.numpy().tolist() == [1, -1.375]
     ops.resource_apply_adagrad(var.handle, tf.Variable([0.0, 7.0]).handle, 2.0, [1.0, 3.0])
     assert var.numpy().tolist() == [-1, -2.875]
+
+
+def test_a_private_name_that_is_not_provided_imports_and_raises_when_used(tf):
+    module = importlib.import_module("tf2jax_ctrl.tf.python.ops.clustering_ops")
+
+    with pytest.raises(NotImplementedError, match="clustering_ops.KMeans"):
+        module.KMeans()
+    with pytest.raises(NotImplementedError, match="private part"):
+        isinstance(1, module.KMeans)
+    assert not hasattr(module, "NotInTensorFlow")
+
+
+def test_the_seed_and_determinism_can_be_read_and_put_back(tf):
+    context, config = tf.python.eager.context, tf.python.framework.config
+
+    tf.random.set_seed(7)
+    config.enable_op_determinism()
+    assert context.global_seed() == 7 and config.is_op_determinism_enabled()
+    tf.random.set_seed(None)
+    config.disable_op_determinism()
+    assert context.global_seed() is None and not config.is_op_determinism_enabled()
+
+
+def test_fn_args_leaves_out_what_is_bound(tf):
+    def fn(a, b, c, *rest, d=1): ...
+
+    assert tf.python.util.function_utils.fn_args(functools.partial(fn, 1, d=2)) == ("b", "c")
+
+
+def test_waiting_for_the_devices_changes_nothing(tf):
+    v = tf.Variable(1.0)
+
+    with tf.experimental.async_scope():
+        tf.function(lambda: v.assign_add(1.0))()
+    tf.test.experimental.sync_devices()
+    tf.experimental.async_clear_error()
+
+    tf.config.experimental.set_synchronous_execution(None)
+    assert v.numpy() == 2 and tf.config.experimental.get_synchronous_execution()

@@ -91,3 +91,46 @@ def test_a_saved_dataset_and_a_saved_model_share_a_process(tmp_path):
     tf.saved_model.save(tf.Module(), tmp_path / "model")
 
     assert np.array(list(tf.data.Dataset.load(str(tmp_path / "data")))).tolist() == [0, 1]
+
+
+def test_a_signature_takes_other_sizes_but_no_other_rank(tmp_path):
+    reloaded(tmp_path, lambda x: tf.reduce_sum(x, 1), tf.ones([2, 3]))
+    serve = tf.saved_model.load(tmp_path).signatures["serving_default"]
+
+    assert serve(tf.ones([3, 5]))["output_0"].numpy().tolist() == [5, 5, 5]
+    with pytest.raises(TypeError, match="x must be"):
+        serve(tf.ones([2, 3, 1]))
+
+
+def test_children_that_only_a_saved_model_asks_for_are_saved(tmp_path):
+    class Lazy(tf.Module):
+        def __init__(self):
+            vars(self)["hidden"] = [tf.Variable(3.0)]  # as Keras keeps a list of layers
+
+        def _trackable_children(self, save_type="checkpoint", **kwargs):
+            return {"hidden": list(self.hidden)} if save_type == "savedmodel" else {}
+
+    lazy = Lazy()
+
+    assert reloaded(tmp_path, lambda x: x * lazy.hidden[0], tf.constant(2.0), inner=lazy)(2.0) == 6
+
+
+def test_an_extension_type_with_a_name_is_an_argument_and_a_result(tmp_path):
+    class Masked(tf.experimental.ExtensionType):
+        __name__ = "tests.Masked"
+        values: tf.Tensor
+        label: str
+
+    root = tf.Module()
+    root.f = tf.function(lambda x: Masked(2 * x.values, x.label + "!"))
+    root.f.get_concrete_function(Masked([1.0], "a"))
+    tf.saved_model.save(root, tmp_path)
+
+    assert tf.saved_model.load(tmp_path).f(Masked([3.0], "a")) == Masked([6.0], "a!")
+
+
+def test_a_spec_keeps_its_bounds():
+    coder = tf.python.saved_model.nested_structure_coder
+    spec = tf.python.framework.tensor_spec.BoundedTensorSpec([2], tf.int64, 0, [3, 4], "action")
+
+    assert coder.decode_proto(coder.encode_structure({"a": spec})) == {"a": spec}

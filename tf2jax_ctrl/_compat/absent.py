@@ -126,15 +126,22 @@ class Placeholder(abc.ABCMeta):
         return f"<{cls._path}, out of scope>" if "_path" in vars(cls) else super().__repr__()
 
 
+class _Unknown(Placeholder):
+    """A private name that nobody has matched with this package's classes, so `isinstance` has no answer."""
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return cls._refuse() if "_path" in vars(cls) else super().__instancecheck__(instance)
+
+
 _placeholders: dict[str, Placeholder] = {}
 
 
-def placeholder(path: str, reason: str) -> Placeholder:
+def placeholder(path: str, reason: str, kind: type[Placeholder] = Placeholder) -> Placeholder:
     if path not in _placeholders:
         # With `__path__` and `__spec__`, `import` takes it for a package.
         spec = importlib.machinery.ModuleSpec(path, None, is_package=True)
         members = {"_path": path, "_reason": reason, "__path__": (), "__spec__": spec}
-        _placeholders.setdefault(path, Placeholder(path.rpartition(".")[2], (), members))
+        _placeholders.setdefault(path, kind(path.rpartition(".")[2], (), members))
     return _placeholders[path]
 
 
@@ -188,10 +195,9 @@ def _private_module(name: str) -> ModuleType | None:
 def _private_member(path: str, name: str) -> Any:
     """What the table has for a name, or None."""
     for source, target in lookup.sources(path, name):
-        if source == lookup.RAISES:
-            return placeholder(
-                f"{path}.{name}", "This private part of TensorFlow is out of scope for tf2jax_ctrl."
-            )
+        if source in (lookup.RAISES, lookup.UNKNOWN):
+            reason = "This private part of TensorFlow is out of scope for tf2jax_ctrl."
+            return placeholder(f"{path}.{name}", reason, Placeholder if source == lookup.RAISES else _Unknown)
         if (found := lookup.fetch(source, target)) is not None:
             return found
     return None

@@ -1,7 +1,8 @@
 """`tf.config`: JAX's devices and their options, and hints that have no effect on results."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tf2jax_ctrl._base import _config
@@ -143,12 +144,15 @@ def enable_op_determinism() -> None:
 
     On a GPU, XLA has a flag of its own for this.
     """
-    _hints["determinism"] = True
     tier.pin()
 
 
+def disable_op_determinism() -> None:
+    tier.pin(False)
+
+
 def is_op_determinism_enabled() -> bool:
-    return _hints.get("determinism", False)
+    return tier.is_pinned()
 
 
 def tensor_float_32_execution_enabled() -> bool:
@@ -160,6 +164,32 @@ def enable_tensor_float_32_execution(enabled: bool) -> None:
     if _config.on_jax():
         runtime().jax.config.update("jax_default_matmul_precision", None if enabled else "highest")
     _hints["tensor_float_32"] = enabled
+
+
+def get_synchronous_execution() -> bool:
+    return _hints.get("synchronous", True)
+
+
+def set_synchronous_execution(enable: bool | None) -> None:
+    """A hint. An op raises where it is called, and reading a tensor waits for it."""
+    _hints["synchronous"] = enable is None or bool(enable)
+
+
+@contextlib.contextmanager
+def async_scope() -> Iterator[None]:
+    """A hint, as `set_synchronous_execution` is."""
+    yield
+
+
+def async_clear_error() -> None:
+    """No error is ever left waiting."""
+
+
+def sync_devices() -> None:
+    """Waits until the devices have finished what they were given."""
+    if _config.on_jax():
+        jax = runtime().jax
+        jax.block_until_ready(jax.live_arrays())
 
 
 def get_jit() -> str:

@@ -123,7 +123,15 @@ def _hold(array: np.ndarray, dtype: DType | None) -> Tensor:
 def _from_jax(value: Any, dtype: DType | None, required: bool) -> Tensor:
     tensor = Tensor(value)
     if not value.aval.weak_type:
-        return tensor
+        # Integers widen on request, as those of a NumPy array do. Any other change of dtype needs tf.cast.
+        widens = (
+            required
+            and dtype
+            and dtype.is_integer
+            and tensor.dtype.is_integer
+            and np.can_cast(value.dtype, dtype._numpy)
+        )
+        return apply(kernels.cast, tensor, dtype=dtype) if widens and dtype is not tensor.dtype else tensor
     # JAX made it from a Python number, so it converts as one.
     kind = value.dtype.kind
     if dtype is None or not _fits(kind, dtype):

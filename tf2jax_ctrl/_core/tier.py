@@ -48,10 +48,10 @@ def closed() -> Iterator[None]:
             placements -= 1
 
 
-def pin() -> None:
+def pin(is_on: bool = True) -> None:
     """From now on an op runs the same way each time that it meets the same shapes."""
     global _pinned
-    _pinned = True
+    _pinned = is_on
 
 
 def is_pinned() -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tf2jax_ctrl._compat import config
 from tf2jax_ctrl._core import context as state
 from tf2jax_ctrl._core import devices
+from tf2jax_ctrl._ops.random.state import global_key
 from tf2jax_ctrl._program.function.modes import executing_eagerly
 
 
@@ -38,6 +39,11 @@ def get_device_name() -> str:
 
 def num_gpus() -> int:
     return len(devices.logical("GPU"))
+
+
+def global_seed() -> int | None:
+    key, is_set = global_key()
+    return key if is_set else None
 
 
 def async_wait() -> None:

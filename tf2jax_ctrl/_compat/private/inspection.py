@@ -98,6 +98,17 @@ def getargspec(obj: Any) -> ArgSpec:
     return ArgSpec(*getfullargspec(obj)[:4])
 
 
+def fn_args(fn: Any) -> tuple[str, ...]:
+    """The names of the parameters that a call may still give."""
+    given = fn.keywords if isinstance(fn, functools.partial) else {}
+    parameters = inspect.signature(fn).parameters.values()
+    return tuple(
+        p.name
+        for p in parameters
+        if p.name not in given and p.kind is not p.VAR_POSITIONAL and p.kind is not p.VAR_KEYWORD
+    )
+
+
 def getcallargs(function: Any, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
     """The value of each parameter in such a call, `self` included."""
     bound = [function.__self__] if inspect.ismethod(function) else []

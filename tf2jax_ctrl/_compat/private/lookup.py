@@ -8,18 +8,21 @@ from typing import Any
 
 from tf2jax_ctrl._compat.private.table import TABLE
 
-RAISES, RAW = "raises", "raw"
+RAISES, UNKNOWN, RAW = "raises", "unknown", "raw"
+
+
+def _recorded(file: str) -> dict[str, str]:
+    lines = Path(__file__).with_name(file).read_text("utf-8").splitlines()
+    return {module: text for module, _, text in (line.partition(" ") for line in lines)}
 
 
 @functools.cache
 def _texts() -> dict[str, str]:
     """Each module's entry. The packages above it have empty ones."""
-    lines = Path(__file__).with_name("public_homes.txt").read_text("utf-8").splitlines()
+    # Libraries probe the table's modules with `hasattr`, and would take a placeholder for the real thing.
+    others = [(key, f"{UNKNOWN}: {x}") for key, x in _recorded("other_names.txt").items() if key not in TABLE]
     texts: dict[str, str] = {}
-    for module, _, text in [
-        *((key, "", text) for key, text in TABLE.items()),
-        *(x.partition(" ") for x in lines),
-    ]:
+    for module, text in [*TABLE.items(), *_recorded("public_homes.txt").items(), *others]:
         texts[f"tf.{module}"] = f"{texts.get(f'tf.{module}', '')};{text}"
         while module := module.rpartition(".")[0]:
             texts.setdefault(f"tf.{module}", "")

@@ -8,9 +8,12 @@ separated by semicolons. A source is one of these:
     .inert       what has no effect on results in eager TensorFlow, and so does nothing here
     raw          an op of `tf.raw_ops`, in snake case
     raises       a placeholder, which can be imported and subclassed, and raises when it is used
+    unknown      likewise, and `isinstance` raises too, since a class here might be its counterpart
 
 `*` stands for every public name of the source. The private modules in which TensorFlow defines its public
-names need no entry: `public_homes.txt` has them in the same form, from `tools/list_tensorflow_names.py`.
+names need no entry: `public_homes.txt` has them in the same form. `other_names.txt` has the rest of its private
+functions and classes, which are `unknown` in any module that is not listed here. So a library can import
+what it never uses. `tools/list_tensorflow_names.py` writes both files.
 """
 
 _PROTOS = {
@@ -26,7 +29,7 @@ _PROTOS = {
     "core.framework.types_pb2": ".protos: *",
     "core.protobuf.cluster_pb2": "raises: *",
     "core.protobuf.config_pb2": "raises: *",
-    "core.protobuf.struct_pb2": "raises: *",
+    "core.protobuf.struct_pb2": ".structures: StructuredValue; raises: *",
     "core.util.event_pb2": """
         _library.io.summaries.events: Event LogMessage SessionLog SourceMetadata TaggedRunMetadata""",
 }
@@ -105,8 +108,12 @@ _PYTHON = {
     "distribute.distribute_utils": ".inert: cache_variable_reads=block",
     "distribute.input_lib": "tf.distribute: DistributedDataset DistributedIterator",
     "distribute.input_ops": "raises: auto_shard_dataset",
+    "distribute.values": """
+        _library.distribute.values: DistributedValues PerReplica;
+        _library.distribute.variables: DistributedVariable;
+        unknown: MirroredVariable SyncOnReadVariable""",
     "eager.context": """
-        .eager: async_wait context get_device_name num_gpus;
+        .eager: async_wait context get_device_name global_seed num_gpus;
         _compat.v1.graphs: eager_mode;
         .inert: ensure_initialized=nothing get_config=nothing;
         raises: graph_mode""",
@@ -115,14 +122,17 @@ _PYTHON = {
         tf.config: functions_run_eagerly run_functions_eagerly;
         .graphs: Function""",
     "eager.monitoring": ".inert: BoolGauge=Gauge Counter=Gauge IntGauge=Gauge StringGauge=Gauge",
+    "eager.polymorphic_function.concrete_function": "_program.function.concrete: ConcreteFunction",
     "eager.record": ".eager: should_record_backprop stop_recording",
     "eager.tape": "",  # libraries look here first for what has moved to `record`
     "framework.composite_tensor": "_core.structure.composites: CompositeTensor",
-    "framework.config": "_compat.config: is_op_determinism_enabled",
+    "framework.config": "_compat.config: disable_op_determinism is_op_determinism_enabled",
     "framework.dtypes": "tf.dtypes: *",
     "framework.errors": "tf.errors: *",
     "framework.ops": """
         .smart: EagerTensor;
+        .inert: RegisterStatistics=decorator;
+        raises: OpStats;
         tf: Tensor convert_to_tensor register_tensor_conversion_function;
         tf.compat.v1: colocate_with;
         contextlib: NullContextmanager=nullcontext;
@@ -132,7 +142,7 @@ _PYTHON = {
     "framework.sparse_tensor": """
         _ops.sparse.tensor: SparseTensorValue convert_to_tensor_or_sparse_tensor is_sparse""",
     "framework.tensor": "_graph.tensors: GraphTensor; _core.structure.specs: BoundedTensorSpec DenseSpec",
-    "framework.tensor_shape": "_core.shapes: Dimension; .values: as_shape",
+    "framework.tensor_shape": "_core.shapes: Dimension; .values: as_shape unknown_shape",
     "framework.tensor_spec": "_core.structure.specs: BoundedTensorSpec DenseSpec TensorSpec",
     "framework.tensor_util": "tf: try_evaluate_constant=get_static_value; .values: constant_value_as_shape",
     "framework.test_util": """
@@ -144,8 +154,8 @@ _PYTHON = {
             run_deprecated_v1=needs_v1_graph run_v1_only=needs_v1_graph""",
     "framework.type_spec": "_core.structure.specs: BatchableTypeSpec",
     "framework.type_spec_registry": """
-        .values: _NAME_TO_TYPE_SPEC=NAME_TO_TYPE_SPEC _TYPE_SPEC_TO_NAME=TYPE_SPEC_TO_NAME get_name lookup
-            register""",
+        _core.structure.spec_names: _NAME_TO_TYPE_SPEC=NAME_TO_TYPE_SPEC _TYPE_SPEC_TO_NAME=TYPE_SPEC_TO_NAME
+            get_name lookup register""",
     "keras": "raises: *",  # an old copy of Keras 2 inside TensorFlow
     "keras.utils": "raises: *",
     "keras.utils.generic_utils": ".inert: register_keras_serializable=decorator; raises: *",
@@ -183,6 +193,7 @@ _PYTHON = {
         _library.saved_model.structures: decode_proto=decoded encode_structure=encoded""",
     "saved_model.save": ".saving: save_and_return_nodes",
     "tf2": "_compat.v1.program: enabled=v2_behavior_is_enabled",
+    "tpu.embedding_context_utils": ".inert: SequentialEmbeddingContext=block",
     "trackable.autotrackable": "_core.tracking.attributes: AutoTrackable",
     "trackable.base": """
         _core.tracking.trackable: Trackable;
@@ -205,6 +216,7 @@ _PYTHON = {
     "util.dispatch": """
         tf.experimental: *;
         .fallbacks: GlobalOpDispatcher OpDispatcher add_dispatch_support dispatch_for_types""",
+    "util.function_utils": ".inspection: fn_args",
     "util.nest": """
         _core.structure.shallow: _is_namedtuple=is_namedtuple _sequence_like=sequence_like
             _yield_sorted_items=yield_sorted_items _yield_value=yield_value assert_shallow_structure

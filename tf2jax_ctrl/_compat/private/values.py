@@ -1,6 +1,5 @@
 """Private helpers for tensors, shapes and specs."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,8 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import AnyTensor
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.structure.composites import is_composite
-from tf2jax_ctrl._core.structure.specs import BoundedTensorSpec, TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.array import get_static_value
-from tf2jax_ctrl._ops.ragged.spec import RaggedTensorSpec
-from tf2jax_ctrl._ops.sparse.tensor import SparseTensorSpec
 
 TensorLike = AnyTensor | int | float | bool | str | bytes | complex | tuple | list | np.ndarray | np.generic
 
@@ -51,32 +47,5 @@ def constant_value_as_shape(tensor: Tensor) -> TensorShape:
     return TensorShape([None if size is None or size == -1 else size for size in sizes])
 
 
-# Spec classes by name, as Keras 2 writes them into a model's metadata.
-NAME_TO_TYPE_SPEC: dict[str, type] = {
-    f"tf.{cls.__name__}": cls for cls in (BoundedTensorSpec, RaggedTensorSpec, SparseTensorSpec, TensorSpec)
-}
-TYPE_SPEC_TO_NAME = {cls: name for name, cls in NAME_TO_TYPE_SPEC.items()}
-
-
-def register(name: str) -> Callable[[type], type]:
-    def record(cls: type) -> type:
-        if not issubclass(cls, TypeSpec):
-            raise TypeError(f"Only a TypeSpec can be registered, not {cls}.")
-        if name in NAME_TO_TYPE_SPEC or cls in TYPE_SPEC_TO_NAME:
-            raise ValueError(f"{name} or {cls} has already been registered. Choose another name.")
-        NAME_TO_TYPE_SPEC[name], TYPE_SPEC_TO_NAME[cls] = cls, name
-        return cls
-
-    return record
-
-
-def lookup(name: str) -> type:
-    if name not in NAME_TO_TYPE_SPEC:
-        raise ValueError(f"No TypeSpec has been registered with the name {name!r}.")
-    return NAME_TO_TYPE_SPEC[name]
-
-
-def get_name(cls: type) -> str:
-    if cls not in TYPE_SPEC_TO_NAME:
-        raise ValueError(f"The TypeSpec {cls} has not been registered.")
-    return TYPE_SPEC_TO_NAME[cls]
+def unknown_shape(rank: int | None = None) -> TensorShape:
+    return TensorShape(None if rank is None else [None] * rank)

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 from tf2jax_ctrl._base import _nest, _public
 from tf2jax_ctrl._core.operand import OPERATORS
 from tf2jax_ctrl._core.shapes import TensorShape
-from tf2jax_ctrl._core.structure import composites, fields
+from tf2jax_ctrl._core.structure import composites, fields, spec_names
 from tf2jax_ctrl._core.structure.composites import CompositeTensor, is_composite, type_spec_from_value
 from tf2jax_ctrl._core.structure.specs import BatchableTypeSpec, TypeSpec
 from tf2jax_ctrl._core.tensor import Tensor
@@ -278,6 +278,8 @@ class ExtensionType(_Record, CompositeTensor):
         defaults = {name: getattr(cls, name, inspect.Parameter.empty) for name in _hints(cls)}
         cls.__init__ = _finishing(vars(cls).get("__init__") or _constructor(defaults))  # type: ignore[method-assign]
         cls.Spec = _spec_class(cls)
+        if "__name__" in vars(cls):  # by which files know it
+            spec_names.add(f"{vars(cls)['__name__']}.Spec", cls.Spec)
 
     @property
     def _type_spec(self) -> Any:

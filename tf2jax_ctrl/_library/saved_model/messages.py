@@ -84,14 +84,16 @@ MESSAGES = Schema(
             DataType tensor_dtype_value = 32; TensorSpecProto tensor_spec_value = 33;
             TypeSpecProto type_spec_value = 34; ListValue list_value = 51; ListValue tuple_value = 52;
             DictValue dict_value = 53; NamedTupleValue named_tuple_value = 54; TensorProto tensor_value = 55;
-            TensorProto numpy_value = 56""",
+            TensorProto numpy_value = 56; BoundedTensorSpecProto bounded_tensor_spec_value = 35""",
         ),
         "NoneValue": "",
         "TensorSpecProto": "string name = 1; TensorShapeProto shape = 2; DataType dtype = 3",
+        "BoundedTensorSpecProto": """string name = 1; TensorShapeProto shape = 2; DataType dtype = 3;
+            TensorProto minimum = 4; TensorProto maximum = 5""",
         "TypeSpecProto": """TypeSpecProto.Class type_spec_class = 1; StructuredValue type_state = 2;
             string type_spec_class_name = 3; int32 num_flat_components = 4""",
         "TypeSpecProto.Class": """enum UNKNOWN = 0; SPARSE_TENSOR_SPEC = 1; RAGGED_TENSOR_SPEC = 3;
-            VARIABLE_SPEC = 9""",
+            VARIABLE_SPEC = 9; REGISTERED_TYPE_SPEC = 12; EXTENSION_TYPE_SPEC = 13""",
         "ListValue": "repeated StructuredValue values = 1",
         "DictValue": "map<string, StructuredValue> fields = 1",
         "NamedTupleValue": "string name = 1; repeated PairValue values = 2",

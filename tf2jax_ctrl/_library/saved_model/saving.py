@@ -14,7 +14,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.structure import nest
-from tf2jax_ctrl._core.structure.composites import type_spec_from_value
+from tf2jax_ctrl._core.structure.composites import is_composite, type_spec_from_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec, TypeSpec
 from tf2jax_ctrl._core.tracking.containers import as_trackable
 from tf2jax_ctrl._core.tracking.trackable import Trackable
@@ -49,7 +49,6 @@ def save_objects(obj: Any, export_dir: Any, signatures: Any, options: SaveOption
         raise AssertionError("tf.saved_model.save cannot be called inside a tf.function. Call it outside.")
     if (root := as_trackable(obj)) is None:
         raise ValueError(f"tf.saved_model.save needs a Trackable, such as a tf.Module, not {obj!r}.")
-    root = views.view_of(root, _functions_of) if views.asks_for_a_view(root) else root
     writer = _Writer(root, signatures, options or SaveOptions())
     if (size := writer.model.ByteSize()) > folders.MOST_BYTES[folders.BINARY]:
         raise ValueError(
@@ -90,9 +89,8 @@ def _functions_of(owner: Any) -> dict[str, Any]:
 
 
 def _spec_of(value: Any) -> Any:
-    return (
-        value if isinstance(value, TypeSpec) or not hasattr(value, "dtype") else type_spec_from_value(value)
-    )
+    is_value = is_composite(value) or (hasattr(value, "dtype") and not isinstance(value, TypeSpec))
+    return type_spec_from_value(value) if is_value else value
 
 
 class _Written(NamedTuple):
@@ -119,7 +117,8 @@ class _Writer:
         self._written: dict[int, _Written] = {}
 
         # Tracing can make Variables, so it comes first.
-        wanted = signatures.chosen(root, given, _functions_of(root))
+        source, root = root, views.view_of(root, _functions_of) if views.asks_for_a_view(root) else root
+        wanted = signatures.chosen(source, given, _functions_of(root))
         for owner, _, _ in list(object_graph.walk(root, {})):
             for function in _functions_of(owner).values():
                 signatures.traces_of(function)

@@ -50,13 +50,23 @@ def _is_flat(outputs: Any) -> bool:
     return all(hasattr(value, "dtype") for value in values)
 
 
+def _covers_its_parameters(function: Any) -> bool:
+    """Keras offers a default signature that does not, for a model whose inputs it does not know."""
+    try:
+        if isinstance(function, Function):
+            function._signature.bind(function.input_signature or (), {})
+    except TypeError:
+        return False
+    return True
+
+
 def chosen(root: Any, given: Any, functions: Mapping[str, Any]) -> dict[str, ConcreteFunction]:
     """By default, a loaded model's own, or else the root's function if just one has a fixed signature."""
     if given is None and isinstance(own := getattr(root, "signatures", None), Mapping):
         given = own
     if given is None:
         own = functions.get("_default_save_signature") or getattr(root, "_default_save_signature", None)
-        traces = [own] if own else functions.values()
+        traces = [own] if own and _covers_its_parameters(own) else functions.values()
         flat = [x for x in map(_only_trace, traces) if x is not None and _is_flat(x.structured_outputs)]
         return {DEFAULT: flat[0]} if len(flat) == 1 and unsavable(flat[0]) is None else {}
     signatures = {}

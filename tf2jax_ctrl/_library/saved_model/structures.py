@@ -10,8 +10,9 @@ import numpy as np
 
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.shapes import TensorShape
-from tf2jax_ctrl._core.structure import nest
-from tf2jax_ctrl._core.structure.specs import TensorSpec
+from tf2jax_ctrl._core.structure import nest, spec_names
+from tf2jax_ctrl._core.structure.extension import ExtensionTypeSpec
+from tf2jax_ctrl._core.structure.specs import BoundedTensorSpec, TensorSpec
 from tf2jax_ctrl._library.io.tensor_protos import make_ndarray, to_proto
 from tf2jax_ctrl._library.saved_model.messages import MESSAGES, dtype_from, shape_from, shape_to
 from tf2jax_ctrl._ops.array.indexed_slices import IndexedSlicesSpec
@@ -19,6 +20,7 @@ from tf2jax_ctrl._ops.ragged.spec import RaggedTensorSpec
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensorSpec
 
 _SPECS: dict[int, Any] = {1: SparseTensorSpec, 2: IndexedSlicesSpec, 3: RaggedTensorSpec}
+_REGISTERED, _EXTENSION = 12, 13  # the classes of specs that are known by a name
 _SCALARS = {bool: "bool_value", int: "int64_value", float: "float64_value", str: "string_value"}
 
 
@@ -53,10 +55,17 @@ def decoded(proto: Any) -> Any:
             return cls(*(decoded(pair.value) for pair in value.values))
         case "tensor_spec_value":
             return TensorSpec(shape_from(value.shape), dtype_from(value.dtype), value.name or None)
+        case "bounded_tensor_spec_value":
+            bounds = make_ndarray(value.minimum), make_ndarray(value.maximum)
+            return BoundedTensorSpec(
+                shape_from(value.shape), dtype_from(value.dtype), *bounds, value.name or None
+            )
         case "type_spec_value" if value.type_spec_class in _SPECS:
             return _SPECS[value.type_spec_class](*decoded(value.type_state))
+        case "type_spec_value" if value.type_spec_class_name in spec_names.NAME_TO_TYPE_SPEC:
+            return spec_names.lookup(value.type_spec_class_name)._deserialize(decoded(value.type_state))
         case "type_spec_value":
-            return Unreadable(f"a {value.type_spec_class_name}")
+            return Unreadable(f"a {value.type_spec_class_name} (define its class before loading)")
         case "tensor_shape_value":
             return shape_from(value)
         case "tensor_dtype_value":
@@ -64,6 +73,17 @@ def decoded(proto: Any) -> Any:
         case "tensor_value" | "numpy_value":
             return make_ndarray(value)
     return value
+
+
+def _class_of(spec: Any) -> dict[str, Any]:
+    """The fields that say which kind of composite a spec is for. It is empty if a file cannot say that."""
+    for number, cls in _SPECS.items():
+        if isinstance(spec, cls):
+            return {"type_spec_class": number, "type_spec_class_name": type(spec).__name__}
+    if (name := spec_names.TYPE_SPEC_TO_NAME.get(type(spec))) is None:
+        return {}
+    number = _EXTENSION if isinstance(spec, ExtensionTypeSpec) else _REGISTERED
+    return {"type_spec_class": number, "type_spec_class_name": name}
 
 
 def encoded(value: Any) -> Any:
@@ -75,9 +95,12 @@ def encoded(value: Any) -> Any:
         return message(**{_SCALARS[type(value)]: value})
     if isinstance(value, TensorSpec):
         shape, dtype = shape_to(value.shape), value.dtype.as_datatype_enum
-        return message(tensor_spec_value={"name": value.name or "", "shape": shape, "dtype": dtype})
-    if number := next((number for number, cls in _SPECS.items() if isinstance(value, cls)), None):
-        spec = {"type_spec_class": number, "type_spec_class_name": type(value).__name__}
+        spec = {"name": value.name or "", "shape": shape, "dtype": dtype}
+        if isinstance(value, BoundedTensorSpec):
+            bounds = {"minimum": to_proto(value.minimum), "maximum": to_proto(value.maximum)}
+            return message(bounded_tensor_spec_value=spec | bounds)
+        return message(tensor_spec_value=spec)
+    if spec := _class_of(value):
         parts = {"type_state": encoded(value._serialize()), "num_flat_components": len(specs_in(value))}
         return message(type_spec_value=spec | parts)
     if isinstance(value, TensorShape):
@@ -96,7 +119,8 @@ def encoded(value: Any) -> Any:
         return message(**{field: {"values": list(map(encoded, value))}})
     raise TypeError(
         f"A SavedModel cannot hold the argument or result {value!r}. Use tensors, sparse and ragged tensors, "
-        "numbers, strings and None, in lists, tuples and dicts with string keys."
+        "extension types that set `__name__`, numbers, strings and None, in lists, tuples and dicts with string "
+        "keys."
     )
 
 

@@ -1,7 +1,8 @@
 """Objects as they ask to be saved.
 
-`_trackable_children("savedmodel")` may give more than a checkpoint holds: a layer of Keras 2 adds traces of
-its `call`. Those are made anew each time, so they are gathered once, into plain objects that are then saved.
+`_trackable_children("savedmodel")` may give more than a checkpoint holds: a layer of Keras 3 adds its lists of
+layers, and one of Keras 2 adds traces of its `call`. Those are made anew each time, so they are gathered once,
+into plain objects that are then saved.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,6 +11,7 @@ from typing import Any
 from tf2jax_ctrl._core.tracking.attributes import AutoTrackable
 from tf2jax_ctrl._core.tracking.containers import TrackableDataStructure, as_trackable, wrap
 from tf2jax_ctrl._core.tracking.trackable import Trackable, has_values
+from tf2jax_ctrl._library.checkpoint.object_graph import TrackableView
 from tf2jax_ctrl._program.function.concrete import ConcreteFunction
 from tf2jax_ctrl._program.function.function import Function
 
@@ -22,7 +24,13 @@ class View(Trackable):
 
 
 def asks_for_a_view(root: Any) -> bool:
-    return hasattr(type(root), "_tracking_metadata")
+    """Whether some object under `root` is of a library's class that chooses its own children."""
+    homes = {
+        type(x)._trackable_children.__module__
+        for x in TrackableView(root).descendants()
+        if isinstance(x, AutoTrackable)
+    }
+    return not all(home.startswith("tf2jax_ctrl.") for home in homes)
 
 
 def view_of(root: Trackable, functions_of: Callable[[Any], dict[str, Any]]) -> Trackable:

@@ -6,6 +6,7 @@ from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import OPERATORS
 from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.structure import spec_names
 from tf2jax_ctrl._core.structure.specs import BatchableTypeSpec, TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops.array.arguments import index_dtype
@@ -93,3 +94,6 @@ class RaggedTensorSpec(BatchableTypeSpec):
 
 
 OPERATORS["ragged_spec"] = RaggedTensorSpec
+
+
+spec_names.add("tf.RaggedTensorSpec", RaggedTensorSpec)

@@ -8,6 +8,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.shapes import TensorShape
+from tf2jax_ctrl._core.structure import spec_names
 from tf2jax_ctrl._core.structure.composites import CompositeTensor
 from tf2jax_ctrl._core.structure.specs import BatchableTypeSpec, TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
@@ -184,3 +185,6 @@ def convert_to_tensor_or_sparse_tensor(value: Any, dtype: Any = None, name: str 
     if dtype is not None and value.dtype != dtype:
         raise RuntimeError(f"The sparse tensor is {value.dtype.name}, not {dtype}. Use tf.cast.")
     return value
+
+
+spec_names.add("tf.SparseTensorSpec", SparseTensorSpec)

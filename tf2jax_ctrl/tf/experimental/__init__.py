@@ -1,5 +1,6 @@
 """`tf.experimental`."""
 
+from tf2jax_ctrl._compat.config import async_clear_error, async_scope
 from tf2jax_ctrl._core.dtypes import float8_e4m3fn, float8_e5m2
 from tf2jax_ctrl._core.structure.dispatching import (
     dispatch_for_api,
@@ -29,6 +30,8 @@ __all__ = [
     "ExtensionTypeSpec",
     "Optional",
     "RowPartition",
+    "async_clear_error",
+    "async_scope",
     "dispatch_for_api",
     "dispatch_for_binary_elementwise_apis",
     "dispatch_for_binary_elementwise_assert_apis",

@@ -13,4 +13,5 @@ __all__ = [
     "PolymorphicFunction",
     "TensorLike",
     "TraceType",
+    "distributed",
 ]
