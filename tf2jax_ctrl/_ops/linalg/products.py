@@ -37,15 +37,18 @@ def _unbatched(x: Array) -> Array:
 @kernel(cost=1, linear=Linearity.EACH)
 @single_precision
 def _matmul(xp: Namespace, a: Array, b: Array, *, left: tuple[bool, bool], right: tuple[bool, bool]) -> Array:
-    if a.ndim == b.ndim == 2:
+    if xp is np and a.ndim == b.ndim == 2:
         return xp.matmul(_oriented(xp, a, *left), _oriented(xp, b, *right))
     # XLA copies a batch of one matrix to transpose it, and NumPy multiplies a batch matrix by matrix.
-    rank = max(a.ndim, b.ndim)
-    a, b = _oriented(xp, _unbatched(a), *left), _oriented(xp, _unbatched(b), *right)
-    if xp is np and b.ndim == 2 and a.flags.c_contiguous:
+    rank, a, b = max(a.ndim, b.ndim), _oriented(xp, _unbatched(a), *left), _unbatched(b)
+    if xp is not np and b.ndim == 2 and right == (True, False):
+        # Times a single row, XLA would not fold the transpose into the product, and would read across rows.
+        product = xp.tensordot(a, b, (-1, -1))
+    elif xp is np and b.ndim == 2 and a.flags.c_contiguous:
+        b = _oriented(xp, b, *right)
         product = (a.reshape(math.prod(a.shape[:-1]), a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[-1])
     else:
-        product = xp.matmul(a, b)
+        product = xp.matmul(a, _oriented(xp, b, *right))
     return product.reshape((1,) * (rank - product.ndim) + product.shape)
 
 
