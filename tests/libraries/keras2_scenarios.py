@@ -99,6 +99,18 @@ def a_checkpoint_keeps_the_slots(folder):
     return [name for name, _ in tf.train.list_variables(f"{folder}/weights")], second.get_weights()
 
 
+def a_loss_scale_restores_slots_that_do_not_exist_yet(folder):
+    def made():
+        optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.legacy.SGD(0.1, 0.5))
+        return tf.train.Checkpoint(v=tf.Variable([2.0]), optimizer=optimizer)
+
+    first, second = made(), made()
+    first.optimizer.minimize(lambda: first.v**2, [first.v])
+    second.restore(first.save(f"{folder}/c"))
+    second.optimizer.minimize(lambda: second.v**2, [second.v])
+    return second.v
+
+
 def seeded_dropout_in_fit(folder):
     model = keras.Sequential(
         [layers.Dense(4, input_shape=(4,)), layers.Dropout(0.5, seed=3), layers.Dense(1)]
@@ -148,6 +160,22 @@ def a_saved_model_folder(folder):
     served = plain.signatures["serving_default"](input_1=inputs[0], input_2=inputs[1])
     results = [model(inputs), loaded(inputs), served, [weight.name for weight in loaded.trainable_weights]]
     return results, loaded.train_on_batch(inputs, X[:3, :2]), loaded.predict_on_batch(inputs)
+
+
+def weights_from_a_folder_with_mixed_precision(folder):
+    def made():
+        return keras.Sequential([layers.Dense(2, dtype="mixed_float16", input_shape=(4,))])
+
+    first, second = made(), made()
+    first.save(folder)
+    second.load_weights(folder)
+    return second.get_weights(), keras.models.load_model(folder).get_weights()
+
+
+def a_layer_tracks_only_its_own_attributes(folder):
+    layer = layers.Dense(1)
+    layer.build((1, 1))
+    return sorted(tf.train.TrackableView.children(layer))
 
 
 def ragged_inputs_and_losses(folder):

@@ -108,3 +108,9 @@ def test_a_placeholder_gives_shapes_while_a_graph_is_recorded_and_is_refused_els
     assert shapes == [[None, 3], [None, 2]]
     with pytest.raises(NotImplementedError, match="pass the value as an argument"):
         v1.placeholder(tf.float32)
+
+
+def test_v1_loads_a_saved_model_only_by_load_v2(tf):
+    assert tf.compat.v1.saved_model.load_v2 is tf.saved_model.load
+    with pytest.raises(NotImplementedError, match="through a Session"):
+        tf.compat.v1.saved_model.load(None, ["serve"], "folder")

@@ -16,7 +16,7 @@ def is_ours(value):
 def functions():
     """Each public function by its dotted name, under the shortest path to its module."""
     from tf2jax_ctrl import tf
-    from tf2jax_ctrl.tf.compat.v1 import saved_model, test, train  # noqa: F401 (these load on first use)
+    from tf2jax_ctrl.tf.compat.v1 import test, train  # noqa: F401 (these load on first use)
 
     found, modules = {}, [("tf", tf)]
     for path, module in modules:

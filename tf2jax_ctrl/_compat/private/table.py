@@ -85,7 +85,6 @@ _INTERNAL = {
         .flow: variadic_reduce;
         _library.raw_ops.library_kernels: dynamic_update_slice""",
     "raw_ops": "_compat.updates: *; _library.raw_ops.namespace: *",
-    "saved_model": "tf.saved_model: load_v2=load",  # its name in `tf.compat.v1`
     "tools.docs.doc_controls": """
         .inert: do_not_doc_in_subclasses=itself do_not_doc_inheritable=itself do_not_generate_docs=itself
             doc_in_current_and_subclasses=itself doc_private=itself for_subclass_implementers=itself""",

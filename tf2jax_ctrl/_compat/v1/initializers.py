@@ -51,6 +51,9 @@ class constant_initializer(_Initializer):
         super().__init__(dtype)
         self.value, self.verify_shape = value, verify_shape
 
+    def get_config(self) -> dict[str, Any]:
+        return {"value": self.value, "dtype": self.dtype.name}
+
     def _make(self, shape: TensorLike, dtype: dtypes.DType) -> Tensor:
         shape = constant_shape("constant_initializer", shape)
         if self.verify_shape and (found := array.constant(self.value).shape) != shape:

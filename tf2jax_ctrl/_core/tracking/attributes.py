@@ -28,6 +28,14 @@ class AutoTrackable(Trackable):
             value = sticky_attribute_assignment(self, name, value)
         super().__setattr__(name, value)
 
+    @property
+    def _setattr_tracking(self) -> bool:
+        return bool(vars(self).get(_SWITCH, True))
+
+    @_setattr_tracking.setter
+    def _setattr_tracking(self, value: bool) -> None:
+        vars(self)[_SWITCH] = value
+
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
         self._delete_tracking(name)
@@ -56,6 +64,8 @@ def track_attributes(owner: AutoTrackable) -> Links:
 @contextlib.contextmanager
 def no_automatic_dependency_tracking_scope(obj: Any) -> Iterator[None]:
     """A block whose assignments to the attributes of `obj` are not tracked."""
+    if isinstance(obj, AutoTrackable):
+        track_attributes(obj)  # now, or it would later find the block's attributes
     previous, vars(obj)[_SWITCH] = vars(obj).get(_SWITCH, True), False
     try:
         yield

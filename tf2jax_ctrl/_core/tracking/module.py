@@ -32,6 +32,10 @@ class Module(AutoTrackable):
         with scopes.name_scope(name) as prefix:
             self._name_scope = scopes.name_scope(prefix)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        track_attributes(self)  # first, or it would later find an attribute that was meant to be untracked
+        super().__setattr__(name, value)
+
     def _maybe_initialize_trackable(self) -> Links:
         return track_attributes(self)
 

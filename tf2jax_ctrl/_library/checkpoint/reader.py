@@ -63,7 +63,8 @@ class CheckpointReader:
     def __init__(self, filepattern: Any) -> None:
         self._prefix = prefix = paths.as_text(filepattern)
         if not bundle.exists(prefix):
-            raise _errors.NotFoundError(
+            # By this class Keras 2 tells that the path is a SavedModel or an HDF5 file.
+            raise (_errors.DataLossError if filesystem.exists(prefix) else _errors.NotFoundError)(
                 None,
                 None,
                 f"There is no checkpoint at {prefix}, since there is no file {prefix}.index. Pass the prefix "

@@ -51,7 +51,10 @@ def _warn_of(unused: dict[int, str]) -> None:
 def _variable_in(trackable: Trackable) -> Variable | None:
     """The object if it is a Variable, or the Variable that it wraps, as those of Keras do."""
     inner = trackable if isinstance(trackable, Variable) else getattr(trackable, "_value", None)
-    return inner if isinstance(inner, Variable) else None
+    if not isinstance(inner, Variable):
+        return None
+    # A subclass that hands everything on to another, as for mixed precision in Keras 2, has that one's cell.
+    return inner if inner._cell.owner is None else inner._cell.owner
 
 
 def _adopted(array: np.ndarray) -> Tensor:
@@ -138,8 +141,11 @@ class Restoration:
                 optimizer, original = (cast(Any, self.matched[n]()) for n in pair)
                 if hasattr(optimizer, "add_slot"):
                     key = self._nodes[slot.slot_variable_node_id].attributes[0].checkpoint_key
+                    # A wrapper that scales the loss takes no shape, and nearly every slot has its Variable's.
+                    shape = self._reader._spec(key)[1]
+                    options = {} if original.shape == shape else {"shape": shape}
                     with init_scope():
-                        made = optimizer.add_slot(original, slot.slot_name, shape=self._reader._spec(key)[1])
+                        made = optimizer.add_slot(original, slot.slot_name, **options)
                     self.restore(slot.slot_variable_node_id, made, {})
 
     def _match(

@@ -1,6 +1,25 @@
 """An iterator's state as plain data: a vector of strings, of which the first is JSON.
 
-docs/data.md describes the format.
+The other strings are the contents of arrays. Nothing in it is code. The JSON is an object with these keys:
+
+    version    3
+    types      the elements' dtypes and shapes
+    position   how many elements have been read
+    stream     the state of the last stage, with that of its sources inside it; null after the end
+    memory     the positions of the functions' random streams, nested as the stages are
+    places     for each use of a stage, its parent's place, and either its index among that one's sources or
+               an inner dataset. Place 0 is the last stage
+    datasets   the pipeline, then each inner dataset. Each has the names of its `stages`, and the state that
+               their iterators have `shared`. An inner one also has its `elements`, or its `origin`: the place
+               that made it, what it was made of, and its index in the result
+
+A value is null, a boolean, an integer, a string, a list, or one of these:
+
+    {"array": [dtype, shape, n]}    the raw bytes in string `n`. An array of strings has one for each item
+    {"dict": [[key, value], ...]}   a dict
+    {"stream": [place, fields]}     a pass over a stage
+    {"dataset": n}                  an entry of `datasets`
+    {"error": [class, message]}     an error that waits in a buffer
 """
 
 import json

@@ -62,11 +62,11 @@ def family(name: str) -> str:
         return _package(name) or parts[0]
     depth = 3 if parts[1:3] == ["compat", "v1"] or parts[1:2] == ["experimental"] else 2
     module = ".".join(parts[:depth])
-    return module if module in _real_names() or len(parts) > depth else ".".join(parts[: depth - 1])
+    return module if module in real_names() or len(parts) > depth else ".".join(parts[: depth - 1])
 
 
 @functools.cache
-def _real_names() -> dict[str, set[str]]:
+def real_names() -> dict[str, set[str]]:
     """What each public module of real TensorFlow holds. `tools/list_tensorflow_names.py` records it."""
     lines = (line.split() for line in NAMES.read_text().splitlines())
     return {module: set(names) for module, *names in lines}
@@ -76,7 +76,7 @@ def _really_missing(name: str) -> str | None:
     """The start of `name`, up to a part that real TensorFlow is known to lack."""
     parts = name.split(".")
     for i in range(1, len(parts)):
-        names = _real_names().get(".".join(parts[:i]))
+        names = real_names().get(".".join(parts[:i]))
         if names is not None and parts[i] not in names and not parts[i].startswith("_"):
             return ".".join(parts[: i + 1])
     return None

@@ -282,7 +282,7 @@ from tf2jax_ctrl.tf.version import VERSION as __version__
 
 # The first import bound these names to TensorFlow 2's modules, which `from . import` would hand back.
 del data, debugging, image, linalg, math, nn, random, sparse, test, train  # type: ignore[name-defined]  # noqa: F821
-del io, lookup, profiler, strings, summary  # type: ignore[name-defined]  # noqa: F821
+del io, lookup, profiler, saved_model, strings, summary  # type: ignore[name-defined]  # noqa: F821
 # These took other parameters in TensorFlow 1. The forms that end in `_nd` are the same in both.
 del batch_to_space, space_to_batch  # noqa: F821
 

@@ -1,18 +1,8 @@
 """`tf.compat.v1.saved_model`, without what needs a Session."""
 
-from tf2jax_ctrl._library.saved_model.assets import Asset
-from tf2jax_ctrl._library.saved_model.entries import contains_saved_model, save
-from tf2jax_ctrl._library.saved_model.entries import load as load_v2
-from tf2jax_ctrl._library.saved_model.options import LoadOptions, SaveOptions
-from tf2jax_ctrl.tf.saved_model import DEFAULT_SERVING_SIGNATURE_DEF_KEY, SERVING
+from tf2jax_ctrl.tf import saved_model as _v2
 
-__all__ = [
-    "DEFAULT_SERVING_SIGNATURE_DEF_KEY",
-    "SERVING",
-    "Asset",
-    "LoadOptions",
-    "SaveOptions",
-    "contains_saved_model",
-    "load_v2",
-    "save",
-]
+globals().update({name: getattr(_v2, name) for name in _v2.__all__ if name != "load"})
+load_v2 = _v2.load
+
+__all__ = [*(name for name in _v2.__all__ if name != "load"), "load_v2"]
