@@ -73,7 +73,6 @@ def test_traceback_filtering_reads_back():
 def test_hints_leave_ops_eager_and_their_results_alone():
     config.set_visible_devices([], "GPU")
     config.experimental.enable_op_determinism()
-    tf.python.framework.config.disable_op_determinism()
     debugging.disable_check_numerics()
     tf.autograph.set_verbosity(10)
     v1.enable_eager_execution()
@@ -81,6 +80,7 @@ def test_hints_leave_ops_eager_and_their_results_alone():
 
     with tf.device("/GPU:0"), v1.device(lambda op: "/GPU:1"), v1.colocate_with(None):
         assert tf.add(1, 2).numpy() == 3
+    tf.python.framework.config.disable_op_determinism()
 
 
 @pytest.mark.parametrize(

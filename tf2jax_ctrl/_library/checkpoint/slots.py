@@ -16,8 +16,12 @@ class Slot(NamedTuple):
     variable: Any
 
 
+def has_slots(owner: Any) -> bool:
+    return hasattr(type(owner), "get_slot_names") and hasattr(type(owner), "get_slot")
+
+
 def slots_among(objects: Sequence[Any]) -> Iterator[Slot]:
-    optimizers = [(number, x) for number, x in enumerate(objects) if hasattr(type(x), "get_slot_names")]
+    optimizers = [(number, x) for number, x in enumerate(objects) if has_slots(x)]
     for number, optimizer in optimizers:
         for name in optimizer.get_slot_names():
             for original, candidate in enumerate(objects):

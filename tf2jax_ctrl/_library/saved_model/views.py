@@ -12,6 +12,7 @@ from tf2jax_ctrl._core.tracking.attributes import AutoTrackable
 from tf2jax_ctrl._core.tracking.containers import TrackableDataStructure, as_trackable, wrap
 from tf2jax_ctrl._core.tracking.trackable import Trackable, has_values
 from tf2jax_ctrl._library.checkpoint.object_graph import TrackableView
+from tf2jax_ctrl._library.checkpoint.slots import has_slots
 from tf2jax_ctrl._program.function.concrete import ConcreteFunction
 from tf2jax_ctrl._program.function.function import Function
 
@@ -46,11 +47,7 @@ def view_of(root: Trackable, functions_of: Callable[[Any], dict[str, Any]]) -> T
         if isinstance(value, TrackableDataStructure):  # the node of a tuple
             return container(value._storage)
         # An optimizer with slots is saved as it is, since a checkpoint asks it for them.
-        if (
-            not isinstance(value, AutoTrackable)
-            or has_values(value)
-            or hasattr(type(value), "get_slot_names")
-        ):
+        if not isinstance(value, AutoTrackable) or has_values(value) or has_slots(value):
             return value
         view = View(value)
         views[id(value)] = value, view
