@@ -80,7 +80,7 @@ def results(args: argparse.Namespace, done: set[str]) -> Iterator[tuple[str, str
     """The name, outcome, detail and CPU time of each test that is asked for."""
     from absl import flags
 
-    root = Path(args.tests)
+    root = Path(args.tests).resolve()  # a test may change the working directory
     root = root if root.is_dir() else Path(importlib.util.find_spec(args.tests).origin).parent
     only = named(read(args.passed_in), "passed") if args.passed_in else None
     only = named(read(args.failed_in), "failed") if args.failed_in else only

@@ -33,6 +33,13 @@ def raw_ops_become_layers_that_a_file_can_name(folder):
     return [layer.name for layer in model.layers], model(X[:2]), loaded(X[:2])
 
 
+def a_number_on_the_left_takes_the_inputs_dtype(folder):
+    x = keras.Input((4,))
+    y = [2 * x, 1 - x, 3 + x, 2 / x, 2**x, 7 // x, 7 % x, np.float64([1, 2, 3, 4]) * x]
+    keras.Model(x, y).save(f"{folder}/ops.h5")
+    return keras.Model(x, y)(X[:1]), keras.models.load_model(f"{folder}/ops.h5")(X[:1])
+
+
 def a_loss_finds_the_logits_behind_a_softmax(folder):
     x = keras.Input((2,), batch_size=1)
     model = keras.Model(x, tf.nn.softmax(x))
@@ -123,7 +130,24 @@ def several_steps_in_one_execution(folder):
     model = keras.Sequential([layers.Dense(1, input_shape=(4,))])
     model.compile("sgd", "mse", steps_per_execution=3)
     loss = model.fit(X, X[:, :1], batch_size=2, shuffle=False, verbose=0).history["loss"]
-    return loss, model.predict(X, batch_size=2, verbose=0)
+    named = keras.Model(model.input, {"y": model.output})
+    named.compile(steps_per_execution=3)
+    return loss, named.predict(tf.data.Dataset.from_tensor_slices(X).batch(2, True), verbose=0)
+
+
+def a_batched_dataset_is_split_by_rows(folder):
+    rows = tf.data.Dataset.from_tensor_slices((X[:, 0], X[:, 1])).batch(3)
+    return [list(part) for part in keras.utils.split_dataset(rows, 4)]
+
+
+def a_new_optimizer_refuses_a_legacy_ones_slots(folder):
+    v, legacy = tf.Variable([2.0]), keras.optimizers.legacy.SGD(0.1, 0.5)
+    legacy.minimize(lambda: v**2, [v])
+    path = tf.train.Checkpoint(v=v, optimizer=legacy).save(f"{folder}/c")
+    try:
+        tf.train.Checkpoint(v=v, optimizer=keras.optimizers.SGD(0.1, 0.5)).restore(path)
+    except ValueError:
+        return "refused"
 
 
 def eager_rnns_beside_a_gpu(folder):
@@ -170,6 +194,13 @@ def weights_from_a_folder_with_mixed_precision(folder):
     first.save(folder)
     second.load_weights(folder)
     return second.get_weights(), keras.models.load_model(folder).get_weights()
+
+
+def crossed_features_in_a_folder(folder):
+    words, ids = keras.Input((1,), dtype="string"), keras.Input((1,), dtype="int64")
+    keras.Model([words, ids], layers.HashedCrossing(50)((words, ids))).save(folder)
+    loaded = tf.saved_model.load(folder)
+    return loaded([tf.constant([["a"], ["b"]]), tf.constant([[1], [2]], tf.int64)])
 
 
 def a_layer_tracks_only_its_own_attributes(folder):

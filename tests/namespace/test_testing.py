@@ -140,3 +140,11 @@ def test_a_failed_broadcast_has_the_words_that_tests_look_for(tf, case, run):
 def test_the_temporary_folder_exists_and_stays_the_same(tf):
     folder = tf.compat.v1.test.get_temp_dir()
     assert tf.io.gfile.isdir(folder) and tf.compat.v1.test.get_temp_dir() == folder
+
+
+def test_dicts_are_equal_if_their_floats_are_close(tf):
+    case = tf.test.TestCase()
+
+    case.assertDictEqual({"a": {"rate": 0.1}, "n": 1}, {"a": {"rate": tf.constant(0.1)}, "n": 1})
+    with pytest.raises(AssertionError, match="at key 'a'"):
+        case.assertDictEqual({"a": 0.1}, {"a": 0.11})

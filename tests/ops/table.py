@@ -1,4 +1,20 @@
-"""Reads the op table, runs its rows on a `tf` of either kind, and writes and compares answers as text."""
+"""Reads the op table, runs its rows on a `tf` of either kind, and writes and compares answers as text.
+
+Each line of `rows/*.txt` is a Python expression, in which `{a|b}` makes one row for each choice. A line such as
+`RT = tf.ragged.constant(...)` defines a word for the rows of its file. The names of `inputs.py` are traced, and
+literals are constants. A ragged or sparse result is compared by its components. Options follow a `#`:
+
+    dynamic    data decides the shape, so the graph may break; in no other row may it
+    sized      its meaning depends on static sizes, so it is not run under unknown ones
+    vague      its static shapes may be less sharp than TensorFlow's
+    eager      it is not run under `tf.function`
+    jax        it is not run on NumPy
+    extra      it may have a gradient where TensorFlow's is None
+    nograd     no gradient is recorded
+    tol=1e-3   a wider tolerance than the dtype's own
+
+The recorded answers are those of TensorFlow 2.22 on a CPU, with oneDNN off.
+"""
 
 import itertools
 import re

@@ -134,3 +134,12 @@ def test_a_spec_keeps_its_bounds():
     spec = tf.python.framework.tensor_spec.BoundedTensorSpec([2], tf.int64, 0, [3, 4], "action")
 
     assert coder.decode_proto(coder.encode_structure({"a": spec})) == {"a": spec}
+
+
+def test_a_save_needs_no_working_directory(tmp_path, monkeypatch):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+
+    assert reloaded(tmp_path / "model", lambda x: x + 1, tf.constant(1.0))(1.0) == 2

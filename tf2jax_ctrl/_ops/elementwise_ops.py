@@ -1,5 +1,6 @@
 """Which ops work on each element, so that a composite can give all of them a form at once."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -65,17 +66,18 @@ def _cast_slices(x: array.IndexedSlices, dtype: Any, name: str | None = None) ->
 
 
 def _on_stored_rows(op: Callable[..., Tensor]) -> None:
+    first = next(iter(inspect.signature(op).parameters))
+
     @dispatch(op, array.IndexedSlices)
-    def form(t: Any, *args: Any, **kwargs: Any) -> Any:
-        return (
-            t._with_values(op(t.values, *args, **kwargs))
-            if isinstance(t, array.IndexedSlices)
-            else NotImplemented
-        )
+    def form(*args: Any, **kwargs: Any) -> Any:
+        x, *others = args or [kwargs.pop(first)]
+        if not isinstance(x, array.IndexedSlices):
+            return NotImplemented
+        return x._with_values(op(x.values, *others, **kwargs))
 
 
-_on_stored_rows(math.clip_by_value)
-_on_stored_rows(math.clip_by_norm)
+for _op in (array.identity, array.stop_gradient, math.clip_by_value, math.clip_by_norm):
+    _on_stored_rows(_op)
 
 
 def _on_components(op: Callable[..., Tensor]) -> None:

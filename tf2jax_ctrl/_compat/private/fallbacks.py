@@ -14,8 +14,11 @@ from typing import Any
 from tf2jax_ctrl._base import _nest
 from tf2jax_ctrl._compat.private import exports, operators
 from tf2jax_ctrl._compat.private.inspection import make_decorator
+from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.operand import OPERATORS, AnyTensor
 from tf2jax_ctrl._core.registry import definition_of
+from tf2jax_ctrl._core.structure.composites import is_composite
+from tf2jax_ctrl._ops.array import is_tensor
 
 Function = Callable[..., Any]
 Arguments = tuple[Any, ...]
@@ -31,6 +34,7 @@ _OPERATOR_OPS = {
     "invert": "math.logical_not",
     "mul": "math.multiply",
 }
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 
 
 class _Symbolic(abc.ABC):  # noqa: B024 (it is only for `issubclass`)
@@ -83,6 +87,20 @@ def _offering(function: Function, op: Function | None = None) -> Function:
     return offer_or_call
 
 
+def _reflecting(function: Function) -> Function:
+    """An operator whose left operand, if it is a number or an array, takes a symbolic right one's dtype.
+
+    The layer would otherwise convert it alone, so that `2 * x` multiplied an int32 by a float.
+    """
+
+    def operator(x: Any, y: Any) -> Any:
+        if _is_symbolic(type(y)) and not is_tensor(x) and not is_composite(x):
+            x = convert_to_tensor(x, dtype_hint=y.dtype)
+        return function(x, y)
+
+    return operator
+
+
 def _overload(name: str, op: Function) -> Function:
     def offer(*args: Any, **kwargs: Any) -> Any:
         if name not in _AS_IN_V1:
@@ -114,6 +132,7 @@ def _open_ops() -> None:
         )
     for operator, name in _OPERATOR_OPS.items():
         OPERATORS[operator] = _offering(OPERATORS[operator], exports.public(name))
+    OPERATORS.update({name: _reflecting(OPERATORS[name]) for name in _ARITHMETIC})
     exports.forget_symbols()
 
 

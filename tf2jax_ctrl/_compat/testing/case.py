@@ -29,6 +29,10 @@ class _EagerSession:
         return evaluated(fetches)
 
 
+def _is_floating(value: Any) -> bool:
+    return isinstance(value, float) or (hasattr(value, "dtype") and "float" in value.dtype.name)
+
+
 class TestCase(absltest.TestCase):
     """Seeds Python, NumPy and `tf.random` before each test."""
 
@@ -144,15 +148,20 @@ class TestCase(absltest.TestCase):
             self.assertAllEqual(a, b)
 
     def assertDictEqual(self, a: Any, b: Any, msg: Any = None) -> None:
-        """For dicts whose values may be tensors."""
+        """For dicts whose values may be tensors. Floats need only be close."""
         self.assertIsInstance(a, Mapping, msg)
         self.assertIsInstance(b, Mapping, msg)
         self.assertSameElements(a, b, msg)
         for key in a:
-            if any(hasattr(leaf, "shape") for leaf in _nest.leaves([a[key], b[key]])):
-                self.assertAllEqual(a[key], b[key], msg or f"at key {key!r}")
+            leaves, where = _nest.leaves([a[key], b[key]]), msg or f"at key {key!r}"
+            if isinstance(a[key], Mapping):
+                self.assertDictEqual(a[key], b[key], where)
+            elif leaves and all(map(_is_floating, leaves)):
+                self.assertAllClose(a[key], b[key], msg=where)
+            elif any(hasattr(leaf, "shape") for leaf in leaves):
+                self.assertAllEqual(a[key], b[key], where)
             else:
-                self.assertEqual(a[key], b[key], msg or f"at key {key!r}")
+                self.assertEqual(a[key], b[key], where)
 
     def assertNear(self, f1: Any, f2: Any, err: float, msg: Any = None) -> None:
         self.assertTrue(f1 == f2 or abs(f1 - f2) <= err, self._formatMessage(msg, f"{f1} != {f2} +/- {err}"))

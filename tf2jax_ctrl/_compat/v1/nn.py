@@ -3,6 +3,7 @@
 from typing import Any
 
 from tf2jax_ctrl._compat.v1.respelling import respelled
+from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._library.raw_ops import fused
 from tf2jax_ctrl._ops import array
@@ -117,8 +118,10 @@ def fused_batch_norm(
     """The normalized `x`, and the running mean and variance."""
     if (mean is None or variance is None) and not (is_training and exponential_avg_factor == 1):
         raise ValueError("fused_batch_norm needs a mean and a variance, unless it trains with a factor of 1.")
-    options = max(epsilon, 1.001e-5), exponential_avg_factor, data_format, is_training
-    return fused.FusedBatchNormV2(x, scale, offset, mean, variance, *options)[:3]
+    return fused.batch_norm_v3(  # type: ignore[no-any-return]
+        convert_to_tensor(x), scale, offset, mean, variance, epsilon=max(epsilon, 1.001e-5),
+        exponential_avg_factor=exponential_avg_factor, data_format=data_format, is_training=is_training,
+    )[:3]  # fmt: skip
 
 
 def xw_plus_b(x: TensorLike, weights: TensorLike, biases: TensorLike, name: str | None = None) -> Tensor:

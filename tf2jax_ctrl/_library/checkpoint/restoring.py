@@ -147,6 +147,11 @@ class Restoration:
                     with init_scope():
                         made = optimizer.add_slot(original, slot.slot_name, **options)
                     self.restore(slot.slot_variable_node_id, made, {})
+                elif hasattr(optimizer, "_create_or_restore_slot_variable") and not hasattr(
+                    optimizer, "get_slot_names"
+                ):
+                    # A newer optimizer of Keras 2 has no slots, and raises here rather than start afresh.
+                    optimizer._create_or_restore_slot_variable(None, slot.slot_name, original)
 
     def _match(
         self, start: int, trackable: Trackable, attached: Children

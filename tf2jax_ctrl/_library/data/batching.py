@@ -75,6 +75,12 @@ def sizing(op: str, batch_size: Any, drop_remainder: Any) -> tuple[Tensor, Tenso
     return size, drop, constant(size) if constant(drop) else None
 
 
+def _marked(dataset: "DatasetV2", size: Tensor) -> "DatasetV2":
+    """By this attribute Keras's `split_dataset` knows to split the rows, and not the batches."""
+    vars(dataset)["_batch_size"] = size
+    return dataset
+
+
 def batch(
     self: DatasetBase,
     batch_size: Any,
@@ -89,7 +95,7 @@ def batch(
     stack = stacking.stacker(self._layout, layout)
     kind = "Batch" if num_parallel_calls is None else "ParallelBatch"
     make = functools.partial(in_batches, "batch", stack=stack, fuses=num_parallel_calls is None)
-    return build(kind, layout, make, self, size, drop)
+    return _marked(build(kind, layout, make, self, size, drop), size)
 
 
 def _as_ragged(spec: Any, splits: Any) -> Any:
@@ -329,4 +335,6 @@ def padded_batch(
         return in_batches("padded_batch", source, size, drop, stack)
 
     vectors = [vector for vector, _ in targets]
-    return build("PaddedBatch", row.with_leaves(specs), make, self, size, drop, *vectors, *fillers)
+    return _marked(
+        build("PaddedBatch", row.with_leaves(specs), make, self, size, drop, *vectors, *fillers), size
+    )

@@ -7,7 +7,7 @@ from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.registry import FROM_PARTS, operation
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
-from tf2jax_ctrl._ops import array, math
+from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.nn.normalization import batch_normalization, moments
 from tf2jax_ctrl._program.control.functional import scan
 
@@ -59,6 +59,24 @@ def FusedBatchNormV2(
     )
     y = math.cast(batch_normalization(wide, mean, variance, offset, scale, epsilon), x.dtype)
     return _BatchNorm(y, *map(array.stop_gradient, (*reported, *used)))
+
+
+def batch_norm_v3(
+    x: Tensor,
+    *parameters: TensorLike,
+    epsilon: float,
+    exponential_avg_factor: float,
+    data_format: str,
+    is_training: bool,
+) -> Any:
+    """Volumes are normalized as images, with two of their axes as one."""
+    images, layout = x, {"NDHWC": "NHWC", "NCDHW": "NCHW"}.get(data_format, data_format)
+    if layout != data_format:
+        images = sizes.merged(x, *((1, 2) if layout == "NHWC" else (2, 3)))
+    scale, offset, mean, variance = parameters
+    options = epsilon, exponential_avg_factor, layout, is_training
+    y, *rest = FusedBatchNormV2(images, scale, offset, mean, variance, *options)
+    return (y if images is x else sizes.reshaped(y, sizes.dims(x))), *rest, array.zeros([], rest[0].dtype)
 
 
 class _Gates(NamedTuple):

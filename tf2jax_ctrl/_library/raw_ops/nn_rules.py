@@ -129,23 +129,7 @@ def _sparse_cross_entropy(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tenso
     return losses.sparse_softmax_cross_entropy_with_logits(labels, logits), math.softmax(logits) - chosen
 
 
-@rule("FusedBatchNormV3")
-def _batch_norm(
-    x: Tensor,
-    *parameters: Tensor,
-    epsilon: float,
-    exponential_avg_factor: float,
-    data_format: str,
-    is_training: bool,
-) -> Any:
-    """Volumes are normalized as images, with two of their axes as one."""
-    images, layout = x, {"NDHWC": "NHWC", "NCDHW": "NCHW"}.get(data_format, data_format)
-    if layout != data_format:
-        images = sizes.merged(x, *((1, 2) if layout == "NHWC" else (2, 3)))
-    scale, offset, mean, variance = parameters
-    options = epsilon, exponential_avg_factor, layout, is_training
-    y, *rest = fused.FusedBatchNormV2(images, scale, offset, mean, variance, *options)
-    return (y if images is x else sizes.reshaped(y, sizes.dims(x))), *rest, array.zeros([], scale.dtype)
+rule("FusedBatchNormV3")(fused.batch_norm_v3)
 
 
 def _resize(name: str, method: str) -> None:

@@ -13,7 +13,7 @@ from tf2jax_ctrl._library.raw_ops.nn_rules import parts_of
 from tf2jax_ctrl._library.raw_ops.table import direct, rule, rules
 from tf2jax_ctrl._ops import array, math, sizes
 from tf2jax_ctrl._ops.math import segments
-from tf2jax_ctrl._ops.ragged import creation
+from tf2jax_ctrl._ops.ragged import creation, crosses
 from tf2jax_ctrl._ops.ragged.tensor import RaggedTensor
 from tf2jax_ctrl._ops.sparse import arithmetic, layout
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensor
@@ -182,6 +182,46 @@ rules(
 
 def _ragged(splits: Sequence[Tensor], values: Tensor) -> Any:
     return RaggedTensor.from_nested_row_splits(values, splits, validate=False)
+
+
+@rule("SparseCross", hints="internal_type")
+def _sparse_cross(
+    indices: list[Tensor],
+    values: list[Tensor],
+    shapes: list[Tensor],
+    dense: list[Tensor],
+    *,
+    hashed_output: bool,
+    num_buckets: int,
+    hash_key: int,
+) -> Any:
+    inputs = [*map(SparseTensor, indices, values, shapes), *dense]
+    return parts_of(crosses.as_in_graphs(inputs, hashed_output, num_buckets, hash_key).to_sparse())
+
+
+@rule("RaggedCross")
+def _ragged_cross(
+    values: list[Tensor],
+    splits: list[Tensor],
+    indices: list[Tensor],
+    entries: list[Tensor],
+    shapes: list[Tensor],
+    dense: list[Tensor],
+    *,
+    input_order: str,
+    hashed_output: bool,
+    num_buckets: int,
+    hash_key: int,
+    out_row_splits_type: Any,
+) -> Any:
+    kinds: dict[str, Any] = {
+        "R": (_ragged([ends], flat) for flat, ends in zip(values, splits)),
+        "S": map(SparseTensor, indices, entries, shapes),
+        "D": iter(dense),
+    }
+    inputs = [next(kinds[letter]) for letter in input_order]
+    result = crosses.as_in_graphs(inputs, hashed_output, num_buckets, hash_key)
+    return result.values, math.cast(result.row_splits, out_row_splits_type)
 
 
 @rule("RaggedGather")

@@ -58,6 +58,13 @@ def _move_files(new: str, target: str) -> None:
         os.replace(path, place)
 
 
+def _is_in_use(folder: str) -> bool:
+    try:
+        return os.path.join(os.getcwd(), "").startswith(os.path.join(folder, ""))
+    except FileNotFoundError:  # the working directory has been deleted
+        return False
+
+
 @contextlib.contextmanager
 def publishing(folder: str) -> Iterator[str]:
     """Gives an empty folder to write in. If the block ends well, that becomes the model in `folder`."""
@@ -68,9 +75,8 @@ def publishing(folder: str) -> Iterator[str]:
         if os.path.exists(target) and not os.path.isdir(target):
             raise NotADirectoryError(20, "Not a directory", target)
         # A mount point, or the folder that the program is in, must stay the folder that it is.
-        is_in_use = os.path.join(os.getcwd(), "").startswith(os.path.join(target, ""))
         stays = os.path.isdir(target) and (
-            os.path.ismount(target) or is_in_use or not os.access(parent, os.W_OK)
+            os.path.ismount(target) or _is_in_use(target) or not os.access(parent, os.W_OK)
         )
         os.mkdir(
             new := os.path.join(target, tail)

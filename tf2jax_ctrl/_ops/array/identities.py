@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.context import runtime, tracing
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.operand import AnyTensor
-from tf2jax_ctrl._core.registry import ELEMENTWISE, FROM_PARTS, dispatch, operation
+from tf2jax_ctrl._core.registry import ELEMENTWISE, FROM_PARTS, operation
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
 from tf2jax_ctrl._ops.array.arguments import entries
@@ -40,20 +40,6 @@ def stop_gradient(input: TensorLike, name: str | None = None) -> Any:
 def guarantee_const(input: TensorLike, name: str | None = None) -> Tensor:
     """`identity`. The promise that the value is constant is a hint with no effect."""
     return identity(input)
-
-
-@dispatch(identity, IndexedSlices)
-def _identity_of_slices(input: Any, name: str | None = None) -> Any:
-    return input._with_values(identity(input.values)) if isinstance(input, IndexedSlices) else NotImplemented
-
-
-@dispatch(stop_gradient, IndexedSlices)
-def _constant_slices(input: Any, name: str | None = None) -> Any:
-    return (
-        input._with_values(stop_gradient(input.values))
-        if isinstance(input, IndexedSlices)
-        else NotImplemented
-    )
 
 
 def is_tensor(x: Any) -> bool:

@@ -286,13 +286,17 @@ def diag(
     return TensorSpec(x.shape[: -1 - len(counted)] + sizes, x.dtype)
 
 
+def diagonal_length(rows: Any, columns: Any, low: Any, high: Any) -> Any:
+    """That of the longest of the diagonals from `low` to `high`."""
+    return computed(
+        lambda m, n, low, high: max(min(m + min(high, 0), n - max(low, 0)), 0), rows, columns, low, high
+    )
+
+
 def diag_part(input: Any, name: Any = None, k: Any = 0, *options: Any, **named: Any) -> TensorSpec:
     x, (low, high, counted) = convert_to_tensor(input), _band("diag_part", k)
     batch, rows, columns = matrices("diag_part", x.shape)
-    length = computed(
-        lambda m, n, low, high: max(min(m + min(high, 0), n - max(low, 0)), 0), rows, columns, low, high
-    )
-    return TensorSpec(batch + counted + [length], x.dtype)
+    return TensorSpec(batch + counted + [diagonal_length(rows, columns, low, high)], x.dtype)
 
 
 def set_diag(input: Any, diagonal: Any, name: Any = None, k: Any = 0, align: Any = None) -> TensorSpec:

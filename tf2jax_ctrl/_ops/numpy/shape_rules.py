@@ -10,7 +10,7 @@ from tf2jax_ctrl._core.shapes import TensorShape
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
-from tf2jax_ctrl._ops.linalg.shape_rules import contracted, matrices, matrix_product
+from tf2jax_ctrl._ops.linalg.shape_rules import contracted, diagonal_length, matrices, matrix_product
 from tf2jax_ctrl._ops.numpy.promotion import asarray, promoted
 from tf2jax_ctrl._ops.shape_rules import (
     Dim,
@@ -144,8 +144,7 @@ def triangle(m: Tensor, k: Any, lower: bool) -> TensorSpec:
 def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> TensorSpec:
     a, k = asarray(a), integer("diagonal", "k", offset)
     batch, rows, columns = matrices("diagonal", _moved(a.shape, [axis1, axis2], [-2, -1]))
-    length = computed(lambda m, n, k: max(min(m + min(k, 0), n - max(k, 0)), 0), rows, columns, k)
-    return TensorSpec(batch + [length], a.dtype)
+    return TensorSpec(batch + [diagonal_length(rows, columns, k, k)], a.dtype)
 
 
 def diag(v: Any, k: Any = 0) -> TensorSpec:

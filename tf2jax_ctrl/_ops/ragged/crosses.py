@@ -1,8 +1,9 @@
 """Feature crosses: for each row, every way to take one item from each input, joined or hashed."""
 
+import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ import numpy as np
 from tf2jax_ctrl._core import dtypes, text
 from tf2jax_ctrl._core.context import invalid_argument
 from tf2jax_ctrl._core.convert import convert_to_tensor
-from tf2jax_ctrl._core.dtypes import DType
 from tf2jax_ctrl._core.structure.specs import TensorSpec
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph.host import on_host
@@ -34,38 +34,47 @@ def _column(op: str, value: Any) -> RaggedTensor:
     return as_rows(value)
 
 
-def _cross(
-    op: str, inputs: Any, combine: Callable[..., Item], dtype: DType, *options: Tensor
-) -> RaggedTensor:
+@dataclasses.dataclass(frozen=True)
+class Crossing:
+    """Runs on the host, on the inputs' values, then their row splits, and last any separator."""
+
+    count: int
+    hashing: tuple[int, int] | None  # the number of buckets and the key
+
+    def __call__(self, *arrays: np.ndarray) -> list[Any]:
+        values, splits = arrays[: self.count], arrays[self.count : 2 * self.count]
+        combine = (
+            functools.partial(_hashed, *self.hashing)
+            if self.hashing
+            else functools.partial(_joined, arrays[-1].item())
+        )
+        rows = [[row.tolist() for row in np.split(flat, ends[1:])[:-1]] for flat, ends in zip(values, splits)]
+        found = [list(map(combine, itertools.product(*row))) for row in zip(*rows)]
+        flat = [*itertools.chain(*found)]
+        joined = np.array(flat, np.int64) if self.hashing else text.from_items(flat, [len(flat)])
+        return [joined, splits_of(np.array([len(row) for row in found]))]
+
+
+def _cross(op: str, inputs: Any, hashing: tuple[int, int] | None, *separator: Tensor) -> RaggedTensor:
     if not isinstance(inputs, list | tuple) or not inputs:
         raise TypeError(f"{op}: inputs must be a list of at least one tensor.")
     columns = [_column(op, value) for value in inputs]
-    count = len(columns)
     for column in columns:
         require_same(
             columns[0].nrows(INT64), column.nrows(INT64), f"{op}: the inputs must have one batch size."
         )
-
-    def cross(*arrays: np.ndarray) -> list[Any]:
-        values, splits, settings = arrays[:count], arrays[count : 2 * count], arrays[2 * count :]
-        rows = [[row.tolist() for row in np.split(flat, ends[1:])[:-1]] for flat, ends in zip(values, splits)]
-        found = [[combine(items, *settings) for items in itertools.product(*row)] for row in zip(*rows)]
-        flat = [*itertools.chain(*found)]
-        joined = text.from_items(flat, [len(flat)]) if dtype is dtypes.string else np.array(flat, np.int64)
-        return [joined, splits_of(np.array([len(row) for row in found]))]
-
     narrow = {value.row_splits.dtype for value in inputs if is_ragged(value)} == {dtypes.int32}
     specs = [
-        TensorSpec([None], dtype),
+        TensorSpec([None], INT64 if hashing else dtypes.string),
         TensorSpec(columns[0].row_splits.shape, dtypes.int32 if narrow else INT64),
     ]
-    tensors = [*(column.values for column in columns), *(column.row_splits for column in columns), *options]
-    values, splits = on_host(op, cross, tensors, specs)
+    tensors = [*(column.values for column in columns), *(column.row_splits for column in columns), *separator]
+    values, splits = on_host(op, Crossing(len(columns), hashing), tensors, specs)
     return RaggedTensor.from_row_splits(values, splits, validate=False)
 
 
-def _joined(items: Sequence[Item], separator: np.ndarray) -> bytes:
-    return separator.item().join(item if isinstance(item, bytes) else b"%d" % item for item in items)
+def _joined(separator: bytes, items: Sequence[Item]) -> bytes:
+    return separator.join(item if isinstance(item, bytes) else b"%d" % item for item in items)
 
 
 def _scrambled(word: int) -> int:
@@ -73,9 +82,9 @@ def _scrambled(word: int) -> int:
     return word ^ word >> 47
 
 
-def _hashed(num_buckets: int, hash_key: int | None, items: Sequence[Item]) -> int:
+def _hashed(num_buckets: int, hash_key: int, items: Sequence[Item]) -> int:
     """TensorFlow's chain of fingerprints."""
-    state = (hash_key or _HASH_KEY) % _WORD
+    state = hash_key % _WORD
     for item in items:
         if isinstance(item, bytes):
             item = farmhash()(item)
@@ -83,16 +92,21 @@ def _hashed(num_buckets: int, hash_key: int | None, items: Sequence[Item]) -> in
     return state % (num_buckets if num_buckets > 0 else 2**63 - 1)
 
 
+def as_in_graphs(inputs: Sequence[Any], hashed_output: bool, num_buckets: int, hash_key: int) -> RaggedTensor:
+    """With the attributes of TensorFlow's ops, in which a key of zero is not the default one."""
+    return _cross("cross", inputs, (num_buckets, hash_key)) if hashed_output else cross(inputs)
+
+
 def cross(inputs: Sequence[Any], name: str | None = None) -> RaggedTensor:
     """Each row's crosses as strings such as `a_X_b`. An input is a dense, ragged or sparse matrix."""
-    return _cross("ragged.cross", inputs, _joined, dtypes.string, convert_to_tensor("_X_"))
+    return _cross("ragged.cross", inputs, None, convert_to_tensor("_X_"))
 
 
 def cross_hashed(
     inputs: Sequence[Any], num_buckets: int = 0, hash_key: int | None = None, name: str | None = None
 ) -> RaggedTensor:
     """The hash of each cross, modulo `num_buckets` if that is positive."""
-    return _cross("cross_hashed", inputs, functools.partial(_hashed, num_buckets, hash_key), INT64)
+    return _cross("cross_hashed", inputs, (num_buckets, hash_key or _HASH_KEY))
 
 
 def _sparse_first(inputs: Any) -> Any:
@@ -104,7 +118,7 @@ def _sparse_first(inputs: Any) -> Any:
 def sparse_cross(inputs: Sequence[Any], name: str | None = None, separator: Any = None) -> SparseTensor:
     """Each row's crosses as strings. As in TensorFlow, the sparse inputs come before the dense ones."""
     separator = convert_to_tensor("_X_" if separator is None else separator, dtypes.string)
-    return _cross("sparse.cross", _sparse_first(inputs), _joined, dtypes.string, separator).to_sparse()
+    return _cross("sparse.cross", _sparse_first(inputs), None, separator).to_sparse()
 
 
 def sparse_cross_hashed(

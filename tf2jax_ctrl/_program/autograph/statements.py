@@ -11,6 +11,7 @@ from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.funnel import apply
 from tf2jax_ctrl._core.static import static_value
 from tf2jax_ctrl._core.structure import composites, packing
+from tf2jax_ctrl._core.structure.shallow import flatten_up_to
 from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._ops import array
 from tf2jax_ctrl._ops.array import shape
@@ -114,7 +115,13 @@ class _Statement:
             return (*counters, *(old if flag else new for flag, old, new in zip(unset, before, self.get())))
 
         carry = Carry.of(self.op, ["the counter"] * len(own) + list(self.names), (*own, *before))
-        shapes = {id(tensor): shape for tensor, shape in self.options.get("shape_invariants") or ()}
+        shapes = {
+            id(tensor): shape
+            for values, invariants in self.options.get("shape_invariants") or ()
+            for tensor, shape in zip(
+                _nest.leaves(values), flatten_up_to(values, invariants, check_types=False)
+            )
+        }
         carry = carry.with_invariants([shapes.get(id(leaf)) for leaf in _nest.leaves((*own, *before))])
         loop, bound = Loop(self.op, self.body), self.options.get("maximum_iterations")
         bound = most if bound is None and loop.bar else bound  # a bar shows it as the total

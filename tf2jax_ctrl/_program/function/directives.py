@@ -45,7 +45,7 @@ def set_loop_options(
 ) -> None:
     """As the first statement of a loop on tensors, gives it these arguments of `tf.while_loop`.
 
-    `shape_invariants` is a list of `(tensor, shape)`. A Python loop ignores them all.
+    `shape_invariants` is a list of `(tensor, shape)`, or of nests of those. A Python loop ignores them all.
     """
     if context.convert and (maximum_iterations is not None or shape_invariants is not None):
         raise ValueError(

@@ -171,6 +171,8 @@ def _matmul(
     transpose_b: bool,
     adjoint_a: bool,
     adjoint_b: bool,
+    a_is_sparse: bool,  # these two are hints
+    b_is_sparse: bool,
     output_type: Any,
     result: Any,
 ) -> Any:

@@ -14,7 +14,7 @@ from tf2jax_ctrl._library.saved_model.writing.lowering import raw, writers, writ
 from tf2jax_ctrl._library.saved_model.writing.nodes import HOST_RULES
 from tf2jax_ctrl._ops import array, math
 from tf2jax_ctrl._ops.math import segments
-from tf2jax_ctrl._ops.ragged import creation, partition
+from tf2jax_ctrl._ops.ragged import creation, crosses, partition
 
 writers(
     "strings.",
@@ -169,3 +169,22 @@ def _spans(fn: Any, starts: Any, lengths: Any) -> Any:
 
 HOST_RULES[partition._spanned] = _spans
 HOST_RULES[creation._ranges] = lambda fn, *bounds: raw("RaggedRange", *bounds)[::-1]
+
+
+def _cross(crossing: crosses.Crossing, *tensors: Any) -> Any:
+    count, (buckets, key) = crossing.count, crossing.hashing or (0, 0)
+    if not crossing.hashing and static_value(tensors[-1]) != b"_X_":
+        raise NotImplementedError("it has a separator of its own")
+    values = [math.cast(x, dtypes.int64) if x.dtype.is_integer else x for x in tensors[:count]]
+    splits = list(tensors[count : 2 * count])
+    narrow = all(x.dtype is dtypes.int32 for x in splits)
+    return raw(
+        "RaggedCross", values, splits, [], [], [], [],
+        input_order="R" * count, hashed_output=bool(crossing.hashing), num_buckets=buckets,
+        hash_key=(key + 2**63) % 2**64 - 2**63,
+        out_values_type=dtypes.int64 if crossing.hashing else dtypes.string,
+        out_row_splits_type=dtypes.int32 if narrow else dtypes.int64,
+    )  # fmt: skip
+
+
+HOST_RULES[crosses.Crossing] = _cross
