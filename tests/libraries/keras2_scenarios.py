@@ -196,6 +196,15 @@ def weights_from_a_folder_with_mixed_precision(folder):
     return second.get_weights(), keras.models.load_model(folder).get_weights()
 
 
+def a_loaded_model_is_changed_and_saved_again(folder):
+    keras.Sequential([layers.Dense(3, input_shape=(4,)), layers.Dense(1, name="last")]).save(f"{folder}/a")
+    model = keras.models.load_model(f"{folder}/a")
+    model.pop()
+    model.save(f"{folder}/b")
+    loaded = tf.saved_model.load(f"{folder}/b")
+    return list(model.signatures), loaded.signatures["serving_default"](tf.constant(X[:1]))
+
+
 def crossed_features_in_a_folder(folder):
     words, ids = keras.Input((1,), dtype="string"), keras.Input((1,), dtype="int64")
     keras.Model([words, ids], layers.HashedCrossing(50)((words, ids))).save(folder)

@@ -151,7 +151,7 @@ class Restoration:
                     optimizer, "get_slot_names"
                 ):
                     # A newer optimizer of Keras 2 has no slots, and raises here rather than start afresh.
-                    optimizer._create_or_restore_slot_variable(None, slot.slot_name, original)
+                    optimizer._create_or_restore_slot_variable(slot_name=slot.slot_name, variable=original)
 
     def _match(
         self, start: int, trackable: Trackable, attached: Children

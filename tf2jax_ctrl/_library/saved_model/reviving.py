@@ -1,5 +1,6 @@
 """Loading into objects that a library has made itself, as Keras 2 makes its layers from their configs."""
 
+import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -61,7 +62,10 @@ class _Reviver(ObjectReader):
         for number, (owner, setter) in sorted(self._given.items()):
             children = _children(self._nodes[number]) if self._nodes[number].HasField("user_object") else {}
             for name, child in children.items():
-                setter(owner, name, self._object(child))
+                if (number, name) == (0, "signatures"):  # untracked, so that the model can be saved again
+                    vars(owner)[name] = types.MappingProxyType(dict(self._object(child)))
+                else:
+                    setter(owner, name, self._object(child))
 
 
 def load_partial(

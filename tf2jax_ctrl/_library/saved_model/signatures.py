@@ -61,9 +61,7 @@ def _covers_its_parameters(function: Any) -> bool:
 
 
 def chosen(root: Any, given: Any, functions: Mapping[str, Any]) -> dict[str, ConcreteFunction]:
-    """By default, a loaded model's own, or else the root's function if just one has a fixed signature."""
-    if given is None and isinstance(own := getattr(root, "signatures", None), Mapping):
-        given = own
+    """By default, the root's function if just one has a fixed signature."""
     if given is None:
         own = functions.get("_default_save_signature") or getattr(root, "_default_save_signature", None)
         traces = [own] if own and _covers_its_parameters(own) else functions.values()
