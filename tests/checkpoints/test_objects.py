@@ -268,3 +268,17 @@ def test_a_views_descendants_follow_its_own_children(tf):
             return {"extra": extra} if obj is root else {}
 
     assert WithExtra(root).descendants() == [root, extra]
+
+
+def test_a_restore_asks_for_a_child_that_is_made_on_demand(tf, tmp_path):
+    class OnDemand(tf.Module):
+        def _lookup_dependency(self, name, cached_dependencies=None):
+            setattr(self, name, tf.Variable(0.0))
+            return getattr(self, name)
+
+    path = tf.train.Checkpoint(store={"x": tf.Variable(3.0)}).write(tmp_path / "c")
+    store = OnDemand()
+
+    tf.train.Checkpoint(store=store).read(path).assert_consumed()
+
+    assert store.x.numpy() == 3

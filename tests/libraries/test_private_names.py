@@ -248,3 +248,23 @@ def test_waiting_for_the_devices_changes_nothing(tf):
 
     tf.config.experimental.set_synchronous_execution(None)
     assert v.numpy() == 2 and tf.config.experimental.get_synchronous_execution()
+
+
+def test_getcallargs_keeps_other_keywords_at_the_top_level(tf):
+    class Network:
+        def call(self, x, state=(), **kwargs): ...
+
+    network = Network()
+
+    found = tf.python.util.tf_inspect.getcallargs(network.call, 1, training=True)
+
+    assert found == {"self": network, "x": 1, "state": (), "training": True}
+
+
+def test_resetting_the_default_graph_frees_its_names(tf):
+    v1 = tf.compat.v1
+    v1.reset_default_graph()
+
+    assert [v1.get_default_graph().unique_name("row") for _ in range(2)] == ["row", "row_1"]
+    v1.reset_default_graph()
+    assert v1.get_default_graph().unique_name("row") == "row" and v1.initialize_all_variables() is None

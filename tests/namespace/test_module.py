@@ -1,3 +1,4 @@
+import collections
 import copy
 
 import pytest
@@ -63,3 +64,11 @@ def test_devices_and_the_default_strategy_are_inert(tf):
         tf.distribute.ParameterServerStrategy()
     with pytest.raises(ValueError, match="no part of a device"):
         tf.device("the big one")
+
+
+def test_a_named_tuple_of_specs_keeps_its_class(tf):
+    step, module = collections.namedtuple("Step", "observation"), tf.Module()
+
+    module.spec = step({"a": tf.TensorSpec([])})
+
+    assert type(module.spec) is step

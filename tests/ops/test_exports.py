@@ -65,7 +65,7 @@ TESTED_ELSEWHERE = {
     "libraries/test_private_names.py": """
         CudnnRNN compile control_flow_v2_enabled flush get_default_graph get_variable_scope jit_scope
         log_every_n log_first_n log_if reset_default_graph variables_initializer async_clear_error async_scope
-        get_synchronous_execution set_synchronous_execution sync_devices""",
+        get_synchronous_execution set_synchronous_execution sync_devices initialize_all_variables""",
     "namespace/test_testing.py": """
         compute_gradient disable_with_predicate global_variables_initializer gpu_device_name
         is_built_with_cuda is_built_with_gpu_support is_built_with_rocm is_built_with_xla is_gpu_available

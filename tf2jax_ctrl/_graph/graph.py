@@ -116,4 +116,8 @@ def get_default_graph() -> Graph:
     return _UNRECORDED if context.in_function else _EAGER
 
 
+def forget_eager_names() -> None:
+    _EAGER._name_counts.clear()
+
+
 OPERATORS["graph"] = get_default_graph

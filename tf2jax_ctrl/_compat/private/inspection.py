@@ -26,9 +26,13 @@ class ArgSpec(NamedTuple):
     defaults: tuple[Any, ...] | None
 
 
+def _defaults_of(spec: inspect.FullArgSpec) -> dict[str, Any]:
+    return dict(zip(spec.args[::-1], (spec.defaults or ())[::-1])) | dict(spec.kwonlydefaults or {})
+
+
 def _signature_of(spec: inspect.FullArgSpec) -> inspect.Signature:
     parameter = inspect.Parameter
-    defaults = dict(zip(spec.args[::-1], (spec.defaults or ())[::-1])) | dict(spec.kwonlydefaults or {})
+    defaults = _defaults_of(spec)
     kinds: list[tuple[Any, Any]] = [
         *((name, parameter.POSITIONAL_OR_KEYWORD) for name in spec.args),
         (spec.varargs, parameter.VAR_POSITIONAL),
@@ -110,7 +114,11 @@ def fn_args(fn: Any) -> tuple[str, ...]:
 
 
 def getcallargs(function: Any, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
-    """The value of each parameter in such a call, `self` included."""
-    bound = [function.__self__] if inspect.ismethod(function) else []
-    target = unwrap(function.__func__ if bound else function)[1]
-    return inspect.getcallargs(target, *bound, *args, **kwargs)
+    """The value of each parameter in such a call, `self` included.
+
+    Unlike `inspect`'s, it checks nothing, and keywords that `**kwargs` would take stay at the top level.
+    """
+    spec = getfullargspec(function)
+    positional = [function.__self__, *args] if inspect.ismethod(function) else args
+    given = dict(zip((name for name in spec.args if name not in kwargs), positional))
+    return _defaults_of(spec) | given | kwargs

@@ -14,6 +14,7 @@ from absl.testing import absltest
 
 from tf2jax_ctrl._base import _errors, _nest
 from tf2jax_ctrl._compat.testing.comparing import as_array, evaluated, mismatches, pairs
+from tf2jax_ctrl._compat.v1.graphs import reset_default_graph
 from tf2jax_ctrl._core import dtypes
 from tf2jax_ctrl._ops.random.state import set_seed
 
@@ -40,6 +41,7 @@ class TestCase(absltest.TestCase):
         super().setUp()
         random.seed(SEED)
         np.random.seed(SEED)
+        reset_default_graph()
         set_seed(SEED)
 
     def evaluate(self, tensors: Any) -> Any:

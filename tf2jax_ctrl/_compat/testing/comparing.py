@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf2jax_ctrl._base import _nest
-from tf2jax_ctrl._core.convert import convert_to_tensor
+from tf2jax_ctrl._core.convert import convert_to_tensor, converts_itself
 from tf2jax_ctrl._core.operand import Operand
 from tf2jax_ctrl._core.structure import nest
 from tf2jax_ctrl._ops.array import is_tensor
@@ -46,7 +46,7 @@ def _plain(value: Any) -> Any:
         return value.to_list()
     if isinstance(value, np.ndarray | np.generic | str | bytes | int | float | complex | None):
         return value
-    if isinstance(value, Operand) or is_tensor(value) or hasattr(value, "trainable_variables"):
+    if isinstance(value, Operand) or is_tensor(value) or converts_itself(value):
         return convert_to_tensor(value).numpy()
     return value
 

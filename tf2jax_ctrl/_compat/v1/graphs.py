@@ -9,6 +9,7 @@ from tf2jax_ctrl._core import scopes
 from tf2jax_ctrl._core.context import context
 from tf2jax_ctrl._core.convert import convert_to_tensor
 from tf2jax_ctrl._core.tensor import Tensor, TensorLike
+from tf2jax_ctrl._graph.graph import forget_eager_names
 from tf2jax_ctrl._ops.sparse.tensor import SparseTensorSpec
 
 
@@ -91,8 +92,9 @@ def variables_initializer(var_list: Any, name: str = "init") -> None:
 
 
 def reset_default_graph() -> None:
-    """Forgets the global step, which is all that eager code leaves in a graph."""
+    """Forgets the global step and the unique names, which is all that eager code leaves in a graph."""
     variables._global_step.clear()
+    forget_eager_names()
 
 
 class RegisterGradient:

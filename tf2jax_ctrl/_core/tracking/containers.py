@@ -11,9 +11,10 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from tf2jax_ctrl._base import _config, _public
+from tf2jax_ctrl._base import _config, _nest, _public
 from tf2jax_ctrl._core.context import runtime
 from tf2jax_ctrl._core.operand import AnyTensor
+from tf2jax_ctrl._core.structure.specs import TypeSpec
 from tf2jax_ctrl._core.tracking.trackable import Trackable
 
 _DICTS = (dict, collections.OrderedDict)
@@ -35,11 +36,18 @@ def wrap(value: Any, around: dict[int, Any] | None = None) -> Any:
         return (ListWrapper if cls is list else _DictWrapper)(value, around)
     if cls is tuple or (isinstance(value, tuple) and hasattr(value, "_make") and not _is_wrapper(value)):
         items = [wrap(item, around) for item in value]
-        if any(isinstance(item, Trackable) and not isinstance(item, AnyTensor) for item in items):
+        has_parts = any(isinstance(item, Trackable) and not isinstance(item, AnyTensor) for item in items)
+        if has_parts and not _is_nest_of_specs(value):
             return _tracked_tuple(cls, items)
         if any(new is not old for new, old in zip(items, value)):
             return tuple(items) if cls is tuple else value._make(items)
     return value.value if cls is NoDependency else value
+
+
+def _is_nest_of_specs(value: Any) -> bool:
+    """Such a tuple has no weights to find, and libraries compare its class with that of their values."""
+    leaves = _nest.leaves(value)
+    return bool(leaves) and all(isinstance(leaf, TypeSpec) for leaf in leaves)
 
 
 def _is_wrapper(value: Any) -> bool:

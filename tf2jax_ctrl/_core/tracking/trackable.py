@@ -68,6 +68,8 @@ class Trackable:
     def _self_unconditional_dependency_names(self) -> dict[str, "Trackable"]:
         return self._maybe_initialize_trackable().children
 
+    _unconditional_dependency_names = _self_unconditional_dependency_names
+
     @property
     def _unconditional_checkpoint_dependencies(self) -> list[tuple[str, "Trackable"]]:
         return list(self._maybe_initialize_trackable().children.items())

@@ -163,8 +163,10 @@ class Restoration:
             for name, child in self._view.children(number).items():
                 if child in found or self._is_matched(child):
                     continue
-                if name in present:
-                    found[child] = present[name]
+                # A class may make a child only when it is asked for one by name.
+                own = present[name] if name in present else found[number]._lookup_dependency(name, present)
+                if isinstance(own, Trackable):
+                    found[child] = own
                     queue.append(child)
                 elif child in self._with_values:
                     waiting.append((found[number], name, child))

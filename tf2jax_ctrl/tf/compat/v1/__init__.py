@@ -39,6 +39,7 @@ from tf2jax_ctrl._compat.v1.graphs import (
     variable_scope,
     variables_initializer,
 )
+from tf2jax_ctrl._compat.v1.graphs import global_variables_initializer as initialize_all_variables
 from tf2jax_ctrl._compat.v1.graphs import global_variables_initializer as local_variables_initializer
 from tf2jax_ctrl._compat.v1.initializers import (
     constant_initializer,
