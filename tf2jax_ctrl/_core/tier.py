@@ -49,7 +49,7 @@ def closed() -> Iterator[None]:
 
 
 def pin(is_on: bool = True) -> None:
-    """From now on an op runs the same way each time that it meets the same shapes."""
+    """While this is on, an op runs the same way each time that it meets the same shapes."""
     global _pinned
     _pinned = is_on
 

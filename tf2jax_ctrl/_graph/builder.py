@@ -35,11 +35,11 @@ _DEEPEST = 100  # a function that nests further is taken to call itself without 
 
 
 def _allow_depth(depth: int) -> None:
-    """Raises Python's recursion limit for deep graphs, so that a long chain of `elif` is no RecursionError."""
+    """Raises Python's recursion limit for deep graphs, such as a long chain of `elif` gives."""
     if depth > _DEEPEST:
         raise RecursionError(
-            f"Branches, loops and functions are nested more than {_DEEPEST} deep. A graph records both branches "
-            "of each `if`, so recursion on a tensor never ends. Write it as a loop."
+            f"Branches, loops and functions are nested more than {_DEEPEST} deep. A graph records both "
+            "branches of each `if`, so recursion on a tensor never ends. Write it as a loop."
         )
     if sys.getrecursionlimit() < (needed := depth * _FRAMES_PER_LEVEL):
         sys.setrecursionlimit(needed)

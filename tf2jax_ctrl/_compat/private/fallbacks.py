@@ -94,8 +94,8 @@ def _reflecting(function: Function) -> Function:
     """
 
     def operator(x: Any, y: Any) -> Any:
-        if _is_symbolic(type(y)) and not is_tensor(x) and not is_composite(x):
-            x = convert_to_tensor(x, dtype_hint=y.dtype)
+        if not is_tensor(x) and isinstance(y, _Symbolic) and not is_composite(x):
+            x = convert_to_tensor(x, dtype_hint=getattr(y, "dtype", None))
         return function(x, y)
 
     return operator

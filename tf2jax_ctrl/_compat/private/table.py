@@ -11,9 +11,9 @@ separated by semicolons. A source is one of these:
     unknown      likewise, and `isinstance` raises too, since a class here might be its counterpart
 
 `*` stands for every public name of the source. The private modules in which TensorFlow defines its public
-names need no entry: `public_homes.txt` has them in the same form. `other_names.txt` has the rest of its private
-functions and classes, which are `unknown` in any module that is not listed here. So a library can import
-what it never uses. `tools/list_tensorflow_names.py` writes both files.
+names need no entry: `public_homes.txt` has them in the same form. `other_names.txt` has the rest of its
+private functions and classes, which are `unknown` in any module that is not listed here. So a library can
+import what it never uses. `tools/list_tensorflow_names.py` writes both files.
 """
 
 _PROTOS = {

@@ -37,7 +37,7 @@ def wrap(value: Any, around: dict[int, Any] | None = None) -> Any:
     if cls is tuple or (isinstance(value, tuple) and hasattr(value, "_make") and not _is_wrapper(value)):
         items = [wrap(item, around) for item in value]
         has_parts = any(isinstance(item, Trackable) and not isinstance(item, AnyTensor) for item in items)
-        if has_parts and not _is_nest_of_specs(value):
+        if has_parts and (cls is tuple or not _is_nest_of_specs(value)):
             return _tracked_tuple(cls, items)
         if any(new is not old for new, old in zip(items, value)):
             return tuple(items) if cls is tuple else value._make(items)
@@ -46,7 +46,10 @@ def wrap(value: Any, around: dict[int, Any] | None = None) -> Any:
 
 def _is_nest_of_specs(value: Any) -> bool:
     """Such a tuple has no weights to find, and libraries compare its class with that of their values."""
-    leaves = _nest.leaves(value)
+    try:
+        leaves = _nest.leaves(value)
+    except ValueError:  # it holds itself
+        return False
     return bool(leaves) and all(isinstance(leaf, TypeSpec) for leaf in leaves)
 
 

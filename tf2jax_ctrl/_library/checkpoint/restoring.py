@@ -57,6 +57,12 @@ def _variable_in(trackable: Trackable) -> Variable | None:
     return inner if inner._cell.owner is None else inner._cell.owner
 
 
+def _made_on_demand(parent: Trackable, name: str) -> Any:
+    """A library's class may make a child only when it is asked for one by name."""
+    is_plain = type(parent)._lookup_dependency is Trackable._lookup_dependency
+    return None if is_plain else parent._lookup_dependency(name)
+
+
 def _adopted(array: np.ndarray) -> Tensor:
     """A tensor that takes `array` over, where `convert_to_tensor` would copy it."""
     dtype = dtypes.as_dtype(array.dtype)
@@ -139,6 +145,7 @@ class Restoration:
             pair = number, slot.original_variable_node_id
             if any(n in found for n in pair) and all(map(self._is_matched, pair)):
                 optimizer, original = (cast(Any, self.matched[n]()) for n in pair)
+                is_legacy = hasattr(optimizer, "get_slot_names")
                 if hasattr(optimizer, "add_slot"):
                     key = self._nodes[slot.slot_variable_node_id].attributes[0].checkpoint_key
                     # A wrapper that scales the loss takes no shape, and nearly every slot has its Variable's.
@@ -147,9 +154,7 @@ class Restoration:
                     with init_scope():
                         made = optimizer.add_slot(original, slot.slot_name, **options)
                     self.restore(slot.slot_variable_node_id, made, {})
-                elif hasattr(optimizer, "_create_or_restore_slot_variable") and not hasattr(
-                    optimizer, "get_slot_names"
-                ):
+                elif hasattr(optimizer, "_create_or_restore_slot_variable") and not is_legacy:
                     # A newer optimizer of Keras 2 has no slots, and raises here rather than start afresh.
                     optimizer._create_or_restore_slot_variable(slot_name=slot.slot_name, variable=original)
 
@@ -163,8 +168,7 @@ class Restoration:
             for name, child in self._view.children(number).items():
                 if child in found or self._is_matched(child):
                     continue
-                # A class may make a child only when it is asked for one by name.
-                own = present[name] if name in present else found[number]._lookup_dependency(name, present)
+                own = present[name] if name in present else _made_on_demand(found[number], name)
                 if isinstance(own, Trackable):
                     found[child] = own
                     queue.append(child)

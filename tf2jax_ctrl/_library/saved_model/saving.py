@@ -118,7 +118,7 @@ class _Writer:
 
         # Tracing can make Variables, so it comes first.
         source, root = root, views.view_of(root, _functions_of) if views.asks_for_a_view(root) else root
-        # A loaded object keeps its signatures. A model of Keras may have changed since, and its view has none.
+        # A loaded object keeps its signatures. A Keras model may have changed since, so its view has none.
         if given is None and isinstance(own := getattr(root, "signatures", None), Mapping):
             given = own
         wanted = signatures.chosen(source, given, _functions_of(root))

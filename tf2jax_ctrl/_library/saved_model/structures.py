@@ -119,8 +119,8 @@ def encoded(value: Any) -> Any:
         return message(**{field: {"values": list(map(encoded, value))}})
     raise TypeError(
         f"A SavedModel cannot hold the argument or result {value!r}. Use tensors, sparse and ragged tensors, "
-        "extension types that set `__name__`, numbers, strings and None, in lists, tuples and dicts with string "
-        "keys."
+        "extension types that set `__name__`, numbers, strings and None, in lists, tuples and dicts with "
+        "string keys."
     )
 
 

@@ -1,8 +1,8 @@
 """Objects as they ask to be saved.
 
-`_trackable_children("savedmodel")` may give more than a checkpoint holds: a layer of Keras 3 adds its lists of
-layers, and one of Keras 2 adds traces of its `call`. Those are made anew each time, so they are gathered once,
-into plain objects that are then saved.
+`_trackable_children("savedmodel")` may give more than a checkpoint holds: a layer of Keras 3 adds its lists
+of layers, and one of Keras 2 adds traces of its `call`. Those are made anew each time, so they are gathered
+once, into plain objects that are then saved.
 """
 
 from collections.abc import Callable, Mapping

@@ -84,8 +84,8 @@ def fake_quant_with_min_max_vars_per_channel(
     x, low, high = map(_float32, (inputs, min, max))
     if x.ndim == 0 or not all(end.shape.is_compatible_with(x.shape[-1:]) for end in (low, high)):
         raise invalid_argument(
-            "fake_quant_with_min_max_vars_per_channel: min and max must be vectors as long as the last axis of "
-            f"{x.shape}, not {low.shape} and {high.shape}."
+            "fake_quant_with_min_max_vars_per_channel: min and max must be vectors as long as the last "
+            f"axis of {x.shape}, not {low.shape} and {high.shape}."
         )
     return _unless_unset(x, low, high, num_bits, narrow_range)
 
