@@ -7,7 +7,6 @@ a line that leaves the pin is a promise broken.
 import enum
 import inspect
 import sys
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -19,21 +18,41 @@ sys.path.insert(0, str(ROOT))
 import tf2jax_ctrl  # noqa: E402
 from tf2jax_ctrl import backend, tf  # noqa: E402
 from tf2jax_ctrl._compat import absent  # noqa: E402
+from tf2jax_ctrl._compat.private import exports  # noqa: E402
+from tf2jax_ctrl._library.raw_ops import rules as raw_ops  # noqa: E402
+from tf2jax_ctrl._tools.cli import support  # noqa: E402
 from tf2jax_ctrl.tf.compat.v1 import test, train  # noqa: E402, F401 (these load on first use)
 
-INTRODUCTION = """\
-# Supported symbols
+# Keras's modules, and folders of TensorFlow's wheel.
+NOT_NAMES = [
+    "keras",
+    "initializers",
+    "losses",
+    "metrics",
+    "optimizers",
+    "dtensor",
+    "include",
+    "security",
+    "tsl",
+    "xla_aot_runtime_src",
+]
 
-`tools/list_symbols.py` generates this page from the package. To see what your own code uses that is not
-here, run [`check`](command-line.md). `tf.compat.v2` is `tf` itself. The modules of `tf.compat.v1` have
-the names of their counterparts in `tf`, and are listed with only those that they add or change.
+INTRODUCTION = """\
+# Symbols
+
+`tf` has every public name of TensorFlow {version}, except those on this page. To see what your own code
+lacks, run [`check`](command-line.md). `tools/list_symbols.py` generates the page.
+
+## Missing
+
+These raise `AttributeError`. `tf.raw_ops` has {raw_ops} of TensorFlow's ops, and lacks the rest.
 """
 
 OUT_OF_SCOPE = """\
 ## Out of scope
 
 These can be imported, subclassed and named in annotations, so a library that only mentions them still
-loads. Calling one raises `NotImplementedError`. Any other missing name raises `AttributeError`.
+loads. Calling one raises `NotImplementedError`. A `*` stands for the rest of a module.
 
 | Area | Names in `tf` or `tf.compat.v1` | Instead |
 |---|---|---|"""
@@ -54,11 +73,22 @@ def _quoted(names: Any) -> str:
     return ", ".join(f"`{name}`" for name in sorted(names, key=lambda name: (name.lower(), name)))
 
 
+def missing() -> Iterator[tuple[str, list[str]]]:
+    """The names that each module of TensorFlow has and this package lacks. Those of v1 repeat none of v2."""
+    real = support.real_names()
+    for path, names in real.items():
+        module = exports.public(path.removeprefix("tf.")) if path != "tf" else tf
+        if isinstance(module, ModuleType) and not path.endswith("raw_ops"):
+            newer = real.get(path.replace(".compat.v1", ""), ()) if ".v1" in path else ()
+            skipped = {*newer, *NOT_NAMES}
+            yield path, [name for name in names if name not in skipped and not hasattr(module, name)]
+
+
 def symbols_page() -> str:
-    modules = [(path, members) for path, members in sorted(namespaces()) if members]
-    sections = [f"## `{path}`\n\n{textwrap.fill(_quoted(members), 110)}\n" for path, members in modules]
-    rows = [f"| {subject} | {_quoted(names)} | {route} |" for subject, route, names in absent.OUT_OF_SCOPE]
-    return "\n".join([INTRODUCTION, *sections, OUT_OF_SCOPE, *rows, ""])
+    rows = [f"| `{path}` | {_quoted(names)} |" for path, names in missing() if names]
+    areas = [f"| {subject} | {_quoted(names)} | {route} |" for subject, route, names in absent.OUT_OF_SCOPE]
+    introduction = INTRODUCTION.format(version=tf.__version__, raw_ops=len(raw_ops.RULES))
+    return "\n".join([introduction, "| Module | Names |", "|---|---|", *rows, "", OUT_OF_SCOPE, *areas, ""])
 
 
 class _Named(str):
