@@ -267,3 +267,18 @@ def test_a_function_without_autograph_reads_one_iterator_in_many_calls_and_itera
 
     assert [int(read()) for _ in range(40)] == list(range(40))
     assert int(skip_past(100)) == 100
+
+
+def test_a_function_of_plain_ops_keeps_captures_constants_and_untouched_components(tf):
+    offset = tf.constant([10.0, 20.0])
+
+    def shifted(x, word):
+        doubled = x * 2
+        return doubled + offset, doubled, word, tf.constant(7)
+
+    data = tf.data.Dataset.from_tensor_slices(([[1.0, 2.0], [3.0, 4.0]], ["a", "b"])).map(shifted)
+
+    assert [[np.asarray(part).tolist() for part in element] for element in data.as_numpy_iterator()] == [
+        [[12, 24], [2, 4], b"a", 7],
+        [[16, 28], [6, 8], b"b", 7],
+    ]

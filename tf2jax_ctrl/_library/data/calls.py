@@ -5,19 +5,24 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tf2jax_ctrl._base import _config, _errors
-from tf2jax_ctrl._core import devices
+from tf2jax_ctrl._core import devices, funnel
 from tf2jax_ctrl._core.cells import Cell
 from tf2jax_ctrl._core.context import setting
 from tf2jax_ctrl._core.registry import Effects
+from tf2jax_ctrl._core.tensor import Tensor
 from tf2jax_ctrl._graph import ops, passes
 from tf2jax_ctrl._graph.graph import Graph
+from tf2jax_ctrl._graph.node import Input
 from tf2jax_ctrl._library.data.base import invalid
 from tf2jax_ctrl._library.data.elements import Element, ElementLayout, on_the_host
 from tf2jax_ctrl._library.data.streams import Streams
 from tf2jax_ctrl._library.data.threads import Transform
 from tf2jax_ctrl._program.function.trace import Trace
 from tf2jax_ctrl._runtime import policy
+from tf2jax_ctrl._runtime.interpreter import Program
 
 
 def _with_draws_first(graph: Graph) -> Graph:
@@ -28,6 +33,43 @@ def _with_draws_first(graph: Graph) -> Graph:
             break
         first.append(node)
     return dataclasses.replace(graph, nodes=list(dict.fromkeys([*first, *graph.nodes])))
+
+
+def _is_plain_kernels(program: Program, captures: Sequence[Any]) -> bool:
+    nodes = [instruction.node for instruction in program.instructions]
+    return all(type(x) is Tensor and not x._traced for x in captures) and all(
+        node.serial in program.graph.kernel_calls and not node.effects for node in nodes
+    )
+
+
+def _on_bare_arrays(program: Program, captures: Sequence[Tensor], interpreted: Transform) -> Transform:
+    """A graph of plain kernels needs no tensors, which cost more than the ops on a small element do."""
+    count, steps = len(program.graph.inputs), []
+    start = [None if x is None else on_the_host(x) for x in program.slots([None] * count, captures)]
+    for each in program.instructions:
+        op, arguments = program.graph.kernel_calls[each.node.serial]
+        sources = []
+        for argument in arguments:
+            if type(argument) is not Input:
+                start.append(np.asarray(argument))
+            sources.append(each.inputs[argument.index] if type(argument) is Input else len(start) - 1)
+        steps.append((op, sources, each.outputs, each.last_uses))
+
+    def run(element: Element) -> Element:
+        slots = start.copy()
+        for k, array in zip(program.parameters, element):
+            slots[k] = np.asarray(array)
+        try:
+            for op, sources, targets, last_uses in steps:
+                for k, array in zip(targets, funnel.on_numpy(op, [slots[k] for k in sources])):
+                    slots[k] = array
+                for k in last_uses:
+                    slots[k] = None
+        except Exception:
+            return interpreted(element)  # whose error names the user's line
+        return [slots[k] for k in program.outputs]
+
+    return run
 
 
 class Recorded:
@@ -49,7 +91,11 @@ class Recorded:
 
     def start(self) -> Transform:
         is_compiled = _config.on_jax() and policy.elements_are_compiled(self._trace.graph)
-        return self._by_the_policy if is_compiled else self._on_numpy
+        if is_compiled:
+            return self._by_the_policy
+        if self._layout.has_handles or not _is_plain_kernels(self._trace.program, self._captures):
+            return self._on_numpy
+        return _on_bare_arrays(self._trace.program, self._captures, self._on_numpy)
 
     def _on_numpy(self, element: Element) -> Element:
         modes = setting(
