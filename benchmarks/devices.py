@@ -22,7 +22,7 @@ def lanes(w, steps, mesh):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--write", action="store_true", help="update docs/devices.md")
+    parser.add_argument("--write", action="store_true", help="update docs/speed.md")
     parser.add_argument("--quick", action="store_true", help="short loops: checks the results")
     options = parser.parse_args()
     longest, rounds = (50, 1) if options.quick else (5000, 25)
@@ -48,7 +48,7 @@ def main():
             rows.append([name, kind, f"{one * 1e3:.1f}", f"{two * 1e3:.1f}", f"{one / two:.2f}x"])
     report.publish(
         report.markdown([f"{LANES} lanes", "Pass", "One device, ms", "Two, ms", "Gain"], rows),
-        "devices.md",
+        "speed.md",
         "gain",
         options.write,
     )

@@ -57,7 +57,6 @@ def compiled(loop, n, bar, x):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--write", action="store_true", help="update docs/progress.md")
     parser.add_argument("--quick", action="store_true", help="short loops of one size: checks the results")
     parser.add_argument("--cpu-time", action="store_true", help="time the process's CPU, on a busy machine")
     options = parser.parse_args()
@@ -74,12 +73,7 @@ def main():
             table.append(
                 [name, f"{rows} by {width}", f"{n:,}", f"{off:.3f}", f"{on:.3f}", f"{on / off - 1:+.1%}"]
             )
-    report.publish(
-        report.markdown(["Loop", "State", "Steps", "No bar, s", "Bar, s", "Cost"], table),
-        "progress.md",
-        "cost",
-        options.write,
-    )
+    print(report.markdown(["Loop", "State", "Steps", "No bar, s", "Bar, s", "Cost"], table))
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def mirrored(count, start, x, y):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--write", action="store_true", help="update docs/devices.md")
+    parser.add_argument("--write", action="store_true", help="update docs/speed.md")
     parser.add_argument("--quick", action="store_true", help="the small size only: checks the results")
     parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy")
     options = parser.parse_args()
@@ -80,7 +80,7 @@ def main():
             rows.append([f"{batch:,} by {width}", str(count), *times])
     unit = "CPU ms" if options.cpu_time else "ms"
     head = ["Batch", "Devices", f"`shard_map`, {unit}", f"`MirroredStrategy`, {unit}", "Ratio", "Target"]
-    report.publish(report.markdown(head, rows), "devices.md", "replicas", options.write)
+    report.publish(report.markdown(head, rows), "speed.md", "replicas", options.write)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Reads the op table, runs its rows on a `tf` of either kind, and writes and compares answers as text.
 
-Each line of `rows/*.txt` is a Python expression, in which `{a|b}` makes one row for each choice. A line such as
-`RT = tf.ragged.constant(...)` defines a word for the rows of its file. The names of `inputs.py` are traced, and
-literals are constants. A ragged or sparse result is compared by its components. Options follow a `#`:
+Each line of `rows/*.txt` is a Python expression, in which `{a|b}` makes one row for each choice. A line such
+as `RT = tf.ragged.constant(...)` defines a word for the rows of its file. The names of `inputs.py` are
+traced, and literals are constants. A composite result is compared by its components. Options follow a `#`:
 
     dynamic    data decides the shape, so the graph may break; in no other row may it
     sized      its meaning depends on static sizes, so it is not run under unknown ones
