@@ -65,7 +65,7 @@ def track_attributes(owner: AutoTrackable) -> Links:
 def no_automatic_dependency_tracking_scope(obj: Any) -> Iterator[None]:
     """A block whose assignments to the attributes of `obj` are not tracked."""
     if isinstance(obj, AutoTrackable):
-        track_attributes(obj)  # now, or it would later find the block's attributes
+        obj._maybe_initialize_trackable()  # now, or a Module would later adopt the block's attributes
     previous, vars(obj)[_SWITCH] = vars(obj).get(_SWITCH, True), False
     try:
         yield
