@@ -15,7 +15,15 @@ def _float32(value: TensorLike) -> Tensor:
     return tensor
 
 
-def _fake_quant(x: Tensor, low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> Tensor:
+def _product(x: Tensor, y: Tensor) -> Tensor:
+    """`x * y`, rounded by itself. XLA would fuse it with a sum that follows, and move a tie by a level."""
+    return math.minimum(x * y, dtypes.float32.max)
+
+
+def _fake_quant(
+    x: Tensor, low: Tensor, high: Tensor, num_bits: int, narrow_range: bool, divides: bool = False
+) -> Tensor:
+    """One of TensorFlow's kernels `divides` by the step, and so rounds some ties unlike the others."""
     if not 2 <= num_bits <= 16:
         raise invalid_argument(f"Fake quantization: num_bits must be between 2 and 16, not {num_bits}.")
     first, last = float(narrow_range), 2.0**num_bits - 1
@@ -23,9 +31,10 @@ def _fake_quant(x: Tensor, low: Tensor, high: Tensor, num_bits: int, narrow_rang
     step, per_step = width / (last - first), (last - first) / width
     # The range is nudged, so that zero is one of the levels.
     zero = math.floor(math.minimum(math.maximum(first - start / step, first), last) + 0.5)
-    lowest, highest = (first - zero) * step, (last - zero) * step
+    lowest, highest = _product(first - zero, step), _product(last - zero, step)
     shifted = math.maximum(math.minimum(value, highest), lowest) - lowest
-    rounded = math.floor(shifted * per_step - math.floor(0.5 - lowest * per_step) + 0.5) * step
+    steps = shifted / step if divides else _product(shifted, per_step)
+    rounded = math.floor(steps - math.floor(0.5 - _product(lowest, per_step)) + 0.5) * step
     # The gradient goes straight through to `x` inside the range, and to the nearer end outside it.
     source = array.where(value < lowest, low, array.where(value > highest, high, x))
     return rounded + (source - array.stop_gradient(source))
@@ -64,7 +73,7 @@ def fake_quant_with_min_max_vars(
         raise invalid_argument(
             f"fake_quant_with_min_max_vars: min and max must be scalars, not {low.shape} and {high.shape}."
         )
-    return _unless_unset(x, low, high, num_bits, narrow_range)
+    return _unless_unset(x, low, high, _fake_quant(x, low, high, num_bits, narrow_range, divides=True))
 
 
 @operation(
@@ -87,11 +96,9 @@ def fake_quant_with_min_max_vars_per_channel(
             "fake_quant_with_min_max_vars_per_channel: min and max must be vectors as long as the last "
             f"axis of {x.shape}, not {low.shape} and {high.shape}."
         )
-    return _unless_unset(x, low, high, num_bits, narrow_range)
+    return _unless_unset(x, low, high, _fake_quant(x, low, high, num_bits, narrow_range))
 
 
-def _unless_unset(x: Tensor, low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> Tensor:
+def _unless_unset(x: Tensor, low: Tensor, high: Tensor, quantized: Tensor) -> Tensor:
     is_unset = math.equal(low, 0) & math.equal(high, 0)
-    return array.where(
-        is_unset, x - array.stop_gradient(x), _fake_quant(x, low, high, num_bits, narrow_range)
-    )
+    return array.where(is_unset, x - array.stop_gradient(x), quantized)
