@@ -118,6 +118,12 @@ def a_loss_scale_restores_slots_that_do_not_exist_yet(folder):
     return second.v
 
 
+def a_loss_scale_around_a_new_optimizer(folder):
+    v, optimizer = tf.Variable([2.0]), keras.mixed_precision.LossScaleOptimizer(keras.optimizers.SGD(0.1))
+    optimizer.minimize(lambda: v**2, [v])
+    return v, optimizer.loss_scale
+
+
 def seeded_dropout_in_fit(folder):
     model = keras.Sequential(
         [layers.Dense(4, input_shape=(4,)), layers.Dropout(0.5, seed=3), layers.Dense(1)]

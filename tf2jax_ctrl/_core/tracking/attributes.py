@@ -22,6 +22,8 @@ def sticky_attribute_assignment(trackable: Trackable, name: str, value: Any) -> 
 class AutoTrackable(Trackable):
     """Tracks the Trackables, lists, dicts and tuples that are assigned to its attributes."""
 
+    _adopts_attributes = False  # whether its links are made by `track_attributes`
+
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = vars(self)
         if attributes.get(_SWITCH, True) and attributes.get(name) is not value:
@@ -64,8 +66,8 @@ def track_attributes(owner: AutoTrackable) -> Links:
 @contextlib.contextmanager
 def no_automatic_dependency_tracking_scope(obj: Any) -> Iterator[None]:
     """A block whose assignments to the attributes of `obj` are not tracked."""
-    if isinstance(obj, AutoTrackable):
-        obj._maybe_initialize_trackable()  # now, or a Module would later adopt the block's attributes
+    if isinstance(obj, AutoTrackable) and obj._adopts_attributes:
+        track_attributes(obj)  # now, or it would later find the block's attributes
     previous, vars(obj)[_SWITCH] = vars(obj).get(_SWITCH, True), False
     try:
         yield

@@ -22,6 +22,7 @@ class Module(AutoTrackable):
     """
 
     _TF_MODULE_IGNORED_PROPERTIES: frozenset[str] = frozenset()
+    _adopts_attributes = True
 
     def __init__(self, name: str | None = None) -> None:
         if name is None:
